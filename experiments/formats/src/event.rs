@@ -1,0 +1,47 @@
+//! What a run tells those who watch it, one JSON object a line.
+
+use serde::{Deserialize, Serialize};
+
+use crate::summary::Summary;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Phase(Phase),
+    Progress(Progress),
+    Warning(String),
+    /// Shows that the link is alive when there is no news. It is never stored.
+    Heartbeat,
+    /// The last event: the results are whole and the host is restored.
+    End(Box<Summary>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Boot,
+    Calibrate,
+    Warmup,
+    Workload,
+    Collect,
+}
+
+impl Phase {
+    /// Its name in `.time`.
+    pub fn label(self) -> &'static str {
+        match self {
+            Phase::Boot => "Start VM",
+            Phase::Calibrate => "Calibrate",
+            Phase::Warmup => "Warmup",
+            Phase::Workload => "Workload",
+            Phase::Collect => "Collect",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub filled_bytes: u64,
+    pub total_bytes: u64,
+    pub compression_ratio: Option<f64>,
+}

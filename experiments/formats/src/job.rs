@@ -1,0 +1,67 @@
+//! What the runner asks of a host. A run sees no setting that is not here.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Size;
+use crate::workload::Workload;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub format: u32,
+    /// The name that the result files share. It ends in a unique run id.
+    pub stem: String,
+    pub guest: Guest,
+    pub memory: Memory,
+    /// `None` lets the guest see all of the host's time.
+    pub hiding: Option<Hiding>,
+    pub warmup: Option<Workload>,
+    pub workload: Workload,
+    /// Host time for the whole run, boot included.
+    pub timeout: Option<Duration>,
+    /// The contents of `.params`.
+    pub params: serde_json::Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guest {
+    pub size: Size,
+    pub cores: u32,
+    /// Transparent huge pages in the guest.
+    pub huge_pages: bool,
+    /// Use shadow paging even if the host's processor can address the guest.
+    pub shadow_paging: bool,
+}
+
+/// What backs the guest's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Memory {
+    /// The patched kernel's store.
+    Store { compression: Compression },
+    /// Anonymous memory, zswap and swap.
+    Stock { compression: Compression },
+    /// Anonymous memory that fits in the host and is faulted in before boot.
+    Roomy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Compression {
+    /// Memory that is not resident goes to swap as it is.
+    Off,
+    /// Compressed pages may take this share of the host's RAM.
+    PoolPercent(u8),
+}
+
+/// How the host's time is hidden from the guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hiding {
+    /// How far vCPUs may drift apart: zero for no limit, `None` for what suits the host.
+    pub drift_cycles: Option<u64>,
+    /// How long a vCPU that is too far ahead spins; `None` for what suits the host.
+    pub spin_ns: Option<u64>,
+}

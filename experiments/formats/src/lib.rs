@@ -1,0 +1,18 @@
+//! Everything that one part of 0sim writes and another reads.
+//!
+//! ```text
+//! runner ── job ──▶ supervisor ── message ──▶ agent
+//!        ◀─ event ─            ◀─ message ──
+//!                       └─▶ summary, lines ─▶ plotting
+//! ```
+
+pub mod event;
+pub mod job;
+pub mod lines;
+pub mod message;
+pub mod paths;
+pub mod size;
+pub mod summary;
+pub mod workload;
+
+pub use size::Size;

@@ -1,0 +1,180 @@
+//! The lines of the data files. `Display` writes one, without its newline, and `FromStr` reads it.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// A line that is not data, such as a blank or an error message.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not a line of data")]
+pub struct NotData;
+
+fn number<T: FromStr>(word: &str) -> Result<T, NotData> {
+    word.trim().parse().map_err(|_| NotData)
+}
+
+/// A line of a key-value store's `.out`: the time for the insertions since the line before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InsertLine {
+    /// The last insertion that the line covers. Line 0 covers that insertion alone.
+    pub index: u64,
+    pub elapsed: Duration,
+}
+
+impl InsertLine {
+    pub const INSERTIONS: u64 = 100;
+    /// The memory that one item takes in the server.
+    pub const ITEM_BYTES: u64 = 512 << 10;
+}
+
+impl fmt::Display for InsertLine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (secs, nanos) = (self.elapsed.as_secs(), self.elapsed.subsec_nanos());
+        // The last field held a hypercall's result in the original.
+        write!(
+            f,
+            "DONE {} Duration {{ secs: {secs}, nanos: {nanos} }} 0",
+            self.index
+        )
+    }
+}
+
+impl FromStr for InsertLine {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        let rest = line.trim().strip_prefix("DONE ").ok_or(NotData)?;
+        let (index, rest) = rest.split_once("Duration { secs:").ok_or(NotData)?;
+        let (secs, rest) = rest.split_once(", nanos:").ok_or(NotData)?;
+        let (nanos, _) = rest.split_once('}').ok_or(NotData)?;
+        let elapsed = Duration::from_secs(number(secs)?)
+            .checked_add(Duration::from_nanos(number(nanos)?))
+            .ok_or(NotData)?;
+        Ok(InsertLine {
+            index: number(index)?,
+            elapsed,
+        })
+    }
+}
+
+/// A line of a touch's `.out`. The headers come first, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TouchLine {
+    /// The TSC before the first page.
+    First(u64),
+    /// The TSC after the last page.
+    Last(u64),
+    /// Pages from one sample to the next. It is left out when every page has a sample.
+    Stride(u64),
+    /// The TSC after a page: sample `n`, counted from 1, follows page `n * stride`.
+    Sample(u64),
+}
+
+impl TouchLine {
+    pub const MAX_SAMPLES: u64 = 1_000_000;
+}
+
+impl fmt::Display for TouchLine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            TouchLine::First(tsc) => write!(f, "First: {tsc}"),
+            TouchLine::Last(tsc) => write!(f, "Last: {tsc}"),
+            TouchLine::Stride(pages) => write!(f, "Stride: {pages}"),
+            TouchLine::Sample(tsc) => tsc.fmt(f),
+        }
+    }
+}
+
+impl FromStr for TouchLine {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        match line.trim().split_once(':') {
+            None => number(line).map(TouchLine::Sample),
+            Some(("First", tsc)) => number(tsc).map(TouchLine::First),
+            Some(("Last", tsc)) => number(tsc).map(TouchLine::Last),
+            Some(("Stride", pages)) => number(pages).map(TouchLine::Stride),
+            Some(_) => Err(NotData),
+        }
+    }
+}
+
+/// A line of `.hist`: how many operations took this long, to three significant digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HistogramLine {
+    pub cycles: u64,
+    pub count: u64,
+}
+
+impl HistogramLine {
+    pub const EXTENSION: &str = "hist";
+}
+
+impl fmt::Display for HistogramLine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.cycles, self.count)
+    }
+}
+
+impl FromStr for HistogramLine {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        let (cycles, count) = line.trim().split_once(char::is_whitespace).ok_or(NotData)?;
+        Ok(HistogramLine {
+            cycles: number(cycles)?,
+            count: number(count)?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check<T: fmt::Display + fmt::Debug + PartialEq + FromStr<Err = NotData>>(
+        text: &str,
+        line: T,
+    ) {
+        assert_eq!(line.to_string(), text);
+        assert_eq!(format!(" {text}\r").parse(), Ok(line));
+    }
+
+    #[test]
+    fn lines_keep_the_original_spelling() {
+        let elapsed = Duration::new(1, 500);
+        check(
+            "DONE 300 Duration { secs: 1, nanos: 500 } 0",
+            InsertLine {
+                index: 300,
+                elapsed,
+            },
+        );
+        check("First: 17", TouchLine::First(17));
+        check("Last: 99", TouchLine::Last(99));
+        check("Stride: 3", TouchLine::Stride(3));
+        check("42", TouchLine::Sample(42));
+        check(
+            "2047 12",
+            HistogramLine {
+                cycles: 2047,
+                count: 12,
+            },
+        );
+    }
+
+    #[test]
+    fn other_text_is_not_data() {
+        for text in [
+            "",
+            "DONE 100 5120",
+            "DONE 1 Duration { secs: 0, nanos: 12",
+            "Error: 5",
+            "-3",
+        ] {
+            assert_eq!(text.parse::<InsertLine>(), Err(NotData));
+            assert_eq!(text.parse::<TouchLine>(), Err(NotData));
+            assert_eq!(text.parse::<HistogramLine>(), Err(NotData));
+        }
+    }
+}

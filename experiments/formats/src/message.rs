@@ -1,0 +1,153 @@
+//! The conversation between the supervisor and the agent, and between the agent and a workload.
+//!
+//! A frame is two little-endian 32-bit lengths, a JSON message, and a payload of raw bytes.
+
+use std::io::{self, Read, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::workload::Workload;
+
+/// The name of the virtio-serial port.
+pub const PORT: &str = "org.0sim.agent";
+
+/// The limit on a message and on its payload, so that a sick guest cannot exhaust its host.
+const MAX_PART: usize = 64 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    /// Answered by [`Reply::State`].
+    Describe,
+    /// Answered by [`Reply::ExitTimes`].
+    TimeExits,
+    /// Answered by [`Reply::Slept`].
+    SleepOneSecond,
+    /// Answered by any number of [`Reply::Output`], then [`Reply::Finished`].
+    Run(Run),
+    /// Answers [`Output::Progress`].
+    Resume,
+    /// Sends SIGKILL to the workload.
+    Kill,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub workload: Workload,
+    pub tsc_khz: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    /// Sent once, unasked, when the guest has booted.
+    Ready,
+    State(GuestState),
+    ExitTimes(ExitTimes),
+    Slept {
+        cycles: u64,
+    },
+    Output(Output),
+    Finished {
+        cycles: u64,
+        error: Option<String>,
+    },
+}
+
+/// What a workload produces.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Output {
+    /// The payload goes at the end of a result file.
+    Append {
+        extension: String,
+    },
+    /// The payload goes at the top of a result file, in place of any earlier header.
+    Header {
+        extension: String,
+    },
+    /// An entry for the summary's `workload` section.
+    Fact {
+        name: String,
+        value: serde_json::Value,
+    },
+    /// The workload waits for [`Request::Resume`], so no I/O is in flight when timing goes on.
+    Progress {
+        filled_bytes: u64,
+        total_bytes: u64,
+    },
+    Warning(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GuestState {
+    pub kernel: String,
+    pub clock_source: String,
+    pub meminfo: String,
+    pub dmesg: String,
+}
+
+/// Cycles between two reads of the TSC, with and without a `cpuid` between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExitTimes {
+    pub exit: Spread,
+    pub empty: Spread,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spread {
+    pub min: u64,
+    pub median: u64,
+}
+
+/// Sends a frame with one write, since each write to a virtio port is an exit.
+pub fn send(mut to: impl Write, message: &impl Serialize, payload: &[u8]) -> io::Result<()> {
+    let message = serde_json::to_vec(message)?;
+    let length = |part: &[u8]| u32::try_from(part.len()).map_err(io::Error::other);
+    let lengths = [
+        length(&message)?.to_le_bytes(),
+        length(payload)?.to_le_bytes(),
+    ];
+    to.write_all(&[lengths.as_flattened(), &message, payload].concat())
+}
+
+/// Receives a frame. A peer that is gone, even halfway through one, gives `UnexpectedEof`.
+pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<(T, Vec<u8>)> {
+    let mut lengths = [[0; 4]; 2];
+    from.read_exact(lengths.as_flattened_mut())?;
+    let mut read_part = |length| {
+        let length = u32::from_le_bytes(length) as usize;
+        if length > MAX_PART {
+            return Err(io::Error::other(format!(
+                "a frame of {length} bytes is too long"
+            )));
+        }
+        let mut part = vec![0; length];
+        from.read_exact(&mut part).map(|()| part)
+    };
+    let message = serde_json::from_slice(&read_part(lengths[0])?)?;
+    Ok((message, read_part(lengths[1])?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_arrives_whole_or_not_at_all() {
+        let message = Output::Append {
+            extension: "out".into(),
+        };
+        let mut wire = Vec::new();
+        send(&mut wire, &message, b"\n\0\xff").unwrap();
+        assert_eq!(receive(&wire[..]).unwrap(), (message, b"\n\0\xff".to_vec()));
+        for cut in 0..wire.len() {
+            let error = receive::<Output>(&wire[..cut]).unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::UnexpectedEof);
+        }
+    }
+
+    #[test]
+    fn an_absurd_length_is_refused() {
+        let error = receive::<Output>(&[0xff; 8][..]).unwrap_err();
+        assert!(error.to_string().contains("too long"));
+    }
+}

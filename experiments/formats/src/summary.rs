@@ -1,0 +1,174 @@
+//! A run's `.json`. Fields may be added, never changed: a reader defaults those that it misses.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub const FORMAT: u32 = 1;
+pub const EXTENSION: &str = "json";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub format: u32,
+    pub outcome: Outcome,
+    /// Why the run did not complete.
+    pub failure: Option<Failure>,
+    pub warnings: Vec<String>,
+    pub guest_bytes: u64,
+    pub host_bytes: u64,
+    /// All that the host spent on memory that was not resident, tables included.
+    pub stored_bytes_peak: u64,
+    pub spilled_bytes_peak: u64,
+    /// Bytes evicted over the bytes that they came to; absent if nothing was compressed.
+    pub compression_ratio: Option<f64>,
+    pub tsc_khz: u64,
+    /// The workload's length on the host's clock.
+    pub wall_seconds: f64,
+    /// The workload's length on the guest's clock.
+    pub guest_seconds: f64,
+    pub clock: Clock,
+    pub stored: Stored,
+    pub fidelity: Fidelity,
+    pub machine: Machine,
+    /// What the workload did and checked.
+    pub workload: BTreeMap<String, serde_json::Value>,
+    /// The extensions of the run's files.
+    pub files: Vec<String>,
+}
+
+impl Summary {
+    /// Wall time for each second of guest time.
+    pub fn slowdown(&self) -> Option<f64> {
+        (self.guest_seconds > 0.0).then(|| self.wall_seconds / self.guest_seconds)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Completed,
+    #[default]
+    Failed,
+    TimedOut,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub blame: Blame,
+    pub message: String,
+}
+
+/// What has to change for the run to succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Blame {
+    Request,
+    Host,
+    Workload,
+}
+
+impl Blame {
+    pub fn because(self, message: impl Into<String>) -> Failure {
+        Failure {
+            blame: self,
+            message: message.into(),
+        }
+    }
+}
+
+/// What the host's cycles are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    #[default]
+    Hardware,
+    /// Real time, on an emulated processor.
+    Emulated,
+    /// Instructions of an emulated processor.
+    Counted,
+}
+
+/// The parts of `stored_bytes_peak`, and figures to check it against, all from the same moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stored {
+    /// The store's peak, or zswap's pool.
+    pub pool_bytes: u64,
+    pub qemu_page_table_bytes: u64,
+    pub kvm_page_table_bytes: u64,
+    pub vmalloc_bytes: u64,
+    /// Not a part: memory gone from `/proc/meminfo`, less resident guest memory and QEMU's own.
+    pub meminfo_bytes: u64,
+    /// Not a part: QEMU's anonymous memory, which without the store includes the guest's.
+    pub qemu_anonymous_bytes: u64,
+}
+
+impl Stored {
+    pub fn total(&self) -> u64 {
+        self.pool_bytes
+            + self.qemu_page_table_bytes
+            + self.kvm_page_table_bytes
+            + self.vmalloc_bytes
+    }
+}
+
+/// How far the guest's timings can be trusted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fidelity {
+    /// Reasons to distrust them. A sound run has none.
+    pub marks: Vec<String>,
+    pub hiding: bool,
+    /// During the workload, on the vCPU that had the most hidden.
+    pub hidden_seconds: f64,
+    pub slowdown: Option<f64>,
+    /// During the workload, on all vCPUs.
+    pub exits: u64,
+    /// The calibrated cost of an exit that the host cannot see.
+    pub exit_cycles: u64,
+    /// The median of what an exit still costs the guest.
+    pub residue_cycles: u64,
+    pub drift_limit_cycles: u64,
+    pub max_drift_cycles: u64,
+    /// Host time shown to vCPUs during the workload to keep them within the drift limit.
+    pub forced_cycles: u64,
+    /// A sleep of one second in the guest, measured on its TSC.
+    pub sleep_seconds: Option<f64>,
+    pub clock_source_before: Option<String>,
+    pub clock_source_after: Option<String>,
+    /// Lines of the guest's log that report a stall.
+    pub stalls: Vec<String>,
+}
+
+/// What the run ran on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Machine {
+    pub host_kernel: String,
+    pub guest_kernel: String,
+    pub cores: u32,
+    pub shadow_paging: bool,
+    pub phys_bits: u32,
+    /// The sizes of the pieces that guest memory was split into.
+    pub backend_bytes: Vec<u64>,
+    pub qemu_command: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn older_and_newer_summaries_are_read() {
+        let text = r#"{"format": 1, "outcome": "timed_out", "clock": "counted", "later": []}"#;
+        let summary: Summary = serde_json::from_str(text).unwrap();
+        assert_eq!(
+            (summary.outcome, summary.clock),
+            (Outcome::TimedOut, Clock::Counted)
+        );
+        assert_eq!(summary.slowdown(), None);
+    }
+}
