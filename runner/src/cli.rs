@@ -1,0 +1,118 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Run a terabyte guest on a small host, and trust the timings inside.
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    /// End a successful run with a `RESULTS:` line on stdout, for the job server.
+    #[arg(long = "print_results_path", global = true)]
+    print_results_path: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Cli {
+    /// Parses this process's arguments, and exits with status 2 if they are wrong.
+    pub fn from_command_line() -> Self {
+        Self::parse_from(respell_flags(Self::command(), std::env::args_os()))
+    }
+
+    pub fn run(self) -> Result<()> {
+        match self.command {}
+    }
+}
+
+/// Rewrites each long flag as `command` declares it, so that `_` and `-` are interchangeable.
+///
+/// Values, unknown flags and everything after `--` stay as typed.
+fn respell_flags(
+    mut command: clap::Command,
+    args: impl IntoIterator<Item = OsString>,
+) -> Vec<OsString> {
+    command.build();
+    let mut command = &command;
+    let mut args = args.into_iter();
+    let mut respelled = Vec::from_iter(args.next());
+
+    while let Some(arg) = args.next() {
+        let bytes = arg.as_bytes();
+        if bytes == b"--" {
+            respelled.push(arg);
+            break;
+        }
+        let Some(flag) = bytes.strip_prefix(b"--") else {
+            command = command.find_subcommand(&arg).unwrap_or(command);
+            respelled.push(arg);
+            continue;
+        };
+        let name_length = flag.iter().take_while(|&&byte| byte != b'=').count();
+        let (name, value) = flag.split_at(name_length);
+        let Some((declared, long)) = find_flag(command, &String::from_utf8_lossy(name)) else {
+            respelled.push(arg);
+            continue;
+        };
+        respelled.push(OsString::from_vec([b"--", long.as_bytes(), value].concat()));
+        if value.is_empty() && declared.get_num_args().is_some_and(|n| n.min_values() > 0) {
+            respelled.extend(args.next());
+        }
+    }
+    respelled.extend(args);
+    respelled
+}
+
+fn find_flag<'a>(command: &'a clap::Command, typed: &str) -> Option<(&'a clap::Arg, &'a str)> {
+    let typed = typed.replace('-', "_");
+    command.get_arguments().find_map(|arg| {
+        let aliases = arg.get_all_aliases().unwrap_or_default();
+        let mut names = arg.get_long().into_iter().chain(aliases);
+        Some((arg, names.find(|name| name.replace('-', "_") == typed)?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Arg, ArgAction};
+
+    use super::*;
+
+    fn respell(line: &str) -> String {
+        let switch = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
+        let run = clap::Command::new("run")
+            .arg(switch("dry-run"))
+            .arg(Arg::new("dir").long("results_dir"));
+        let command = clap::Command::new("runner")
+            .arg(switch("print_path").global(true))
+            .subcommand(run);
+        let args = respell_flags(command, line.split(' ').map(OsString::from));
+        args.join(" ".as_ref()).into_string().unwrap()
+    }
+
+    #[test]
+    fn flags_take_either_separator() {
+        assert_eq!(
+            respell("runner --print-path run --dry_run --print-path --results-dir=a-b_c"),
+            "runner --print_path run --dry-run --print_path --results_dir=a-b_c"
+        );
+    }
+
+    #[test]
+    fn values_and_trailing_commands_stay_as_typed() {
+        let line = "runner run --results_dir --dry_run --no-such_flag -- ls --dry_run";
+        assert_eq!(respell(line), line);
+    }
+
+    #[test]
+    fn declarations_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,7 @@
+//! The workstation's side of 0sim: it prepares hosts, starts experiments and fetches results.
+
+pub mod cli;
+pub mod error;
+pub mod remote;
+pub mod ui;
+pub mod wait;

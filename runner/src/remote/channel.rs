@@ -1,0 +1,172 @@
+//! One running command. Its three streams share a window, so all are served without blocking.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use ssh2::BlockDirections;
+
+use super::cmd::STATUS_MARK;
+use super::{Cmd, Host, Unreachable};
+use crate::wait::Deadline;
+
+const CHUNK_BYTES: usize = 256 << 10;
+const STDERR_KEPT_BYTES: usize = 16 << 10;
+/// A host that answers no keepalive for this long is gone. One deep in swap can take a while.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 250_000_000,
+};
+
+pub struct Exit {
+    pub status: u8,
+    pub stderr: String,
+}
+
+pub struct Running<'a> {
+    host: &'a Host,
+    cmd: &'a Cmd,
+    channel: ssh2::Channel,
+    deadline: Deadline,
+    last_heard: Instant,
+    /// `None` once the command has been told that no more will come.
+    stdin: Option<&'a mut dyn Read>,
+    unsent: Vec<u8>,
+    buffer: Vec<u8>,
+    stderr: Vec<u8>,
+}
+
+impl<'a> Running<'a> {
+    pub fn start(host: &'a Host, cmd: &'a Cmd, stdin: &'a mut dyn Read) -> Result<Self> {
+        let line = cmd.reporting_status()?;
+        let patience = cmd.deadline.min(SILENCE_LIMIT).as_millis().max(1);
+        host.session.set_timeout(patience.try_into()?);
+        host.session.set_blocking(true);
+        let channel = (host.session.channel_session())
+            .and_then(|mut channel| channel.exec(&line).map(|()| channel))
+            .with_context(|| link_lost(host, cmd))?;
+        host.session.set_blocking(false);
+        Ok(Self {
+            host,
+            cmd,
+            channel,
+            deadline: Deadline::after(cmd.deadline),
+            last_heard: Instant::now(),
+            stdin: Some(stdin),
+            unsent: Vec::new(),
+            buffer: vec![0; CHUNK_BYTES],
+            stderr: Vec::new(),
+        })
+    }
+
+    /// The next piece of stdout, or `None` when the command has ended.
+    pub fn next_chunk(&mut self) -> Result<Option<&[u8]>> {
+        loop {
+            ensure!(
+                !self.deadline.has_passed(),
+                "`{}` did not finish on {} within {:?}",
+                self.cmd,
+                self.host.name(),
+                self.cmd.deadline
+            );
+            let moved = self.feed_stdin()? | self.drain_stderr()?;
+            let read = self.channel.read(&mut self.buffer);
+            match self.unless_blocked(read)?.unwrap_or(0) {
+                0 if self.channel.eof() => return Ok(None),
+                0 if !moved && self.channel.read_window().available == 0 => self.sleep()?,
+                0 => self.last_heard = Instant::now(),
+                length => {
+                    self.last_heard = Instant::now();
+                    return Ok(Some(&self.buffer[..length]));
+                }
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Exit> {
+        while self.drain_stderr()? {}
+        let stderr = String::from_utf8_lossy(&self.stderr);
+        let exit = stderr.rsplit_once(STATUS_MARK).and_then(|(before, after)| {
+            let (status, after) = after.split_once('\n')?;
+            Some(Exit {
+                status: status.parse().ok()?,
+                stderr: [before, after].concat(),
+            })
+        });
+        exit.with_context(|| {
+            let (cmd, host) = (self.cmd, self.host.name());
+            format!("`{cmd}` was cut short on {host}: {}", stderr.trim())
+        })
+    }
+
+    fn feed_stdin(&mut self) -> Result<bool> {
+        let Some(stdin) = &mut self.stdin else {
+            return Ok(false);
+        };
+        if self.unsent.is_empty() {
+            (stdin.take(CHUNK_BYTES as u64).read_to_end(&mut self.unsent))
+                .with_context(|| format!("cannot read the input of `{}`", self.cmd))?;
+        }
+        let sent = match self.unsent.as_slice() {
+            [] => self.channel.send_eof().map(|()| 0).map_err(io::Error::from),
+            unsent => self.channel.write(unsent),
+        };
+        // A command may end without reading its input; its status then tells the story.
+        if self.channel.eof() {
+            self.stdin = None;
+            return Ok(false);
+        }
+        let Some(length) = self.unless_blocked(sent)? else {
+            return Ok(false);
+        };
+        if self.unsent.is_empty() {
+            self.stdin = None;
+        }
+        self.unsent.drain(..length);
+        Ok(length > 0)
+    }
+
+    fn drain_stderr(&mut self) -> Result<bool> {
+        let read = self.channel.stderr().read(&mut self.buffer);
+        let length = self.unless_blocked(read)?.unwrap_or(0);
+        self.stderr.extend_from_slice(&self.buffer[..length]);
+        let excess = self.stderr.len().saturating_sub(STDERR_KEPT_BYTES);
+        self.stderr.drain(..excess);
+        Ok(length > 0)
+    }
+
+    /// Sleeps until the socket can move, or briefly.
+    fn sleep(&mut self) -> Result<()> {
+        let mut events = PollFlags::IN;
+        match self.host.session.block_directions() {
+            BlockDirections::Outbound | BlockDirections::Both => events |= PollFlags::OUT,
+            // Only between packets: libssh2 cannot start one while another is half sent.
+            _ => {
+                let sent = self.host.session.keepalive_send();
+                self.unless_blocked(sent.map_err(io::Error::from))?;
+            }
+        }
+        let mut sockets = [PollFd::new(&self.host.socket, events)];
+        if rustix::io::retry_on_intr(|| poll(&mut sockets, Some(&POLL_INTERVAL)))? > 0 {
+            self.last_heard = Instant::now();
+        }
+        ensure!(
+            self.last_heard.elapsed() < SILENCE_LIMIT,
+            link_lost(self.host, self.cmd)
+        );
+        Ok(())
+    }
+
+    fn unless_blocked<T>(&self, result: io::Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+            result => (result.map(Some)).with_context(|| link_lost(self.host, self.cmd)),
+        }
+    }
+}
+
+fn link_lost(host: &Host, cmd: &Cmd) -> Unreachable {
+    Unreachable(format!("lost the link to {} during `{cmd}`", host.name()))
+}

@@ -1,0 +1,90 @@
+//! The `HOST USER` pair that most commands start with.
+
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::num::NonZeroU16;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Endpoint, Host};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Target {
+    /// NAME, NAME:PORT, an alias from ~/.ssh/config, `lab` or `lab:NAME`.
+    pub host: HostName,
+
+    /// The account on the host, which needs sudo without a password. A lab's is `sim`.
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub user: String,
+}
+
+impl Target {
+    /// Logs in. A lab is created and started first if need be.
+    pub fn connect(&self) -> Result<Host> {
+        match &self.host {
+            HostName::Machine { name, port } => {
+                Host::connect(Endpoint::resolve(name, *port, &self.user)?)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostName {
+    Machine { name: String, port: Option<u16> },
+}
+
+impl FromStr for HostName {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let bare = text.trim_start_matches('[').trim_end_matches(']');
+        let (name, suffix) = match text.rsplit_once(':') {
+            Some((name, suffix)) if bare.parse::<Ipv6Addr>().is_err() => (name, Some(suffix)),
+            _ => (text, None),
+        };
+        let name = name.trim_start_matches('[').trim_end_matches(']');
+        ensure!(
+            !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || c == '@'),
+            "expected a host's name, with the user as the next argument"
+        );
+        let port = (suffix.map(str::parse::<NonZeroU16>).transpose())
+            .context("the port must be a number from 1 to 65535")?;
+        Ok(Self::Machine {
+            name: name.into(),
+            port: port.map(NonZeroU16::get),
+        })
+    }
+}
+
+impl fmt::Display for HostName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Machine { name, port } => match port {
+                Some(port) if name.contains(':') => write!(f, "[{name}]:{port}"),
+                Some(port) => write!(f, "{name}:{port}"),
+                None => f.write_str(name),
+            },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_read_back_as_typed() {
+        for text in ["rack7", "rack7:2222", "::1", "[::1]:22", "lab", "lab:big"] {
+            assert_eq!(text.parse::<HostName>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn malformed_hosts_are_refused() {
+        for text in ["", ":22", "a:", "a:0", "a:65536", "ann@a", "lab:", "lab:../x"] {
+            assert!(text.parse::<HostName>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Moving files, through `cat`: libssh2's SFTP waits on every few packets. A file appears at its
+//! destination whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{Cmd, Host};
+
+/// Generous, because a link that has died is noticed long before.
+const TRANSFER_LIMIT: Duration = Duration::from_secs(6 * 3600);
+
+/// The length is checked because a dropped link looks like the end of the input.
+const RECEIVE: &str = r#"
+    mkdir -p -- "$(dirname -- "$1")"
+    part=$(mktemp -- "$1.XXXXXX")
+    trap 'rm -f -- "$part"' EXIT
+    cat > "$part"
+    [ "$(stat -c %s -- "$part")" = "$3" ]
+    chmod "$2" -- "$part"
+    mv -fT -- "$part" "$1"
+"#;
+
+impl Host {
+    /// Writes a file as the user who logged in. A relative path starts at their home.
+    pub fn write(&self, remote: &str, contents: &[u8], mode: u32) -> Result<()> {
+        let receive = receive(remote, mode, contents.len() as u64);
+        self.send(&receive, contents, remote)
+    }
+
+    pub fn write_as_root(&self, remote: &str, contents: &[u8], mode: u32) -> Result<()> {
+        let receive = receive(remote, mode, contents.len() as u64).sudo();
+        self.send(&receive, contents, remote)
+    }
+
+    /// Copies a local file to the host, where root owns it and anyone may read it.
+    pub fn upload_as_root(&self, local: &Path, remote: &str) -> Result<()> {
+        let file = File::open(local).with_context(|| format!("cannot read {}", local.display()))?;
+        let receive = receive(remote, 0o644, file.metadata()?.len()).sudo();
+        self.send(&receive, file, remote)
+    }
+
+    /// Copies a file from the host into a local directory that exists.
+    pub fn download(&self, remote: &str, local: &Path) -> Result<()> {
+        let cannot_write = || format!("cannot write {}", local.display());
+        let mut part = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(local.parent().with_context(cannot_write)?)
+            .with_context(cannot_write)?;
+        let cat = Cmd::new("cat").args(["--", remote]).deadline(TRANSFER_LIMIT);
+        self.pipe(&cat, &mut io::empty(), &mut part)?;
+        part.persist(local).with_context(cannot_write)?;
+        Ok(())
+    }
+
+    fn send(&self, receive: &Cmd, mut contents: impl Read, remote: &str) -> Result<()> {
+        self.pipe(receive, &mut contents, &mut io::sink())
+            .with_context(|| format!("cannot write {remote}"))
+    }
+}
+
+fn receive(remote: &str, mode: u32, length: u64) -> Cmd {
+    Cmd::script(RECEIVE)
+        .args([remote, &format!("{mode:o}"), &length.to_string()])
+        .deadline(TRANSFER_LIMIT)
+}
