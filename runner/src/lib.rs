@@ -2,6 +2,8 @@
 
 pub mod cli;
 pub mod error;
+pub mod kernel;
 pub mod remote;
 pub mod ui;
 pub mod wait;
+pub mod workstation;

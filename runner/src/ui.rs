@@ -93,7 +93,10 @@ impl Step {
     pub fn finish(self) {
         self.bar.finish_and_clear();
         let seconds = self.bar.elapsed().as_secs_f64();
-        note(format_args!("{}: done in {seconds:.1} s", self.bar.prefix()));
+        note(format_args!(
+            "{}: done in {seconds:.1} s",
+            self.bar.prefix()
+        ));
     }
 }
 

@@ -46,7 +46,7 @@ pub fn until<T>(
     limit: Duration,
     mut attempt: impl FnMut() -> Result<Attempt<T>>,
 ) -> Result<T> {
-    const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+    const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
     let deadline = Deadline::after(limit);
     let mut pause = Duration::from_millis(10);

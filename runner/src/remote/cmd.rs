@@ -89,7 +89,11 @@ impl fmt::Display for Cmd {
 
         let words = self.words.iter().flat_map(|word| word.split_whitespace());
         let line = Vec::from_iter(words).join(" ");
-        let cut = if line.chars().count() > WIDTH { "..." } else { "" };
+        let cut = if line.chars().count() > WIDTH {
+            "..."
+        } else {
+            ""
+        };
         write!(f, "{line:.WIDTH$}{cut}")
     }
 }

@@ -72,8 +72,12 @@ fn authenticate(session: &Session, endpoint: &Endpoint, deadline: Deadline) -> R
 
     let mut refused = Vec::new();
     limit(session, deadline);
-    let from_agent = (agent_keys.iter())
-        .map(|key| (format!("{} (agent)", key.comment()), agent.userauth(user, key)));
+    let from_agent = (agent_keys.iter()).map(|key| {
+        (
+            format!("{} (agent)", key.comment()),
+            agent.userauth(user, key),
+        )
+    });
     let from_files = key_files.map(|file| {
         let result = session.userauth_pubkey_file(user, None, file, None);
         (file.display().to_string(), result)
@@ -101,7 +105,9 @@ fn authenticate(session: &Session, endpoint: &Endpoint, deadline: Deadline) -> R
 }
 
 fn is_link_fault(error: &ssh2::Error) -> bool {
-    use libssh2_sys::{LIBSSH2_ERROR_SOCKET_RECV, LIBSSH2_ERROR_SOCKET_SEND, LIBSSH2_ERROR_TIMEOUT};
+    use libssh2_sys::{
+        LIBSSH2_ERROR_SOCKET_RECV, LIBSSH2_ERROR_SOCKET_SEND, LIBSSH2_ERROR_TIMEOUT,
+    };
     matches!(
         error.code(),
         ErrorCode::Session(

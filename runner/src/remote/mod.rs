@@ -18,17 +18,10 @@ use anyhow::{Context, Result, ensure};
 pub use cmd::Cmd;
 pub use connect::Unreachable;
 pub use endpoint::Endpoint;
+pub use formats::summary::Clock;
 pub use target::{HostName, Target};
 
 use crate::wait::{self, Attempt};
-
-/// What drives a host's cycle counter, and so what its timings mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Clock {
-    Hardware,
-    Emulated,
-    Counted,
-}
 
 /// A logged-in connection. It runs one command at a time; [`Host::reconnect`] gives another.
 pub struct Host {

@@ -83,7 +83,9 @@ mod tests {
 
     #[test]
     fn malformed_hosts_are_refused() {
-        for text in ["", ":22", "a:", "a:0", "a:65536", "ann@a", "lab:", "lab:../x"] {
+        for text in [
+            "", ":22", "a:", "a:0", "a:65536", "ann@a", "lab:", "lab:../x",
+        ] {
             assert!(text.parse::<HostName>().is_err(), "{text}");
         }
     }

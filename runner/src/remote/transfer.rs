@@ -51,7 +51,9 @@ impl Host {
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(local.parent().with_context(cannot_write)?)
             .with_context(cannot_write)?;
-        let cat = Cmd::new("cat").args(["--", remote]).deadline(TRANSFER_LIMIT);
+        let cat = Cmd::new("cat")
+            .args(["--", remote])
+            .deadline(TRANSFER_LIMIT);
         self.pipe(&cat, &mut io::empty(), &mut part)?;
         part.persist(local).with_context(cannot_write)?;
         Ok(())

@@ -1,0 +1,69 @@
+//! Where the unpatched kernel source comes from.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::error::usage;
+use crate::workstation::tool::{Tool, command};
+use crate::workstation::{cache, packages};
+
+const DEBIAN_PACKAGE: &str = "linux-source-6.12";
+
+#[derive(Clone)]
+pub struct Source {
+    pub path: PathBuf,
+    /// Changes whenever a file does.
+    pub stamp: String,
+}
+
+impl Source {
+    pub fn debian() -> Result<Self> {
+        let remedy = "no kernel source; name a Linux 6.12 folder or tarball with --kernel_source";
+        packages::require(&[DEBIAN_PACKAGE]).context(remedy)?;
+        Self::at(format!("/usr/src/{DEBIAN_PACKAGE}.tar.xz").as_ref()).context(remedy)
+    }
+
+    pub fn named(path: &Path) -> Result<Self> {
+        if path.is_dir() && !path.join("arch/x86/kvm").exists() {
+            return Err(usage(format_args!(
+                "{} is not the top of a Linux source tree",
+                path.display()
+            )));
+        }
+        Self::at(path).map_err(|error| usage(format_args!("{}: {error:#}", path.display())))
+    }
+
+    fn at(path: &Path) -> Result<Self> {
+        let path = fs::canonicalize(path)?;
+        let listing = command("find")
+            .arg(&path)
+            .args(["-name", ".git", "-prune", "-o", "-type", "f"])
+            .args(["-printf", "%P %s %T@\n"])
+            .run()?;
+        let mut files = Vec::from_iter(listing.lines());
+        files.sort_unstable();
+        let stamp = cache::fingerprint(files);
+        Ok(Self { path, stamp })
+    }
+
+    /// Fills the empty folder `dir`. The original is never written to.
+    pub fn unpack(&self, dir: &Path) -> Result<()> {
+        if self.path.is_dir() {
+            let entries = fs::read_dir(&self.path)?.map(|entry| Ok(entry?.path()));
+            let mut entries = entries.collect::<Result<Vec<_>>>()?;
+            entries.retain(|path| !path.ends_with(".git"));
+            command("cp").arg("-at").arg(dir).args(entries).run()?;
+            command("make").arg("-C").arg(dir).arg("mrproper").run()?;
+        } else {
+            command("tar")
+                .args(["--extract", "--strip-components=1", "--no-same-owner"])
+                .arg("--file")
+                .arg(&self.path)
+                .current_dir(dir)
+                .run()?;
+        }
+        Ok(())
+    }
+}

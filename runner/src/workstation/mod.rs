@@ -1,0 +1,6 @@
+//! The machine that the runner itself runs on: its tools, packages and cache.
+
+pub mod cache;
+pub mod debian;
+pub mod packages;
+pub mod tool;

@@ -1,0 +1,82 @@
+//! Running local programs, with a deadline and with their output kept for the error message.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::ui::Step;
+use crate::wait;
+
+/// Far longer than a kernel build on a slow machine.
+const LIMIT: Duration = Duration::from_secs(3 * 3600);
+const TAIL_BYTES: u64 = 3000;
+
+/// A local command that finds `mke2fs` and the like even when the user is not root.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut path = std::env::var_os("PATH").unwrap_or_default();
+    path.push(":/usr/sbin:/sbin");
+    let mut command = Command::new(program);
+    command.env("PATH", path).stdin(Stdio::null());
+    command
+}
+
+pub trait Tool {
+    /// Runs to success and returns stdout.
+    fn run(&mut self) -> Result<String>;
+
+    /// Runs to success, showing the latest line of output in `step` and keeping all of it in `log`.
+    fn run_logged(&mut self, log: &Path, step: &Step) -> Result<()>;
+}
+
+impl Tool for Command {
+    fn run(&mut self) -> Result<String> {
+        let mut stdout = tempfile::tempfile()?;
+        self.stdout(stdout.try_clone()?);
+        supervise(self, &tempfile::tempfile()?, None)?;
+        let mut bytes = Vec::new();
+        stdout.rewind()?;
+        stdout.read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn run_logged(&mut self, log: &Path, step: &Step) -> Result<()> {
+        File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+        let file = File::options().read(true).append(true).open(log)?;
+        self.stdout(file.try_clone()?);
+        supervise(self, &file, Some(step)).with_context(|| format!("see {}", log.display()))
+    }
+}
+
+fn supervise(command: &mut Command, stderr: &File, step: Option<&Step>) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let mut child = (command.stderr(stderr.try_clone()?).spawn())
+        .with_context(|| format!("cannot run {program}; is it installed?"))?;
+    let status = wait::until(&program, LIMIT, || {
+        if let Some(step) = step {
+            step.status(tail(stderr)?.lines().last().unwrap_or_default().trim());
+        }
+        Ok(child.try_wait()?.ok_or(anyhow!("still running")).into())
+    })
+    .inspect_err(|_| _ = kill_process(Pid::from_child(&child), Signal::TERM))?;
+    ensure!(
+        status.success(),
+        "{program} failed ({status}):\n{}",
+        tail(stderr)?.trim_end()
+    );
+    Ok(())
+}
+
+/// The end of a log.
+pub fn tail(file: &File) -> Result<String> {
+    let length = file.metadata()?.len();
+    let mut bytes = vec![0; length.min(TAIL_BYTES).try_into()?];
+    file.read_exact_at(&mut bytes, length.saturating_sub(TAIL_BYTES))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,231 @@
+//! The remote layer against a real sshd on loopback.
+
+use std::fs;
+use std::net::TcpListener;
+use std::ops::ControlFlow;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use runner::remote::{Clock, Cmd, Endpoint, Host, Unreachable};
+use tempfile::TempDir;
+
+/// Serves one connection with `sshd -i`, which ends when the client leaves.
+struct Server {
+    dir: TempDir,
+    endpoint: Endpoint,
+}
+
+impl Server {
+    fn start() -> Self {
+        let dir = TempDir::new().unwrap();
+        let path = |name| dir.path().join(name);
+        for (name, algorithm) in [
+            ("client", "ed25519"),
+            ("stranger", "ed25519"),
+            ("host", "ed25519"),
+            ("other_host", "ecdsa"),
+        ] {
+            let mut keygen = Command::new("ssh-keygen");
+            keygen.args(["-q", "-N", "", "-t", algorithm, "-f"]);
+            assert!(keygen.arg(path(name)).status().unwrap().success());
+        }
+        let settings = format!(
+            "HostKey {0}/host\nHostKey {0}/other_host\nAuthorizedKeysFile {0}/client.pub\n\
+             StrictModes no\nSetEnv HOME={0}\n",
+            dir.path().display()
+        );
+        fs::write(path("sshd_config"), settings).unwrap();
+        if rustix::process::geteuid().is_root() {
+            fs::create_dir_all("/run/sshd").unwrap();
+        }
+
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let user = Command::new("id").arg("-un").output().unwrap().stdout;
+        let endpoint = Endpoint {
+            user: String::from_utf8(user).unwrap().trim().into(),
+            key_files: vec![path("stranger"), path("client")],
+            known_hosts_files: vec![path("known_hosts")],
+            ..endpoint_of(&listener)
+        };
+        let settings = path("sshd_config");
+        thread::spawn(move || serve(&listener, &settings));
+        let server = Self { dir, endpoint };
+        server.trust(&[("", "host.pub")]);
+        server
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    fn trust(&self, keys: &[(&str, &str)]) {
+        let mut lines = String::from("an odd line\n");
+        for (marker, file) in keys {
+            let key = fs::read_to_string(self.path(file)).unwrap();
+            lines += &format!("{marker}test {key}");
+        }
+        fs::write(self.path("known_hosts"), lines).unwrap();
+    }
+
+    fn connect(&self) -> Host {
+        Host::connect(self.endpoint.clone()).unwrap()
+    }
+
+    fn refusal(&self) -> String {
+        let error = Host::connect(self.endpoint.clone()).err().unwrap();
+        assert!(!error.is::<Unreachable>(), "{error:#}");
+        error.to_string()
+    }
+}
+
+fn serve(listener: &TcpListener, settings: &Path) {
+    let socket = OwnedFd::from(listener.accept().unwrap().0);
+    Command::new("/usr/sbin/sshd")
+        .args(["-i", "-e", "-f"])
+        .arg(settings)
+        .stdin(socket.try_clone().unwrap())
+        .stdout(socket)
+        .stderr(Stdio::null())
+        .status()
+        .expect("these tests need the openssh-server package");
+}
+
+fn endpoint_of(listener: &TcpListener) -> Endpoint {
+    Endpoint {
+        name: "test".into(),
+        address: "127.0.0.1".into(),
+        port: listener.local_addr().unwrap().port(),
+        user: "nobody".into(),
+        use_agent: false,
+        key_files: Vec::new(),
+        known_hosts_files: Vec::new(),
+        host_key_alias: Some("test".into()),
+        clock: Clock::Hardware,
+    }
+}
+
+#[test]
+fn odd_arguments_arrive_unchanged() {
+    let server = Server::start();
+    let args = [
+        "",
+        "a b",
+        "it's",
+        "\"$HOME\"",
+        "`id`;*",
+        "\\n\n",
+        "{a,b}",
+        "~",
+        "-é!",
+    ];
+    let echoed = server
+        .connect()
+        .run(&Cmd::new("printf").arg("%s|").args(args));
+    assert_eq!(echoed.unwrap(), args.join("|") + "|");
+}
+
+#[test]
+fn a_killed_command_is_no_success() {
+    let server = Server::start();
+    let host = server.connect();
+    assert_eq!(host.output(&Cmd::script("kill -9 $$")).unwrap().status, 137);
+    let error = host.output(&Cmd::script("kill -9 $PPID")).map(|o| o.status);
+    assert!(!matches!(error, Ok(0)), "{error:?}");
+    let error = host.run(&Cmd::script("kill -9 0")).unwrap_err();
+    assert!(error.to_string().contains("cut short"), "{error:#}");
+}
+
+#[test]
+fn floods_on_every_stream_do_not_deadlock() {
+    let server = Server::start();
+    let input = "0123456789".repeat(800_000);
+    let flood = Cmd::script("head -c 8M /dev/zero >&2; tee /dev/stderr").stdin(input.clone());
+    assert!(server.connect().run(&flood).unwrap() == input);
+}
+
+#[test]
+fn unread_input_does_not_hide_the_cause() {
+    let server = Server::start();
+    let cmd = Cmd::script("echo disk full >&2; exit 7").stdin(vec![0; 8 << 20]);
+    let output = server.connect().output(&cmd).unwrap();
+    assert_eq!((output.status, output.stderr.trim()), (7, "disk full"));
+}
+
+#[test]
+fn a_command_past_its_deadline_fails_and_the_connection_survives() {
+    let server = Server::start();
+    let host = server.connect();
+    let slow = Cmd::new("sleep").arg("10").deadline(Duration::from_secs(2));
+    let error = host.run(&slow).unwrap_err();
+    assert!(error.to_string().contains("did not finish"), "{error:#}");
+    assert!(!host.test(&Cmd::new("false")).unwrap());
+}
+
+#[test]
+fn lines_stream_until_the_reader_has_enough() {
+    let server = Server::start();
+    let host = server.connect();
+    let mut lines = Vec::new();
+    let endless = Cmd::script("echo a; printf b; sleep 0.1; while echo c; do sleep 0.1; done");
+    host.stream(&endless, |line| {
+        lines.push(line.to_owned());
+        Ok(match lines.len() {
+            3 => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        })
+    })
+    .unwrap();
+    assert_eq!(lines, ["a", "bc", "c"]);
+    assert!(host.test(&Cmd::new("true")).unwrap());
+}
+
+#[test]
+fn files_make_the_round_trip_and_a_failed_download_keeps_the_old_one() {
+    let server = Server::start();
+    let host = server.connect();
+    let contents = Vec::from_iter((0..1_000_000u32).flat_map(u32::to_le_bytes));
+    let (remote, local) = (server.path("new dir/a file"), server.path("copy"));
+    host.write(remote.to_str().unwrap(), &contents, 0o600)
+        .unwrap();
+    host.download(remote.to_str().unwrap(), &local).unwrap();
+    assert!(host.download("no such file", &local).is_err());
+    assert!(fs::read(local).unwrap() == contents);
+}
+
+#[test]
+fn a_host_known_by_any_of_its_keys_is_accepted() {
+    let server = Server::start();
+    server.trust(&[("", "other_host.pub")]);
+    server.connect();
+}
+
+#[test]
+fn doubtful_host_keys_are_refused_with_a_remedy() {
+    for (keys, remedy) in [
+        (&[][..], "check the fingerprint"),
+        (&[("", "stranger.pub")], "ssh-keygen -f"),
+        (&[("", "host.pub"), ("@revoked ", "host.pub")], "revoked"),
+    ] {
+        let server = Server::start();
+        server.trust(keys);
+        let refusal = server.refusal();
+        assert!(refusal.contains(remedy), "{refusal}");
+    }
+}
+
+#[test]
+fn a_refused_key_names_the_remedy() {
+    let mut server = Server::start();
+    server.endpoint.key_files.truncate(1);
+    assert!(server.refusal().contains("ssh-copy-id"));
+}
+
+#[test]
+fn a_silent_peer_is_unreachable() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let error = Host::connect(endpoint_of(&listener)).err().unwrap();
+    assert!(error.is::<Unreachable>(), "{error:#}");
+}
