@@ -1,0 +1,67 @@
+//! Memory for workloads: how much to take, and mappings of it.
+
+use std::{fs, ptr, slice};
+
+use anyhow::{Context, Result};
+use formats::Size;
+use formats::size::{KIB, MIB};
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+
+use crate::sink::Sink;
+
+/// The bytes that a workload should fill: what was asked for, or as many as are safe.
+pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
+    let meminfo = fs::read_to_string("/proc/meminfo")?;
+    let kib = (meminfo.lines())
+        .find_map(|line| line.strip_prefix("MemAvailable:")?.strip_suffix("kB"))
+        .context("/proc/meminfo has no MemAvailable")?;
+    let safe = safe_share(kib.trim().parse::<u64>()? * KIB).context("the guest is too small")?;
+    let size = asked.unwrap_or(safe);
+    if size > safe {
+        sink.warn(format!(
+            "the guest may run out of memory: it has room for {safe}, not {size}"
+        ))?;
+    }
+    Ok(size.bytes())
+}
+
+/// Leaves room for page tables, the allocator's overhead and the programs themselves.
+fn safe_share(available: u64) -> Option<Size> {
+    let mib = (available - available / 64).checked_sub(48 * MIB)? / MIB;
+    // An even count, so that the kernel aligns the mapping for huge pages.
+    (mib >= 2).then(|| Size::mib(mib & !1))
+}
+
+/// Private anonymous memory.
+pub struct Mapping {
+    start: *mut u8,
+    length: usize,
+}
+
+impl Mapping {
+    pub fn new(bytes: u64, prefault: bool) -> Result<Mapping> {
+        let length = bytes.try_into()?;
+        let mut flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+        flags.set(MapFlags::POPULATE, prefault);
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so no existing memory is replaced.
+        let start = unsafe { mmap_anonymous(ptr::null_mut(), length, protection, flags) }
+            .with_context(|| format!("cannot map {bytes} bytes"))?;
+        Ok(Mapping {
+            start: start.cast(),
+            length,
+        })
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the mapping is ours alone, writable, and reads as zeros until written.
+        unsafe { slice::from_raw_parts_mut(self.start, self.length) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that was mapped, and no borrow of it outlives `self`.
+        let _ = unsafe { munmap(self.start.cast(), self.length) };
+    }
+}

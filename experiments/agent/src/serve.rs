@@ -1,0 +1,66 @@
+//! Answering the supervisor.
+
+use std::fs::{self, File};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use formats::message::{self, GuestState, Reply, Request};
+
+use crate::child::Child;
+use crate::{calibrate, tsc};
+
+pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+
+/// The sending half of the port, which threads share without mixing their frames.
+#[derive(Clone)]
+pub struct Replies(Arc<Mutex<File>>);
+
+impl Replies {
+    pub fn send(&self, reply: &Reply, payload: &[u8]) -> Result<()> {
+        let port = self.0.lock().expect("a panic ends the agent");
+        message::send(&*port, reply, payload).context("cannot write to the host")
+    }
+}
+
+/// Returns only on failure: the supervisor ends a guest by killing QEMU.
+pub fn serve(port: File) -> Result<()> {
+    let replies = Replies(Arc::new(Mutex::new(port.try_clone()?)));
+    let mut workload: Option<Child> = None;
+
+    // Reads give end-of-file until the host has connected, whereas this write waits for it.
+    replies.send(&Reply::Ready, &[])?;
+    loop {
+        let (request, _) = message::receive(&port).context("cannot read from the host")?;
+        match request {
+            Request::Describe => replies.send(&Reply::State(describe()?), &[])?,
+            Request::TimeExits => replies.send(&Reply::ExitTimes(calibrate::time_exits()), &[])?,
+            Request::SleepOneSecond => {
+                let start = tsc::now();
+                thread::sleep(Duration::from_secs(1));
+                replies.send(
+                    &Reply::Slept {
+                        cycles: tsc::since(start),
+                    },
+                    &[],
+                )?;
+            }
+            Request::Run(run) => workload = Some(Child::start(&run, replies.clone())?),
+            Request::Resume => workload.iter().for_each(Child::resume),
+            Request::Kill => workload.iter().for_each(Child::kill),
+        }
+    }
+}
+
+fn describe() -> Result<GuestState> {
+    let dmesg = Command::new("dmesg").env("PATH", PATH).output();
+    Ok(GuestState {
+        kernel: rustix::system::uname().release().to_string_lossy().into(),
+        clock_source: fs::read_to_string(CLOCK_SOURCE)?.trim().into(),
+        meminfo: fs::read_to_string("/proc/meminfo")?,
+        dmesg: String::from_utf8_lossy(&dmesg.context("cannot run dmesg")?.stdout).into(),
+    })
+}

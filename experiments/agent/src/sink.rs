@@ -1,0 +1,97 @@
+//! Where a workload puts its results. It must not be used inside a timed region.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::os::fd::AsFd;
+
+use anyhow::{Result, ensure};
+use formats::message::{self, Output, Request};
+
+pub struct Sink {
+    output: BufWriter<Box<dyn Write>>,
+    requests: Box<dyn Read>,
+}
+
+impl Sink {
+    /// Talks to the parent process.
+    pub fn stdio() -> Result<Sink> {
+        // Rust's own stdout would flush at each newline in the data.
+        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        Ok(Sink {
+            output: BufWriter::new(Box::new(stdout)),
+            requests: Box::new(io::stdin()),
+        })
+    }
+
+    pub fn append(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
+        self.send(
+            &Output::Append {
+                extension: extension.into(),
+            },
+            &lines.text()?,
+        )
+    }
+
+    /// Sets the first lines of a file, which may be known only after the rest.
+    pub fn header(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
+        self.send(
+            &Output::Header {
+                extension: extension.into(),
+            },
+            &lines.text()?,
+        )
+    }
+
+    pub fn fact(&mut self, name: &str, value: impl Into<serde_json::Value>) -> Result<()> {
+        self.send(
+            &Output::Fact {
+                name: name.into(),
+                value: value.into(),
+            },
+            &[],
+        )
+    }
+
+    pub fn warn(&mut self, warning: String) -> Result<()> {
+        self.send(&Output::Warning(warning), &[])
+    }
+
+    /// Returns when the host has all that was sent, so none of it can disturb what comes next.
+    pub fn progress(&mut self, filled_bytes: u64, total_bytes: u64) -> Result<()> {
+        self.send(
+            &Output::Progress {
+                filled_bytes,
+                total_bytes,
+            },
+            &[],
+        )?;
+        self.flush()?;
+        let (request, _) = message::receive::<Request>(&mut self.requests)?;
+        ensure!(
+            request == Request::Resume,
+            "expected to resume, got {request:?}"
+        );
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        Ok(self.output.flush()?)
+    }
+
+    fn send(&mut self, output: &Output, payload: &[u8]) -> Result<()> {
+        Ok(message::send(&mut self.output, output, payload)?)
+    }
+}
+
+/// Values that each make a line.
+pub trait Lines: IntoIterator<Item: Display> + Sized {
+    fn text(self) -> io::Result<Vec<u8>> {
+        let mut text = Vec::new();
+        self.into_iter()
+            .try_for_each(|line| writeln!(text, "{line}"))?;
+        Ok(text)
+    }
+}
+
+impl<T: IntoIterator<Item: Display>> Lines for T {}

@@ -1,0 +1,18 @@
+//! The workloads. They need no guest, only a [`Sink`].
+
+mod memcached;
+mod touch;
+
+use anyhow::Result;
+use formats::message::Run;
+use formats::workload::Workload;
+
+use crate::sink::Sink;
+
+pub fn run(run: &Run, sink: &mut Sink) -> Result<()> {
+    let result = match &run.workload {
+        Workload::Touch(settings) => touch::run(settings, sink),
+        Workload::Memcached(settings) => memcached::run(settings, run.tsc_khz, sink),
+    };
+    result.and(sink.flush())
+}

@@ -1,0 +1,94 @@
+//! The patched kernel's guest clock. The structures mirror `<linux/kvm_simclock.h>`.
+
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use anyhow::{Context, Result};
+
+use crate::ioctl;
+
+pub const DEVICE: &str = "/dev/kvm-simclock";
+
+const HIDE: u64 = 1 << 0;
+const KIND: u64 = 0xb9;
+const ATTACH: u64 = ioctl::plain(KIND, 0x40);
+const SET: u64 = ioctl::write::<Config>(KIND, 0x41);
+const GET_STATS: u64 = ioctl::read_write::<Stats>(KIND, 0x42);
+
+#[repr(C)]
+struct Config {
+    flags: u64,
+    exit_cycles: u64,
+    drift_cycles: u64,
+    spin_ns: u64,
+    reserved: [u64; 4],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Stats {
+    pub vcpu: u64,
+    pub hidden_cycles: u64,
+    pub exits: u64,
+    pub max_drift_cycles: u64,
+    pub forced_cycles: u64,
+    pub waits: u64,
+    pub reserved: [u64; 10],
+}
+
+/// How vCPUs are kept together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Drift {
+    pub limit_cycles: u64,
+    pub spin_ns: u64,
+}
+
+/// Dropping it ends hiding.
+pub struct GuestClock {
+    device: File,
+    vcpus: u32,
+}
+
+impl GuestClock {
+    pub fn attach(vm: OwnedFd, vcpus: u32) -> Result<GuestClock> {
+        let device = File::options()
+            .read(true)
+            .write(true)
+            .open(DEVICE)
+            .context(DEVICE)?;
+        // SAFETY: the request takes a descriptor by value.
+        unsafe { ioctl::call(&device, ATTACH, i64::from(vm.as_raw_fd())) }
+            .context("cannot attach to the guest's clock")?;
+        Ok(GuestClock { device, vcpus })
+    }
+
+    pub fn hide(&self, exit_cycles: u64, drift: Drift) -> Result<()> {
+        let config = Config {
+            flags: HIDE,
+            exit_cycles,
+            drift_cycles: drift.limit_cycles,
+            spin_ns: drift.spin_ns,
+            reserved: [0; 4],
+        };
+        // SAFETY: the request reads a `Config`.
+        unsafe { ioctl::call(&self.device, SET, &raw const config) }.with_context(|| {
+            format!("cannot hide time with exits of {exit_cycles} cycles and {drift:?}")
+        })?;
+        Ok(())
+    }
+
+    /// One entry for each vCPU.
+    pub fn stats(&self) -> Result<Vec<Stats>> {
+        let read = |vcpu| {
+            let mut stats = Stats {
+                vcpu,
+                ..Stats::default()
+            };
+            // SAFETY: the request reads and fills a `Stats`.
+            unsafe { ioctl::call(&self.device, GET_STATS, &raw mut stats) }
+                .context("cannot read the clock's counters")?;
+            Ok(stats)
+        };
+        (0..self.vcpus.into()).map(read).collect()
+    }
+}

@@ -1,0 +1,148 @@
+//! Starting, following and stopping runs. A run belongs to the host, not to the connection.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{mem, process, thread};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use formats::event::Event;
+use formats::job::{self, Job};
+use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
+use rustix::process::Pid;
+
+use crate::host::knobs::Knobs;
+use crate::host::lock::HostLock;
+use crate::host::probe::Facts;
+use crate::journal::{self, Events, Record, RunDir};
+use crate::plan::Plan;
+use crate::report::{self, Report};
+use crate::results::Destination;
+use crate::signals::{Order, Orders};
+use crate::{host, run};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Returns once the run is under way in a process of its own, or has been refused.
+pub fn start(job: Job) -> Result<()> {
+    ensure!(
+        job.format == job::FORMAT,
+        "the job's format, {}, is unknown",
+        job.format
+    );
+    let dir = RunDir::of(&job.stem)?;
+    for path in [GUEST_KERNEL, GUEST_DISK, GUEST_INITRAMFS] {
+        ensure!(
+            Path::new(path).exists(),
+            "the host lacks {path}; run `runner setup00000`"
+        );
+    }
+    let lock = HostLock::take(&job.stem)?;
+    Knobs::new(&lock)
+        .restore()
+        .context("cannot undo an earlier run's settings")?;
+    let facts = Facts::probe()?;
+    let plan = Plan::new(&job, &facts)?;
+
+    let summary = report::first_summary(&job, &plan, &facts);
+    let record = Record {
+        job,
+        destination: Destination::of_caller()?,
+        summary,
+    };
+    let events = dir.create(&record)?;
+    let report = Report::new(&record, dir.clone(), events)?;
+    let orders = Orders::listen()?;
+    let log = File::create(dir.supervisor_log())?;
+
+    // SAFETY: this process has one thread, so the child may do anything.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()).context("cannot fork"),
+        0 => {
+            let result = detach(&log)
+                .and_then(|()| run::run(&record.job, &plan, &facts, lock, &orders, report));
+            process::exit(
+                result
+                    .inspect_err(|error| eprintln!("{error:#}"))
+                    .is_err()
+                    .into(),
+            )
+        }
+        child => Ok(fs::write(dir.pid(), child.to_string())?),
+    }
+}
+
+fn detach(log: &File) -> Result<()> {
+    rustix::process::setsid()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(log)?;
+    rustix::stdio::dup2_stderr(log)?;
+    std::env::set_current_dir("/")?;
+    host::set_oom_score(process::id(), -1000)
+}
+
+pub fn order(stem: &str, order: Order) -> Result<()> {
+    let dir = RunDir::of(stem)?;
+    // The pid of a run that has ended may be someone else's by now.
+    if dir.take_over()?.is_none() {
+        let pid = Pid::from_raw(fs::read_to_string(dir.pid())?.parse()?).context("bad pid")?;
+        rustix::process::kill_process(pid, order.signal())?;
+    }
+    Ok(())
+}
+
+/// Prints events up to and including the end, which it supplies if the supervisor has died.
+pub fn follow(stem: &str, mut skip: usize) -> Result<()> {
+    let dir = RunDir::of(stem)?;
+    let mut file = BufReader::new(File::open(dir.events()).context("the host has no such run")?);
+    let mut stdout = io::stdout().lock();
+    let mut line = Vec::new();
+    let mut last_beat = Instant::now();
+    loop {
+        // Asked before reading, so that no last word is missed.
+        let orphaned = dir.take_over()?;
+        while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            let line = mem::take(&mut line);
+            // A crash can leave half a line.
+            let Ok(event) = serde_json::from_slice(&line) else {
+                continue;
+            };
+            match skip.checked_sub(1) {
+                Some(left) => skip = left,
+                None => stdout.write_all(&line)?,
+            }
+            if let Event::End(_) = event {
+                return Ok(());
+            }
+        }
+        match orphaned {
+            Some(events) => wind_up(&dir, events)?,
+            None => thread::sleep(POLL_INTERVAL),
+        }
+        if last_beat.elapsed() >= HEARTBEAT_INTERVAL {
+            last_beat = Instant::now();
+            writeln!(stdout, "{}", serde_json::to_string(&Event::Heartbeat)?)?;
+        }
+    }
+}
+
+/// Ends a run whose supervisor was killed, or whose host went down.
+fn wind_up(dir: &RunDir, events: Events) -> Result<()> {
+    let record = dir.record()?;
+    events.end_line()?;
+    let mut report = Report::new(&record, dir.clone(), events)?;
+    // If the host is busy, the run that has it has already restored the settings.
+    if let Ok(lock) = HostLock::take(&record.job.stem) {
+        report.restore(&lock);
+    }
+    let log = journal::read_log(&dir.supervisor_log());
+    let cause = log
+        .lines()
+        .last()
+        .unwrap_or("it was killed, or the host went down");
+    report.finish(Err(anyhow!(
+        "the supervisor ended before the run did: {cause}"
+    )))
+}

@@ -1,0 +1,153 @@
+//! Host settings that a run changes. Each old value is on disk before the new one is set, so
+//! even a supervisor that was killed can be cleaned up after.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::lock::{HostLock, RUNTIME_DIR};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Knob {
+    File(PathBuf),
+    /// A parameter that can be set only as its module is loaded.
+    Module {
+        name: String,
+        parameter: String,
+    },
+}
+
+pub type Setting = (Knob, String);
+
+impl Knob {
+    pub fn path(&self) -> PathBuf {
+        match self {
+            Knob::File(path) => path.clone(),
+            Knob::Module { name, parameter } => {
+                format!("/sys/module/{name}/parameters/{parameter}").into()
+            }
+        }
+    }
+
+    pub fn read(&self) -> Result<String> {
+        let path = self.path();
+        let text = fs::read_to_string(&path)
+            .with_context(|| format!("the host's kernel lacks {}", path.display()))?;
+        // A choice reads as `always [madvise] never`.
+        Ok(text.split(['[', ']']).nth(1).unwrap_or(&text).trim().into())
+    }
+
+    fn write(&self, value: &str) -> Result<()> {
+        match self {
+            Knob::File(path) => fs::write(path, value).map_err(Into::into),
+            Knob::Module { name, parameter } => reload(name, &format!("{parameter}={value}")),
+        }
+        .with_context(|| format!("cannot set {} to {value}", self.path().display()))
+    }
+}
+
+fn reload(module: &str, parameter: &str) -> Result<()> {
+    if Path::new("/sys/module").join(module).exists() {
+        super::run("rmmod", &[module]).context("stop the host's other virtual machines first")?;
+    }
+    super::run("modprobe", &[module, parameter]).map(drop)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    format: u32,
+    settings: Vec<Setting>,
+}
+
+/// The right to change the host's settings, and the file that remembers the old ones.
+pub struct Knobs {
+    saved: PathBuf,
+}
+
+impl Knobs {
+    pub fn new(_held: &HostLock) -> Knobs {
+        Knobs {
+            saved: Path::new(RUNTIME_DIR).join("knobs.json"),
+        }
+    }
+
+    pub fn set(&self, settings: &[Setting]) -> Result<()> {
+        let mut old = self.load()?;
+        for (knob, value) in settings {
+            let current = knob.read()?;
+            if current != *value {
+                old.push((knob.clone(), current));
+                self.save(&old)?;
+                knob.write(value)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts back all that it can. What it cannot stays on file for the next attempt.
+    pub fn restore(&self) -> Result<()> {
+        let mut result = Ok(());
+        let mut stuck = Vec::new();
+        for (knob, value) in self.load()?.into_iter().rev() {
+            if knob.read().is_ok_and(|current| current == value) {
+                continue;
+            }
+            if let Err(error) = knob.write(&value) {
+                stuck.insert(0, (knob, value));
+                result = Err(error);
+            }
+        }
+        self.save(&stuck).and(result)
+    }
+
+    fn load(&self) -> Result<Vec<Setting>> {
+        match fs::read(&self.saved) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            bytes => Ok(serde_json::from_slice::<Saved>(&bytes?)?.settings),
+        }
+    }
+
+    fn save(&self, settings: &[Setting]) -> Result<()> {
+        let saved = Saved {
+            format: FORMAT,
+            settings: settings.into(),
+        };
+        let draft = self.saved.with_extension("new");
+        fs::write(&draft, serde_json::to_vec(&saved)?)?;
+        Ok(fs::rename(draft, &self.saved)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_process_can_restore_after_a_failure_halfway() {
+        let dir = tempfile::tempdir().unwrap();
+        let knobs = || Knobs {
+            saved: dir.path().join("saved"),
+        };
+        let knob = |name| Knob::File(dir.path().join(name));
+        fs::write(knob("thp").path(), "always [madvise] never\n").unwrap();
+
+        let settings = [(knob("thp"), "always".into()), (knob("absent"), "1".into())];
+        assert!(
+            knobs()
+                .set(&settings)
+                .unwrap_err()
+                .to_string()
+                .contains("absent")
+        );
+        assert_eq!(knob("thp").read().unwrap(), "always");
+
+        knobs().restore().unwrap();
+        assert_eq!(knob("thp").read().unwrap(), "madvise");
+        assert_eq!(knobs().load().unwrap(), []);
+    }
+}

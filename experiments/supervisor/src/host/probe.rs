@@ -1,0 +1,176 @@
+//! The facts about a host that decide how, and whether, a job can run on it.
+
+use std::fs::{self, File};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use formats::summary::Clock;
+
+use super::knobs::Knob;
+use super::procfs::Counters;
+use crate::{clock, ioctl, store};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vendor {
+    Amd,
+    Intel,
+}
+
+impl Vendor {
+    /// The switch for EPT or NPT.
+    pub fn nested_paging(self) -> Knob {
+        let parameter = match self {
+            Vendor::Amd => "npt",
+            Vendor::Intel => "ept",
+        };
+        Knob::Module {
+            name: self.module().into(),
+            parameter: parameter.into(),
+        }
+    }
+
+    fn module(self) -> &'static str {
+        match self {
+            Vendor::Amd => "kvm_amd",
+            Vendor::Intel => "kvm_intel",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub kernel: String,
+    pub patched: bool,
+    pub vendor: Vendor,
+    pub phys_bits: u32,
+    pub five_level_paging: bool,
+    pub nested_paging: bool,
+    pub clock: Clock,
+    pub tsc_khz: u64,
+    pub total_bytes: u64,
+    pub available_bytes: u64,
+    pub free_swap_bytes: u64,
+    pub strict_overcommit: bool,
+    pub zswap: bool,
+    /// The frequency governors that can be set to `performance`.
+    pub governors: Vec<PathBuf>,
+}
+
+impl Facts {
+    /// Loads KVM if it is not loaded.
+    pub fn probe() -> Result<Facts> {
+        let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
+        let field = |name| {
+            let value = cpuinfo
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.split_once(':'));
+            value.map_or("", |(_, value)| value).split_whitespace()
+        };
+        let has_flag = |wanted| field("flags").any(|flag| flag == wanted);
+        let vendor = match (has_flag("svm"), has_flag("vmx")) {
+            (true, _) => Vendor::Amd,
+            (_, true) => Vendor::Intel,
+            _ => bail!("the host has no virtualization; enable it in the firmware, or use `lab`"),
+        };
+        if !vendor.nested_paging().path().exists() {
+            super::run("modprobe", &[vendor.module()])?;
+        }
+        let tsc_khz = guest_tsc_khz().context("cannot ask /dev/kvm for the TSC's rate")?;
+        let meminfo = Counters::meminfo()?;
+        Ok(Facts {
+            kernel: rustix::system::uname().release().to_string_lossy().into(),
+            patched: [store::DEVICE, clock::DEVICE]
+                .iter()
+                .all(|path| Path::new(path).exists()),
+            vendor,
+            phys_bits: field("address sizes")
+                .next()
+                .context("no address width")?
+                .parse()?,
+            five_level_paging: has_flag("la57"),
+            nested_paging: vendor.nested_paging().read()? == "Y",
+            clock: clock(tsc_khz),
+            tsc_khz,
+            total_bytes: meminfo.get("MemTotal"),
+            available_bytes: meminfo.get("MemAvailable"),
+            free_swap_bytes: meminfo.get("SwapFree"),
+            strict_overcommit: fs::read_to_string("/proc/sys/vm/overcommit_memory")?.trim() == "2",
+            zswap: Path::new("/sys/module/zswap/parameters").exists(),
+            governors: governors(),
+        })
+    }
+}
+
+/// The rate that KVM gives a new vCPU.
+fn guest_tsc_khz() -> Result<u64> {
+    const KVM: u64 = 0xae;
+    const CREATE_VM: u64 = ioctl::plain(KVM, 0x01);
+    const CREATE_VCPU: u64 = ioctl::plain(KVM, 0x41);
+    const GET_TSC_KHZ: u64 = ioctl::plain(KVM, 0xa3);
+
+    let kvm = File::options().read(true).write(true).open("/dev/kvm")?;
+    // SAFETY: all three requests take an integer, and the first two return new descriptors.
+    let khz = unsafe {
+        let vm = OwnedFd::from_raw_fd(ioctl::call(kvm, CREATE_VM, 0u64)?);
+        let vcpu = OwnedFd::from_raw_fd(ioctl::call(vm.as_fd(), CREATE_VCPU, 0u64)?);
+        ioctl::call(vcpu, GET_TSC_KHZ, 0u64)?
+    };
+    Ok(khz.try_into()?)
+}
+
+fn clock(tsc_khz: u64) -> Clock {
+    const HYPERVISOR_LEAF: u32 = 0x4000_0000;
+    /// QEMU counts one instruction as a nanosecond.
+    const COUNTED_KHZ: u64 = 1_000_000;
+
+    #[allow(unused_unsafe, reason = "safe only from Rust 1.94")]
+    // SAFETY: every x86-64 processor has `cpuid`.
+    let leaf = unsafe { std::arch::x86_64::__cpuid(HYPERVISOR_LEAF) };
+    let signature = [leaf.ebx, leaf.ecx, leaf.edx].map(u32::to_le_bytes);
+    match signature.as_flattened() {
+        b"TCGTCGTCGTCG" if tsc_khz.abs_diff(COUNTED_KHZ) < COUNTED_KHZ / 100 => Clock::Counted,
+        b"TCGTCGTCGTCG" => Clock::Emulated,
+        _ => Clock::Hardware,
+    }
+}
+
+fn governors() -> Vec<PathBuf> {
+    let policies = fs::read_dir("/sys/devices/system/cpu/cpufreq")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let offers_performance = |policy: &PathBuf| {
+        let offered = fs::read_to_string(policy.join("scaling_available_governors"));
+        offered.is_ok_and(|offered| offered.contains("performance"))
+    };
+    let policies = policies
+        .map(|policy| policy.path())
+        .filter(offers_performance);
+    policies
+        .map(|policy| policy.join("scaling_governor"))
+        .collect()
+}
+
+#[cfg(test)]
+impl Facts {
+    /// A patched AMD host with this much memory and no swap.
+    pub fn example(gib: u64) -> Facts {
+        Facts {
+            kernel: "6.12".into(),
+            patched: true,
+            vendor: Vendor::Amd,
+            phys_bits: 46,
+            five_level_paging: false,
+            nested_paging: true,
+            clock: Clock::Hardware,
+            tsc_khz: 2_000_000,
+            total_bytes: (gib << 30) / 100 * 97,
+            available_bytes: (gib << 30) / 100 * 90,
+            free_swap_bytes: 0,
+            strict_overcommit: false,
+            zswap: true,
+            governors: Vec::new(),
+        }
+    }
+}

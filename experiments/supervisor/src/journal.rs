@@ -1,0 +1,104 @@
+//! A run's folder on the host: what was asked, what has happened, and QEMU's logs.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use formats::event::Event;
+use formats::job::Job;
+use formats::paths::RUNS;
+use formats::summary::Summary;
+use serde::{Deserialize, Serialize};
+
+use crate::results::Destination;
+
+/// Enough to wind up a run whose supervisor has died.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub job: Job,
+    pub destination: Destination,
+    /// What was known before boot.
+    pub summary: Summary,
+}
+
+#[derive(Clone)]
+pub struct RunDir(PathBuf);
+
+impl RunDir {
+    pub fn of(stem: &str) -> Result<RunDir> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        ensure!(
+            !stem.is_empty() && stem.chars().all(is_plain),
+            "{stem:?} is not a run's name"
+        );
+        Ok(RunDir(Path::new(RUNS).join(stem)))
+    }
+
+    pub fn create(&self, record: &Record) -> Result<Events> {
+        fs::create_dir_all(RUNS).context(RUNS)?;
+        fs::create_dir(&self.0).with_context(|| format!("cannot create {}", self.0.display()))?;
+        fs::write(self.0.join("record.json"), serde_json::to_vec(record)?)?;
+        File::create(self.events())?;
+        self.take_over()?
+            .context("another process has taken the run")
+    }
+
+    pub fn record(&self) -> Result<Record> {
+        Ok(serde_json::from_slice(&fs::read(
+            self.0.join("record.json"),
+        )?)?)
+    }
+
+    /// The right to add events, unless a living supervisor has it.
+    pub fn take_over(&self) -> Result<Option<Events>> {
+        let file = File::options().append(true).open(self.events());
+        let file = file.context("the host has no such run")?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            result => Ok(result.map(|()| Some(Events(file)))?),
+        }
+    }
+
+    pub fn events(&self) -> PathBuf {
+        self.0.join("events")
+    }
+
+    pub fn pid(&self) -> PathBuf {
+        self.0.join("pid")
+    }
+
+    pub fn console(&self) -> PathBuf {
+        self.0.join("console.log")
+    }
+
+    pub fn qemu_log(&self) -> PathBuf {
+        self.0.join("qemu.log")
+    }
+
+    pub fn supervisor_log(&self) -> PathBuf {
+        self.0.join("supervisor.log")
+    }
+}
+
+/// The writing end of a run's events. It is locked for as long as its writer lives.
+pub struct Events(File);
+
+impl Events {
+    pub fn add(&self, event: &Event) -> Result<()> {
+        let line = serde_json::to_string(event)? + "\n";
+        (&self.0)
+            .write_all(line.as_bytes())
+            .context("cannot record an event")
+    }
+
+    /// Keeps the next event apart from one that a crash cut short.
+    pub fn end_line(&self) -> Result<()> {
+        Ok((&self.0).write_all(b"\n")?)
+    }
+}
+
+/// A log that may not exist yet, and may not be text.
+pub fn read_log(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).replace('\r', "")
+}

@@ -1,0 +1,69 @@
+//! The program that owns a run on the host. The runner calls it through sudo.
+
+mod clock;
+mod control;
+mod fidelity;
+mod guest;
+mod host;
+mod ioctl;
+mod journal;
+mod monitor;
+mod plan;
+mod qemu;
+mod report;
+mod results;
+mod run;
+mod signals;
+mod store;
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use formats::summary::{Blame, Failure};
+
+use crate::report::Stopped;
+use crate::signals::Order;
+
+const USAGE: &str = "\
+usage: supervisor start < JOB        start a run and leave it; prints the verdict as JSON
+       supervisor follow STEM SKIP   print a run's events, less the first SKIP, until it ends
+       supervisor cancel STEM        end a run as cancelled
+       supervisor time_out STEM      end a run as timed out
+       supervisor kill STEM          send SIGKILL to a run's workload";
+
+fn main() -> ExitCode {
+    let args = Vec::from_iter(std::env::args().skip(1));
+    match dispatch(&Vec::from_iter(args.iter().map(String::as_str))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[&str]) -> Result<()> {
+    match *args {
+        ["start"] => {
+            let job = serde_json::from_reader(io::stdin().lock())?;
+            let verdict = control::start(job).map_err(|error| failure(&error));
+            Ok(serde_json::to_writer(io::stdout(), &verdict)?)
+        }
+        ["follow", stem, skip] => control::follow(stem, skip.parse()?),
+        ["cancel", stem] => control::order(stem, Order::Cancel),
+        ["time_out", stem] => control::order(stem, Order::TimeOut),
+        ["kill", stem] => control::order(stem, Order::KillWorkload),
+        _ => bail!(USAGE),
+    }
+}
+
+/// An error that blames nothing else is the host's.
+fn failure(error: &anyhow::Error) -> Failure {
+    let blame = match error.downcast_ref::<Failure>() {
+        Some(failure) => failure.blame,
+        None if error.is::<Stopped>() => Blame::Workload,
+        None => Blame::Host,
+    };
+    blame.because(format!("{error:#}"))
+}

@@ -1,0 +1,181 @@
+//! What the guest's memory costs the host, sampled as the run goes.
+
+use std::fmt::Write;
+use std::time::Instant;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use formats::size::{MIB, PAGE};
+use formats::summary::{Blame, Stored};
+
+use crate::host::procfs::Counters;
+use crate::report::Report;
+use crate::store::{Stats, Store};
+
+/// Compression is judged over this much evicted memory at a time.
+const WINDOW_BYTES: u64 = 256 * MIB;
+const POOR_RATIO: u64 = 3;
+
+pub struct Monitor {
+    store: Option<Store>,
+    start: Instant,
+    meminfo_before: Counters,
+    swapped_out_before: u64,
+    window_start: Stats,
+    /// The latest sample, as it is written to `.zswapstats`.
+    counters: Vec<(&'static str, u64)>,
+}
+
+impl Monitor {
+    /// Takes the baseline, so it must come before QEMU starts.
+    pub fn new(store: Option<Store>) -> Result<Monitor> {
+        Ok(Monitor {
+            store,
+            start: Instant::now(),
+            meminfo_before: Counters::meminfo()?,
+            swapped_out_before: swapped_out()?,
+            window_start: Stats::default(),
+            counters: Vec::new(),
+        })
+    }
+
+    /// Updates the summary and `.zswapstats`. It fails if the store has run out of room.
+    pub fn sample(&mut self, qemu_pid: u32, report: &mut Report) -> Result<()> {
+        let stats = self.store.as_ref().map(Store::stats).transpose()?;
+        let meminfo = Counters::meminfo()?;
+        let qemu = Counters::read(&format!("/proc/{qemu_pid}/status")).unwrap_or_default();
+        let growth = |name| {
+            meminfo
+                .get(name)
+                .saturating_sub(self.meminfo_before.get(name))
+        };
+        let resident = qemu.get("RssAnon") + stats.map_or(0, |stats| stats.resident_bytes);
+        let stored = Stored {
+            pool_bytes: stats.map_or(growth("Zswap"), |stats| stats.stored_bytes_peak),
+            qemu_page_table_bytes: qemu.get("VmPTE"),
+            kvm_page_table_bytes: growth("SecPageTables"),
+            vmalloc_bytes: growth("VmallocUsed"),
+            meminfo_bytes: unused(&self.meminfo_before).saturating_sub(unused(&meminfo) + resident),
+            qemu_anonymous_bytes: qemu.get("RssAnon"),
+        };
+
+        let summary = &mut report.summary;
+        if stored.total() >= summary.stored_bytes_peak {
+            (summary.stored_bytes_peak, summary.stored) = (stored.total(), stored);
+        }
+        let counters = match &stats {
+            Some(stats) => {
+                summary.spilled_bytes_peak = stats.spilled_bytes_peak;
+                summary.compression_ratio = ratio(stats.evicted_pages * PAGE, stats.encoded_bytes);
+                store_counters(stats)
+            }
+            None => {
+                // Swap in use would count zero and compressed pages, which are never written.
+                summary.spilled_bytes_peak = swapped_out()? - self.swapped_out_before;
+                let current = ratio(growth("Zswapped"), growth("Zswap"));
+                summary.compression_ratio = current.or(summary.compression_ratio);
+                vec![
+                    ("resident_bytes", resident),
+                    ("stored_bytes", stored.pool_bytes),
+                    ("spilled_bytes", summary.spilled_bytes_peak),
+                    ("zswapped_bytes", growth("Zswapped")),
+                    ("swap_slot_bytes", qemu.get("VmSwap")),
+                ]
+            }
+        };
+        self.record(counters, report)?;
+        stats.map_or(Ok(()), |stats| self.check_room(&stats, report))
+    }
+
+    /// The latest counters, as `head` would show a folder of them.
+    pub fn describe(&self) -> String {
+        self.counters
+            .iter()
+            .fold(String::new(), |mut text, (name, value)| {
+                let _ = writeln!(text, "==> {name} <==\n{value}\n");
+                text
+            })
+    }
+
+    fn record(&mut self, counters: Vec<(&'static str, u64)>, report: &mut Report) -> Result<()> {
+        let mut text = String::new();
+        if self.counters.is_empty() {
+            let names = Vec::from_iter(counters.iter().map(|&(name, _)| name));
+            writeln!(text, "seconds {}", names.join(" "))?;
+        }
+        let values = Vec::from_iter(counters.iter().map(|(_, value)| value.to_string()));
+        writeln!(
+            text,
+            "{:.1} {}",
+            self.start.elapsed().as_secs_f64(),
+            values.join(" ")
+        )?;
+        self.counters = counters;
+        report.results.append("zswapstats", text.as_bytes())
+    }
+
+    fn check_room(&mut self, stats: &Stats, report: &mut Report) -> Result<()> {
+        let Some(Store { config, .. }) = &self.store else {
+            return Ok(());
+        };
+        let (pool, swap) = (ByteSize(config.pool_limit), ByteSize(config.spill_limit));
+        if stats.failed_faults > 0 {
+            let message = format!(
+                "the host ran out of room for the guest's memory, with {pool} of pool and {swap} \
+                 of swap; add swap with `runner setup00000`, raise --zswap, or fill less memory"
+            );
+            return Err(Blame::Workload.because(message).into());
+        }
+        // With no pool, spilling is what was asked for.
+        if config.pool_limit == 0 {
+            return Ok(());
+        }
+        if stats.spilled_bytes > 0 {
+            report.warn(format!(
+                "the pool of {pool} is full, so memory is spilling to swap; the run will slow \
+                 down, and fail if it fills those {swap} too"
+            ));
+        }
+        let evicted = (stats.evicted_pages - self.window_start.evicted_pages) * PAGE;
+        if evicted >= WINDOW_BYTES {
+            if (stats.encoded_bytes - self.window_start.encoded_bytes) * POOR_RATIO > evicted {
+                report.warn(format!(
+                    "the guest's data compresses less than {POOR_RATIO}:1, and the host has only \
+                     {pool} of pool and {swap} of swap for it"
+                ));
+            }
+            self.window_start = *stats;
+        }
+        Ok(())
+    }
+}
+
+fn store_counters(stats: &Stats) -> Vec<(&'static str, u64)> {
+    vec![
+        ("resident_bytes", stats.resident_bytes),
+        ("stored_bytes", stats.stored_bytes),
+        ("spilled_bytes", stats.spilled_bytes),
+        ("evicted_pages", stats.evicted_pages),
+        ("zero_pages", stats.zero_pages),
+        ("raw_pages", stats.raw_pages),
+        ("encoded_bytes", stats.encoded_bytes),
+        ("huge_faults", stats.huge_faults),
+        ("small_faults", stats.small_faults),
+        ("minor_faults", stats.minor_faults),
+        ("failed_faults", stats.failed_faults),
+    ]
+}
+
+/// Memory that is free or only a cache. `MemAvailable` would also move with the watermarks.
+fn unused(meminfo: &Counters) -> u64 {
+    let parts = ["MemFree", "Active(file)", "Inactive(file)", "SReclaimable"];
+    parts.into_iter().map(|name| meminfo.get(name)).sum()
+}
+
+fn swapped_out() -> Result<u64> {
+    Ok(Counters::read("/proc/vmstat")?.get("pswpout") * PAGE)
+}
+
+fn ratio(plain: u64, compressed: u64) -> Option<f64> {
+    (compressed > 0).then(|| plain as f64 / compressed as f64)
+}

@@ -1,0 +1,102 @@
+//! Sharing out the host's memory and swap.
+
+use bytesize::ByteSize;
+use formats::job::{Compression, Job, Memory};
+use formats::size::{GIB, MIB};
+
+use crate::host::probe::Facts;
+use crate::store::{self, MIN_BUDGET};
+
+/// QEMU itself, and page cache enough to keep the host's programs in memory.
+const FIXED_RESERVE: u64 = 192 * MIB;
+/// QEMU's three dirty bitmaps and KVM's record of huge pages.
+const BITMAPS_PER_TIB: u64 = 100 * MIB;
+/// KVM's reverse map and write tracking, which only shadow paging needs.
+const RMAPS_PER_TIB: u64 = 2560 * MIB;
+/// What an idle guest, mostly its `struct page`s, comes to in the store and in zswap.
+const STORED_PER_TIB: u64 = 400 * MIB;
+const STOCK_STORED_PER_TIB: u64 = 3500 * MIB;
+const SWAP_MARGIN: u64 = 64 * MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    Store(store::Config),
+    Stock,
+    Roomy,
+}
+
+/// The cap on KVM's shadow page tables.
+pub fn shadow_table_bytes(host: &Facts) -> u64 {
+    (host.total_bytes / 32).min(GIB).next_multiple_of(MIB)
+}
+
+/// Backs a guest of `ram` bytes, or says what the host is short of.
+pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Backing, String> {
+    let scaled = |per_tib: u64| (ram / MIB) * (per_tib / MIB);
+    let mut reserve = FIXED_RESERVE + host.total_bytes / 32 + scaled(BITMAPS_PER_TIB);
+    if shadow_paging {
+        reserve += scaled(RMAPS_PER_TIB) + shadow_table_bytes(host);
+    }
+    let need_memory = |bytes| need("available memory", reserve + bytes, host.available_bytes);
+    need_memory(2 * MIN_BUDGET)?;
+    let budget = host.available_bytes - reserve;
+    let swap = host.free_swap_bytes.saturating_sub(SWAP_MARGIN);
+    let need_swap_for_every_page = || {
+        let beyond_memory = touched(job, ram).saturating_sub(budget);
+        need(
+            "free swap, where every page takes room even if it is zero,",
+            beyond_memory,
+            swap,
+        )
+        .map_err(|shortage| format!("{shortage} (`runner setup00000` can add swap)"))
+    };
+
+    match job.memory {
+        Memory::Roomy => need_memory(ram).map(|()| Backing::Roomy),
+        Memory::Stock { compression } => {
+            if compression != Compression::Off {
+                need_memory(scaled(STOCK_STORED_PER_TIB))?;
+            }
+            need_swap_for_every_page().map(|()| Backing::Stock)
+        }
+        Memory::Store { compression } => {
+            let mut config = store::Config {
+                size: ram,
+                budget,
+                spill_limit: swap,
+                ..Default::default()
+            };
+            match compression {
+                Compression::Off => {
+                    config.flags = store::VERBATIM;
+                    need_swap_for_every_page()?;
+                }
+                Compression::PoolPercent(percent) => {
+                    let share = host.total_bytes / 100 * u64::from(percent);
+                    config.pool_limit = share.min(budget - MIN_BUDGET);
+                    let room = config.pool_limit + swap;
+                    need("pool (--zswap) and swap", scaled(STORED_PER_TIB), room)?;
+                }
+            }
+            Ok(Backing::Store(config))
+        }
+    }
+}
+
+/// The guest memory that the run will write to: the workload's, and the kernel's own.
+fn touched(job: &Job, ram: u64) -> u64 {
+    let workloads = job.warmup.iter().chain([&job.workload]);
+    let filled = workloads.map(|workload| workload.size().map_or(ram, |size| size.bytes()));
+    ram.min(filled.max().unwrap_or(ram) + ram / 64 + 128 * MIB)
+}
+
+fn need(what: &str, needed: u64, present: u64) -> Result<(), String> {
+    if needed <= present {
+        return Ok(());
+    }
+    Err(format!(
+        "it needs {} of {what} and the host has {}",
+        ByteSize(needed),
+        ByteSize(present)
+    ))
+}

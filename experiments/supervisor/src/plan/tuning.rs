@@ -1,0 +1,53 @@
+//! The host's settings for a run.
+
+use formats::job::{Compression, Memory};
+
+use crate::host::knobs::{Knob, Setting};
+use crate::host::probe::Facts;
+
+const ZSWAP: &str = "/sys/module/zswap/parameters/enabled";
+const HUGE_PAGES: &str = "/sys/kernel/mm/transparent_hugepage/enabled";
+
+/// In the order in which they must be applied.
+pub fn settings(memory: Memory, shadow_paging: bool, host: &Facts) -> Vec<Setting> {
+    let mut settings = Vec::new();
+    if shadow_paging {
+        settings.push((host.vendor.nested_paging(), "N".into()));
+    }
+    for governor in &host.governors {
+        settings.push((Knob::File(governor.clone()), "performance".into()));
+    }
+
+    let mut set = |path: &str, value: &str| settings.push((Knob::File(path.into()), value.into()));
+    match memory {
+        Memory::Roomy => set(HUGE_PAGES, "always"),
+        Memory::Store { .. } => {
+            set("/sys/module/kvm/parameters/tdp_mmu_free_tables", "Y");
+            // What the store spills is meant to leave memory.
+            if host.zswap {
+                set(ZSWAP, "N");
+            }
+        }
+        Memory::Stock { compression } => {
+            set(HUGE_PAGES, "always");
+            // Reclaim early and swap readily, or the OOM killer may get there first.
+            set("/proc/sys/vm/swappiness", "150");
+            set("/proc/sys/vm/watermark_scale_factor", "500");
+            set("/proc/sys/vm/page-cluster", "0");
+            match compression {
+                Compression::Off if host.zswap => set(ZSWAP, "N"),
+                Compression::Off => {}
+                Compression::PoolPercent(percent) => {
+                    set("/sys/module/zswap/parameters/zpool", "zsmalloc");
+                    set("/sys/module/zswap/parameters/compressor", "lzo");
+                    set(
+                        "/sys/module/zswap/parameters/max_pool_percent",
+                        &percent.to_string(),
+                    );
+                    set(ZSWAP, "Y");
+                }
+            }
+        }
+    }
+    settings
+}

@@ -1,0 +1,147 @@
+//! QEMU's command line.
+
+use std::os::fd::RawFd;
+use std::path::Path;
+
+use formats::job::Guest;
+use formats::message::PORT;
+use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
+use formats::size::MIB;
+
+use crate::host::probe::Facts;
+use crate::plan::{Backing, Plan};
+
+/// What QEMU is given to write to and to map.
+pub struct Files<'a> {
+    pub console: &'a Path,
+    pub agent: RawFd,
+    /// One for each backend, if the store is used.
+    pub windows: &'a [RawFd],
+}
+
+pub fn command(guest: &Guest, plan: &Plan, host: &Facts, files: &Files) -> Vec<String> {
+    let mut args = Vec::from(
+        [
+            "qemu-system-x86_64",
+            "-nodefaults",
+            "-no-user-config",
+            "-no-reboot",
+        ]
+        .map(String::from),
+    );
+    let mut add = |flag: &str, value: &str| args.extend([flag.into(), value.into()]);
+
+    add("-name", "0sim,debug-threads=on");
+    add("-display", "none");
+    // The HPET and the PIT would show the host's time, and SMM doubles KVM's tables.
+    add(
+        "-machine",
+        "q35,smm=off,hpet=off,pit=off,sata=off,smbus=off,smbios-entry-point-type=64",
+    );
+    match plan.shadow_table_bytes {
+        Some(bytes) => add("-accel", &format!("kvm,kvm-shadow-mem={bytes}")),
+        None => add("-accel", "kvm"),
+    }
+    add("-cpu", &cpu(plan, host));
+    add("-smp", &guest.cores.to_string());
+
+    add("-m", &format!("{}M", plan.ram / MIB));
+    for (index, size) in plan.backends.iter().enumerate() {
+        let backend = match plan.backing {
+            Backing::Store(_) => {
+                let window = files.windows[index];
+                format!("memory-backend-file,mem-path=/proc/self/fd/{window},share=on,align=2M")
+            }
+            Backing::Stock => "memory-backend-ram,reserve=off".into(),
+            Backing::Roomy => "memory-backend-ram,prealloc=on".into(),
+        };
+        add(
+            "-object",
+            &format!("{backend},id=ram{index},size={size},merge=off"),
+        );
+        match plan.backends.len() {
+            1 => add("-machine", "memory-backend=ram0"),
+            _ => add("-numa", &format!("node,memdev=ram{index}")),
+        }
+    }
+
+    add("-kernel", GUEST_KERNEL);
+    add("-initrd", GUEST_INITRAMFS);
+    add("-append", &kernel_command_line(guest, plan, host));
+    add(
+        "-drive",
+        &format!("id=root,file={GUEST_DISK},format=raw,if=none,snapshot=on"),
+    );
+    add("-device", "virtio-blk-pci,drive=root");
+    add("-serial", &format!("file:{}", files.console.display()));
+    add("-chardev", &format!("socket,id=agent,fd={}", files.agent));
+    add("-device", "virtio-serial-pci,max_ports=2");
+    add(
+        "-device",
+        &format!("virtserialport,chardev=agent,name={PORT}"),
+    );
+    args
+}
+
+fn cpu(plan: &Plan, host: &Facts) -> String {
+    let width = match plan.phys_bits {
+        bits if bits > host.phys_bits => format!("host-phys-bits=off,phys-bits={bits}"),
+        _ => "host-phys-bits=on".into(),
+    };
+    // The paravirtual features reveal the host's time or its faults. Nested virtualization
+    // would make KVM allocate reverse maps.
+    format!(
+        "host,{width},pmu=off,-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx"
+    )
+}
+
+fn kernel_command_line(guest: &Guest, plan: &Plan, host: &Facts) -> String {
+    let huge_pages = if guest.huge_pages { "always" } else { "never" };
+    // Backends are nodes only because QEMU has no other way to join them.
+    let numa = if plan.backends.len() > 1 {
+        " numa=off"
+    } else {
+        ""
+    };
+    format!(
+        "console=ttyS0 quiet panic=-1 tsc=reliable tsc_early_khz={} pmtmr=0 no_timer_check \
+         transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}",
+        host.tsc_khz
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::tests::job;
+
+    fn line(size: &str, host: &Facts) -> String {
+        let job = job(size);
+        let files = Files {
+            console: "console".as_ref(),
+            agent: 3,
+            windows: &[4, 5, 6],
+        };
+        command(&job.guest, &Plan::new(&job, host).unwrap(), host, &files).join(" ")
+    }
+
+    #[test]
+    fn several_backends_are_hidden_from_the_guest() {
+        let split = line("9T", &Facts::example(16));
+        assert_eq!(split.matches("-numa node").count(), 3);
+        assert!(split.contains("fd/6,share=on,align=2M,id=ram2,size=1099511627776"));
+        assert!(split.contains("numa=off"));
+        assert!(!line("7T", &Facts::example(16)).contains("numa"));
+    }
+
+    #[test]
+    fn the_hosts_width_is_exceeded_only_with_shadow_paging() {
+        let host = Facts {
+            phys_bits: 39,
+            ..Facts::example(16)
+        };
+        let (small, large) = (line("64", &host), line("512", &host));
+        assert!(small.contains("host-phys-bits=on") && !small.contains("kvm-shadow-mem"));
+        assert!(large.contains("phys-bits=40") && large.contains("kvm-shadow-mem"));
+    }
+}

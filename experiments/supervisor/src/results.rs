@@ -1,0 +1,188 @@
+//! A run's files in the user's `vm_shared/results`, written as the data arrives.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::{env, mem};
+
+use anyhow::{Context, Result, ensure};
+use formats::paths::RESULTS;
+use formats::summary::{self, Summary};
+use serde::{Deserialize, Serialize};
+
+const DRAFT: &str = "draft";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Destination {
+    dir: PathBuf,
+    uid: u32,
+    gid: u32,
+}
+
+impl Destination {
+    /// The results folder of whoever ran sudo; SSH starts a command in their home.
+    pub fn of_caller() -> Result<Destination> {
+        let id = |name, own| env::var(name).map_or(Ok(own), |id| id.parse());
+        Ok(Destination {
+            dir: env::current_dir()?.join(RESULTS),
+            uid: id("SUDO_UID", rustix::process::getuid().as_raw())?,
+            gid: id("SUDO_GID", rustix::process::getgid().as_raw())?,
+        })
+    }
+
+    /// Acts as the user, so that the files are theirs and a home on NFS lets us in.
+    fn as_owner<T>(&self, action: impl FnOnce() -> io::Result<T>) -> Result<T> {
+        // SAFETY: these calls take integers, and change only this thread's credentials.
+        let switch = |uid, gid| unsafe {
+            let old_gid = libc::setfsgid(gid);
+            (libc::setfsuid(uid).cast_unsigned(), old_gid.cast_unsigned())
+        };
+        let (uid, gid) = switch(self.uid, self.gid);
+        let result = action();
+        switch(uid, gid);
+        result.with_context(|| format!("cannot write results in {}", self.dir.display()))
+    }
+}
+
+pub struct Results {
+    destination: Destination,
+    stem: String,
+    open: BTreeMap<String, File>,
+    headers: BTreeMap<String, Vec<u8>>,
+}
+
+impl Results {
+    pub fn new(destination: Destination, stem: &str) -> Result<Results> {
+        destination.as_owner(|| fs::create_dir_all(&destination.dir))?;
+        Ok(Results {
+            destination,
+            stem: stem.into(),
+            open: BTreeMap::new(),
+            headers: BTreeMap::new(),
+        })
+    }
+
+    pub fn append(&mut self, extension: &str, bytes: &[u8]) -> Result<()> {
+        if !self.open.contains_key(extension) {
+            let path = self.path(extension)?;
+            let file = self
+                .destination
+                .as_owner(|| File::options().create(true).append(true).open(path))?;
+            self.open.insert(extension.into(), file);
+        }
+        let written = (&self.open[extension]).write_all(bytes);
+        written
+            .with_context(|| format!("cannot write results in {}", self.destination.dir.display()))
+    }
+
+    /// Sets what [`Results::close`] will put at the top of a file.
+    pub fn set_header(&mut self, extension: &str, header: Vec<u8>) -> Result<()> {
+        self.headers.insert(extension.into(), header);
+        self.append(extension, &[])
+    }
+
+    pub fn write(&self, extension: &str, mut contents: impl Read) -> Result<()> {
+        let (draft, path) = (self.path(DRAFT)?, self.path(extension)?);
+        self.destination.as_owner(|| {
+            let mut file = File::create(&draft)?;
+            let written = io::copy(&mut contents, &mut file).and_then(|_| file.sync_all());
+            written
+                .and_then(|()| fs::rename(&draft, path))
+                .inspect_err(|_| {
+                    let _ = fs::remove_file(&draft);
+                })
+        })
+    }
+
+    /// Completes the data files.
+    pub fn close(&mut self) -> Result<()> {
+        mem::take(&mut self.open)
+            .values()
+            .try_for_each(File::sync_all)?;
+        for (extension, header) in mem::take(&mut self.headers) {
+            let path = self.path(&extension)?;
+            let body = self.destination.as_owner(|| File::open(path))?;
+            self.write(&extension, header.as_slice().chain(body))?;
+        }
+        Ok(())
+    }
+
+    /// Lists the run's files in the summary, and writes it.
+    pub fn write_summary(&self, summary: &mut Summary) -> Result<()> {
+        let prefix = format!("{}.", self.stem);
+        let entries = self
+            .destination
+            .as_owner(|| fs::read_dir(&self.destination.dir))?;
+        let extension =
+            |entry: fs::DirEntry| Some(entry.file_name().to_str()?.strip_prefix(&prefix)?.into());
+        let mut listed = Summary {
+            files: entries.flatten().filter_map(extension).collect(),
+            ..summary.clone()
+        };
+        listed
+            .files
+            .retain(|extension| ![DRAFT, summary::EXTENSION].contains(&extension.as_str()));
+        listed.files.sort();
+        summary.files.clone_from(&listed.files);
+
+        // Last, so that a copy of the summary shows that the other copies are whole.
+        listed.files.push(summary::EXTENSION.into());
+        self.write(
+            summary::EXTENSION,
+            (serde_json::to_string_pretty(&listed)? + "\n").as_bytes(),
+        )?;
+        *summary = listed;
+        Ok(())
+    }
+
+    /// The extension comes from the guest, so it is not trusted to stay in the folder.
+    fn path(&self, extension: &str) -> Result<PathBuf> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        ensure!(
+            extension.chars().all(is_plain),
+            "{extension:?} is not a file's extension"
+        );
+        Ok(self
+            .destination
+            .dir
+            .join(format!("{}.{extension}", self.stem)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_header_goes_above_the_data() {
+        let dir = tempfile::tempdir().unwrap();
+        let (uid, gid) = (
+            rustix::process::getuid().as_raw(),
+            rustix::process::getgid().as_raw(),
+        );
+        let mut results = Results::new(
+            Destination {
+                dir: dir.path().into(),
+                uid,
+                gid,
+            },
+            "run",
+        )
+        .unwrap();
+        for (header, line) in [("Last: 1\n", "1\n"), ("Last: 2\n", "2\n")] {
+            results.append("out", line.as_bytes()).unwrap();
+            results.set_header("out", header.into()).unwrap();
+        }
+        assert!(results.append("/../out", b"").is_err());
+        results.close().unwrap();
+        assert_eq!(
+            fs::read_to_string(dir.path().join("run.out")).unwrap(),
+            "Last: 2\n1\n2\n"
+        );
+
+        let mut summary = Summary::default();
+        results.write_summary(&mut summary).unwrap();
+        assert_eq!(summary.files, ["out", "json"]);
+    }
+}

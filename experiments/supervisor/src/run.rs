@@ -1,0 +1,284 @@
+//! One run from start to end: tune, boot, calibrate, work, collect, restore.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use formats::event::{Event, Phase, Progress};
+use formats::job::Job;
+use formats::message::{ExitTimes, GuestState, Output, Reply, Request, Run};
+use formats::summary::Blame;
+use formats::workload::Workload;
+
+use crate::clock::{self, GuestClock};
+use crate::guest::Guest;
+use crate::host::knobs::Knobs;
+use crate::host::lock::HostLock;
+use crate::host::probe::Facts;
+use crate::plan::Plan;
+use crate::report::Report;
+use crate::signals::Orders;
+use crate::{fidelity, host};
+
+/// KVM says this when it has misjudged the TSC's rate, and then fires every timer late.
+const BAD_TSC_RATE: &str = "user requested TSC rate below hardware speed";
+/// How long a guest gets to describe itself after a failure.
+const EVIDENCE_LIMIT: Duration = Duration::from_secs(15);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn run(
+    job: &Job,
+    plan: &Plan,
+    host: &Facts,
+    lock: HostLock,
+    orders: &Orders,
+    mut report: Report,
+) -> Result<()> {
+    let result = (|| {
+        report.begin(Phase::Boot)?;
+        Knobs::new(&lock).set(&plan.settings)?;
+        let complaint_before = tsc_complaint()?;
+        let guest = Guest::start(job, plan, host, orders, &mut report)?;
+        let mut session = Session {
+            job,
+            plan,
+            host,
+            guest,
+            report: &mut report,
+            booted: false,
+        };
+        let result = session.drive(complaint_before);
+        session.collect(result)
+    })();
+    report.restore(&lock);
+    // Whoever hears of the end may start the next run at once.
+    drop(lock);
+    report.finish(result)
+}
+
+fn tsc_complaint() -> Result<Option<String>> {
+    let log = host::run("dmesg", &[])?;
+    Ok(log
+        .lines()
+        .rfind(|line| line.contains(BAD_TSC_RATE))
+        .map(String::from))
+}
+
+struct Session<'a> {
+    job: &'a Job,
+    plan: &'a Plan,
+    host: &'a Facts,
+    guest: Guest<'a>,
+    report: &'a mut Report,
+    booted: bool,
+}
+
+impl Session<'_> {
+    fn drive(&mut self, complaint_before: Option<String>) -> Result<()> {
+        let (greeting, _) = self.guest.receive(self.plan.boot_limit, self.report)?;
+        ensure!(
+            greeting == Reply::Ready,
+            "the guest began with {greeting:?}"
+        );
+        self.booted = true;
+        ensure!(
+            tsc_complaint()?.is_none_or(|complaint| Some(complaint) == complaint_before),
+            "KVM reports \"{BAD_TSC_RATE}\", so the guest's timers would be late; reboot the host, \
+             with tsc_early_khz= on its kernel's command line if this recurs"
+        );
+        self.guest.qemu.pin_vcpus(self.job.guest.cores)?;
+        let state = self.describe()?;
+        self.report
+            .summary
+            .machine
+            .guest_kernel
+            .clone_from(&state.kernel);
+        self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
+        self.report.guest = state;
+
+        self.report.begin(Phase::Calibrate)?;
+        self.calibrate()?;
+        if let Some(warmup) = &self.job.warmup {
+            self.report.begin(Phase::Warmup)?;
+            self.work(warmup, &mut None)?;
+        }
+        self.report.begin(Phase::Workload)?;
+        self.measure()
+    }
+
+    fn calibrate(&mut self) -> Result<()> {
+        if let Some(drift) = self.plan.drift {
+            let clock = GuestClock::attach(self.guest.qemu.vm()?, self.job.guest.cores)?;
+            clock.hide(0, drift)?;
+            let exit_cycles = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
+            clock.hide(exit_cycles, drift)?;
+            self.guest.clock = Some(clock);
+
+            let fidelity = &mut self.report.summary.fidelity;
+            fidelity.hiding = true;
+            fidelity.exit_cycles = exit_cycles;
+            fidelity.drift_limit_cycles = drift.limit_cycles;
+        }
+        self.report.summary.fidelity.residue_cycles = fidelity::residue_cycles(self.time_exits()?);
+        match self.ask(&Request::SleepOneSecond)? {
+            Reply::Slept { cycles } => {
+                self.report.summary.fidelity.sleep_seconds = Some(self.seconds(cycles));
+                Ok(())
+            }
+            other => bail!("asked to sleep, the guest answered {other:?}"),
+        }
+    }
+
+    /// Runs the workload, and records its times however it ends.
+    fn measure(&mut self) -> Result<()> {
+        let before = self.clock_stats()?;
+        let start = Instant::now();
+        let mut guest_cycles = None;
+        let result = self.work(&self.job.workload, &mut guest_cycles);
+        let wall_seconds = start.elapsed().as_secs_f64();
+        let after = self.clock_stats()?;
+
+        let guest_seconds = guest_cycles.map(|cycles| self.seconds(cycles));
+        let summary = &mut self.report.summary;
+        fidelity::count(&mut summary.fidelity, &before, &after, self.host.tsc_khz);
+        summary.wall_seconds = wall_seconds;
+        summary.guest_seconds =
+            guest_seconds.unwrap_or(wall_seconds - summary.fidelity.hidden_seconds);
+        summary.fidelity.slowdown = summary.slowdown();
+        result
+    }
+
+    /// `guest_cycles` is set if the agent saw the workload end, well or badly.
+    fn work(&mut self, workload: &Workload, guest_cycles: &mut Option<u64>) -> Result<()> {
+        let run = Run {
+            workload: workload.clone(),
+            tsc_khz: self.host.tsc_khz,
+        };
+        self.guest.send(&Request::Run(run))?;
+        let mut last_told: Option<Instant> = None;
+        loop {
+            match self.guest.receive(self.plan.silence_limit, self.report)? {
+                (
+                    Reply::Output(Output::Progress {
+                        filled_bytes,
+                        total_bytes,
+                    }),
+                    _,
+                ) => {
+                    if last_told.is_none_or(|told| told.elapsed() >= PROGRESS_INTERVAL) {
+                        last_told = Some(Instant::now());
+                        let compression_ratio = self.report.summary.compression_ratio;
+                        let progress = Progress {
+                            filled_bytes,
+                            total_bytes,
+                            compression_ratio,
+                        };
+                        self.report.events.add(&Event::Progress(progress))?;
+                    }
+                    self.guest.send(&Request::Resume)?;
+                }
+                (Reply::Output(output), payload) => self.keep(output, payload)?,
+                (Reply::Finished { cycles, error }, _) => {
+                    *guest_cycles = Some(cycles);
+                    let blame =
+                        |error| Blame::Workload.because(format!("the workload failed: {error}"));
+                    return error.map_or(Ok(()), |error| Err(blame(error).into()));
+                }
+                (other, _) => bail!("amid a workload, the guest said {other:?}"),
+            }
+        }
+    }
+
+    fn keep(&mut self, output: Output, payload: Vec<u8>) -> Result<()> {
+        match output {
+            Output::Append { extension } => self.report.results.append(&extension, &payload)?,
+            Output::Header { extension } => self.report.results.set_header(&extension, payload)?,
+            Output::Fact { name, value } => drop(self.report.summary.workload.insert(name, value)),
+            Output::Warning(warning) => self.report.warn(warning),
+            Output::Progress { .. } => {}
+        }
+        Ok(())
+    }
+
+    /// Takes the last readings and ends the guest.
+    fn collect(mut self, mut result: Result<()>) -> Result<()> {
+        result = result.and(self.report.begin(Phase::Collect));
+        let state = match result {
+            Ok(()) => self.describe().map_err(|error| result = Err(error)).ok(),
+            Err(_) => self.describe_after_failure(),
+        };
+        if let Some(state) = state {
+            if let Some(kill) = state
+                .dmesg
+                .lines()
+                .find(|line| line.contains("Out of memory"))
+            {
+                self.report
+                    .warn(format!("the guest ran out of memory; lower --size: {kill}"));
+            }
+            self.report.summary.fidelity.clock_source_after = Some(state.clock_source.clone());
+            self.report.guest = state;
+        }
+
+        result = result.and(
+            self.guest
+                .monitor
+                .sample(self.guest.qemu.pid(), self.report),
+        );
+        let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+        let vcpus = self.clock_stats().unwrap_or_default();
+        let hidden = Vec::from_iter(vcpus.iter().map(|vcpu| vcpu.hidden_cycles.to_string()));
+        self.report.host_stats = format!(
+            "{meminfo}{}{}\n",
+            self.guest.monitor.describe(),
+            hidden.join(" ")
+        );
+        result
+    }
+
+    fn describe_after_failure(&mut self) -> Option<GuestState> {
+        self.booted.then_some(())?;
+        let deadline = Instant::now() + EVIDENCE_LIMIT;
+        self.guest
+            .send(&Request::Kill)
+            .and(self.guest.send(&Request::Describe))
+            .ok()?;
+        loop {
+            match self.guest.receive_by(deadline)? {
+                (Reply::State(state), _) => return Some(state),
+                (Reply::Output(output), payload) => self.keep(output, payload).ok()?,
+                _ => {}
+            }
+        }
+    }
+
+    fn describe(&mut self) -> Result<GuestState> {
+        match self.ask(&Request::Describe)? {
+            Reply::State(state) => Ok(state),
+            other => bail!("asked for its state, the guest answered {other:?}"),
+        }
+    }
+
+    fn time_exits(&mut self) -> Result<ExitTimes> {
+        match self.ask(&Request::TimeExits)? {
+            Reply::ExitTimes(times) => Ok(times),
+            other => bail!("asked to time its exits, the guest answered {other:?}"),
+        }
+    }
+
+    fn ask(&mut self, request: &Request) -> Result<Reply> {
+        self.guest.send(request)?;
+        Ok(self.guest.receive(self.plan.boot_limit, self.report)?.0)
+    }
+
+    fn clock_stats(&self) -> Result<Vec<clock::Stats>> {
+        self.guest
+            .clock
+            .as_ref()
+            .map_or(Ok(Vec::new()), GuestClock::stats)
+    }
+
+    fn seconds(&self, cycles: u64) -> f64 {
+        fidelity::seconds(cycles, self.host.tsc_khz)
+    }
+}

@@ -1,0 +1,97 @@
+//! The patched kernel's memory store. The structures mirror `<linux/zerosim.h>`.
+
+use std::fs::File;
+use std::os::fd::{FromRawFd, OwnedFd};
+
+use anyhow::{Context, Result};
+use formats::size::MIB;
+
+use crate::ioctl;
+
+pub const DEVICE: &str = "/dev/zerosim";
+pub const FRAME_BYTES: u64 = 2 * MIB;
+pub const MIN_BUDGET: u64 = 32 * MIB;
+pub const VERBATIM: u64 = 1 << 0;
+
+const KIND: u64 = 0xb9;
+const CREATE: u64 = ioctl::write::<Config>(KIND, 0x00);
+const OPEN_WINDOW: u64 = ioctl::write::<Window>(KIND, 0x01);
+const GET_STATS: u64 = ioctl::read::<Stats>(KIND, 0x02);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Config {
+    pub size: u64,
+    pub budget: u64,
+    pub pool_limit: u64,
+    pub spill_limit: u64,
+    pub flags: u64,
+    pub reserved: [u64; 3],
+}
+
+#[repr(C)]
+struct Window {
+    offset: u64,
+    size: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Stats {
+    pub resident_bytes: u64,
+    pub stored_bytes: u64,
+    pub stored_bytes_peak: u64,
+    pub spilled_bytes: u64,
+    pub spilled_bytes_peak: u64,
+    pub evicted_pages: u64,
+    pub zero_pages: u64,
+    pub raw_pages: u64,
+    pub encoded_bytes: u64,
+    pub huge_faults: u64,
+    pub small_faults: u64,
+    pub minor_faults: u64,
+    pub failed_faults: u64,
+    pub reserved: [u64; 19],
+}
+
+pub struct Store {
+    device: File,
+    pub config: Config,
+}
+
+impl Store {
+    pub fn create(config: Config) -> Result<Store> {
+        let device = File::options()
+            .read(true)
+            .write(true)
+            .open(DEVICE)
+            .context(DEVICE)?;
+        // SAFETY: the request reads a `Config`.
+        unsafe { ioctl::call(&device, CREATE, &raw const config) }
+            .with_context(|| format!("cannot create the store with {config:?}"))?;
+        Ok(Store { device, config })
+    }
+
+    /// Opens consecutive windows of these sizes.
+    pub fn windows(&self, sizes: &[u64]) -> Result<Vec<OwnedFd>> {
+        let mut offset = 0;
+        let open = |&size| {
+            let window = Window { offset, size };
+            offset += size;
+            // SAFETY: the request reads a `Window`.
+            let fd = unsafe { ioctl::call(&self.device, OPEN_WINDOW, &raw const window) }
+                .context("cannot open a window on the store")?;
+            // SAFETY: the descriptor is new, so nothing else owns it.
+            Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+        };
+        sizes.iter().map(open).collect()
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        let mut stats = Stats::default();
+        // SAFETY: the request fills a `Stats`.
+        unsafe { ioctl::call(&self.device, GET_STATS, &raw mut stats) }
+            .context("cannot read the store's counters")?;
+        Ok(stats)
+    }
+}
