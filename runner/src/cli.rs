@@ -6,6 +6,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::lab;
+
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
 #[command(version)]
@@ -19,7 +21,11 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Manage local virtual machines that stand in for a server.
+    #[command(subcommand)]
+    Lab(lab::cli::Command),
+}
 
 impl Cli {
     /// Parses this process's arguments, and exits with status 2 if they are wrong.
@@ -28,7 +34,9 @@ impl Cli {
     }
 
     pub fn run(self) -> Result<()> {
-        match self.command {}
+        match self.command {
+            Command::Lab(command) => command.run(),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod cli;
 pub mod error;
 pub mod kernel;
+pub mod lab;
 pub mod programs;
 pub mod remote;
 pub mod ui;

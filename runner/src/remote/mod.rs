@@ -55,6 +55,14 @@ impl Host {
         wait::until(self.name(), limit, || Self::attempt(&self.endpoint))
     }
 
+    /// This connection if it still works, or else a new one.
+    pub fn refreshed(self) -> Result<Self> {
+        match self.run(&Cmd::new("true").deadline(Duration::from_secs(15))) {
+            Ok(_) => Ok(self),
+            Err(_) => Self::connect(self.endpoint),
+        }
+    }
+
     /// Connects, telling a host that may yet come up from one that turned us away.
     pub fn attempt(endpoint: &Endpoint) -> Result<Attempt<Self>> {
         match Self::connect(endpoint.clone()) {

@@ -8,6 +8,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 
 use super::{Endpoint, Host};
+use crate::error::usage;
+use crate::lab::{self, Lab, LabName, ShapeOptions};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Target {
@@ -23,6 +25,12 @@ impl Target {
     /// Logs in. A lab is created and started first if need be.
     pub fn connect(&self) -> Result<Host> {
         match &self.host {
+            HostName::Lab(_) if self.user != lab::USER => Err(usage(format_args!(
+                "a lab's user is {}, not {}",
+                lab::USER,
+                self.user
+            ))),
+            HostName::Lab(name) => Lab::named(name)?.up(&ShapeOptions::default()),
             HostName::Machine { name, port } => {
                 Host::connect(Endpoint::resolve(name, *port, &self.user)?)
             }
@@ -32,6 +40,7 @@ impl Target {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostName {
+    Lab(LabName),
     Machine { name: String, port: Option<u16> },
 }
 
@@ -39,6 +48,9 @@ impl FromStr for HostName {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if text == "lab" || text.starts_with("lab:") {
+            return text.parse().map(Self::Lab);
+        }
         let bare = text.trim_start_matches('[').trim_end_matches(']');
         let (name, suffix) = match text.rsplit_once(':') {
             Some((name, suffix)) if bare.parse::<Ipv6Addr>().is_err() => (name, Some(suffix)),
@@ -61,6 +73,7 @@ impl FromStr for HostName {
 impl fmt::Display for HostName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Lab(name) => f.write_str(&name.as_host()),
             Self::Machine { name, port } => match port {
                 Some(port) if name.contains(':') => write!(f, "[{name}]:{port}"),
                 Some(port) => write!(f, "{name}:{port}"),

@@ -1,0 +1,95 @@
+//! The disk that every new lab is a thin copy of: Debian with GRUB, sshd and sudo.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use formats::size::TIB;
+
+use crate::ui;
+use crate::workstation::cache;
+use crate::workstation::debian::Bootstrap;
+
+const DEBIAN: Bootstrap = Bootstrap {
+    variant: "apt",
+    packages: &[
+        "e2fsprogs",
+        "grub-pc-bin",
+        "grub2-common",
+        "initramfs-tools",
+        "linux-image-6.12-cloud-amd64",
+        "mount",
+        "openssh-server",
+        "procps",
+        "sudo",
+        "systemd-sysv",
+        "zstd",
+    ],
+    before: include_str!("files/before.sh"),
+    after: include_str!("files/after.sh"),
+};
+
+/// Sparse. It leaves room for the swap file of a large guest on stock mechanisms.
+const DISK_BYTES: u64 = TIB;
+const SECTOR_BYTES: u64 = 512;
+const PARTITION_START: u64 = 2048 * SECTOR_BYTES;
+
+/// A copy of the boot loader and the keys comes out of the root before it is packed.
+const PACK: &str = r#"
+    cp "$1/boot/grub/i386-pc/boot.img" "$1/boot/grub/i386-pc/core.img" .
+    cp "$1/etc/ssh/ssh_host_ed25519_key.pub" host_key.pub
+    mv "$1/root/client_key" private/
+    mke2fs -q -t ext4 -L lab -d "$1" -N 1048576 -m 1 -J size=32 \
+        -E "offset=$start,assume_storage_prezeroed=1" private/disk.img "$kibibytes"k
+"#;
+
+pub struct Image(PathBuf);
+
+impl Image {
+    /// Builds the image, unless the cache has it.
+    pub fn build() -> Result<Self> {
+        let kibibytes = (DISK_BYTES - PARTITION_START) / 1024;
+        let pack = format!("start={PARTITION_START} kibibytes={kibibytes} {PACK}");
+        let key = cache::fingerprint([&DEBIAN.fingerprint(), &pack]);
+        let dir = cache::entry("lab-images", &key, |dir| {
+            // The disk holds the lab's private host key.
+            DirBuilder::new().mode(0o700).create(dir.join("private"))?;
+            let image = Self(dir.into());
+            File::create(image.disk())?.set_len(DISK_BYTES)?;
+            ui::step("Building the lab's disk", |s| DEBIAN.build(dir, &pack, s))?;
+            image.install_grub()
+        })?;
+        Ok(Self(dir))
+    }
+
+    pub fn disk(&self) -> PathBuf {
+        self.0.join("private/disk.img")
+    }
+
+    pub fn client_key(&self) -> PathBuf {
+        self.0.join("private/client_key")
+    }
+
+    pub fn host_key(&self) -> PathBuf {
+        self.0.join("host_key.pub")
+    }
+
+    /// Writes GRUB's first stage and the partition table, then its second stage right behind.
+    fn install_grub(&self) -> Result<()> {
+        const PARTITION_TABLE: std::ops::Range<usize> = 446..510;
+        const BOOTABLE_LINUX: [u8; 8] = [0x80, 0xfe, 0xff, 0xff, 0x83, 0xfe, 0xff, 0xff];
+
+        let sectors = |bytes| u32::try_from(bytes / SECTOR_BYTES).map(u32::to_le_bytes);
+        let (start, length) = (PARTITION_START, DISK_BYTES - PARTITION_START);
+        let mut table = [&BOOTABLE_LINUX[..], &sectors(start)?, &sectors(length)?].concat();
+        table.resize(PARTITION_TABLE.len(), 0);
+        let mut first_sector = fs::read(self.0.join("boot.img"))?;
+        first_sector[PARTITION_TABLE].copy_from_slice(&table);
+
+        let disk = File::options().write(true).open(self.disk())?;
+        disk.write_all_at(&first_sector, 0)?;
+        disk.write_all_at(&fs::read(self.0.join("core.img"))?, SECTOR_BYTES)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,236 @@
+//! The lab: a local virtual machine that stands in for a server.
+//!
+//! Once it is up it is an SSH endpoint like any other.
+
+pub mod cli;
+mod image;
+mod name;
+mod qemu;
+mod shape;
+mod state;
+
+use std::fs::{self, DirBuilder};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::process::{Signal, kill_process};
+
+pub use name::LabName;
+pub use shape::{LabClock, Shape, ShapeOptions};
+
+use crate::error::usage;
+use crate::remote::{Cmd, Endpoint, Host};
+use crate::ui;
+use crate::wait::{self, Attempt};
+use crate::workstation::tool::{Tool, command};
+use crate::workstation::{cache, packages};
+use image::Image;
+use state::State;
+
+/// The account that every lab has.
+pub const USER: &str = "sim";
+
+const PACKAGES: &[&str] = &["openssh-client", "qemu-system-x86", "qemu-utils"];
+const CLIENT_KEY: &str = "client_key";
+const KNOWN_HOSTS: &str = "known_hosts";
+const HOST_KEY_ALIAS: &str = "lab";
+const BOOT_LIMIT: Duration = Duration::from_secs(600);
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(90);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Absent,
+    Down(Shape),
+    Up(Shape),
+}
+
+pub struct Lab {
+    name: LabName,
+    dir: PathBuf,
+}
+
+impl Lab {
+    /// A handle on a lab, which need not exist yet.
+    pub fn named(name: &LabName) -> Result<Self> {
+        let (name, dir) = (name.clone(), labs_dir()?.join(name.to_string()));
+        Ok(Self { name, dir })
+    }
+
+    pub fn all() -> Result<Vec<Self>> {
+        let entries = fs::read_dir(labs_dir()?)?.flatten();
+        let names = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let mut names = Vec::from_iter(names);
+        names.sort();
+        names.iter().map(Self::named).collect()
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        Ok(match State::load(&self.dir)? {
+            None => Status::Absent,
+            Some(state) if self.is_running() => Status::Up(state.shape),
+            Some(state) => Status::Down(state.shape),
+        })
+    }
+
+    /// Creates, reshapes and starts the lab as far as needed, then logs in.
+    pub fn up(&self, options: &ShapeOptions) -> Result<Host> {
+        let lock = cache::lock(&self.dir)?;
+        match self.status()? {
+            Status::Absent => {
+                let shape = Shape::default().with(options);
+                shape.check(workstation_memory())?;
+                self.create()?;
+                self.start(shape)?;
+            }
+            Status::Down(shape) => self.start(shape.with(options))?,
+            Status::Up(shape) if shape.with(options) == shape => {}
+            Status::Up(shape) => {
+                return Err(usage(format_args!(
+                    "{} is up with {shape}. To change that, run `runner lab down {}` first",
+                    self.name.as_host(),
+                    self.name
+                )));
+            }
+        }
+        drop(lock);
+        self.log_in()
+    }
+
+    /// Shuts the lab down and keeps its disk.
+    pub fn down(&self) -> Result<()> {
+        let _lock = cache::lock(&self.dir)?;
+        if !self.is_running() {
+            return Ok(());
+        }
+        ui::step(format_args!("Stopping {}", self.name.as_host()), |_| {
+            self.shut_down().or_else(|error| {
+                ui::warn(format_args!("cutting the lab's power: {error:#}"));
+                self.cut_power()
+            })
+        })
+    }
+
+    /// Removes the lab and everything on its disk.
+    pub fn destroy(&self) -> Result<()> {
+        let _lock = cache::lock(&self.dir)?;
+        self.cut_power()?;
+        if self.dir.exists() {
+            fs::remove_dir_all(&self.dir)?;
+        }
+        Ok(())
+    }
+
+    fn create(&self) -> Result<()> {
+        packages::require(PACKAGES)?;
+        let image = Image::build()?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.dir)?;
+        fs::copy(image.client_key(), self.dir.join(CLIENT_KEY))?;
+        let host_key = fs::read_to_string(image.host_key())?;
+        fs::write(
+            self.dir.join(KNOWN_HOSTS),
+            format!("{HOST_KEY_ALIAS} {host_key}"),
+        )?;
+        command("qemu-img")
+            .args(["create", "-f", "qcow2", "-F", "raw", "-b"])
+            .args([image.disk(), self.dir.join(qemu::DISK)])
+            .run()
+            .map(drop)
+    }
+
+    fn start(&self, shape: Shape) -> Result<()> {
+        shape.check(workstation_memory())?;
+        let state = State {
+            shape,
+            clock: qemu::clock_for(&shape),
+            ssh_port: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
+                .local_addr()?
+                .port(),
+        };
+        state.save(&self.dir)?;
+        let (host, name) = (self.name.as_host(), &self.name);
+        ui::note(format_args!("Starting {host} with {shape}"));
+        qemu::start(&self.dir, &shape, state.clock, state.ssh_port).with_context(|| {
+            format!("cannot start {host}; if its disk is lost, run `runner lab destroy {name}`")
+        })
+    }
+
+    fn log_in(&self) -> Result<Host> {
+        let endpoint = self.endpoint()?;
+        let mut booting = None;
+        let host = wait::until(&endpoint.name, BOOT_LIMIT, || {
+            ensure!(self.is_running(), "QEMU has stopped");
+            let attempt = Host::attempt(&endpoint)?;
+            if let Attempt::NotYet(_) = attempt {
+                booting.get_or_insert_with(|| ui::Step::start("Waiting for the lab to boot"));
+            }
+            Ok(attempt)
+        });
+        let console = self.dir.join(qemu::CONSOLE);
+        let host =
+            host.with_context(|| format!("the lab's console is in {}", console.display()))?;
+        if let Some(booting) = booting {
+            booting.finish();
+        }
+        Ok(host)
+    }
+
+    fn endpoint(&self) -> Result<Endpoint> {
+        let state = State::load(&self.dir)?.context("the lab has been destroyed")?;
+        Ok(Endpoint {
+            name: self.name.as_host(),
+            address: Ipv4Addr::LOCALHOST.to_string(),
+            port: state.ssh_port,
+            user: USER.into(),
+            use_agent: false,
+            key_files: vec![self.dir.join(CLIENT_KEY)],
+            known_hosts_files: vec![self.dir.join(KNOWN_HOSTS)],
+            host_key_alias: Some(HOST_KEY_ALIAS.into()),
+            clock: state.clock,
+        })
+    }
+
+    fn is_running(&self) -> bool {
+        qemu::find(&self.dir).is_some()
+    }
+
+    fn shut_down(&self) -> Result<()> {
+        let host = Host::connect(self.endpoint()?)?;
+        // The link may close before the command reports back.
+        let _ = host.run(&Cmd::new("systemctl").arg("poweroff").sudo());
+        self.await_exit()
+    }
+
+    fn cut_power(&self) -> Result<()> {
+        if let Some(pid) = qemu::find(&self.dir) {
+            kill_process(pid, Signal::TERM)?;
+        }
+        self.await_exit()
+    }
+
+    fn await_exit(&self) -> Result<()> {
+        wait::until("the lab to stop", SHUTDOWN_LIMIT, || {
+            Ok(match qemu::find(&self.dir) {
+                Some(pid) => Attempt::NotYet(anyhow!("QEMU is still running as process {pid}")),
+                None => Attempt::Ready(()),
+            })
+        })
+    }
+}
+
+fn labs_dir() -> Result<PathBuf> {
+    let state = dirs::state_dir().context("no state folder; set HOME or XDG_STATE_HOME")?;
+    let labs = state.join("0sim/labs");
+    fs::create_dir_all(&labs).with_context(|| format!("cannot create {}", labs.display()))?;
+    Ok(labs.canonicalize()?)
+}
+
+fn workstation_memory() -> u64 {
+    let info = rustix::system::sysinfo();
+    info.totalram * u64::from(info.mem_unit)
+}

@@ -1,0 +1,118 @@
+//! The QEMU process that is a lab.
+
+use std::fs;
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use formats::size::MIB;
+use rustix::process::Pid;
+
+use super::shape::{LabClock, Shape};
+use crate::remote::Clock;
+use crate::workstation::tool::{Tool, command};
+
+pub const DISK: &str = "disk.qcow2";
+pub const CONSOLE: &str = "console.log";
+const PID_FILE: &str = "qemu.pid";
+const COUNTED_TSC_KHZ: u64 = 1_000_000;
+
+/// The clock that a lab of this shape gets on this workstation.
+pub fn clock_for(shape: &Shape) -> Clock {
+    match shape.clock {
+        LabClock::Counted => Clock::Counted,
+        LabClock::Real if has_nested_kvm() => Clock::Hardware,
+        LabClock::Real => Clock::Emulated,
+    }
+}
+
+/// Starts the lab whose files are in `dir`. QEMU outlives the runner.
+pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<()> {
+    let tsc_khz = match clock {
+        Clock::Counted => COUNTED_TSC_KHZ,
+        Clock::Hardware | Clock::Emulated => measure_tsc_khz(),
+    };
+    command("qemu-system-x86_64")
+        .args(processor_args(shape, clock))
+        .args(machine_args(shape, tsc_khz, ssh_port))
+        .args(["-daemonize", "-pidfile"])
+        .arg(dir.join(PID_FILE))
+        .current_dir(dir)
+        .run()
+        .map(drop)
+}
+
+/// The lab's process, if it is running. A pid file that outlived a crash may name a stranger.
+pub fn find(dir: &Path) -> Option<Pid> {
+    let pid_file = dir.join(PID_FILE);
+    let pid = fs::read_to_string(&pid_file).ok()?.trim().parse().ok()?;
+    let command_line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let mut args = command_line.split(|&byte| byte == 0);
+    args.find(|&arg| arg == pid_file.as_os_str().as_encoded_bytes())?;
+    Pid::from_raw(pid)
+}
+
+fn processor_args(shape: &Shape, clock: Clock) -> Vec<String> {
+    let bits = shape.phys_bits;
+    // The emulator clears pages several times faster when the kernel avoids `rep stosb`.
+    let emulated = format!("-cpu max,-la57,-erms,-fsrm,phys-bits={bits}");
+    words(&match clock {
+        Clock::Hardware => {
+            format!("-accel kvm -cpu host,host-phys-bits=on,host-phys-bits-limit={bits}")
+        }
+        Clock::Emulated => format!("-accel tcg,thread=multi {emulated}"),
+        // With sleep=off an idle lab's clock races ahead, and fires every timeout it has.
+        Clock::Counted => format!("-accel tcg -icount shift=0,sleep=on {emulated}"),
+    })
+}
+
+fn machine_args(shape: &Shape, tsc_khz: u64, ssh_port: u16) -> Vec<String> {
+    let (memory, cores) = (shape.memory.bytes() / MIB, shape.cores);
+    let mut args = words(&format!(
+        "-nodefaults -display none -machine q35,sata=off -m {memory}M -smp {cores}
+         -serial file:{CONSOLE}
+         -drive file={DISK},format=qcow2,if=virtio,discard=unmap
+         -netdev user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{ssh_port}-:22
+         -device virtio-net-pci,netdev=net,romfile=
+         -device virtio-rng-pci
+         -smbios"
+    ));
+    // Left to calibrate, the lab's kernel can be off by enough to make its guests' timers late.
+    args.push(format!(
+        "type=11,value=tsc=reliable tsc_early_khz={tsc_khz}"
+    ));
+    args
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}
+
+/// `/dev/kvm` alone proves nothing: some virtual machines have the device but not the processor.
+fn has_nested_kvm() -> bool {
+    let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
+    let cpuinfo = read("/proc/cpuinfo");
+    let vendors = [("vmx", "kvm_intel"), ("svm", "kvm_amd")];
+    vendors.iter().any(|(flag, module)| {
+        cpuinfo.split_whitespace().any(|word| word == *flag)
+            && read(&format!("/sys/module/{module}/parameters/nested")).starts_with(['Y', '1'])
+    }) && (fs::File::options().read(true).write(true).open("/dev/kvm")).is_ok()
+}
+
+/// The rate of this machine's cycle counter, which a real-time lab shares.
+fn measure_tsc_khz() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    let cycles = || unsafe { std::arch::x86_64::_rdtsc() };
+    // The tightest of several readings is one that was not preempted.
+    let reading = || {
+        let readings = (0..16).map(|_| (cycles(), Instant::now(), cycles()));
+        let tightest = readings.min_by_key(|(before, _, after)| after.wrapping_sub(*before));
+        tightest.expect("there are readings")
+    };
+    let (first, start, _) = reading();
+    thread::sleep(Duration::from_millis(200));
+    let (last, end, _) = reading();
+    let khz = u128::from(last.wrapping_sub(first)) * 1_000_000 / (end - start).as_nanos();
+    khz.try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,126 @@
+//! What kind of machine a lab is.
+
+use std::fmt;
+
+use anyhow::Result;
+use formats::Size;
+use formats::size::MIB;
+use serde::{Deserialize, Serialize};
+
+use crate::error::usage;
+
+/// Debian does not boot in much less.
+const LEAST_MEMORY: Size = Size::mib(256);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum LabClock {
+    /// Time passes as it does outside.
+    Real,
+    /// One cycle for each instruction, so that timings repeat. Slower, and one core only.
+    Counted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub memory: Size,
+    pub cores: u8,
+    pub clock: LabClock,
+    pub phys_bits: u8,
+}
+
+/// Changes to a lab's shape. What is left out stays as it was.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct ShapeOptions {
+    /// The lab's memory [a new lab: 2G].
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<Size>,
+
+    /// Its processor cores [a new lab: 1].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    pub cores: Option<u8>,
+
+    /// What drives its cycle counter [a new lab: real].
+    #[arg(long)]
+    pub clock: Option<LabClock>,
+
+    /// Its physical address width, which bounds its guests [a new lab: 46].
+    #[arg(long = "phys_bits", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(36..=52))]
+    pub phys_bits: Option<u8>,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self {
+            memory: Size::gib(2),
+            cores: 1,
+            clock: LabClock::Real,
+            phys_bits: 46,
+        }
+    }
+}
+
+impl Shape {
+    pub fn with(self, options: &ShapeOptions) -> Self {
+        Self {
+            memory: options.memory.unwrap_or(self.memory),
+            cores: options.cores.unwrap_or(self.cores),
+            clock: options.clock.unwrap_or(self.clock),
+            phys_bits: options.phys_bits.unwrap_or(self.phys_bits),
+        }
+    }
+
+    pub fn check(&self, workstation_bytes: u64) -> Result<()> {
+        let Self { memory, .. } = *self;
+        let problem = if memory < LEAST_MEMORY {
+            format!("a lab needs --memory {LEAST_MEMORY} or more")
+        } else if memory.bytes() > workstation_bytes {
+            let have = Size::mib(workstation_bytes / MIB);
+            format!("a lab of {memory} does not fit in this machine's {have}; lower --memory")
+        } else if memory.bytes() > 1 << (self.phys_bits - 1) {
+            format!("{memory} and the lab's devices need more addresses; raise --phys_bits")
+        } else if self.clock == LabClock::Counted && self.cores > 1 {
+            "a counted lab needs --cores 1, since all its cores would share one counter".into()
+        } else {
+            return Ok(());
+        };
+        Err(usage(problem))
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let clock = match self.clock {
+            LabClock::Real => "real",
+            LabClock::Counted => "counted",
+        };
+        write!(
+            f,
+            "--memory {} --cores {} --clock {clock} --phys_bits {}",
+            self.memory, self.cores, self.phys_bits
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn impossible_shapes_name_the_flag_to_change() {
+        let check = |change: fn(&mut Shape)| {
+            let mut shape = Shape::default();
+            change(&mut shape);
+            shape
+                .check(Size::gib(64).bytes())
+                .map_err(|e| e.to_string())
+        };
+        let refusal = |change| check(change).unwrap_err();
+        assert_eq!(check(|_| ()), Ok(()));
+        assert!(refusal(|s| s.memory = Size::mib(64)).contains("--memory"));
+        assert!(refusal(|s| s.memory = Size::gib(65)).contains("--memory"));
+        assert!(refusal(|s| (s.memory, s.phys_bits) = (Size::gib(60), 36)).contains("--phys_bits"));
+        assert!(refusal(|s| (s.cores, s.clock) = (2, LabClock::Counted)).contains("--cores"));
+    }
+}
