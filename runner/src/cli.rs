@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::lab;
+use crate::{lab, setup};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -25,6 +25,8 @@ enum Command {
     /// Manage local virtual machines that stand in for a server.
     #[command(subcommand)]
     Lab(lab::cli::Command),
+    /// Make a host ready for experiments: packages, swap, the guest and the patched kernel.
+    Setup00000(setup::Command),
 }
 
 impl Cli {
@@ -35,6 +37,8 @@ impl Cli {
 
     pub fn run(self) -> Result<()> {
         match self.command {
+            Command::Setup00000(command) => command.run(),
+
             Command::Lab(command) => command.run(),
         }
     }

@@ -6,6 +6,7 @@ pub mod kernel;
 pub mod lab;
 pub mod programs;
 pub mod remote;
+pub mod setup;
 pub mod ui;
 pub mod wait;
 pub mod workstation;

@@ -1,0 +1,58 @@
+//! The flags of `setup00000`.
+
+use formats::Size;
+
+use crate::kernel::KernelOptions;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct SetupOptions {
+    #[command(flatten)]
+    pub steps: Steps,
+
+    /// Size of the swap file; --stock needs as much as the guest has memory [default: half the
+    /// free space, at most 32G].
+    #[arg(long = "swap_size", value_name = "SIZE", help_heading = "Swap")]
+    pub swap_size: Option<Size>,
+
+    /// Confirm that a device given to --swap may lose all it holds.
+    #[arg(long, value_name = "DEVICE", num_args = 1.., requires = "swap", help_heading = "Swap")]
+    pub erase: Vec<String>,
+
+    #[command(flatten)]
+    pub kernel: KernelOptions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
+#[command(next_help_heading = "Steps (with none, all of them, and swap in a file)")]
+pub struct Steps {
+    /// Install QEMU and the other packages that a host needs.
+    #[arg(long = "host_dep")]
+    pub host_dep: bool,
+
+    /// Provide swap space: a file, or the devices named.
+    #[arg(long, value_name = "DEVICE", num_args = 0..)]
+    pub swap: Option<Vec<String>>,
+
+    /// Install the guest's disk and kernel, the supervisor and the agent.
+    #[arg(long = "create_vm")]
+    pub create_vm: bool,
+
+    /// Install the patched kernel, and reboot the host into it.
+    #[arg(long = "host_kernel")]
+    pub host_kernel: bool,
+}
+
+impl Steps {
+    /// The steps to take: those asked for, or else every step that destroys nothing.
+    pub(super) fn chosen(&self) -> Self {
+        if *self != Self::default() {
+            return self.clone();
+        }
+        Self {
+            host_dep: true,
+            swap: Some(Vec::new()),
+            create_vm: true,
+            host_kernel: true,
+        }
+    }
+}
