@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{lab, setup};
+use crate::{exp, lab, setup};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -27,6 +27,8 @@ enum Command {
     Lab(lab::cli::Command),
     /// Make a host ready for experiments: packages, swap, the guest and the patched kernel.
     Setup00000(setup::Command),
+    #[command(flatten)]
+    Experiment(exp::Command),
 }
 
 impl Cli {
@@ -37,6 +39,7 @@ impl Cli {
 
     pub fn run(self) -> Result<()> {
         match self.command {
+            Command::Experiment(command) => command.run(self.print_results_path),
             Command::Setup00000(command) => command.run(),
 
             Command::Lab(command) => command.run(),

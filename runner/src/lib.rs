@@ -2,6 +2,8 @@
 
 pub mod cli;
 pub mod error;
+pub mod exp;
+pub mod harness;
 pub mod kernel;
 pub mod lab;
 pub mod programs;

@@ -23,7 +23,7 @@ use crate::signals::{Order, Orders};
 use crate::{host, run};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Returns once the run is under way in a process of its own, or has been refused.
 pub fn start(job: Job) -> Result<()> {

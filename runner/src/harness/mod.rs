@@ -1,0 +1,205 @@
+//! What every experiment shares: it is checked, handed to the host's supervisor, watched, and its
+//! results are fetched. An experiment says only what differs.
+
+mod interrupt;
+mod options;
+pub mod params;
+mod progress;
+mod supervisor;
+mod watch;
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use formats::job::{self, Guest, Job};
+use formats::summary::{Blame, Failure, Summary};
+use formats::workload::Workload;
+use formats::{Size, paths};
+use serde::Serialize;
+
+pub use options::Options;
+pub use params::Name;
+
+use crate::error::{self, usage};
+use crate::remote::{Host, Target};
+use crate::{setup, ui};
+
+const SMALLEST_GUEST: Size = Size::mib(256);
+/// More would need an IOMMU to route interrupts.
+const MOST_CORES: u32 = 255;
+
+/// An experiment's own arguments. They are all recorded in `.params`.
+pub trait Experiment: clap::Args + Serialize {
+    const NUMBER: u32;
+
+    fn design(&self) -> Design;
+}
+
+pub struct Design {
+    pub name: Name,
+    pub vm_size: Size,
+    pub cores: u32,
+    pub warmup: Option<Workload>,
+    pub workload: Workload,
+}
+
+/// For `value_parser`: the size of a guest.
+pub fn vm_size(text: &str) -> Result<Size> {
+    let size = text.parse()?;
+    anyhow::ensure!(
+        size >= SMALLEST_GUEST,
+        "a guest needs at least {SMALLEST_GUEST}"
+    );
+    Ok(size)
+}
+
+/// For `value_parser`: a guest's number of cores.
+pub fn cores(text: &str) -> Result<u32> {
+    let cores = text
+        .parse()
+        .ok()
+        .filter(|cores| (1..=MOST_CORES).contains(cores));
+    cores.with_context(|| format!("a guest has from 1 to {MOST_CORES} cores"))
+}
+
+/// An experiment as it is typed.
+#[derive(clap::Args)]
+pub struct Command<E: Experiment> {
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    pub experiment: E,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+/// A run that completed and whose results are home.
+pub struct Completed {
+    pub stem: String,
+    pub summary: Summary,
+    dir: PathBuf,
+}
+
+impl Completed {
+    pub fn file(&self, extension: &str) -> PathBuf {
+        self.dir.join(format!("{}.{extension}", self.stem))
+    }
+}
+
+impl<E: Experiment> Command<E> {
+    pub fn run(self, print_results_path: bool) -> Result<()> {
+        if self.options.dry_run {
+            return Ok(writeln!(
+                io::stdout(),
+                "{:#}",
+                serde_json::to_value(self.job()?)?
+            )?);
+        }
+        let run = self.execute()?;
+        progress::conclude(&run.summary);
+        if print_results_path {
+            writeln!(io::stdout(), "RESULTS: {}/{}.", paths::RESULTS, run.stem)?;
+        }
+        Ok(())
+    }
+
+    /// Runs the experiment. Its results are fetched whether or not it completes.
+    pub fn execute(&self) -> Result<Completed> {
+        let job = self.job()?;
+        let dir = &self.options.results_dir;
+        (fs::create_dir_all(dir).and_then(|()| tempfile::tempfile_in(dir))).map_err(|error| {
+            usage(format_args!(
+                "cannot write in {}: {error}; choose another --results_dir",
+                dir.display()
+            ))
+        })?;
+
+        let mut host = self.target.connect()?;
+        setup::programs::install(&host)?;
+        let interrupt = interrupt::Interrupt::catch()?;
+        supervisor::start(&host, &job)?.map_err(blamed)?;
+        let on_host = || {
+            format!(
+                "the run's files are {}/{}.* on the host",
+                paths::RESULTS,
+                job.stem
+            )
+        };
+        let summary = watch::until_end(&mut host, &self.target.host, &job, interrupt)
+            .with_context(on_host)?;
+
+        let run = Completed {
+            stem: job.stem.clone(),
+            summary,
+            dir: dir.clone(),
+        };
+        fetch(&host, &run).with_context(on_host)?;
+        match run.summary.failure {
+            Some(failure) => Err(blamed(failure)),
+            None => Ok(run),
+        }
+    }
+
+    fn job(&self) -> Result<Job> {
+        let Design {
+            name,
+            vm_size,
+            cores,
+            warmup,
+            workload,
+        } = self.experiment.design();
+        let options = &self.options;
+
+        let mut params = name.labels.clone();
+        let origin = serde_json::json!({
+            "format": job::FORMAT,
+            "exp": E::NUMBER,
+            "host": self.target.host.to_string(),
+            "username": self.target.user,
+            "runner_version": env!("CARGO_PKG_VERSION"),
+        });
+        for settings in [
+            origin,
+            serde_json::to_value(&self.experiment)?,
+            serde_json::to_value(options)?,
+        ] {
+            params.extend(serde_json::from_value::<serde_json::Map<_, _>>(settings)?);
+        }
+
+        Ok(Job {
+            format: job::FORMAT,
+            stem: name.stem(options, chrono::Local::now().naive_local()),
+            guest: Guest {
+                size: vm_size,
+                cores,
+                huge_pages: !options.memory.disable_thp,
+                shadow_paging: options.memory.disable_ept,
+            },
+            memory: options.backing(),
+            hiding: options.hiding(),
+            warmup,
+            workload,
+            timeout: options.timeout,
+            params: params.into(),
+        })
+    }
+}
+
+fn fetch(host: &Host, run: &Completed) -> Result<()> {
+    for extension in &run.summary.files {
+        let remote = format!("{}/{}.{extension}", paths::RESULTS, run.stem);
+        host.download(&remote, &run.file(extension))?;
+    }
+    ui::note(format_args!("Results: {}", run.file("*").display()));
+    Ok(())
+}
+
+fn blamed(failure: Failure) -> anyhow::Error {
+    match failure.blame {
+        Blame::Request => usage(failure),
+        Blame::Workload => error::workload(failure),
+        Blame::Host => failure.into(),
+    }
+}

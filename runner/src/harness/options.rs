@@ -1,0 +1,146 @@
+//! The flags that every experiment takes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use formats::job::{Compression, Hiding, Memory};
+use serde::Serialize;
+
+const DEFAULT_POOL_PERCENT: u8 = 50;
+
+#[derive(Clone, Debug, clap::Args, Serialize)]
+pub struct Options {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub memory: MemoryOptions,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub clock: ClockOptions,
+
+    /// End the run after this long, boot included: seconds, or as in 90m or "1h 30m".
+    #[arg(long, value_name = "TIME", value_parser = parse_timeout, help_heading = "Run")]
+    #[serde(serialize_with = "super::params::in_seconds")]
+    pub timeout: Option<Duration>,
+
+    /// Check the request and print it as a job, without touching any machine.
+    #[arg(long = "dry_run", help_heading = "Run")]
+    #[serde(skip)]
+    pub dry_run: bool,
+
+    /// Where to copy the results.
+    #[arg(
+        long = "results_dir",
+        value_name = "DIR",
+        default_value = "results",
+        help_heading = "Run"
+    )]
+    #[serde(skip)]
+    pub results_dir: PathBuf,
+}
+
+#[derive(Clone, Debug, Default, clap::Args, Serialize)]
+#[command(next_help_heading = "Memory")]
+pub struct MemoryOptions {
+    /// Use only what an unpatched kernel has: zswap and swap, and no hidden time.
+    #[arg(long, conflicts_with = "synchronization")]
+    pub stock: bool,
+
+    /// Give the guest real memory, which must fit in the host: the reference for other runs.
+    #[arg(long, conflicts_with_all = ["stock", "zswap", "disable_zswap"])]
+    pub roomy: bool,
+
+    /// The share of the host's RAM that compressed memory may take [default: 50].
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
+    pub zswap: Option<u8>,
+
+    /// Compress nothing: send all memory that is not resident to swap.
+    #[arg(long = "disable_zswap", conflicts_with = "zswap")]
+    pub disable_zswap: bool,
+
+    /// Use shadow paging, even if the host's processor can address the guest.
+    #[arg(long = "disable_ept")]
+    pub disable_ept: bool,
+
+    /// Turn transparent huge pages off in the guest.
+    #[arg(long = "disable_thp")]
+    pub disable_thp: bool,
+}
+
+#[derive(Clone, Debug, Default, clap::Args, Serialize)]
+#[command(next_help_heading = "Clock")]
+#[command(group = clap::ArgGroup::new("synchronization").multiple(true))]
+pub struct ClockOptions {
+    /// Let the guest see the time that the host spends on it.
+    #[arg(long = "disable_tsc", conflicts_with = "synchronization")]
+    pub disable_tsc: bool,
+
+    /// Keep the vCPUs' clocks together. This is the default.
+    #[arg(long = "multicore_offsetting", group = "synchronization")]
+    pub multicore_offsetting: bool,
+
+    /// Let the vCPUs' clocks drift apart without limit.
+    #[arg(long = "no_multicore_offsetting", conflicts_with = "synchronization")]
+    pub no_multicore_offsetting: bool,
+
+    /// How far two vCPUs' clocks may differ [default: 100 µs' worth; 1 ms' on an emulated host].
+    #[arg(
+        long = "drift_thresh",
+        value_name = "CYCLES",
+        group = "synchronization"
+    )]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000_000))]
+    pub drift_thresh: Option<u64>,
+
+    /// How long a vCPU that is too far ahead spins before it sleeps [default: 10000].
+    #[arg(long, value_name = "NS", group = "synchronization")]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=1_000_000_000))]
+    pub delay: Option<u64>,
+}
+
+impl Options {
+    /// No flags, and results in `results_dir`.
+    pub fn plain(results_dir: PathBuf) -> Self {
+        let (memory, clock) = Default::default();
+        Self {
+            memory,
+            clock,
+            timeout: None,
+            dry_run: false,
+            results_dir,
+        }
+    }
+
+    pub(super) fn backing(&self) -> Memory {
+        let compression = match self.memory.disable_zswap {
+            true => Compression::Off,
+            false => Compression::PoolPercent(self.memory.zswap.unwrap_or(DEFAULT_POOL_PERCENT)),
+        };
+        match self.memory {
+            MemoryOptions { roomy: true, .. } => Memory::Roomy,
+            MemoryOptions { stock: true, .. } => Memory::Stock { compression },
+            _ => Memory::Store { compression },
+        }
+    }
+
+    pub(super) fn hiding(&self) -> Option<Hiding> {
+        let clock = &self.clock;
+        let unlimited = clock.no_multicore_offsetting.then_some(0);
+        let hiding = Hiding {
+            drift_cycles: unlimited.or(clock.drift_thresh),
+            spin_ns: clock.delay,
+        };
+        (!self.memory.stock && !clock.disable_tsc).then_some(hiding)
+    }
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    match text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text))
+    {
+        Ok(Duration::ZERO) => Err("a time limit must be more than zero".into()),
+        result => result.map_err(|_| "write seconds, or a time such as 90m or \"1h 30m\"".into()),
+    }
+}

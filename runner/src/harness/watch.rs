@@ -1,0 +1,104 @@
+//! Following a run to its end, over as many connections as that takes.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use formats::event::Event;
+use formats::job::Job;
+use formats::summary::{Clock, Summary};
+
+use super::interrupt::Interrupt;
+use super::progress::Display;
+use super::supervisor::{self, Stop};
+use crate::remote::{Host, HostName, Unreachable};
+use crate::ui;
+use crate::wait::Deadline;
+
+/// A network may be down for a while. A lab that does not answer is not coming back.
+const MACHINE_PATIENCE: Duration = Duration::from_secs(15 * 60);
+const LAB_PATIENCE: Duration = Duration::from_secs(30);
+
+pub fn until_end(
+    host: &mut Host,
+    name: &HostName,
+    job: &Job,
+    interrupt: Interrupt,
+) -> Result<Summary> {
+    let patience = match name {
+        HostName::Lab(_) => LAB_PATIENCE,
+        HostName::Machine { .. } => MACHINE_PATIENCE,
+    };
+    let mut watch = Watch {
+        stem: &job.stem,
+        display: Display::new(job.guest.size),
+        interrupt,
+        // A counted host cannot tell real time.
+        deadline: job
+            .timeout
+            .filter(|_| host.clock() == Clock::Counted)
+            .map(Deadline::after),
+        events_seen: 0,
+        stopping: None,
+    };
+    loop {
+        match watch.follow(host) {
+            Ok(Some(summary)) => return Ok(summary),
+            Ok(None) => {}
+            Err(error) if error.is::<Unreachable>() => {
+                ui::warn(format_args!("{error}; the run goes on there. Reconnecting"));
+            }
+            Err(error) => return Err(error),
+        }
+        *host = host.reconnect(patience)?;
+    }
+}
+
+struct Watch<'a> {
+    stem: &'a str,
+    display: Display,
+    interrupt: Interrupt,
+    deadline: Option<Deadline>,
+    events_seen: usize,
+    stopping: Option<Stop>,
+}
+
+impl Watch<'_> {
+    /// Follows until the run ends, or until it turns out that it should be stopped.
+    fn follow(&mut self, host: &Host) -> Result<Option<Summary>> {
+        let stopping_before = self.stopping;
+        if let Some(stop) = stopping_before {
+            supervisor::stop(host, self.stem, stop)?;
+        }
+        let mut summary = None;
+        supervisor::follow(host, self.stem, self.events_seen, |event| {
+            self.events_seen += usize::from(event != Event::Heartbeat);
+            self.display.show(&event);
+            if let Event::End(last) = event {
+                summary = Some(*last);
+            } else if self.stopping.is_none() {
+                self.stopping = self.reason_to_stop();
+                if self.stopping.is_some() {
+                    return ControlFlow::Break(());
+                }
+            }
+            ControlFlow::Continue(())
+        })?;
+        let broke_off = stopping_before.is_none() && self.stopping.is_some();
+        ensure!(
+            summary.is_some() || broke_off,
+            "the run's events ended before it did"
+        );
+        Ok(summary)
+    }
+
+    fn reason_to_stop(&self) -> Option<Stop> {
+        if self.interrupt.has_come() {
+            ui::note("Cancelling the run and fetching what it has so far");
+            return Some(Stop::Cancel);
+        }
+        self.deadline
+            .filter(Deadline::has_passed)
+            .map(|_| Stop::TimeOut)
+    }
+}

@@ -1,0 +1,152 @@
+//! Driving the runner as a user does, and reading what it leaves.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::str::FromStr;
+
+use formats::summary::Summary;
+use tempfile::TempDir;
+
+/// A lab that shares only the build cache with the user's own.
+pub struct Lab {
+    pub dir: TempDir,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        Self {
+            dir: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+        }
+    }
+
+    fn runner(&self) -> Command {
+        let mut runner = Command::new(env!("CARGO_BIN_EXE_runner"));
+        runner
+            .current_dir(&self.dir)
+            .env("XDG_STATE_HOME", self.dir.path());
+        runner
+    }
+
+    pub fn start(&self, line: &str) -> Running {
+        eprintln!("$ runner {line}");
+        let mut runner = self.runner();
+        runner
+            .args(line.split(' '))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped());
+        let mut child = runner.stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stderr.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
+        Running {
+            child,
+            stderr: Box::new(lines.inspect(|line| eprintln!("{line}"))),
+        }
+    }
+
+    /// Returns as a long workload begins.
+    pub fn start_filling(&self, results: &str) -> Running {
+        let mut running = self.start(&format!("exp00000 lab sim 8 1 -m --results_dir {results}"));
+        assert!(
+            running
+                .stderr
+                .any(|line| line.starts_with("Running the workload"))
+        );
+        running
+    }
+
+    pub fn succeed(&self, line: &str) -> Ended {
+        self.start(line).end().expect(0, "")
+    }
+
+    pub fn shell(&self, line: &str) -> String {
+        let output = self
+            .runner()
+            .args(["lab", "ssh", "--", line])
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The only run in a results folder.
+    pub fn results(&self, dir: &str) -> Run {
+        let mut files = fs::read_dir(self.dir.path().join(dir))
+            .unwrap()
+            .map(|file| file.unwrap().path());
+        let json = files
+            .find(|file| file.extension().unwrap() == "json")
+            .unwrap();
+        Run {
+            summary: serde_json::from_slice(&fs::read(&json).unwrap()).unwrap(),
+            json,
+        }
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let _ = self.runner().args(["lab", "destroy"]).status();
+    }
+}
+
+pub struct Running {
+    pub child: Child,
+    stderr: Box<dyn Iterator<Item = String>>,
+}
+
+impl Running {
+    pub fn end(mut self) -> Ended {
+        let stderr = Vec::from_iter(self.stderr).join("\n");
+        let mut stdout = String::new();
+        self.child
+            .stdout
+            .take()
+            .unwrap()
+            .read_to_string(&mut stdout)
+            .unwrap();
+        let status = self.child.wait().unwrap();
+        assert_eq!(status.signal(), None);
+        Ended {
+            status: status.code().unwrap(),
+            stdout,
+            stderr,
+        }
+    }
+}
+
+pub struct Ended {
+    status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn expect(self, status: i32, words: &str) -> Self {
+        assert_eq!(self.status, status, "{}", self.stderr);
+        assert!(self.stderr.contains(words), "{}", self.stderr);
+        self
+    }
+}
+
+pub struct Run {
+    pub json: PathBuf,
+    pub summary: Summary,
+}
+
+impl Run {
+    pub fn read(&self, extension: &str) -> String {
+        fs::read_to_string(self.json.with_extension(extension)).unwrap()
+    }
+
+    pub fn lines<T: FromStr<Err: std::fmt::Debug>>(&self, extension: &str) -> Vec<T> {
+        self.read(extension)
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect()
+    }
+}

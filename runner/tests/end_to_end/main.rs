@@ -1,0 +1,186 @@
+//! From nothing to a figure, on a real lab with the real kernel. The first run builds both.
+
+mod lab;
+
+use std::fs;
+
+use formats::lines::{HistogramLine, InsertLine, TouchLine};
+use formats::paths::SUPERVISOR;
+use formats::size::{GIB, PAGE};
+use formats::summary::{Outcome, Summary};
+use rustix::process::{Pid, Signal, kill_process};
+
+use lab::Lab;
+
+/// Settings that runs change, and the QEMUs that are running.
+const HOST_STATE: &str = "cat /sys/kernel/mm/transparent_hugepage/enabled /proc/sys/vm/swappiness \
+    /sys/module/kvm/parameters/tdp_mmu_free_tables /sys/module/kvm_*/parameters/[en]pt; \
+    grep -l ^qemu /proc/[0-9]*/comm; true";
+
+/// Sets `$stem` once the run in progress has some data.
+const AWAIT_DATA: &str = "stem=$(cat /run/0sim/lock); \
+    timeout 300 sh -c 'until [ -s \"$0\" ]; do sleep 1; done' vm_shared/results/$stem.out";
+
+/// One test, because its steps share a lab that takes minutes to make.
+#[test]
+fn from_nothing_to_a_figure() {
+    let lab = Lab::new();
+    set_up(&lab);
+    let as_found = lab.shell(HOST_STATE);
+    for step in [
+        memcached_fills_a_guest_four_times_the_lab,
+        a_touch_times_every_page_under_shadow_paging,
+        stock_mode_hides_nothing,
+        a_guest_that_cannot_fit_is_refused,
+        a_killed_workload_leaves_its_evidence,
+        an_interrupt_cancels_and_a_busy_host_says_so,
+        a_killed_supervisor_is_cleaned_up_after,
+    ] {
+        step(&lab);
+        assert_eq!(lab.shell(HOST_STATE), as_found);
+    }
+}
+
+fn set_up(lab: &Lab) {
+    let boot_id = || lab.shell("cat /proc/sys/kernel/random/boot_id");
+    lab.succeed("lab up --memory 1G");
+    let first_boot = boot_id();
+    lab.succeed("lab up");
+    assert_eq!(boot_id(), first_boot);
+
+    lab.succeed("setup00000 lab sim");
+    let patched_boot = boot_id();
+    let repeat = lab.succeed("setup00000 lab sim");
+    assert!(repeat.stderr.contains("already done"), "{}", repeat.stderr);
+    assert_eq!(boot_id(), patched_boot);
+}
+
+fn memcached_fills_a_guest_four_times_the_lab(lab: &Lab) {
+    let ended = lab.succeed("--print_results_path exp00000 lab sim 4 1 -m --results_dir memcached");
+    let run = lab.results("memcached");
+    let Summary {
+        workload, fidelity, ..
+    } = &run.summary;
+    assert_eq!(run.summary.outcome, Outcome::Completed);
+    assert!(run.summary.guest_bytes >= 4 * run.summary.host_bytes);
+    assert_eq!(run.summary.spilled_bytes_peak, 0);
+
+    let items = workload["items_sent"].as_u64().unwrap();
+    assert!(items * InsertLine::ITEM_BYTES > 3 * GIB);
+    assert_eq!(workload["items_in_server"], items);
+    assert_eq!(workload["values_read_back"], 32);
+    assert!(
+        run.lines::<InsertLine>("out")
+            .iter()
+            .map(|line| line.index)
+            .eq((0..items).step_by(100))
+    );
+
+    assert!(
+        0.0 < run.summary.guest_seconds && run.summary.guest_seconds < run.summary.wall_seconds
+    );
+    assert!(fidelity.hidden_seconds > 0.0);
+    assert!(
+        (0.99..1.05).contains(&fidelity.sleep_seconds.unwrap()),
+        "{fidelity:?}"
+    );
+
+    let on_host = ended.stdout.trim_end().strip_prefix("RESULTS: ").unwrap();
+    assert_eq!(lab.shell(&format!("cat {on_host}out")), run.read("out"));
+    assert_eq!(lab.shell(&format!("stat -c %U {on_host}* | uniq")), "sim\n");
+    assert!(run.read("time").contains("\nWorkload: "));
+    assert_eq!(
+        run.read("params").parse::<serde_json::Value>().unwrap()["app"],
+        "Memcached"
+    );
+
+    let data = run
+        .json
+        .strip_prefix(&lab.dir)
+        .unwrap()
+        .with_extension("out");
+    lab.succeed(&format!(
+        "plot memcached_gen_data-time_per_op sim:{} -o figure.svg",
+        data.display()
+    ));
+    assert!(
+        fs::read_to_string(lab.dir.path().join("figure.svg"))
+            .unwrap()
+            .contains("<svg")
+    );
+}
+
+fn a_touch_times_every_page_under_shadow_paging(lab: &Lab) {
+    lab.succeed("exp00000 lab sim 512M 1 -c -s 64M --disable_ept --results_dir touch");
+    let run = lab.results("touch");
+    assert!(run.summary.machine.shadow_paging);
+    let pages = (64 << 20) / PAGE;
+    let lines = run.lines("out");
+    let [TouchLine::First(_), TouchLine::Last(last), ref samples @ ..] = lines[..] else {
+        panic!("no header");
+    };
+    assert_eq!(
+        (samples.len() as u64, samples.last()),
+        (pages, Some(&TouchLine::Sample(last)))
+    );
+    assert_eq!(
+        run.lines::<HistogramLine>("hist")
+            .iter()
+            .map(|line| line.count)
+            .sum::<u64>(),
+        pages
+    );
+}
+
+fn stock_mode_hides_nothing(lab: &Lab) {
+    lab.succeed("exp00000 lab sim 1536M 1 -z --stock --results_dir stock");
+    let summary = lab.results("stock").summary;
+    assert_eq!(
+        (summary.outcome, summary.fidelity.hidden_seconds),
+        (Outcome::Completed, 0.0)
+    );
+    assert!(summary.stored_bytes_peak > 0);
+}
+
+fn a_guest_that_cannot_fit_is_refused(lab: &Lab) {
+    lab.start("exp00000 lab sim 32T 1 -z")
+        .end()
+        .expect(2, "The largest that would work is");
+}
+
+fn a_killed_workload_leaves_its_evidence(lab: &Lab) {
+    let running = lab.start_filling("killed");
+    lab.shell(&format!("{AWAIT_DATA} && sudo {SUPERVISOR} kill $stem"));
+    running.end().expect(1, "killed by signal 9");
+
+    let run = lab.results("killed");
+    assert_eq!(run.summary.outcome, Outcome::Failed);
+    assert!(!run.lines::<InsertLine>("out").is_empty());
+    let sim = run.read("sim");
+    let (host_log, guest_log) = sim.split_once("dmesg (Guest)").unwrap();
+    assert!(host_log.contains("Linux version") && guest_log.contains("Linux version"));
+}
+
+fn an_interrupt_cancels_and_a_busy_host_says_so(lab: &Lab) {
+    let running = lab.start_filling("cancelled");
+    lab.start("exp00000 lab sim 1 1 -z").end().expect(3, "busy");
+    kill_process(Pid::from_child(&running.child), Signal::INT).unwrap();
+    running.end().expect(1, "cancelled");
+    assert_eq!(lab.results("cancelled").summary.outcome, Outcome::Cancelled);
+
+    lab.start("exp00000 lab sim 8 1 -m --timeout 1 --results_dir late")
+        .end()
+        .expect(1, "time limit");
+    assert_eq!(lab.results("late").summary.outcome, Outcome::TimedOut);
+}
+
+fn a_killed_supervisor_is_cleaned_up_after(lab: &Lab) {
+    let running = lab.start_filling("orphan");
+    lab.shell(&format!(
+        "{AWAIT_DATA} && sudo kill -9 $(cat {}/$stem/pid)",
+        formats::paths::RUNS
+    ));
+    running.end().expect(3, "the supervisor ended");
+    assert_eq!(lab.results("orphan").summary.outcome, Outcome::Failed);
+    lab.shell("timeout 60 sh -c 'while grep -qs ^qemu /proc/[0-9]*/comm; do sleep 1; done'");
+}

@@ -1,0 +1,97 @@
+//! Requests are checked before any machine is touched or started.
+
+use std::fs;
+use std::process::{Command, Output};
+
+use formats::Size;
+use formats::job::{Compression, Hiding, Job, Memory};
+
+/// Runs `runner exp00000 lab sim ARGS`, which must leave no trace.
+fn exp00000(args: &str) -> Output {
+    let home = tempfile::tempdir().unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_runner"))
+        .args(["exp00000", "lab", "sim"])
+        .args(args.split(' '))
+        .current_dir(&home)
+        .envs(["HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"].map(|name| (name, home.path())))
+        .output()
+        .unwrap();
+    assert_eq!(fs::read_dir(&home).unwrap().count(), 0, "{args}");
+    output
+}
+
+fn job(args: &str) -> Job {
+    let output = exp00000(&format!("{args} --dry-run"));
+    assert!(output.status.success(), "{output:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[test]
+fn bad_requests_are_refused_in_words() {
+    for (args, words) in [
+        ("0 1 -m", "more than zero"),
+        ("99999999T 1 -m", "the limit is 64T"),
+        ("1,5T 1 -m", "with a point"),
+        ("64M 1 -m", "at least 256M"),
+        ("8 1 -m -s 0", "more than zero"),
+        ("8 0 -m", "from 1 to 255 cores"),
+        ("8 256 -m", "from 1 to 255 cores"),
+        ("8 1", "--zeros|--counter|--memcached"),
+        ("8 1 -m -z", "cannot be used with"),
+        ("8 1 -m -p", "cannot be used with"),
+        ("8 1 -z --zswap 101", "1..=100"),
+        ("8 1 -z --zswap 10 --disable_zswap", "cannot be used with"),
+        ("8 1 -z --stock --roomy", "cannot be used with"),
+        ("8 2 -z --stock --drift_thresh 5", "cannot be used with"),
+        (
+            "8 2 -z --delay 5 --no_multicore_offsetting",
+            "cannot be used with",
+        ),
+        ("8 1 -z --timeout 0", "more than zero"),
+        ("8 1 -z --timeout soon", "such as 90m"),
+        (
+            "8 1 -z --results_dir /dev/null/results",
+            "another --results_dir",
+        ),
+    ] {
+        let output = exp00000(args);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(2), "{args}: {stderr}");
+        assert!(stderr.contains(words), "{args}: {stderr}");
+    }
+}
+
+#[test]
+fn the_originals_command_line_becomes_a_job() {
+    let job = job("1024 8 -m -s 16 -w --multicore_offsetting --drift_thresh 10000 --delay 0");
+    assert_eq!((job.guest.size, job.guest.cores), (Size::gib(1024), 8));
+    assert_eq!(job.workload.size(), Some(Size::gib(16)));
+    assert_eq!(job.warmup.unwrap().size(), Some(Size::gib(16)));
+    assert_eq!(
+        job.hiding,
+        Some(Hiding {
+            drift_cycles: Some(10000),
+            spin_ns: Some(0)
+        })
+    );
+    assert!(
+        job.stem
+            .starts_with("workload_bmk_-app_Memcached_-vm_size1024-cores8-size16-")
+    );
+    assert_eq!(
+        (&job.params["vm_size"], &job.params["exp"]),
+        (&1024.into(), &0.into())
+    );
+}
+
+#[test]
+fn stock_mode_hides_no_time() {
+    let job = job("1.5T 1 -z --stock --disable-zswap");
+    assert_eq!(
+        job.memory,
+        Memory::Stock {
+            compression: Compression::Off
+        }
+    );
+    assert_eq!(job.hiding, None);
+}
