@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{exp, lab, setup};
+use crate::{exp, lab, plot, setup};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -29,6 +29,8 @@ enum Command {
     Setup00000(setup::Command),
     #[command(flatten)]
     Experiment(exp::Command),
+    /// Draw a figure from results.
+    Plot(plot::Command),
 }
 
 impl Cli {
@@ -40,8 +42,9 @@ impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Experiment(command) => command.run(self.print_results_path),
-            Command::Setup00000(command) => command.run(),
+            Command::Plot(command) => command.run(),
 
+            Command::Setup00000(command) => command.run(),
             Command::Lab(command) => command.run(),
         }
     }

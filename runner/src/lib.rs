@@ -6,6 +6,7 @@ pub mod exp;
 pub mod harness;
 pub mod kernel;
 pub mod lab;
+pub mod plot;
 pub mod programs;
 pub mod remote;
 pub mod setup;

@@ -1,0 +1,116 @@
+//! From result files to figures.
+
+use std::fs;
+
+use plotting::{Chart, Figure, Output, Remarks};
+use tempfile::TempDir;
+
+const INSERTIONS: &str = "DONE 0 Duration { secs: 0, nanos: 1000 } 0
+DONE 2048 Duration { secs: 0, nanos: 250000000 } 0
+DONE 4096 Duration { secs: 1, nanos: 0 } 0
+";
+const TOUCHES: &str = "First: 1000\nLast: 5000\n2000\n3000\n5000\n";
+const SUMMARY: &str = r#"{"outcome": "completed", "tsc_khz": 1000000, "clock": "counted"}"#;
+
+/// Draws `arg`, in which `@` stands for a folder that holds `files`.
+fn draw(figure: Figure, files: &[(&str, &str)], arg: &str) -> anyhow::Result<(Chart, Remarks)> {
+    let dir = TempDir::new().unwrap();
+    for (name, text) in files {
+        fs::write(dir.path().join(name), text).unwrap();
+    }
+    figure.draw_from_args(&[arg.replace('@', dir.path().to_str().unwrap())])
+}
+
+/// The top of each step of a CDF, as "time@percent".
+fn steps(chart: &Chart) -> String {
+    let tops = chart.series[0].points.iter().skip(1).step_by(2);
+    Vec::from_iter(tops.map(|(time, percent)| format!("{time:.2}@{percent:.0}"))).join(" ")
+}
+
+#[test]
+fn insertions_are_placed_by_memory_filled_however_the_file_was_saved() {
+    for (text, warnings) in [
+        (INSERTIONS.to_owned(), 0),
+        (
+            format!("\u{feff}{}", INSERTIONS.replace('\n', "\r\n\r\n")),
+            0,
+        ),
+        (INSERTIONS.replace('\n', "\r"), 0),
+        (format!("My run\n{INSERTIONS}DONE 4196 Dura"), 1),
+    ] {
+        let drawn = draw(Figure::MemcachedTimePerOp, &[("a.out", &text)], "x:@/a.out");
+        let (chart, remarks) = drawn.unwrap();
+        assert_eq!(chart.series[0].points, [(1.0, 250.0), (2.0, 1000.0)]);
+        assert_eq!(remarks.warnings.len(), warnings);
+    }
+}
+
+#[test]
+fn the_clock_rate_comes_from_the_argument_or_else_the_summary() {
+    let files = [("a.out", TOUCHES), ("a.json", SUMMARY)];
+    let chart = |arg| draw(Figure::TouchCdf, &files, arg).unwrap().0;
+    assert_eq!(steps(&chart("x:@/a.out")), "1.00@67 2.00@100");
+    assert_eq!(steps(&chart("x:@/a.out:2000000")), "0.50@67 1.00@100");
+    assert_eq!(chart("x:@/a.out").caveat.unwrap(), "counted clock");
+
+    let error = draw(Figure::TouchCdf, &files[..1], "x:@/a.out").unwrap_err();
+    assert!(error.to_string().contains("FREQ"));
+}
+
+#[test]
+fn a_sampled_touch_is_drawn_from_its_histogram_or_says_that_it_is_not() {
+    let files = [
+        ("a.out", "First: 0\nStride: 2\n3000\n"),
+        ("a.hist", "1000 1\n2000 1\n"),
+    ];
+    let chart = |files| draw(Figure::TouchCdf, files, "x:@/a.out:1e6").unwrap().0;
+    assert_eq!(steps(&chart(&files)), "1.00@50 2.00@100");
+    assert_eq!(steps(&chart(&files[..1])), "1.50@100");
+    assert!(chart(&files[..1]).caveat.is_some());
+}
+
+#[test]
+fn latencies_are_never_differenced() {
+    let files = [("a.out", "1000\n1500\n"), ("a.local", "1000\n1500\n")];
+    let steps = |figure, arg| steps(&draw(figure, &files, arg).unwrap().0);
+    assert_eq!(steps(Figure::DerivCyclesCdf, "x:@/a.out:1e6"), "0.50@100");
+    assert_eq!(
+        steps(Figure::CyclesCdf, "x:@/a.out:1e6"),
+        "1.00@50 1.50@100"
+    );
+    assert_eq!(
+        steps(Figure::DerivCyclesCdf, "x:@/a.local:1e6"),
+        "1.00@50 1.50@100"
+    );
+}
+
+#[test]
+fn files_with_nothing_to_draw_name_the_cause() {
+    for (text, cause) in [
+        ("", "no data"),
+        (TOUCHES, "no data"),
+        ("D\0O\0N\0E\0", "UTF-16"),
+        (&"9".repeat(2 << 20), "1 MiB"),
+        (INSERTIONS.lines().next().unwrap(), "100th"),
+    ] {
+        let error = draw(Figure::MemcachedCdf, &[("a.out", text)], "x:@/a.out").unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn every_format_is_written_and_labels_stay_as_typed() {
+    let arg = r"$a_1$ \$ <b>&:@/a.out";
+    let (chart, _) = draw(Figure::MemcachedCdf, &[("a.out", INSERTIONS)], arg).unwrap();
+    let dir = TempDir::new().unwrap();
+    let save = |name| {
+        let path = dir.path().join(name);
+        chart.save(&Output::new(&path).unwrap()).unwrap();
+        fs::read(path).unwrap()
+    };
+    assert!(save("new/f.PNG").starts_with(b"\x89PNG"));
+    assert!(save("f.pdf").starts_with(b"%PDF"));
+    let svg = String::from_utf8(save("f.svg")).unwrap();
+    assert!(svg.contains(r">$a_1$ \$ &lt;b&gt;&amp;<"), "{svg}");
+    assert!(Output::new("f.jpg").is_err());
+}
