@@ -18,10 +18,12 @@ const DEBIAN: Bootstrap = Bootstrap {
         "grub-pc-bin",
         "grub2-common",
         "initramfs-tools",
-        "linux-image-6.12-cloud-amd64",
+        // The smaller cloud flavour has no zswap, which stock mode needs.
+        "linux-image-6.12-amd64",
         "mount",
         "openssh-server",
         "procps",
+        "qemu-system-x86",
         "sudo",
         "systemd-sysv",
         "zstd",

@@ -1,6 +1,10 @@
 #!/bin/sh
 # Runs inside the lab's new root, once its packages are installed.
 
+# Setup installs QEMU, as it does on any host. Its dozens of libraries stay, since installing
+# them under emulation takes minutes.
+dpkg --purge qemu-system-x86
+
 echo lab > /etc/hostname
 echo '127.0.0.1 localhost lab' > /etc/hosts
 : > /etc/resolv.conf
