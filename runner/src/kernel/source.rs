@@ -26,13 +26,27 @@ impl Source {
     }
 
     pub fn named(path: &Path) -> Result<Self> {
-        if path.is_dir() && !path.join("arch/x86/kvm").exists() {
+        let is_linux = if path.is_dir() {
+            path.join("arch/x86/kvm").exists()
+        } else {
+            // One of the first files, so little is decompressed.
+            let list = [
+                "--list",
+                "--occurrence",
+                "--wildcards",
+                "*/COPYING",
+                "--force-local",
+                "--file",
+            ];
+            command("tar").args(list).arg(path).run().is_ok()
+        };
+        if !is_linux {
             return Err(usage(format_args!(
-                "{} is not the top of a Linux source tree",
+                "{} is neither the top of a Linux source tree nor a tarball of one",
                 path.display()
             )));
         }
-        Self::at(path).map_err(|error| usage(format_args!("{}: {error:#}", path.display())))
+        Self::at(path)
     }
 
     fn at(path: &Path) -> Result<Self> {
