@@ -100,7 +100,7 @@ pub struct Stored {
     pub qemu_page_table_bytes: u64,
     pub kvm_page_table_bytes: u64,
     pub vmalloc_bytes: u64,
-    /// Not a part: memory gone from `/proc/meminfo`, less resident guest memory and QEMU's own.
+    /// Not a part: the growth of the kernel's memory in `/proc/meminfo`, less resident guest memory.
     pub meminfo_bytes: u64,
     /// Not a part: QEMU's anonymous memory, which without the store includes the guest's.
     pub qemu_anonymous_bytes: u64,

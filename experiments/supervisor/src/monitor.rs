@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use formats::size::{MIB, PAGE};
 use formats::summary::{Blame, Stored};
 
-use crate::host::procfs::Counters;
+use crate::host::procfs::{self, Counters};
 use crate::report::Report;
 use crate::store::{Stats, Store};
 
@@ -20,6 +20,7 @@ pub struct Monitor {
     store: Option<Store>,
     start: Instant,
     meminfo_before: Counters,
+    kernel_before: u64,
     swapped_out_before: u64,
     window_start: Stats,
     /// The latest sample, as it is written to `.zswapstats`.
@@ -29,10 +30,12 @@ pub struct Monitor {
 impl Monitor {
     /// Takes the baseline, so it must come before QEMU starts.
     pub fn new(store: Option<Store>) -> Result<Monitor> {
+        let meminfo_before = Counters::meminfo()?;
         Ok(Monitor {
             store,
             start: Instant::now(),
-            meminfo_before: Counters::meminfo()?,
+            kernel_before: kernel_memory(&meminfo_before)?,
+            meminfo_before,
             swapped_out_before: swapped_out()?,
             window_start: Stats::default(),
             counters: Vec::new(),
@@ -49,13 +52,13 @@ impl Monitor {
                 .get(name)
                 .saturating_sub(self.meminfo_before.get(name))
         };
-        let resident = qemu.get("RssAnon") + stats.map_or(0, |stats| stats.resident_bytes);
+        let in_store = stats.map_or(0, |stats| stats.resident_bytes);
         let stored = Stored {
             pool_bytes: stats.map_or(growth("Zswap"), |stats| stats.stored_bytes_peak),
             qemu_page_table_bytes: qemu.get("VmPTE"),
             kvm_page_table_bytes: growth("SecPageTables"),
             vmalloc_bytes: growth("VmallocUsed"),
-            meminfo_bytes: unused(&self.meminfo_before).saturating_sub(unused(&meminfo) + resident),
+            meminfo_bytes: kernel_memory(&meminfo)?.saturating_sub(self.kernel_before + in_store),
             qemu_anonymous_bytes: qemu.get("RssAnon"),
         };
 
@@ -75,7 +78,7 @@ impl Monitor {
                 let current = ratio(growth("Zswapped"), growth("Zswap"));
                 summary.compression_ratio = current.or(summary.compression_ratio);
                 vec![
-                    ("resident_bytes", resident),
+                    ("resident_bytes", stored.qemu_anonymous_bytes),
                     ("stored_bytes", stored.pool_bytes),
                     ("spilled_bytes", summary.spilled_bytes_peak),
                     ("zswapped_bytes", growth("Zswapped")),
@@ -166,10 +169,19 @@ fn store_counters(stats: &Stats) -> Vec<(&'static str, u64)> {
     ]
 }
 
-/// Memory that is free or only a cache. `MemAvailable` would also move with the watermarks.
-fn unused(meminfo: &Counters) -> u64 {
-    let parts = ["MemFree", "Active(file)", "Inactive(file)", "SReclaimable"];
-    parts.into_iter().map(|name| meminfo.get(name)).sum()
+/// Memory that the host's kernel holds for itself: neither free, nor a process's, nor a cache.
+fn kernel_memory(meminfo: &Counters) -> Result<u64> {
+    let others = [
+        "MemFree",
+        "Active",
+        "Inactive",
+        "Unevictable",
+        "SReclaimable",
+    ];
+    let others: u64 = others.into_iter().map(|name| meminfo.get(name)).sum();
+    Ok(meminfo
+        .get("MemTotal")
+        .saturating_sub(others + procfs::per_cpu_free_bytes()?))
 }
 
 fn swapped_out() -> Result<u64> {

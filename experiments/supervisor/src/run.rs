@@ -34,6 +34,9 @@ pub fn run(
     orders: &Orders,
     mut report: Report,
 ) -> Result<()> {
+    if let Some(warning) = &plan.warning {
+        report.warn(warning.clone());
+    }
     let result = (|| {
         report.begin(Phase::Boot)?;
         Knobs::new(&lock).set(&plan.settings)?;

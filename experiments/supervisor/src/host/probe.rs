@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use formats::summary::Clock;
 
 use super::knobs::Knob;
-use super::procfs::Counters;
+use super::procfs::{self, Counters};
 use crate::{clock, ioctl, store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +93,7 @@ impl Facts {
             clock: clock(tsc_khz),
             tsc_khz,
             total_bytes: meminfo.get("MemTotal"),
-            available_bytes: meminfo.get("MemAvailable"),
+            available_bytes: meminfo.get("MemAvailable") + procfs::per_cpu_free_bytes()?,
             free_swap_bytes: meminfo.get("SwapFree"),
             strict_overcommit: fs::read_to_string("/proc/sys/vm/overcommit_memory")?.trim() == "2",
             zswap: Path::new("/sys/module/zswap/parameters").exists(),

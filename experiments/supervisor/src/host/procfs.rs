@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use formats::size::KIB;
+use formats::size::{KIB, PAGE};
 
 /// Lines of a name and a number.
 #[derive(Default)]
@@ -30,6 +30,19 @@ impl Counters {
             .map_or((value, 1), |number| (number, KIB));
         number.trim().parse().unwrap_or(0) * unit
     }
+}
+
+/// Free pages on the per-CPU lists. `/proc/meminfo` leaves them out, and after a run they can be
+/// an eighth of the host.
+pub fn per_cpu_free_bytes() -> Result<u64> {
+    let zoneinfo = fs::read_to_string("/proc/zoneinfo").context("/proc/zoneinfo")?;
+    let counts = zoneinfo
+        .lines()
+        .filter_map(|line| line.trim_start().strip_prefix("count:"));
+    Ok(counts
+        .flat_map(|count| count.trim().parse::<u64>())
+        .sum::<u64>()
+        * PAGE)
 }
 
 #[cfg(test)]

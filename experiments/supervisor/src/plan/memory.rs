@@ -17,6 +17,7 @@ const RMAPS_PER_TIB: u64 = 2560 * MIB;
 const STORED_PER_TIB: u64 = 400 * MIB;
 const STOCK_STORED_PER_TIB: u64 = 3500 * MIB;
 const SWAP_MARGIN: u64 = 64 * MIB;
+const MORE_SWAP: &str = "`runner setup00000 HOST USER --swap --swap_size SIZE` makes more";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backing {
@@ -41,14 +42,9 @@ pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Ba
     need_memory(2 * MIN_BUDGET)?;
     let budget = host.available_bytes - reserve;
     let swap = host.free_swap_bytes.saturating_sub(SWAP_MARGIN);
-    let need_swap_for_every_page = || {
-        let beyond_memory = touched(job, ram).saturating_sub(budget);
-        need(
-            "free swap, where every page takes room even if it is zero,",
-            beyond_memory,
-            swap,
-        )
-        .map_err(|shortage| format!("{shortage} (`runner setup00000` can add swap)"))
+    let need_swap_for = |bytes: u64| {
+        need("free swap", bytes.saturating_sub(budget), swap)
+            .map_err(|shortage| format!("{shortage} ({MORE_SWAP})"))
     };
 
     match job.memory {
@@ -57,7 +53,7 @@ pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Ba
             if compression != Compression::Off {
                 need_memory(scaled(STOCK_STORED_PER_TIB))?;
             }
-            need_swap_for_every_page().map(|()| Backing::Stock)
+            need_swap_for(guest_kernel_bytes(ram)).map(|()| Backing::Stock)
         }
         Memory::Store { compression } => {
             let mut config = store::Config {
@@ -69,7 +65,7 @@ pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Ba
             match compression {
                 Compression::Off => {
                     config.flags = store::VERBATIM;
-                    need_swap_for_every_page()?;
+                    need_swap_for(touched(job, ram))?;
                 }
                 Compression::PoolPercent(percent) => {
                     let share = host.total_bytes / 100 * u64::from(percent);
@@ -83,11 +79,27 @@ pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Ba
     }
 }
 
+/// In stock mode a page takes a swap slot however well it compresses. Only zero pages can escape
+/// that, when a huge page is split on its way out, so a shortage is not always fatal.
+pub fn swap_warning(job: &Job, ram: u64, host: &Facts) -> Option<String> {
+    matches!(job.memory, Memory::Stock { .. }).then_some(())?;
+    let slots = touched(job, ram).saturating_sub(host.available_bytes);
+    let shortage = need("free swap", slots, host.free_swap_bytes).err()?;
+    Some(format!(
+        "the run may exhaust the host: with a swap slot for each page, {shortage} ({MORE_SWAP})"
+    ))
+}
+
 /// The guest memory that the run will write to: the workload's, and the kernel's own.
 fn touched(job: &Job, ram: u64) -> u64 {
     let workloads = job.warmup.iter().chain([&job.workload]);
     let filled = workloads.map(|workload| workload.size().map_or(ram, |size| size.bytes()));
-    ram.min(filled.max().unwrap_or(ram) + ram / 64 + 128 * MIB)
+    ram.min(filled.max().unwrap_or(ram) + guest_kernel_bytes(ram))
+}
+
+/// Mostly its `struct page`s.
+fn guest_kernel_bytes(ram: u64) -> u64 {
+    ram / 64 + 128 * MIB
 }
 
 fn need(what: &str, needed: u64, present: u64) -> Result<(), String> {

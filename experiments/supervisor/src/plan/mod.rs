@@ -29,6 +29,7 @@ pub struct Plan {
     /// `None` if time is not hidden.
     pub drift: Option<Drift>,
     pub settings: Vec<Setting>,
+    pub warning: Option<String>,
     pub boot_limit: Duration,
     /// How long a guest may go without a word. Prefaulting all of it is one silent step.
     pub silence_limit: Duration,
@@ -93,6 +94,7 @@ impl Plan {
                 .hiding
                 .map(|hiding| drift(hiding, job.guest.cores, host)),
             settings: tuning::settings(job.memory, shadow_paging, host),
+            warning: memory::swap_warning(job, ram, host),
             boot_limit: minutes(2 + u64::from(job.guest.cores) / 4, 20) * pace,
             silence_limit: minutes(10, 300) * pace,
         })
@@ -248,6 +250,28 @@ pub mod tests {
             ..job("1")
         };
         assert_eq!(Plan::new(&stock, &host).unwrap().backing, Backing::Stock);
+    }
+
+    #[test]
+    fn stock_mode_warns_of_too_little_swap() {
+        let host = Facts {
+            free_swap_bytes: 8 * GIB,
+            ..Facts::example(2)
+        };
+        let memory = Memory::Stock { compression: HALF };
+        let warns = |size| {
+            Plan::new(
+                &Job {
+                    memory,
+                    ..job(size)
+                },
+                &host,
+            )
+            .unwrap()
+            .warning
+            .is_some()
+        };
+        assert_eq!([warns("8"), warns("12")], [false, true]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use formats::job::Guest;
 use formats::message::PORT;
 use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
 use formats::size::MIB;
+use formats::summary::Clock;
 
 use crate::host::probe::Facts;
 use crate::plan::{Backing, Plan};
@@ -33,10 +34,17 @@ pub fn command(guest: &Guest, plan: &Plan, host: &Facts, files: &Files) -> Vec<S
 
     add("-name", "0sim,debug-threads=on");
     add("-display", "none");
-    // The HPET and the PIT would show the host's time, and SMM doubles KVM's tables.
+    // The HPET, the PIT and the VMware port would show the host's time. SMM doubles KVM's tables.
+    add("-machine", "q35,hpet=off,pit=off,vmport=off,smm=off");
     add(
         "-machine",
-        "q35,smm=off,hpet=off,pit=off,sata=off,smbus=off,smbios-entry-point-type=64",
+        "sata=off,smbus=off,i8042=off,smbios-entry-point-type=64",
+    );
+    // Linux polls a missing PIT through 100,000 exits, unless its port reads other than 0xff.
+    add("-chardev", "null,id=no_pit");
+    add(
+        "-device",
+        "isa-debugcon,iobase=0x42,readback=0,chardev=no_pit",
     );
     match plan.shadow_table_bytes {
         Some(bytes) => add("-accel", &format!("kvm,kvm-shadow-mem={bytes}")),
@@ -103,9 +111,15 @@ fn kernel_command_line(guest: &Guest, plan: &Plan, host: &Facts) -> String {
     } else {
         ""
     };
+    // QEMU's emulator does not tell KVM when a guest sets XCR0, so XSAVE fails its self-check.
+    let xsave = if host.clock == Clock::Hardware {
+        ""
+    } else {
+        " noxsave"
+    };
     format!(
         "console=ttyS0 quiet panic=-1 tsc=reliable tsc_early_khz={} pmtmr=0 no_timer_check \
-         transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}",
+         transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}{xsave}",
         host.tsc_khz
     )
 }
