@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{exp, lab, plot, setup};
+use crate::{demo, exp, lab, plot, setup};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -22,6 +22,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Go from nothing to a figure: make a lab, set it up, and fill memcached in 8 times its memory.
+    Demo(demo::Command),
     /// Manage local virtual machines that stand in for a server.
     #[command(subcommand)]
     Lab(lab::cli::Command),
@@ -41,6 +43,7 @@ impl Cli {
 
     pub fn run(self) -> Result<()> {
         match self.command {
+            Command::Demo(command) => command.run(),
             Command::Experiment(command) => command.run(self.print_results_path),
             Command::Plot(command) => command.run(),
 

@@ -1,6 +1,7 @@
 //! The workstation's side of 0sim: it prepares hosts, starts experiments and fetches results.
 
 pub mod cli;
+pub mod demo;
 pub mod error;
 pub mod exp;
 pub mod harness;

@@ -10,7 +10,7 @@ mod watch;
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use formats::job::{self, Guest, Job};
@@ -98,7 +98,6 @@ impl<E: Experiment> Command<E> {
             )?);
         }
         let run = self.execute()?;
-        progress::conclude(&run.summary);
         if print_results_path {
             writeln!(io::stdout(), "RESULTS: {}/{}.", paths::RESULTS, run.stem)?;
         }
@@ -109,12 +108,7 @@ impl<E: Experiment> Command<E> {
     pub fn execute(&self) -> Result<Completed> {
         let job = self.job()?;
         let dir = &self.options.results_dir;
-        (fs::create_dir_all(dir).and_then(|()| tempfile::tempfile_in(dir))).map_err(|error| {
-            usage(format_args!(
-                "cannot write in {}: {error}; choose another --results_dir",
-                dir.display()
-            ))
-        })?;
+        prepare_results_dir(dir)?;
 
         let mut host = self.target.connect()?;
         setup::programs::install(&host)?;
@@ -138,7 +132,10 @@ impl<E: Experiment> Command<E> {
         fetch(&host, &run).with_context(on_host)?;
         match run.summary.failure {
             Some(failure) => Err(blamed(failure)),
-            None => Ok(run),
+            None => {
+                progress::conclude(&run.summary);
+                Ok(run)
+            }
         }
     }
 
@@ -185,6 +182,17 @@ impl<E: Experiment> Command<E> {
             params: params.into(),
         })
     }
+}
+
+/// Finds out now, not after the run, whether results can be saved in `dir`.
+pub fn prepare_results_dir(dir: &Path) -> Result<()> {
+    let trial = fs::create_dir_all(dir).and_then(|()| tempfile::tempfile_in(dir));
+    trial.map(drop).map_err(|error| {
+        let dir = dir.display();
+        usage(format_args!(
+            "cannot write in {dir}: {error}; choose another --results_dir"
+        ))
+    })
 }
 
 fn fetch(host: &Host, run: &Completed) -> Result<()> {
