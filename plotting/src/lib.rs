@@ -6,6 +6,7 @@ mod cdf;
 mod chart;
 mod figures;
 mod input;
+mod png;
 mod read;
 mod render;
 

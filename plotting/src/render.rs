@@ -11,12 +11,12 @@ use kuva::prelude::{
 };
 
 use crate::chart::{Chart, Mark, Scale, Series};
+use crate::png;
 
 const WIDTH: f64 = 500.0;
 const HEIGHT: f64 = 350.0;
 const LEFT_MARGIN: f64 = 80.0;
 const RIGHT_MARGIN: f64 = 30.0;
-const PNG_SCALE: f32 = 3.0;
 /// The top of a [`Scale::Nines`] axis is 99.999%.
 const NINES: f64 = 5.0;
 
@@ -73,11 +73,10 @@ impl Chart {
         let layout = self.layout(&plots, &x, &y);
 
         let bytes = match format {
-            Format::Svg => Ok(kuva::render_to_svg(plots, layout).into_bytes()),
-            Format::Png => kuva::render_to_png(plots, layout, PNG_SCALE),
-            Format::Pdf => kuva::render_to_pdf(plots, layout),
+            Format::Svg => kuva::render_to_svg(plots, layout).into_bytes(),
+            Format::Png => png::from_svg(&kuva::render_to_svg(plots, layout))?,
+            Format::Pdf => kuva::render_to_pdf(plots, layout).map_err(Error::msg)?,
         };
-        let bytes = bytes.map_err(Error::msg)?;
         (path.parent().map_or(Ok(()), fs::create_dir_all))
             .and_then(|()| fs::write(path, bytes))
             .with_context(|| format!("cannot write {}", path.display()))

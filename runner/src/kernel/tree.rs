@@ -1,7 +1,6 @@
 //! The build tree. It lasts from one build to the next, so that a change costs seconds.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,6 +13,10 @@ use crate::ui::{self, Step};
 use crate::workstation::cache;
 use crate::workstation::tool::{Tool, command};
 
+const CONFIG: &str = "obj/.config";
+/// What every configuration starts from. It takes a while to make, so it is kept.
+const TINY_CONFIG: &str = "tiny.config";
+
 pub struct Tree {
     dir: PathBuf,
     _lock: File,
@@ -25,16 +28,26 @@ impl Tree {
         let name = cache::fingerprint([source.path.as_os_str().as_bytes()]);
         let dir = cache::shelf("kernel-trees")?.join(name);
         let _lock = cache::lock(&dir)?;
-        let stamp = dir.join("source-stamp");
+        let tree = Self { dir, _lock };
+        let stamp = tree.dir.join("source-stamp");
         if !fs::read_to_string(&stamp).is_ok_and(|unpacked| unpacked == source.stamp) {
-            ui::step("Unpacking the kernel source", |_| {
-                cache::empty_dir(&dir)?;
-                fs::create_dir(dir.join("linux"))?;
-                source.unpack(&dir.join("linux"))
+            ui::step("Unpacking the kernel source", |step| {
+                tree.reset(source, step)
             })?;
             fs::write(stamp, &source.stamp)?;
         }
-        Ok(Self { dir, _lock })
+        Ok(tree)
+    }
+
+    fn reset(&self, source: &Source, step: &Step) -> Result<()> {
+        cache::empty_dir(&self.dir)?;
+        fs::create_dir(self.dir.join("linux"))?;
+        source.unpack(&self.dir.join("linux"))?;
+        self.make()
+            .arg("tinyconfig")
+            .run_logged(&self.log(), step)?;
+        fs::copy(self.dir.join(CONFIG), self.dir.join(TINY_CONFIG))?;
+        Ok(())
     }
 
     pub fn patch(&self, series: &Series) -> Result<()> {
@@ -43,11 +56,9 @@ impl Tree {
 
     /// Kbuild tracks each option on its own, so writing `.config` anew rebuilds nothing by itself.
     pub fn configure(&self, config: &Config, step: &Step) -> Result<()> {
-        let path = self.dir.join("obj/.config");
-        self.make()
-            .arg("tinyconfig")
-            .run_logged(&self.log(), step)?;
-        write!(File::options().append(true).open(&path)?, "{config}")?;
+        let path = self.dir.join(CONFIG);
+        let tiny = fs::read_to_string(self.dir.join(TINY_CONFIG))?;
+        fs::write(&path, format!("{tiny}{config}"))?;
         self.make()
             .arg("olddefconfig")
             .run_logged(&self.log(), step)?;
