@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{demo, exp, lab, plot, setup};
+use crate::{bench, demo, exp, lab, plot, setup};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -33,6 +33,8 @@ enum Command {
     Experiment(exp::Command),
     /// Draw a figure from results.
     Plot(plot::Command),
+    /// Measure 0sim against its targets.
+    Bench(bench::Command),
 }
 
 impl Cli {
@@ -43,8 +45,9 @@ impl Cli {
 
     pub fn run(self) -> Result<()> {
         match self.command {
+            Command::Bench(command) => command.run(),
             Command::Demo(command) => command.run(),
-            Command::Experiment(command) => command.run(self.print_results_path),
+            Command::Experiment(command) => command.request().run(self.print_results_path),
             Command::Plot(command) => command.run(),
 
             Command::Setup00000(command) => command.run(),

@@ -9,7 +9,7 @@ use indicatif::HumanBytes;
 use plotting::{Figure, Input, Output, Tail};
 
 use crate::exp::exp00000::Fill;
-use crate::harness::{self, Completed, Options};
+use crate::harness::{self, Completed, Options, Request};
 use crate::lab::{self, Lab, LabName, ShapeOptions};
 use crate::remote::{HostName, Target};
 use crate::setup::{self, SetupOptions};

@@ -1,5 +1,6 @@
 //! The workstation's side of 0sim: it prepares hosts, starts experiments and fetches results.
 
+pub mod bench;
 pub mod cli;
 pub mod demo;
 pub mod error;

@@ -9,6 +9,8 @@ use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 use crate::sink::Sink;
 
+pub const PAGE_BYTES: usize = 4096;
+
 /// The bytes that a workload should fill: what was asked for, or as many as are safe.
 pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
     let meminfo = fs::read_to_string("/proc/meminfo")?;
@@ -37,6 +39,9 @@ pub struct Mapping {
     start: *mut u8,
     length: usize,
 }
+
+// SAFETY: it owns its memory as a `Box` does.
+unsafe impl Send for Mapping {}
 
 impl Mapping {
     pub fn new(bytes: u64, prefault: bool) -> Result<Mapping> {

@@ -9,13 +9,16 @@ use crate::Size;
 pub enum Workload {
     Touch(Touch),
     Memcached(Memcached),
+    Integrity(Integrity),
 }
 
 impl Workload {
     /// The memory it fills; `None` for all that is available.
     pub fn size(&self) -> Option<Size> {
         match self {
-            Workload::Touch(Touch { size, .. }) | Workload::Memcached(Memcached { size }) => *size,
+            Workload::Touch(Touch { size, .. })
+            | Workload::Memcached(Memcached { size })
+            | Workload::Integrity(Integrity { size, .. }) => *size,
         }
     }
 }
@@ -52,4 +55,13 @@ pub enum Sampling {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Memcached {
     pub size: Option<Size>,
+}
+
+/// Writes seeded data from every core and through the disk, and checks all of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Integrity {
+    pub size: Option<Size>,
+    pub seed: u64,
+    /// Only random bytes, in place of a mix with zeros, stray words and text.
+    pub incompressible: bool,
 }

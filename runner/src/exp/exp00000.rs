@@ -67,7 +67,7 @@ impl Fill {
 }
 
 impl Experiment for Fill {
-    const NUMBER: u32 = 0;
+    const NUMBER: Option<u32> = Some(0);
 
     fn design(&self) -> Design {
         let Self {

@@ -32,7 +32,7 @@ const MOST_CORES: u32 = 255;
 
 /// An experiment's own arguments. They are all recorded in `.params`.
 pub trait Experiment: clap::Args + Serialize {
-    const NUMBER: u32;
+    const NUMBER: Option<u32>;
 
     fn design(&self) -> Design;
 }
@@ -88,8 +88,17 @@ impl Completed {
     }
 }
 
-impl<E: Experiment> Command<E> {
-    pub fn run(self, print_results_path: bool) -> Result<()> {
+/// Any experiment as it is typed.
+pub trait Request {
+    /// Does all that the command line asks for.
+    fn run(&self, print_results_path: bool) -> Result<()>;
+
+    /// Runs the experiment. Its results are fetched whether or not it completes.
+    fn execute(&self) -> Result<Completed>;
+}
+
+impl<E: Experiment> Request for Command<E> {
+    fn run(&self, print_results_path: bool) -> Result<()> {
         if self.options.dry_run {
             return Ok(writeln!(
                 io::stdout(),
@@ -104,8 +113,7 @@ impl<E: Experiment> Command<E> {
         Ok(())
     }
 
-    /// Runs the experiment. Its results are fetched whether or not it completes.
-    pub fn execute(&self) -> Result<Completed> {
+    fn execute(&self) -> Result<Completed> {
         let job = self.job()?;
         let dir = &self.options.results_dir;
         prepare_results_dir(dir)?;
@@ -138,7 +146,9 @@ impl<E: Experiment> Command<E> {
             }
         }
     }
+}
 
+impl<E: Experiment> Command<E> {
     fn job(&self) -> Result<Job> {
         let Design {
             name,

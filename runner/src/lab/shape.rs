@@ -61,6 +61,17 @@ impl Default for Shape {
     }
 }
 
+impl From<Shape> for ShapeOptions {
+    fn from(shape: Shape) -> Self {
+        Self {
+            memory: Some(shape.memory),
+            cores: Some(shape.cores),
+            clock: Some(shape.clock),
+            phys_bits: Some(shape.phys_bits),
+        }
+    }
+}
+
 impl Shape {
     pub fn with(self, options: &ShapeOptions) -> Self {
         Self {

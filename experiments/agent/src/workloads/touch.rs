@@ -6,11 +6,10 @@ use formats::size::PAGE;
 use formats::workload::{Pattern, Sampling, Touch};
 use hdrhistogram::Histogram;
 
-use crate::memory::{self, Mapping};
+use crate::memory::{self, Mapping, PAGE_BYTES};
 use crate::sink::Sink;
 use crate::tsc;
 
-const PAGE_BYTES: usize = 4096;
 /// The pages timed between two reports: 256 MiB, unless the mapping is small.
 const BATCH_PAGES: usize = 1 << 16;
 const FEWEST_BATCHES: usize = 8;

@@ -1,0 +1,43 @@
+//! Checks that a host gives its guest back every byte, whatever the data.
+
+use formats::Size;
+use formats::workload::{Integrity, Workload};
+use serde::Serialize;
+
+use crate::harness::params::in_gib;
+use crate::harness::{self, Design, Experiment, Name};
+
+#[derive(clap::Args, Serialize)]
+pub struct Stress {
+    /// The guest's memory, all of which is written: GiB, or as in 512M, 64G or 1.5T.
+    #[arg(value_name = "VMSIZE", value_parser = harness::vm_size)]
+    #[serde(serialize_with = "in_gib")]
+    vm_size: Size,
+    /// The guest's cores, each of which writes.
+    #[arg(value_parser = harness::cores)]
+    cores: u32,
+    /// Decides the data and the order of writing.
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Write only random bytes, so that the host has to spill them.
+    #[arg(long)]
+    incompressible: bool,
+}
+
+impl Experiment for Stress {
+    const NUMBER: Option<u32> = None;
+
+    fn design(&self) -> Design {
+        Design {
+            name: Name::workload("stress").size("vm_size", Some(self.vm_size)),
+            vm_size: self.vm_size,
+            cores: self.cores,
+            warmup: None,
+            workload: Workload::Integrity(Integrity {
+                size: None,
+                seed: self.seed,
+                incompressible: self.incompressible,
+            }),
+        }
+    }
+}
