@@ -68,6 +68,8 @@ pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Ba
                     need_swap_for(touched(job, ram))?;
                 }
                 Compression::PoolPercent(percent) => {
+                    // A guest whose own bookkeeping had to come from swap would barely move.
+                    need_memory(2 * MIN_BUDGET + scaled(STORED_PER_TIB))?;
                     let share = host.total_bytes / 100 * u64::from(percent);
                     config.pool_limit = share.min(budget - MIN_BUDGET);
                     let room = config.pool_limit + swap;

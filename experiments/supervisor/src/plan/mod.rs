@@ -232,6 +232,15 @@ pub mod tests {
     }
 
     #[test]
+    fn swap_does_not_make_a_small_host_large() {
+        let host = Facts {
+            free_swap_bytes: TIB,
+            ..Facts::example(1)
+        };
+        assert!(Plan::new(&job("4T"), &host).is_err());
+    }
+
+    #[test]
     fn linux_limits_the_address_width() {
         let refusal = Plan::new(&job("64T"), &Facts::example(512)).unwrap_err();
         assert!(refusal.message.contains("47 address bits"), "{refusal}");
