@@ -6,7 +6,7 @@ mod source;
 mod tree;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
@@ -65,22 +65,43 @@ impl Recipe {
 
     /// Builds the kernel, unless the cache has it.
     pub fn build(&self) -> Result<Kernel> {
+        let dir = self.cached("kernels", "Building the kernel", |tree, key, dir, step| {
+            tree.configure(&self.config, step)?;
+            tree.build(&format!("-0sim-{key}"), dir, step)
+        })?;
+        let release = fs::read_to_string(dir.join("release"))?.trim().into();
+        Ok(Kernel { dir, release })
+    }
+
+    /// Builds the patches' self-tests: static programs to run as root on the host.
+    pub fn build_self_tests(&self) -> Result<Vec<PathBuf>> {
+        let title = "Building the kernel's self-tests";
+        let dir = self.cached("kernel-self-tests", title, |tree, _, dir, step| {
+            tree.build_self_tests(dir, step)
+        })?;
+        fs::read_dir(dir)?.map(|file| Ok(file?.path())).collect()
+    }
+
+    /// The cache's folder for this recipe, which `build` fills from the patched tree if need be.
+    fn cached(
+        &self,
+        kind: &str,
+        title: &str,
+        build: impl FnOnce(&Tree, &str, &Path, &ui::Step) -> Result<()>,
+    ) -> Result<PathBuf> {
         let source = self.source.clone().map_or_else(Source::debian, Ok)?;
         let config = self.config.to_string();
         let inputs = [RECIPE_VERSION, &source.stamp, &config];
         let key = cache::fingerprint(inputs.into_iter().chain(self.series.texts()));
 
-        let dir = cache::entry("kernels", &key, |dir| {
+        cache::entry(kind, &key, |dir| {
             packages::require(BUILD_PACKAGES)?;
             let tree = Tree::open(&source)?;
-            ui::step("Building the kernel", |step| {
+            ui::step(title, |step| {
                 tree.patch(&self.series)?;
-                tree.configure(&self.config, step)?;
-                tree.build(&format!("-0sim-{key}"), dir, step)
+                build(&tree, &key, dir, step)
             })
-        })?;
-        let release = fs::read_to_string(dir.join("release"))?.trim().into();
-        Ok(Kernel { dir, release })
+        })
     }
 }
 

@@ -16,6 +16,9 @@ use crate::workstation::tool::{Tool, command};
 const CONFIG: &str = "obj/.config";
 /// What every configuration starts from. It takes a while to make, so it is kept.
 const TINY_CONFIG: &str = "tiny.config";
+/// The folder of each self-test, and its program.
+const SELF_TESTS: [(&str, &str); 2] =
+    [("zerosim", "zerosim_test"), ("kvm", "x86_64/simclock_test")];
 
 pub struct Tree {
     dir: PathBuf,
@@ -92,6 +95,24 @@ impl Tree {
             ("System.map", "System.map"),
         ] {
             fs::copy(self.dir.join("obj").join(built), out.join(name))?;
+        }
+        Ok(())
+    }
+
+    /// Builds the series' self-tests, statically, and puts them in `out`.
+    pub fn build_self_tests(&self, out: &Path, step: &Step) -> Result<()> {
+        self.make().arg("headers").run_logged(&self.log(), step)?;
+        let objects = tempfile::tempdir()?;
+        for (suite, name) in SELF_TESTS {
+            let program = objects.path().join(name);
+            command("make")
+                .current_dir(self.dir.join("linux/tools/testing/selftests").join(suite))
+                .arg(format!("OUTPUT={}", objects.path().display()))
+                .args(["KHDR_INCLUDES=-isystem ../../../../../obj/usr/include"])
+                .arg("USERLDFLAGS=-static")
+                .arg(&program)
+                .run_logged(&self.log(), step)?;
+            fs::copy(program, out.join(suite))?;
         }
         Ok(())
     }

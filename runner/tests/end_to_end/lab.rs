@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::str::FromStr;
 
@@ -63,13 +63,24 @@ impl Lab {
     }
 
     pub fn shell(&self, line: &str) -> String {
+        self.shell_with_input(line, Stdio::null())
+    }
+
+    fn shell_with_input(&self, line: &str, input: Stdio) -> String {
         let output = self
             .runner()
             .args(["lab", "ssh", "--", line])
+            .stdin(input)
             .output()
             .unwrap();
         assert!(output.status.success(), "{line}: {output:?}");
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Copies a static program into the lab, where it must succeed, and returns its output.
+    pub fn run_as_root(&self, program: &Path) -> String {
+        let line = "cat > program && chmod +x program && sudo timeout 1800 ./program 2>&1";
+        self.shell_with_input(line, fs::File::open(program).unwrap().into())
     }
 
     /// The only run in a results folder.

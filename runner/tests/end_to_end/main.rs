@@ -1,5 +1,6 @@
 //! From nothing to a figure, on a real lab with the real kernel. The first run builds both.
 
+mod kernel;
 mod lab;
 
 use std::fs;
@@ -31,10 +32,13 @@ fn from_nothing_to_a_figure() {
         memcached_fills_a_guest_four_times_the_lab,
         a_touch_times_every_page_under_shadow_paging,
         stock_mode_hides_nothing,
+        kernel::the_kernels_own_tests_pass,
+        kernel::no_byte_is_lost_and_no_memory_kept,
         a_guest_that_cannot_fit_is_refused,
         a_killed_workload_leaves_its_evidence,
         an_interrupt_cancels_and_a_busy_host_says_so,
         a_killed_supervisor_is_cleaned_up_after,
+        kernel::the_kernel_logged_no_fault,
     ] {
         step(&lab);
         assert_eq!(lab.shell(HOST_STATE), as_found);

@@ -1,0 +1,73 @@
+//! The kernel's own tests, and guests that try to make the store lose data.
+
+use formats::size::GIB;
+use formats::summary::Outcome;
+use runner::kernel::{KernelOptions, Recipe};
+
+use crate::lab::Lab;
+
+const FREE_KIB: &str = "sync; echo 3 | sudo tee /proc/sys/vm/drop_caches > /dev/null; \
+    sed -n 's/^MemFree: *\\(.*\\) kB/\\1/p' /proc/meminfo";
+
+pub fn the_kernels_own_tests_pass(lab: &Lab) {
+    let log = lab.shell("sudo modprobe zerosim_kunit && sudo dmesg");
+    assert!(log.contains("] ok 1 zerosim\n"), "{log}");
+
+    let recipe = Recipe::new(&KernelOptions::default()).unwrap();
+    for program in recipe.build_self_tests().unwrap() {
+        eprintln!("{}", program.display());
+        let output = lab.run_as_root(&program);
+        assert!(!output.contains("SKIP"), "{output}");
+    }
+}
+
+pub fn no_byte_is_lost_and_no_memory_kept(lab: &Lab) {
+    let free_kib = || lab.shell(FREE_KIB).trim().parse::<u64>().unwrap();
+    let before = free_kib();
+    lab.succeed("stress lab sim 1280M 2 --zswap 10 --results_dir stress");
+    let summary = lab.results("stress").summary;
+    assert!(summary.workload["checked_bytes"].as_u64() > Some(GIB));
+    assert!(summary.workload["disk_bytes"].as_u64() > Some(0));
+    assert!(summary.spilled_bytes_peak > 0);
+    assert!(free_kib() + 16 * 1024 > before);
+}
+
+pub fn the_kernel_logged_no_fault(lab: &Lab) {
+    let log = lab.shell("sudo dmesg");
+    for sign in ["BUG:", "WARNING:", "Call Trace:", "Out of memory"] {
+        assert!(!log.contains(sign), "{log}");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn data_larger_than_the_host_comes_back_until_swap_is_full() {
+    let lab = Lab::new();
+    lab.succeed("lab up --memory 512M");
+    lab.succeed("setup00000 lab sim --swap_size 1G");
+    lab.start("stress lab sim 1G 1 --incompressible")
+        .end()
+        .expect(0, "spilling to swap");
+
+    lab.start("stress lab sim 4G 1 --incompressible --results_dir full")
+        .end()
+        .expect(1, "compresses less than")
+        .expect(1, "ran out of room");
+    assert_eq!(lab.results("full").summary.outcome, Outcome::Failed);
+    lab.succeed("exp00000 lab sim 1 1 -z");
+    the_kernel_logged_no_fault(&lab);
+}
+
+#[test]
+#[ignore = "builds a second kernel"]
+fn kasan_and_lockdep_find_nothing() {
+    let lab = Lab::new();
+    let config = include_str!("../../../kernel-patches/debug.config");
+    std::fs::write(lab.dir.path().join("debug.config"), config).unwrap();
+    lab.succeed("lab up --memory 1G --cores 2");
+    lab.succeed("setup00000 lab sim --host_dep --swap --create_vm");
+    lab.succeed("setup00000 lab sim --host_kernel --kernel_config debug.config");
+    the_kernels_own_tests_pass(&lab);
+    no_byte_is_lost_and_no_memory_kept(&lab);
+    the_kernel_logged_no_fault(&lab);
+}
