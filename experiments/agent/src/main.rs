@@ -3,6 +3,7 @@
 mod boot;
 mod calibrate;
 mod child;
+mod cores;
 mod memory;
 mod serve;
 mod sink;

@@ -17,11 +17,12 @@ pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
     let kib = (meminfo.lines())
         .find_map(|line| line.strip_prefix("MemAvailable:")?.strip_suffix("kB"))
         .context("/proc/meminfo has no MemAvailable")?;
-    let safe = safe_share(kib.trim().parse::<u64>()? * KIB).context("the guest is too small")?;
+    let safe =
+        safe_share(kib.trim().parse::<u64>()? * KIB).context("too little memory is available")?;
     let size = asked.unwrap_or(safe);
     if size > safe {
         sink.warn(format!(
-            "the guest may run out of memory: it has room for {safe}, not {size}"
+            "memory may run out: there is room for {safe}, not {size}"
         ))?;
     }
     Ok(size.bytes())
@@ -61,6 +62,27 @@ impl Mapping {
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the mapping is ours alone, writable, and reads as zeros until written.
         unsafe { slice::from_raw_parts_mut(self.start, self.length) }
+    }
+}
+
+/// Stores a byte at the start of `memory`, even if nothing will read it.
+#[inline(always)]
+pub fn store(memory: &mut [u8], value: u8) {
+    // SAFETY: the pointer comes from a live reference.
+    unsafe { ptr::write_volatile(&mut memory[0], value) };
+}
+
+/// Touches new pages, `bytes` to a mapping, for as long as `go_on` says. Returns how many.
+pub fn fault_while(bytes: u64, mut go_on: impl FnMut() -> bool) -> Result<u64> {
+    let mut pages = 0;
+    loop {
+        for page in Mapping::new(bytes, false)?.bytes().chunks_mut(PAGE_BYTES) {
+            if !go_on() {
+                return Ok(pages);
+            }
+            store(page, 0);
+            pages += 1;
+        }
     }
 }
 

@@ -1,8 +1,11 @@
 //! The workloads and their settings.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
+use crate::size::MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "snake_case")]
@@ -10,15 +13,26 @@ pub enum Workload {
     Touch(Touch),
     Memcached(Memcached),
     Integrity(Integrity),
+    TimeLoop(TimeLoop),
+    Locality(Locality),
+    Faults(Faults),
+    Drift(Drift),
 }
 
 impl Workload {
-    /// The memory it fills; `None` for all that is available.
+    /// The most memory that it fills; `None` for all that is available.
     pub fn size(&self) -> Option<Size> {
         match self {
             Workload::Touch(Touch { size, .. })
             | Workload::Memcached(Memcached { size })
-            | Workload::Integrity(Integrity { size, .. }) => *size,
+            | Workload::Integrity(Integrity { size, .. })
+            | Workload::Faults(Faults { size })
+            | Workload::Drift(Drift { size, .. }) => *size,
+            Workload::TimeLoop(_) => Some(Size::mib(1)),
+            Workload::Locality(Locality { size, threads, .. }) => {
+                let each = size.unwrap_or(Locality::USUAL_SIZE);
+                Some(Size::mib(each.bytes() / MIB * u64::from(*threads)))
+            }
         }
     }
 }
@@ -64,4 +78,39 @@ pub struct Integrity {
     pub seed: u64,
     /// Only random bytes, in place of a mix with zeros, stray words and text.
     pub incompressible: bool,
+}
+
+/// Reads the TSC again and again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimeLoop {
+    pub readings: u64,
+}
+
+/// Times stores to a few pages, then to random ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Locality {
+    /// Of each kind, by each thread.
+    pub accesses: u64,
+    pub threads: u32,
+    /// Each thread's region; `None` for the usual size, or as much as there is room for.
+    pub size: Option<Size>,
+    pub seed: u64,
+}
+
+impl Locality {
+    pub const USUAL_SIZE: Size = Size::gib(4);
+}
+
+/// Measures what the host's page faults do to the clock and the timers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Faults {
+    pub size: Option<Size>,
+}
+
+/// Passes timestamps between all cores while one of them faults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Drift {
+    pub size: Option<Size>,
+    /// On the clock of the core that faults.
+    pub duration: Duration,
 }

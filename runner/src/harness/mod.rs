@@ -19,7 +19,7 @@ use formats::workload::Workload;
 use formats::{Size, paths};
 use serde::Serialize;
 
-pub use options::Options;
+pub use options::{Options, time};
 pub use params::Name;
 
 use crate::error::{self, usage};
@@ -29,6 +29,7 @@ use crate::{setup, ui};
 const SMALLEST_GUEST: Size = Size::mib(256);
 /// More would need an IOMMU to route interrupts.
 const MOST_CORES: u32 = 255;
+const MOST_REPETITIONS: u64 = 10_000_000_000;
 
 /// An experiment's own arguments. They are all recorded in `.params`.
 pub trait Experiment: clap::Args + Serialize {
@@ -62,6 +63,13 @@ pub fn cores(text: &str) -> Result<u32> {
         .ok()
         .filter(|cores| (1..=MOST_CORES).contains(cores));
     cores.with_context(|| format!("a guest has from 1 to {MOST_CORES} cores"))
+}
+
+/// For `value_parser`: how often to repeat an operation that gets a line of results.
+pub fn repetitions(text: &str) -> Result<u64> {
+    let count = text.parse().ok();
+    let count = count.filter(|count| (1..=MOST_REPETITIONS).contains(count));
+    count.with_context(|| format!("write a whole number from 1 to {MOST_REPETITIONS}"))
 }
 
 /// An experiment as it is typed.

@@ -19,7 +19,7 @@ pub struct Options {
     pub clock: ClockOptions,
 
     /// End the run after this long, boot included: seconds, or as in 90m or "1h 30m".
-    #[arg(long, value_name = "TIME", value_parser = parse_timeout, help_heading = "Run")]
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Run")]
     #[serde(serialize_with = "super::params::in_seconds")]
     pub timeout: Option<Duration>,
 
@@ -134,13 +134,14 @@ impl Options {
     }
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, String> {
+/// For `value_parser`: a length of time.
+pub fn time(text: &str) -> Result<Duration, String> {
     match text
         .parse()
         .map(Duration::from_secs)
         .or_else(|_| humantime::parse_duration(text))
     {
-        Ok(Duration::ZERO) => Err("a time limit must be more than zero".into()),
+        Ok(Duration::ZERO) => Err("a time must be more than zero".into()),
         result => result.map_err(|_| "write seconds, or a time such as 90m or \"1h 30m\"".into()),
     }
 }

@@ -1,0 +1,29 @@
+//! Threads that each stay on one core.
+
+use std::thread;
+
+use anyhow::{Context, Result};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+/// Works on all `items` at once, dealing the threads out to the cores in turn.
+pub fn in_parallel<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let allowed = sched_getaffinity(None)?;
+    let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+    let work = &work;
+    thread::scope(|scope| {
+        let threads = items.into_iter().zip(cores.cycle()).map(|(item, core)| {
+            scope.spawn(move || {
+                let mut only = CpuSet::new();
+                only.set(core);
+                sched_setaffinity(None, &only).context("cannot pin a thread")?;
+                work(item)
+            })
+        });
+        (Vec::from_iter(threads).into_iter())
+            .map(|thread| thread.join().expect("a panic ends the workload"))
+            .collect()
+    })
+}
