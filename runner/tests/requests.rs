@@ -64,11 +64,12 @@ fn bad_requests_are_refused_in_words() {
 #[test]
 fn the_originals_command_line_becomes_a_job() {
     let job = job("1024 8 -m -s 16 -w --multicore_offsetting --drift_thresh 10000 --delay 0");
-    assert_eq!((job.guest.size, job.guest.cores), (Size::gib(1024), 8));
+    let guest = job.guest.unwrap();
+    assert_eq!((guest.size, guest.cores), (Size::gib(1024), 8));
     assert_eq!(job.workload.size(), Some(Size::gib(16)));
     assert_eq!(job.warmup.unwrap().size(), Some(Size::gib(16)));
     assert_eq!(
-        job.hiding,
+        guest.hiding,
         Some(Hiding {
             drift_cycles: Some(10000),
             spin_ns: Some(0)
@@ -86,12 +87,12 @@ fn the_originals_command_line_becomes_a_job() {
 
 #[test]
 fn stock_mode_hides_no_time() {
-    let job = job("1.5T 1 -z --stock --disable-zswap");
+    let guest = job("1.5T 1 -z --stock --disable-zswap").guest.unwrap();
     assert_eq!(
-        job.memory,
+        guest.memory,
         Memory::Stock {
             compression: Compression::Off
         }
     );
-    assert_eq!(job.hiding, None);
+    assert_eq!(guest.hiding, None);
 }

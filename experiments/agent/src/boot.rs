@@ -19,8 +19,13 @@ pub fn enter_root_disk() -> Result<()> {
     mount(DISK, NEW_ROOT, "ext4")?;
     std::env::set_current_dir(NEW_ROOT)?;
     mount_move(".", "/")?;
-    rustix::process::chroot(".")?;
+    enter(".")
+}
 
+/// Makes `root` the root, and mounts there what workloads need.
+pub fn enter(root: &str) -> Result<()> {
+    rustix::process::chroot(root)?;
+    std::env::set_current_dir("/")?;
     mount("dev", "/dev", "devtmpfs")?;
     mount("proc", "/proc", "proc")?;
     mount("sys", "/sys", "sysfs")?;

@@ -1,4 +1,5 @@
-//! With no arguments, the guest's init. As `agent workload RUN`, one workload.
+//! With no arguments, the guest's init. As `agent host ROOT`, the same service on standard input,
+//! for a run with no guest. As `agent workload RUN`, one workload.
 
 mod boot;
 mod calibrate;
@@ -10,6 +11,7 @@ mod sink;
 mod tsc;
 mod workloads;
 
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -26,14 +28,20 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    // The kernel hands init the words of its command line that it does not know.
-    if rustix::process::getpid().is_init() {
-        boot::enter_root_disk()?;
-        return serve::serve(boot::open_port()?);
-    }
+    let is_init = rustix::process::getpid().is_init();
     match &Vec::from_iter(std::env::args().skip(1))[..] {
         [verb, run] if verb == child::VERB => {
             workloads::run(&serde_json::from_str(run)?, &mut sink::Sink::stdio()?)
+        }
+        // Its mounts are harmless only in the namespaces that the supervisor makes for it.
+        [verb, root] if verb == "host" && is_init => {
+            boot::enter(root)?;
+            serve::serve(std::io::stdin().as_fd().try_clone_to_owned()?.into())
+        }
+        // The kernel hands init the words of its command line that it does not know.
+        _ if is_init => {
+            boot::enter_root_disk()?;
+            serve::serve(boot::open_port()?)
         }
         _ => bail!("this is the init of a 0sim guest; `runner` starts it"),
     }

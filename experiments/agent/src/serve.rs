@@ -26,7 +26,7 @@ impl Replies {
     }
 }
 
-/// Returns only on failure: the supervisor ends a guest by killing QEMU.
+/// Returns only on failure: the supervisor ends it by killing it, or its guest.
 pub fn serve(port: File) -> Result<()> {
     let replies = Replies(Arc::new(Mutex::new(port.try_clone()?)));
     let mut workload: Option<Child> = None;

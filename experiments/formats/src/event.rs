@@ -21,6 +21,7 @@ pub enum Event {
 pub enum Phase {
     Boot,
     Calibrate,
+    HostBuild,
     Warmup,
     Workload,
     Collect,
@@ -32,6 +33,7 @@ impl Phase {
         match self {
             Phase::Boot => "Start VM",
             Phase::Calibrate => "Calibrate",
+            Phase::HostBuild => "Start host build",
             Phase::Warmup => "Warmup",
             Phase::Workload => "Workload",
             Phase::Collect => "Collect",

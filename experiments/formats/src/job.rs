@@ -14,10 +14,12 @@ pub struct Job {
     pub format: u32,
     /// The name that the result files share. It ends in a unique run id.
     pub stem: String,
-    pub guest: Guest,
-    pub memory: Memory,
-    /// `None` lets the guest see all of the host's time.
-    pub hiding: Option<Hiding>,
+    /// `None` runs the workload on the host itself.
+    pub guest: Option<Guest>,
+    /// Transparent huge pages, wherever the workload runs.
+    pub huge_pages: bool,
+    /// The host builds a kernel meanwhile.
+    pub busy_host: bool,
     pub warmup: Option<Workload>,
     pub workload: Workload,
     /// Host time for the whole run, boot included.
@@ -30,8 +32,9 @@ pub struct Job {
 pub struct Guest {
     pub size: Size,
     pub cores: u32,
-    /// Transparent huge pages in the guest.
-    pub huge_pages: bool,
+    pub memory: Memory,
+    /// `None` lets the guest see all of the host's time.
+    pub hiding: Option<Hiding>,
     /// Use shadow paging even if the host's processor can address the guest.
     pub shadow_paging: bool,
 }

@@ -2,11 +2,14 @@
 
 pub const ROOT: &str = "/var/lib/0sim";
 pub const SUPERVISOR: &str = "/var/lib/0sim/bin/supervisor";
+pub const AGENT: &str = "/var/lib/0sim/bin/agent";
 pub const GUEST_KERNEL: &str = "/var/lib/0sim/guest/vmlinuz";
 /// A raw ext4 file system. Guests write to an overlay, never to this.
 pub const GUEST_DISK: &str = "/var/lib/0sim/guest/root.img";
 /// Holds the agent as `/init`.
 pub const GUEST_INITRAMFS: &str = "/var/lib/0sim/guest/initramfs.cpio";
+/// Runs `make` with its arguments in a part of Linux that lies beside it, from a clean start.
+pub const HOST_BUILD: &str = "/var/lib/0sim/linux/rebuild.sh";
 /// A folder for each run, named by its stem: the job, its events and QEMU's logs.
 pub const RUNS: &str = "/var/lib/0sim/runs";
 /// Relative to the user's home.

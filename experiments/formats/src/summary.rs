@@ -15,6 +15,7 @@ pub struct Summary {
     /// Why the run did not complete.
     pub failure: Option<Failure>,
     pub warnings: Vec<String>,
+    /// Zero if the workload ran on the host itself.
     pub guest_bytes: u64,
     pub host_bytes: u64,
     /// All that the host spent on memory that was not resident, tables included.

@@ -46,7 +46,7 @@ pub fn start(job: Job) -> Result<()> {
     let facts = Facts::probe()?;
     let plan = Plan::new(&job, &facts)?;
 
-    let summary = report::first_summary(&job, &plan, &facts);
+    let summary = report::first_summary(&plan, &facts);
     let record = Record {
         job,
         destination: Destination::of_caller()?,

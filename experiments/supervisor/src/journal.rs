@@ -76,6 +76,14 @@ impl RunDir {
         self.0.join("qemu.log")
     }
 
+    pub fn agent_log(&self) -> PathBuf {
+        self.0.join("agent.log")
+    }
+
+    pub fn build_log(&self) -> PathBuf {
+        self.0.join("build.log")
+    }
+
     pub fn supervisor_log(&self) -> PathBuf {
         self.0.join("supervisor.log")
     }

@@ -1,5 +1,6 @@
 //! The program that owns a run on the host. The runner calls it through sudo.
 
+mod agent;
 mod clock;
 mod control;
 mod fidelity;

@@ -6,9 +6,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use formats::event::{Event, Phase};
-use formats::job::Job;
 use formats::message::GuestState;
-use formats::summary::{self, Machine, Outcome, Summary};
+use formats::summary::{self, Outcome, Summary};
 
 use crate::host::knobs::Knobs;
 use crate::host::lock::HostLock;
@@ -27,23 +26,24 @@ pub enum Stopped {
     TimedOut,
 }
 
-pub fn first_summary(job: &Job, plan: &Plan, host: &Facts) -> Summary {
-    Summary {
+pub fn first_summary(plan: &Plan, host: &Facts) -> Summary {
+    let mut summary = Summary {
         format: summary::FORMAT,
-        guest_bytes: plan.ram,
         host_bytes: host.total_bytes,
         tsc_khz: host.tsc_khz,
         clock: host.clock,
-        machine: Machine {
-            host_kernel: host.kernel.clone(),
-            cores: job.guest.cores,
-            shadow_paging: plan.shadow_table_bytes.is_some(),
-            phys_bits: plan.phys_bits,
-            backend_bytes: plan.backends.clone(),
-            ..Machine::default()
-        },
         ..Summary::default()
+    };
+    let machine = &mut summary.machine;
+    machine.host_kernel.clone_from(&host.kernel);
+    (machine.cores, machine.phys_bits) = (host.processors, host.phys_bits);
+    if let Some(guest) = &plan.guest {
+        summary.guest_bytes = guest.ram;
+        (machine.cores, machine.phys_bits) = (guest.cores, guest.phys_bits);
+        machine.shadow_paging = guest.shadow_table_bytes.is_some();
+        machine.backend_bytes.clone_from(&guest.backends);
     }
+    summary
 }
 
 pub struct Report {

@@ -3,19 +3,21 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use formats::event::{Event, Phase, Progress};
 use formats::job::Job;
 use formats::message::{ExitTimes, GuestState, Output, Reply, Request, Run};
 use formats::summary::Blame;
 use formats::workload::Workload;
 
+use crate::agent::Agent;
 use crate::clock::{self, GuestClock};
 use crate::guest::Guest;
+use crate::host::build::KernelBuild;
 use crate::host::knobs::Knobs;
 use crate::host::lock::HostLock;
 use crate::host::probe::Facts;
-use crate::plan::Plan;
+use crate::plan::{GuestPlan, Plan};
 use crate::report::Report;
 use crate::signals::Orders;
 use crate::{fidelity, host};
@@ -38,15 +40,17 @@ pub fn run(
         report.warn(warning.clone());
     }
     let result = (|| {
-        report.begin(Phase::Boot)?;
+        if plan.guest.is_some() {
+            report.begin(Phase::Boot)?;
+        }
         Knobs::new(&lock).set(&plan.settings)?;
         let complaint_before = tsc_complaint()?;
-        let guest = Guest::start(job, plan, host, orders, &mut report)?;
+        let agent = Agent::start(job, plan, host, orders, &mut report)?;
         let mut session = Session {
             job,
             plan,
             host,
-            guest,
+            agent,
             report: &mut report,
             booted: false,
         };
@@ -71,36 +75,28 @@ struct Session<'a> {
     job: &'a Job,
     plan: &'a Plan,
     host: &'a Facts,
-    guest: Guest<'a>,
+    agent: Agent<'a>,
     report: &'a mut Report,
     booted: bool,
 }
 
 impl Session<'_> {
     fn drive(&mut self, complaint_before: Option<String>) -> Result<()> {
-        let (greeting, _) = self.guest.receive(self.plan.boot_limit, self.report)?;
+        let (greeting, _) = self.agent.receive(self.plan.boot_limit, self.report)?;
         ensure!(
             greeting == Reply::Ready,
             "the guest began with {greeting:?}"
         );
         self.booted = true;
-        ensure!(
-            tsc_complaint()?.is_none_or(|complaint| Some(complaint) == complaint_before),
-            "KVM reports \"{BAD_TSC_RATE}\", so the guest's timers would be late; reboot the host, \
-             with tsc_early_khz= on its kernel's command line if this recurs"
-        );
-        self.guest.qemu.pin_vcpus(self.job.guest.cores)?;
-        let state = self.describe()?;
-        self.report
-            .summary
-            .machine
-            .guest_kernel
-            .clone_from(&state.kernel);
-        self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
-        self.report.guest = state;
-
-        self.report.begin(Phase::Calibrate)?;
-        self.calibrate()?;
+        if let Some(plan) = &self.plan.guest {
+            self.inspect(complaint_before)?;
+            self.report.begin(Phase::Calibrate)?;
+            self.calibrate(plan)?;
+        }
+        if let Some(jobs) = self.plan.build_jobs {
+            self.report.begin(Phase::HostBuild)?;
+            self.start_host_build(jobs)?;
+        }
         if let Some(warmup) = &self.job.warmup {
             self.report.begin(Phase::Warmup)?;
             self.work(warmup, &mut None)?;
@@ -109,13 +105,32 @@ impl Session<'_> {
         self.measure()
     }
 
-    fn calibrate(&mut self) -> Result<()> {
-        if let Some(drift) = self.plan.drift {
-            let clock = GuestClock::attach(self.guest.qemu.vm()?, self.job.guest.cores)?;
+    /// Takes note of a guest that has just booted.
+    fn inspect(&mut self, complaint_before: Option<String>) -> Result<()> {
+        ensure!(
+            tsc_complaint()?.is_none_or(|complaint| Some(complaint) == complaint_before),
+            "KVM reports \"{BAD_TSC_RATE}\", so the guest's timers would be late; reboot the host, \
+             with tsc_early_khz= on its kernel's command line if this recurs"
+        );
+        let state = self.describe()?;
+        self.report
+            .summary
+            .machine
+            .guest_kernel
+            .clone_from(&state.kernel);
+        self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
+        self.report.guest = state;
+        Ok(())
+    }
+
+    fn calibrate(&mut self, plan: &GuestPlan) -> Result<()> {
+        self.guest()?.qemu.pin_vcpus(plan.cores)?;
+        if let Some(drift) = plan.drift {
+            let clock = GuestClock::attach(self.guest()?.qemu.vm()?, plan.cores)?;
             clock.hide(0, drift)?;
             let exit_cycles = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
             clock.hide(exit_cycles, drift)?;
-            self.guest.clock = Some(clock);
+            self.guest()?.clock = Some(clock);
 
             let fidelity = &mut self.report.summary.fidelity;
             fidelity.hiding = true;
@@ -130,6 +145,20 @@ impl Session<'_> {
             }
             other => bail!("asked to sleep, the guest answered {other:?}"),
         }
+    }
+
+    /// Returns once the compiler is at work.
+    fn start_host_build(&mut self, jobs: u64) -> Result<()> {
+        let start = Instant::now();
+        self.agent.host_build = Some(KernelBuild::start(jobs, &self.report.dir.build_log())?);
+        while (self.agent.host_build.as_ref()).is_some_and(|build| build.objects_begun() == 0) {
+            ensure!(
+                start.elapsed() < self.plan.silence_limit,
+                "the host's kernel build does not begin; see the .kbuild file"
+            );
+            self.agent.idle(self.report)?;
+        }
+        Ok(())
     }
 
     /// Runs the workload, and records its times however it ends.
@@ -157,10 +186,10 @@ impl Session<'_> {
             workload: workload.clone(),
             tsc_khz: self.host.tsc_khz,
         };
-        self.guest.send(&Request::Run(run))?;
+        self.agent.send(&Request::Run(run))?;
         let mut last_told: Option<Instant> = None;
         loop {
-            match self.guest.receive(self.plan.silence_limit, self.report)? {
+            match self.agent.receive(self.plan.silence_limit, self.report)? {
                 (
                     Reply::Output(Output::Progress {
                         filled_bytes,
@@ -178,7 +207,7 @@ impl Session<'_> {
                         };
                         self.report.events.add(&Event::Progress(progress))?;
                     }
-                    self.guest.send(&Request::Resume)?;
+                    self.agent.send(&Request::Resume)?;
                 }
                 (Reply::Output(output), payload) => self.keep(output, payload)?,
                 (Reply::Finished { cycles, error }, _) => {
@@ -203,13 +232,25 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Takes the last readings and ends the guest.
+    /// Takes the last readings, and ends all that the run started.
     fn collect(mut self, mut result: Result<()>) -> Result<()> {
         result = result.and(self.report.begin(Phase::Collect));
+        if let Some(mut build) = self.agent.host_build.take() {
+            let facts = &mut self.report.summary.workload;
+            facts.insert("host_objects_begun".into(), build.objects_begun().into());
+            result = (result.and(build.check()))
+                .and(self.report.results.write("kbuild", build.log().as_bytes()));
+        }
         let state = match result {
             Ok(()) => self.describe().map_err(|error| result = Err(error)).ok(),
             Err(_) => self.describe_after_failure(),
         };
+        self.report.host_stats = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+        let vcpus = self.clock_stats().unwrap_or_default();
+        let Some(guest) = self.agent.guest() else {
+            return result;
+        };
+
         if let Some(state) = state {
             if let Some(kill) = state
                 .dmesg
@@ -223,31 +264,21 @@ impl Session<'_> {
             self.report.guest = state;
         }
 
-        result = result.and(
-            self.guest
-                .monitor
-                .sample(self.guest.qemu.pid(), self.report),
-        );
-        let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
-        let vcpus = self.clock_stats().unwrap_or_default();
+        result = result.and(guest.sample(self.report));
         let hidden = Vec::from_iter(vcpus.iter().map(|vcpu| vcpu.hidden_cycles.to_string()));
-        self.report.host_stats = format!(
-            "{meminfo}{}{}\n",
-            self.guest.monitor.describe(),
-            hidden.join(" ")
-        );
+        self.report.host_stats += &format!("{}{}\n", guest.monitor.describe(), hidden.join(" "));
         result
     }
 
     fn describe_after_failure(&mut self) -> Option<GuestState> {
         self.booted.then_some(())?;
         let deadline = Instant::now() + EVIDENCE_LIMIT;
-        self.guest
+        self.agent
             .send(&Request::Kill)
-            .and(self.guest.send(&Request::Describe))
+            .and(self.agent.send(&Request::Describe))
             .ok()?;
         loop {
-            match self.guest.receive_by(deadline)? {
+            match self.agent.receive_by(deadline)? {
                 (Reply::State(state), _) => return Some(state),
                 (Reply::Output(output), payload) => self.keep(output, payload).ok()?,
                 _ => {}
@@ -270,15 +301,17 @@ impl Session<'_> {
     }
 
     fn ask(&mut self, request: &Request) -> Result<Reply> {
-        self.guest.send(request)?;
-        Ok(self.guest.receive(self.plan.boot_limit, self.report)?.0)
+        self.agent.send(request)?;
+        Ok(self.agent.receive(self.plan.boot_limit, self.report)?.0)
     }
 
-    fn clock_stats(&self) -> Result<Vec<clock::Stats>> {
-        self.guest
-            .clock
-            .as_ref()
-            .map_or(Ok(Vec::new()), GuestClock::stats)
+    fn guest(&mut self) -> Result<&mut Guest> {
+        self.agent.guest().context("the run has no guest")
+    }
+
+    fn clock_stats(&mut self) -> Result<Vec<clock::Stats>> {
+        let clock = self.agent.guest().and_then(|guest| guest.clock.as_ref());
+        clock.map_or(Ok(Vec::new()), GuestClock::stats)
     }
 
     fn seconds(&self, cycles: u64) -> f64 {

@@ -45,13 +45,8 @@ impl Experiment for ClockCheck {
             Some(duration) => ("clock_drift", Workload::Drift(Drift { size, duration })),
             None => ("clock_faults", Workload::Faults(Faults { size })),
         };
-        Design {
-            name: (Name::workload(name).size("vm_size", Some(self.vm_size)))
-                .part("cores", (self.cores > 1).then_some(self.cores)),
-            vm_size: self.vm_size,
-            cores: self.cores,
-            warmup: None,
-            workload,
-        }
+        let name = (Name::workload(name).size("vm_size", Some(self.vm_size)))
+            .part("cores", (self.cores > 1).then_some(self.cores));
+        Design::in_guest(self.vm_size, self.cores, name, workload)
     }
 }

@@ -29,7 +29,7 @@ pub struct Fill {
 
     /// Fill memcached with values of 512 KiB.
     #[arg(short, long, group = "app")]
-    memcached: bool,
+    pub(super) memcached: bool,
 
     /// How much to fill [default: all that the guest has available].
     #[arg(short, long)]
@@ -64,12 +64,9 @@ impl Fill {
             every_sample: false,
         }
     }
-}
 
-impl Experiment for Fill {
-    const NUMBER: Option<u32> = Some(0);
-
-    fn design(&self) -> Design {
+    /// `name` is what comes before the sizes.
+    pub(super) fn design_as(&self, name: Name) -> Design {
         let Self {
             vm_size,
             cores,
@@ -94,21 +91,27 @@ impl Experiment for Fill {
         } else {
             Sampling::Even
         };
-        let (app, workload) = match self.memcached {
-            true => ("Memcached", Workload::Memcached(Memcached { size })),
-            false => ("TimeMmapTouch", touch(pattern, self.prefault, sampling)),
+        let workload = match self.memcached {
+            true => Workload::Memcached(Memcached { size }),
+            false => touch(pattern, self.prefault, sampling),
         };
-        Design {
-            name: (Name::workload("bmk").label("app", app))
-                .size("vm_size", Some(vm_size))
-                .part("cores", (cores > 1).then_some(cores))
-                .size("size", size),
-            vm_size,
-            cores,
-            warmup: self
-                .warmup
-                .then(|| touch(Pattern::Zeros, false, Sampling::Off)),
-            workload,
-        }
+        let name = (name.size("vm_size", Some(vm_size)))
+            .part("cores", (cores > 1).then_some(cores))
+            .size("size", size);
+        let warmup = touch(Pattern::Zeros, false, Sampling::Off);
+        Design::in_guest(vm_size, cores, name, workload).warmup(self.warmup.then_some(warmup))
+    }
+}
+
+impl Experiment for Fill {
+    const NUMBER: Option<u32> = Some(0);
+
+    fn design(&self) -> Design {
+        let app = if self.memcached {
+            "Memcached"
+        } else {
+            "TimeMmapTouch"
+        };
+        self.design_as(Name::workload("bmk").label("app", app))
     }
 }

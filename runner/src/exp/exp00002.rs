@@ -88,15 +88,11 @@ impl Experiment for Latency {
             prefault: false,
             sampling: Sampling::Off,
         });
-        Design {
-            name: (Name::workload(name).part("n", Some(n)))
-                .part("threads", (threads > 1).then_some(threads))
-                .size("vm_size", Some(self.vm_size))
-                .size("size", self.region.size),
-            vm_size: self.vm_size,
-            cores: self.cores,
-            warmup: self.warmup.then_some(warmup),
-            workload,
-        }
+        let name = (Name::workload(name).part("n", Some(n)))
+            .part("threads", (threads > 1).then_some(threads))
+            .size("vm_size", Some(self.vm_size))
+            .size("size", self.region.size);
+        Design::in_guest(self.vm_size, self.cores, name, workload)
+            .warmup(self.warmup.then_some(warmup))
     }
 }

@@ -3,6 +3,8 @@
 pub mod clock_check;
 pub mod exp00000;
 pub mod exp00002;
+pub mod exp00009;
+pub mod exp00010;
 pub mod stress;
 
 use crate::harness::{self, Request};
@@ -13,6 +15,11 @@ pub enum Command {
     Exp00000(harness::Command<exp00000::Fill>),
     /// Time a guest's clock readings, or its local and scattered memory accesses.
     Exp00002(harness::Command<exp00002::Latency>),
+    /// Do as exp00000 does, while the host builds a kernel.
+    Exp00009(harness::Command<exp00009::BusyFill>),
+    /// Run the same workloads on the host itself, with no guest.
+    #[command(mut_args = harness::without_guest)]
+    Exp00010(harness::Command<exp00010::BareMetal>),
     /// Measure what the host's page faults do to a guest's clock.
     #[command(name = "clock_check")]
     ClockCheck(harness::Command<clock_check::ClockCheck>),
@@ -25,6 +32,8 @@ impl Command {
         match self {
             Self::Exp00000(command) => command,
             Self::Exp00002(command) => command,
+            Self::Exp00009(command) => command,
+            Self::Exp00010(command) => command,
             Self::ClockCheck(command) => command,
             Self::Stress(command) => command,
         }

@@ -28,16 +28,12 @@ impl Experiment for Stress {
     const NUMBER: Option<u32> = None;
 
     fn design(&self) -> Design {
-        Design {
-            name: Name::workload("stress").size("vm_size", Some(self.vm_size)),
-            vm_size: self.vm_size,
-            cores: self.cores,
-            warmup: None,
-            workload: Workload::Integrity(Integrity {
-                size: None,
-                seed: self.seed,
-                incompressible: self.incompressible,
-            }),
-        }
+        let name = Name::workload("stress").size("vm_size", Some(self.vm_size));
+        let workload = Workload::Integrity(Integrity {
+            size: None,
+            seed: self.seed,
+            incompressible: self.incompressible,
+        });
+        Design::in_guest(self.vm_size, self.cores, name, workload)
     }
 }

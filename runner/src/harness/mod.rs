@@ -19,7 +19,7 @@ use formats::workload::Workload;
 use formats::{Size, paths};
 use serde::Serialize;
 
-pub use options::{Options, time};
+pub use options::{Options, time, without_guest};
 pub use params::Name;
 
 use crate::error::{self, usage};
@@ -40,10 +40,42 @@ pub trait Experiment: clap::Args + Serialize {
 
 pub struct Design {
     pub name: Name,
-    pub vm_size: Size,
-    pub cores: u32,
+    /// `None` runs the workload on the host itself.
+    pub vm: Option<Vm>,
+    /// The host builds a kernel meanwhile.
+    pub busy_host: bool,
     pub warmup: Option<Workload>,
     pub workload: Workload,
+}
+
+#[derive(Clone, Copy)]
+pub struct Vm {
+    pub size: Size,
+    pub cores: u32,
+}
+
+impl Design {
+    pub fn on_host(name: Name, workload: Workload) -> Self {
+        Self {
+            name,
+            vm: None,
+            busy_host: false,
+            warmup: None,
+            workload,
+        }
+    }
+
+    pub fn in_guest(size: Size, cores: u32, name: Name, workload: Workload) -> Self {
+        let vm = Some(Vm { size, cores });
+        Self {
+            vm,
+            ..Self::on_host(name, workload)
+        }
+    }
+
+    pub fn warmup(self, warmup: Option<Workload>) -> Self {
+        Self { warmup, ..self }
+    }
 }
 
 /// For `value_parser`: the size of a guest.
@@ -160,12 +192,17 @@ impl<E: Experiment> Command<E> {
     fn job(&self) -> Result<Job> {
         let Design {
             name,
-            vm_size,
-            cores,
+            vm,
+            busy_host,
             warmup,
             workload,
         } = self.experiment.design();
         let options = &self.options;
+        if vm.is_none() && options.need_a_guest() {
+            return Err(usage(
+                "this experiment has no guest; leave out the flags for a guest's memory and clock",
+            ));
+        }
 
         let mut params = name.labels.clone();
         let origin = serde_json::json!({
@@ -186,14 +223,15 @@ impl<E: Experiment> Command<E> {
         Ok(Job {
             format: job::FORMAT,
             stem: name.stem(options, chrono::Local::now().naive_local()),
-            guest: Guest {
-                size: vm_size,
+            guest: vm.map(|Vm { size, cores }| Guest {
+                size,
                 cores,
-                huge_pages: !options.memory.disable_thp,
+                memory: options.backing(),
+                hiding: options.hiding(),
                 shadow_paging: options.memory.disable_ept,
-            },
-            memory: options.backing(),
-            hiding: options.hiding(),
+            }),
+            huge_pages: !options.memory.disable_thp,
+            busy_host,
             warmup,
             workload,
             timeout: options.timeout,

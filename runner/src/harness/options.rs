@@ -39,11 +39,11 @@ pub struct Options {
     pub results_dir: PathBuf,
 }
 
-#[derive(Clone, Debug, Default, clap::Args, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize)]
 #[command(next_help_heading = "Memory")]
 pub struct MemoryOptions {
     /// Use only what an unpatched kernel has: zswap and swap, and no hidden time.
-    #[arg(long, conflicts_with = "synchronization")]
+    #[arg(long)]
     pub stock: bool,
 
     /// Give the guest real memory, which must fit in the host: the reference for other runs.
@@ -62,14 +62,14 @@ pub struct MemoryOptions {
     #[arg(long = "disable_ept")]
     pub disable_ept: bool,
 
-    /// Turn transparent huge pages off in the guest.
+    /// Turn transparent huge pages off for the workload.
     #[arg(long = "disable_thp")]
     pub disable_thp: bool,
 }
 
-#[derive(Clone, Debug, Default, clap::Args, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize)]
 #[command(next_help_heading = "Clock")]
-#[command(group = clap::ArgGroup::new("synchronization").multiple(true))]
+#[command(group = clap::ArgGroup::new("synchronization").multiple(true).conflicts_with("stock"))]
 pub struct ClockOptions {
     /// Let the guest see the time that the host spends on it.
     #[arg(long = "disable_tsc", conflicts_with = "synchronization")]
@@ -111,6 +111,15 @@ impl Options {
         }
     }
 
+    pub(super) fn need_a_guest(&self) -> bool {
+        let of_guest = MemoryOptions {
+            stock: false,
+            disable_thp: false,
+            ..self.memory
+        };
+        of_guest != MemoryOptions::default() || self.clock != ClockOptions::default()
+    }
+
     pub(super) fn backing(&self) -> Memory {
         let compression = match self.memory.disable_zswap {
             true => Compression::Off,
@@ -131,6 +140,16 @@ impl Options {
             spin_ns: clock.delay,
         };
         (!self.memory.stock && !clock.disable_tsc).then_some(hiding)
+    }
+}
+
+/// For `mut_args` on an experiment with no guest: hides the flags that need one, and lets the
+/// others follow a subcommand.
+pub fn without_guest(arg: clap::Arg) -> clap::Arg {
+    match (arg.get_id().as_str(), arg.get_help_heading()) {
+        ("stock" | "disable_thp", _) | (_, Some("Run")) => arg.global(true),
+        (_, Some("Memory" | "Clock")) => arg.hide(true),
+        _ => arg,
     }
 }
 

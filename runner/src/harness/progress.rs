@@ -11,14 +11,14 @@ use indicatif::{HumanBytes, HumanDuration};
 use crate::ui::{self, Step};
 
 pub struct Display {
-    guest: Size,
+    guest: Option<Size>,
     step: Option<Step>,
     /// The phase's first report, from which its rate is taken.
     first: Option<(Instant, u64)>,
 }
 
 impl Display {
-    pub fn new(guest: Size) -> Self {
+    pub fn new(guest: Option<Size>) -> Self {
         Self {
             guest,
             step: None,
@@ -43,8 +43,12 @@ impl Display {
         }
         self.first = None;
         self.step = Some(Step::start(match phase {
-            Phase::Boot => format!("Booting a guest of {}", HumanBytes(self.guest.bytes())),
+            Phase::Boot => format!(
+                "Booting a guest of {}",
+                HumanBytes(self.guest.map_or(0, Size::bytes))
+            ),
             Phase::Calibrate => "Calibrating its clock".into(),
+            Phase::HostBuild => "Starting a kernel build on the host".into(),
             Phase::Warmup => "Warming up".into(),
             Phase::Workload => "Running the workload".into(),
             Phase::Collect => "Collecting results".into(),
@@ -90,13 +94,17 @@ fn describe(progress: &Progress, recent_bytes: u64, recent_time: Duration) -> St
 
 /// The last words on a run that completed.
 pub fn conclude(summary: &Summary) {
-    ui::note(format_args!(
-        "Completed in {:.1} s of wall time and {:.1} s of guest time; at most {} stored and {} spilled",
-        summary.wall_seconds,
-        summary.guest_seconds,
-        HumanBytes(summary.stored_bytes_peak),
-        HumanBytes(summary.spilled_bytes_peak),
-    ));
+    if summary.guest_bytes == 0 {
+        ui::note(format_args!("Completed in {:.1} s", summary.wall_seconds));
+    } else {
+        ui::note(format_args!(
+            "Completed in {:.1} s of wall time and {:.1} s of guest time; at most {} stored and {} spilled",
+            summary.wall_seconds,
+            summary.guest_seconds,
+            HumanBytes(summary.stored_bytes_peak),
+            HumanBytes(summary.spilled_bytes_peak),
+        ));
+    }
     if summary.clock != Clock::Hardware {
         ui::note(
             "The host is emulated: timings show how software scales, not how fast a processor is",

@@ -31,7 +31,7 @@ pub fn until_end(
     };
     let mut watch = Watch {
         stem: &job.stem,
-        display: Display::new(job.guest.size),
+        display: Display::new(job.guest.as_ref().map(|guest| guest.size)),
         interrupt,
         // A counted host cannot tell real time.
         deadline: job

@@ -1,6 +1,7 @@
 //! Building the patched kernel on the workstation. One image serves as host and as guest.
 
 mod config;
+mod sample;
 mod series;
 mod source;
 mod tree;
@@ -14,6 +15,7 @@ use include_dir::{Dir, include_dir};
 use crate::ui;
 use crate::workstation::{cache, packages};
 use config::Config;
+pub use sample::Sample;
 use series::Series;
 use source::Source;
 use tree::Tree;

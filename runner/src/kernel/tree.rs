@@ -53,6 +53,10 @@ impl Tree {
         Ok(())
     }
 
+    pub fn source_dir(&self) -> PathBuf {
+        self.dir.join("linux")
+    }
+
     pub fn patch(&self, series: &Series) -> Result<()> {
         series.apply(&self.dir.join("linux"), &self.dir.join("originals"))
     }

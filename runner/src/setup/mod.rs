@@ -6,6 +6,7 @@ mod drivers;
 mod files;
 mod grub;
 mod guest;
+mod host_build;
 mod host_kernel;
 mod options;
 mod packages;
@@ -70,6 +71,7 @@ impl Plan {
         let guest_kernel = kernel.as_ref().filter(|_| steps.create_vm);
         let host_kernel = kernel.as_ref().filter(|_| steps.host_kernel);
         let guest_disk = steps.create_vm.then(guest::Disk::build).transpose()?;
+        let sample = steps.host_bmks.then(|| self.recipe.sample()).transpose()?;
         // A firewall may have dropped the idle link during a long build.
         host = host.refreshed()?;
         if let Some(kernel) = host_kernel {
@@ -77,7 +79,8 @@ impl Plan {
         }
 
         if steps.host_dep {
-            packages::install(&host, &suite)?;
+            let title = "Installing the host's packages";
+            packages::install(&host, &suite, title, packages::BASICS)?;
         }
         if let Some(swap) = &self.swap {
             swap.provide(&host)?;
@@ -85,6 +88,9 @@ impl Plan {
         if let Some((disk, kernel)) = guest_disk.zip(guest_kernel) {
             guest::install(&host, &disk, kernel)?;
             programs::install(&host)?;
+        }
+        if let Some(sample) = &sample {
+            host_build::install(&host, &suite, sample)?;
         }
         if let Some(kernel) = host_kernel {
             host = host_kernel::install(host, kernel)?;

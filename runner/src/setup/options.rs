@@ -23,7 +23,7 @@ pub struct SetupOptions {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
-#[command(next_help_heading = "Steps (with none, all of them, and swap in a file)")]
+#[command(next_help_heading = "Steps (with none, all but --host_bmks, and swap in a file)")]
 pub struct Steps {
     /// Install QEMU and the other packages that a host needs.
     #[arg(long = "host_dep")]
@@ -40,19 +40,29 @@ pub struct Steps {
     /// Install the patched kernel, and reboot the host into it.
     #[arg(long = "host_kernel")]
     pub host_kernel: bool,
+
+    /// Install a compiler and the kernel source that exp00009 has the host build.
+    #[arg(long = "host_bmks")]
+    pub host_bmks: bool,
 }
 
 impl Steps {
-    /// The steps to take: those asked for, or else every step that destroys nothing.
+    /// The steps to take: those asked for, or else the usual ones.
     pub(super) fn chosen(&self) -> Self {
-        if *self != Self::default() {
-            return self.clone();
+        match *self == Self::default() {
+            true => Self::usual(),
+            false => self.clone(),
         }
+    }
+
+    /// Every step that all experiments need. None of them destroys anything.
+    pub fn usual() -> Self {
         Self {
             host_dep: true,
             swap: Some(Vec::new()),
             create_vm: true,
             host_kernel: true,
+            host_bmks: false,
         }
     }
 }

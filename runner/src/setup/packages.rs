@@ -11,8 +11,7 @@ use crate::ui::{self, Step};
 use crate::workstation::debian;
 use crate::workstation::tool::{Tool, command};
 
-const TITLE: &str = "Installing the host's packages";
-const PACKAGES: &[&str] = &["kmod", "qemu-system-x86", "zstd"];
+pub const BASICS: &[&str] = &["kmod", "qemu-system-x86", "zstd"];
 const PUSHED: &str = "/var/lib/0sim/packages";
 const APT_GET: [&str; 8] = [
     "env",
@@ -27,22 +26,22 @@ const APT_GET: [&str; 8] = [
 const LIMIT: Duration = Duration::from_secs(3600);
 
 /// Installs what is missing: through the host's mirror if it has one, else through ours.
-pub fn install(host: &Host, suite: &str) -> Result<()> {
+pub fn install(host: &Host, suite: &str, title: &str, packages: &[&str]) -> Result<()> {
     let query = Cmd::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}\n"]);
-    let states = host.output(&query.args(PACKAGES.iter().copied()))?.stdout;
-    if states.lines().filter(|&s| s == "installed").count() == PACKAGES.len() {
-        super::already_done(TITLE);
+    let states = host.output(&query.args(packages.iter().copied()))?.stdout;
+    if states.lines().filter(|&s| s == "installed").count() == packages.len() {
+        super::already_done(title);
         return Ok(());
     }
-    ui::step(TITLE, |step| {
+    ui::step(title, |step| {
         if reaches_mirror(host)? {
             follow(
                 host,
-                apt_get("install").args(PACKAGES.iter().copied()),
+                apt_get("install").args(packages.iter().copied()),
                 step,
             )
         } else {
-            push(host, suite, step)
+            push(host, suite, packages, step)
         }
     })
 }
@@ -56,10 +55,10 @@ fn reaches_mirror(host: &Host) -> Result<bool> {
     Ok(host.output(&update)?.status == 0)
 }
 
-fn push(host: &Host, suite: &str, step: &Step) -> Result<()> {
+fn push(host: &Host, suite: &str, packages: &[&str], step: &Step) -> Result<()> {
     let status = host.run(&Cmd::new("cat").arg("/var/lib/dpkg/status"))?;
     let work = tempfile::tempdir()?;
-    let debs = debian::download(suite, &status, PACKAGES, work.path(), step)?;
+    let debs = debian::download(suite, &status, packages, work.path(), step)?;
     let archive = work.path().join("debs.tar");
     let mut tar = command("tar");
     tar.args(["--create", "--file"]).arg(&archive).arg(".");

@@ -17,12 +17,17 @@ pub fn install(host: &Host) -> Result<()> {
         contents: SUPERVISOR,
         mode: 0o755,
     };
+    let agent = HostFile {
+        path: paths::AGENT,
+        contents: AGENT,
+        mode: 0o755,
+    };
     let initramfs = HostFile {
         path: paths::GUEST_INITRAMFS,
         contents: &initramfs()?,
         mode: 0o644,
     };
-    files::install(host, &[supervisor, initramfs])
+    files::install(host, &[supervisor, agent, initramfs])
 }
 
 fn initramfs() -> Result<Vec<u8>> {

@@ -1,5 +1,7 @@
 //! The machine that the supervisor runs on.
 
+pub mod build;
+pub mod confined;
 pub mod knobs;
 pub mod lock;
 pub mod probe;

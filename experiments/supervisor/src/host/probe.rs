@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use formats::paths::HOST_BUILD;
 use formats::summary::Clock;
 
 use super::knobs::Knob;
@@ -42,6 +43,9 @@ impl Vendor {
 pub struct Facts {
     pub kernel: String,
     pub patched: bool,
+    /// Whether setup has left a kernel for it to build.
+    pub can_build: bool,
+    pub processors: u32,
     pub vendor: Vendor,
     pub phys_bits: u32,
     pub five_level_paging: bool,
@@ -83,6 +87,8 @@ impl Facts {
             patched: [store::DEVICE, clock::DEVICE]
                 .iter()
                 .all(|path| Path::new(path).exists()),
+            can_build: Path::new(HOST_BUILD).exists(),
+            processors: rustix::thread::sched_getaffinity(None)?.count(),
             vendor,
             phys_bits: field("address sizes")
                 .next()
@@ -159,6 +165,8 @@ impl Facts {
         Facts {
             kernel: "6.12".into(),
             patched: true,
+            can_build: true,
+            processors: 4,
             vendor: Vendor::Amd,
             phys_bits: 46,
             five_level_paging: false,

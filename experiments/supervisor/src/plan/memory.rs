@@ -1,8 +1,10 @@
 //! Sharing out the host's memory and swap.
 
 use bytesize::ByteSize;
-use formats::job::{Compression, Job, Memory};
+use formats::Size;
+use formats::job::{Compression, Guest, Job, Memory};
 use formats::size::{GIB, MIB};
+use formats::workload::{Locality, Workload};
 
 use crate::host::probe::Facts;
 use crate::store::{self, MIN_BUDGET};
@@ -17,6 +19,8 @@ const RMAPS_PER_TIB: u64 = 2560 * MIB;
 const STORED_PER_TIB: u64 = 400 * MIB;
 const STOCK_STORED_PER_TIB: u64 = 3500 * MIB;
 const SWAP_MARGIN: u64 = 64 * MIB;
+/// What one run of the compiler takes.
+const COMPILER_BYTES: u64 = 128 * MIB;
 const MORE_SWAP: &str = "`runner setup00000 HOST USER --swap --swap_size SIZE` makes more";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +35,35 @@ pub fn shadow_table_bytes(host: &Facts) -> u64 {
     (host.total_bytes / 32).min(GIB).next_multiple_of(MIB)
 }
 
+/// Sets memory aside for a kernel build: a compiler for each processor, in at most a quarter of
+/// the host. Returns how many compilers that is, and the host that is left.
+pub fn less_build(host: &Facts) -> (u64, Facts) {
+    let jobs = (host.available_bytes / 4 / COMPILER_BYTES).clamp(1, host.processors.into());
+    let rest = Facts {
+        available_bytes: host.available_bytes.saturating_sub(jobs * COMPILER_BYTES),
+        ..host.clone()
+    };
+    (jobs, rest)
+}
+
+/// With no guest, a workload has the host's memory and swap and no more.
+pub fn check_without_guest(workload: &Workload, host: &Facts) -> Result<(), String> {
+    let size = match workload {
+        Workload::Locality(Locality { size: None, .. }) => None,
+        _ => workload.size(),
+    };
+    let room = host.available_bytes + host.free_swap_bytes;
+    need("memory and swap", size.map_or(0, Size::bytes), room)
+}
+
 /// Backs a guest of `ram` bytes, or says what the host is short of.
-pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Backing, String> {
+pub fn back(
+    job: &Job,
+    guest: &Guest,
+    ram: u64,
+    shadow_paging: bool,
+    host: &Facts,
+) -> Result<Backing, String> {
     let scaled = |per_tib: u64| (ram / MIB) * (per_tib / MIB);
     let mut reserve = FIXED_RESERVE + host.total_bytes / 32 + scaled(BITMAPS_PER_TIB);
     if shadow_paging {
@@ -47,7 +78,7 @@ pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Ba
             .map_err(|shortage| format!("{shortage} ({MORE_SWAP})"))
     };
 
-    match job.memory {
+    match guest.memory {
         Memory::Roomy => need_memory(ram).map(|()| Backing::Roomy),
         Memory::Stock { compression } => {
             if compression != Compression::Off {
@@ -83,8 +114,8 @@ pub fn back(job: &Job, ram: u64, shadow_paging: bool, host: &Facts) -> Result<Ba
 
 /// In stock mode a page takes a swap slot however well it compresses. Only zero pages can escape
 /// that, when a huge page is split on its way out, so a shortage is not always fatal.
-pub fn swap_warning(job: &Job, ram: u64, host: &Facts) -> Option<String> {
-    matches!(job.memory, Memory::Stock { .. }).then_some(())?;
+pub fn swap_warning(job: &Job, guest: &Guest, ram: u64, host: &Facts) -> Option<String> {
+    matches!(guest.memory, Memory::Stock { .. }).then_some(())?;
     let slots = touched(job, ram).saturating_sub(host.available_bytes);
     let shortage = need("free swap", slots, host.free_swap_bytes).err()?;
     Some(format!(

@@ -8,15 +8,28 @@ use crate::host::probe::Facts;
 const ZSWAP: &str = "/sys/module/zswap/parameters/enabled";
 const HUGE_PAGES: &str = "/sys/kernel/mm/transparent_hugepage/enabled";
 
+/// Gives a workload on the host what it would find in a guest.
+pub fn without_guest(huge_pages: bool, host: &Facts) -> Vec<Setting> {
+    let huge_pages = if huge_pages { "always" } else { "never" };
+    let files = [
+        (HUGE_PAGES, huge_pages),
+        ("/proc/sys/vm/max_map_count", "1000000000"),
+    ];
+    let files = files.map(|(path, value)| (Knob::File(path.into()), value.into()));
+    governors(host).chain(files).collect()
+}
+
+fn governors(host: &Facts) -> impl Iterator<Item = Setting> {
+    (host.governors.iter()).map(|path| (Knob::File(path.clone()), "performance".into()))
+}
+
 /// In the order in which they must be applied.
 pub fn settings(memory: Memory, shadow_paging: bool, host: &Facts) -> Vec<Setting> {
     let mut settings = Vec::new();
     if shadow_paging {
         settings.push((host.vendor.nested_paging(), "N".into()));
     }
-    for governor in &host.governors {
-        settings.push((Knob::File(governor.clone()), "performance".into()));
-    }
+    settings.extend(governors(host));
 
     let mut set = |path: &str, value: &str| settings.push((Knob::File(path.into()), value.into()));
     match memory {

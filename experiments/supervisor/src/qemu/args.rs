@@ -3,14 +3,13 @@
 use std::os::fd::RawFd;
 use std::path::Path;
 
-use formats::job::Guest;
 use formats::message::PORT;
 use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
 use formats::size::MIB;
 use formats::summary::Clock;
 
 use crate::host::probe::Facts;
-use crate::plan::{Backing, Plan};
+use crate::plan::{Backing, GuestPlan};
 
 /// What QEMU is given to write to and to map.
 pub struct Files<'a> {
@@ -20,7 +19,7 @@ pub struct Files<'a> {
     pub windows: &'a [RawFd],
 }
 
-pub fn command(guest: &Guest, plan: &Plan, host: &Facts, files: &Files) -> Vec<String> {
+pub fn command(plan: &GuestPlan, host: &Facts, files: &Files) -> Vec<String> {
     let mut args = Vec::from(
         [
             "qemu-system-x86_64",
@@ -51,7 +50,7 @@ pub fn command(guest: &Guest, plan: &Plan, host: &Facts, files: &Files) -> Vec<S
         None => add("-accel", "kvm"),
     }
     add("-cpu", &cpu(plan, host));
-    add("-smp", &guest.cores.to_string());
+    add("-smp", &plan.cores.to_string());
 
     add("-m", &format!("{}M", plan.ram / MIB));
     for (index, size) in plan.backends.iter().enumerate() {
@@ -75,7 +74,7 @@ pub fn command(guest: &Guest, plan: &Plan, host: &Facts, files: &Files) -> Vec<S
 
     add("-kernel", GUEST_KERNEL);
     add("-initrd", GUEST_INITRAMFS);
-    add("-append", &kernel_command_line(guest, plan, host));
+    add("-append", &kernel_command_line(plan, host));
     add(
         "-drive",
         &format!("id=root,file={GUEST_DISK},format=raw,if=none,snapshot=on"),
@@ -91,7 +90,7 @@ pub fn command(guest: &Guest, plan: &Plan, host: &Facts, files: &Files) -> Vec<S
     args
 }
 
-fn cpu(plan: &Plan, host: &Facts) -> String {
+fn cpu(plan: &GuestPlan, host: &Facts) -> String {
     let width = match plan.phys_bits {
         bits if bits > host.phys_bits => format!("host-phys-bits=off,phys-bits={bits}"),
         _ => "host-phys-bits=on".into(),
@@ -103,8 +102,8 @@ fn cpu(plan: &Plan, host: &Facts) -> String {
     )
 }
 
-fn kernel_command_line(guest: &Guest, plan: &Plan, host: &Facts) -> String {
-    let huge_pages = if guest.huge_pages { "always" } else { "never" };
+fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
+    let huge_pages = if plan.huge_pages { "always" } else { "never" };
     // Backends are nodes only because QEMU has no other way to join them.
     let numa = if plan.backends.len() > 1 {
         " numa=off"
@@ -127,7 +126,7 @@ fn kernel_command_line(guest: &Guest, plan: &Plan, host: &Facts) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::tests::job;
+    use crate::plan::tests::{guest_plan, job};
 
     fn line(size: &str, host: &Facts) -> String {
         let job = job(size);
@@ -136,7 +135,7 @@ mod tests {
             agent: 3,
             windows: &[4, 5, 6],
         };
-        command(&job.guest, &Plan::new(&job, host).unwrap(), host, &files).join(" ")
+        command(&guest_plan(&job, host), host, &files).join(" ")
     }
 
     #[test]

@@ -1,0 +1,177 @@
+//! The link to the agent. Whoever waits for it also watches the host, the time and the user.
+
+use std::io::{self, BufReader, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use formats::job::Job;
+use formats::message::{self, Reply, Request};
+use formats::paths::{AGENT, GUEST_DISK};
+use formats::summary::Clock;
+
+use crate::guest::Guest;
+use crate::host::build::KernelBuild;
+use crate::host::confined::Confined;
+use crate::host::lock::RUNTIME_DIR;
+use crate::host::probe::Facts;
+use crate::plan::Plan;
+use crate::report::{Report, Stopped};
+use crate::signals::{Order, Orders};
+
+const TICK: Duration = Duration::from_secs(1);
+/// On the host, workloads still use the programs on the guest's disk, so that the two compare.
+const ON_HOST: &str =
+    r#"mount -n -o loop,ro "$2" "$3"; mount -n -t tmpfs tmp "$3/tmp"; exec "$1" host "$3""#;
+
+type Frame = (Reply, Vec<u8>);
+
+/// Where the agent runs.
+enum Place {
+    Guest(Box<Guest>),
+    Host(Confined),
+}
+
+pub struct Agent<'a> {
+    pub host_build: Option<KernelBuild>,
+    place: Place,
+    socket: UnixStream,
+    frames: Receiver<io::Result<Frame>>,
+    orders: &'a Orders,
+    time_limit: Option<Instant>,
+    next_tick: Instant,
+}
+
+impl<'a> Agent<'a> {
+    pub fn start(
+        job: &Job,
+        plan: &Plan,
+        host: &Facts,
+        orders: &'a Orders,
+        report: &mut Report,
+    ) -> Result<Self> {
+        let (socket, port) = UnixStream::pair()?;
+        let port = OwnedFd::from(port);
+        let place = match &plan.guest {
+            Some(plan) => Place::Guest(Guest::start(plan, host, port, report)?.into()),
+            None => {
+                let (args, log) = ([AGENT, GUEST_DISK, RUNTIME_DIR], report.dir.agent_log());
+                Place::Host(Confined::start(ON_HOST, &args, port.into(), &log)?)
+            }
+        };
+        let now = Instant::now();
+        // A counted host's seconds are not the user's, so there the runner keeps the time.
+        let timeout = job.timeout.filter(|_| host.clock != Clock::Counted);
+        Ok(Agent {
+            host_build: None,
+            place,
+            frames: read_frames(socket.try_clone()?),
+            socket,
+            orders,
+            time_limit: timeout.and_then(|timeout| now.checked_add(timeout)),
+            next_tick: now + TICK,
+        })
+    }
+
+    pub fn guest(&mut self) -> Option<&mut Guest> {
+        match &mut self.place {
+            Place::Guest(guest) => Some(guest),
+            Place::Host(_) => None,
+        }
+    }
+
+    pub fn send(&self, request: &Request) -> Result<()> {
+        match message::send(&self.socket, request, &[]) {
+            // The next `receive` finds out why.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => result.context("cannot write to the agent"),
+        }
+    }
+
+    pub fn receive(&mut self, limit: Duration, report: &mut Report) -> Result<Frame> {
+        let start = Instant::now();
+        loop {
+            if Instant::now() >= self.next_tick {
+                self.tick(report)?;
+            }
+            match self
+                .frames
+                .recv_timeout(self.next_tick.saturating_duration_since(Instant::now()))
+            {
+                Ok(Ok(frame)) => return Ok(frame),
+                Ok(Err(error)) if !is_hang_up(&error) => {
+                    return Err(error).context("cannot understand the agent");
+                }
+                Ok(Err(_)) | Err(RecvTimeoutError::Disconnected) => {
+                    return Err(match &mut self.place {
+                        Place::Guest(guest) => guest.post_mortem(report),
+                        Place::Host(agent) => anyhow!("the agent ended: {}", agent.last_words()),
+                    });
+                }
+                Err(RecvTimeoutError::Timeout) => ensure!(
+                    start.elapsed() < limit,
+                    "the agent has said nothing for {} s; the logs are in the .sim file",
+                    limit.as_secs()
+                ),
+            }
+        }
+    }
+
+    /// For gathering evidence: the next frame if one comes by `deadline`, whatever else is wrong.
+    pub fn receive_by(&self, deadline: Instant) -> Option<Frame> {
+        self.frames
+            .recv_timeout(deadline.checked_duration_since(Instant::now())?)
+            .ok()?
+            .ok()
+    }
+
+    /// Lets a moment pass when there is nothing to hear.
+    pub fn idle(&mut self, report: &mut Report) -> Result<()> {
+        thread::sleep(self.next_tick.saturating_duration_since(Instant::now()));
+        self.tick(report)
+    }
+
+    fn tick(&mut self, report: &mut Report) -> Result<()> {
+        self.next_tick = Instant::now() + TICK;
+        if let Some(guest) = self.guest() {
+            guest.sample(report)?;
+            guest.qemu.check()?;
+        }
+        self.host_build
+            .as_mut()
+            .map_or(Ok(()), KernelBuild::check)?;
+        let overdue = self.time_limit.is_some_and(|limit| Instant::now() >= limit);
+        match self.orders.take().or(overdue.then_some(Order::TimeOut)) {
+            None => Ok(()),
+            Some(Order::KillWorkload) => self.send(&Request::Kill),
+            Some(Order::Cancel) => Err(Stopped::Cancelled.into()),
+            Some(Order::TimeOut) => Err(Stopped::TimedOut.into()),
+        }
+    }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset
+    )
+}
+
+/// The channel is short, so a guest that writes faster than the disk is made to wait.
+fn read_frames(socket: UnixStream) -> Receiver<io::Result<Frame>> {
+    let (sender, receiver) = mpsc::sync_channel(4);
+    thread::spawn(move || {
+        let mut socket = BufReader::new(socket);
+        loop {
+            let frame = message::receive(&mut socket);
+            let is_last = frame.is_err();
+            if sender.send(frame).is_err() || is_last {
+                return;
+            }
+        }
+    });
+    receiver
+}

@@ -1,0 +1,217 @@
+use formats::job::Compression;
+use formats::workload::{Memcached, Workload};
+
+use super::*;
+use crate::store;
+
+const HALF: Compression = Compression::PoolPercent(50);
+
+const STORE: Memory = Memory::Store { compression: HALF };
+const STOCK: Memory = Memory::Stock { compression: HALF };
+const HIDING: Hiding = Hiding {
+    drift_cycles: None,
+    spin_ns: None,
+};
+
+pub fn guest_plan(job: &Job, host: &Facts) -> GuestPlan {
+    Plan::new(job, host).unwrap().guest.unwrap()
+}
+
+pub fn job(size: &str) -> Job {
+    job_in(STORE, size)
+}
+
+fn job_in(memory: Memory, size: &str) -> Job {
+    Job {
+        format: 1,
+        stem: "test".into(),
+        guest: Some(Guest {
+            size: size.parse().unwrap(),
+            cores: 1,
+            memory,
+            hiding: (memory != STOCK).then_some(HIDING),
+            shadow_paging: false,
+        }),
+        huge_pages: true,
+        busy_host: false,
+        warmup: None,
+        workload: Workload::Memcached(Memcached { size: None }),
+        timeout: None,
+        params: ().into(),
+    }
+}
+
+#[test]
+fn terabytes_fit_in_gigabytes() {
+    for (guest, host) in [("1T", 2), ("4T", 4), ("9T", 8)] {
+        let host = Facts::example(host);
+        let plan = guest_plan(&job(guest), &host);
+        let Backing::Store(config) = plan.backing else {
+            panic!("{plan:?}")
+        };
+        assert!(config.budget < host.available_bytes);
+        assert!(config.pool_limit <= config.budget - store::MIN_BUDGET);
+        assert_eq!(plan.shadow_table_bytes, None);
+    }
+}
+
+#[test]
+fn a_narrow_host_gets_shadow_paging() {
+    let host = Facts {
+        phys_bits: 39,
+        ..Facts::example(8)
+    };
+    assert_eq!(guest_plan(&job("478"), &host).shadow_table_bytes, None);
+    let plan = Plan::new(&job("1T"), &host).unwrap();
+    assert_eq!(plan.guest.unwrap().phys_bits, 42);
+    assert_eq!(plan.settings[0], (host.vendor.nested_paging(), "N".into()));
+}
+
+#[test]
+fn a_refusal_names_the_largest_size_that_works() {
+    let verbatim = Memory::Store {
+        compression: Compression::Off,
+    };
+    let small = Facts {
+        free_swap_bytes: 8 * GIB,
+        ..Facts::example(2)
+    };
+    for (memory, host, cause) in [
+        (STORE, &small, "available memory"),
+        (
+            STORE,
+            &Facts {
+                phys_bits: 39,
+                ..small.clone()
+            },
+            "shadow paging",
+        ),
+        (verbatim, &Facts::example(64), "free swap"),
+        (STOCK, &Facts::example(512), "free swap"),
+        (Memory::Roomy, &small, "available memory"),
+    ] {
+        let plan = |size: &str| Plan::new(&job_in(memory, size), host);
+        let refusal = plan("32T").unwrap_err();
+        assert_eq!(refusal.blame, Blame::Request);
+        assert!(refusal.message.contains(cause), "{refusal}");
+        let largest: Size = refusal.message.rsplit(' ').next().unwrap().parse().unwrap();
+        assert!(plan(&largest.to_string()).is_ok());
+        assert!(plan(&format!("{}M", largest.bytes() / MIB + 1024)).is_err());
+    }
+}
+
+#[test]
+fn swap_does_not_make_a_small_host_large() {
+    let host = Facts {
+        free_swap_bytes: TIB,
+        ..Facts::example(1)
+    };
+    assert!(Plan::new(&job("4T"), &host).is_err());
+}
+
+#[test]
+fn linux_limits_the_address_width() {
+    let refusal = Plan::new(&job("64T"), &Facts::example(512)).unwrap_err();
+    assert!(refusal.message.contains("47 address bits"), "{refusal}");
+}
+
+#[test]
+fn only_stock_mode_runs_on_an_unpatched_kernel() {
+    let host = Facts {
+        patched: false,
+        ..Facts::example(2)
+    };
+    assert_eq!(Plan::new(&job("1"), &host).unwrap_err().blame, Blame::Host);
+    assert_eq!(
+        guest_plan(&job_in(STOCK, "1"), &host).backing,
+        Backing::Stock
+    );
+}
+
+#[test]
+fn stock_mode_warns_of_too_little_swap() {
+    let host = Facts {
+        free_swap_bytes: 8 * GIB,
+        ..Facts::example(2)
+    };
+    let warns = |size| {
+        Plan::new(&job_in(STOCK, size), &host)
+            .unwrap()
+            .warning
+            .is_some()
+    };
+    assert_eq!([warns("8"), warns("12")], [false, true]);
+}
+
+#[test]
+fn drift_is_limited_only_between_vcpus() {
+    let limit = |cores, clock| {
+        drift(
+            HIDING,
+            cores,
+            &Facts {
+                clock,
+                ..Facts::example(2)
+            },
+        )
+        .limit_cycles
+    };
+    assert_eq!(limit(1, Clock::Hardware), 0);
+    assert_eq!(limit(8, Clock::Hardware), 200_000);
+    assert_eq!(limit(8, Clock::Emulated), 2_000_000);
+}
+
+#[test]
+fn a_busy_host_needs_a_kernel_to_build_and_keeps_room_for_it() {
+    let budget = |job| match guest_plan(job, &Facts::example(8)).backing {
+        Backing::Store(config) => config.budget,
+        other => panic!("{other:?}"),
+    };
+    let (idle, busy) = (
+        job("64"),
+        Job {
+            busy_host: true,
+            ..job("64")
+        },
+    );
+    assert_eq!(budget(&idle) - budget(&busy), 4 * 128 * MIB);
+
+    let bare = Facts {
+        can_build: false,
+        ..Facts::example(8)
+    };
+    assert!(
+        Plan::new(&busy, &bare)
+            .unwrap_err()
+            .message
+            .contains("--host_bmks")
+    );
+}
+
+#[test]
+fn with_no_guest_any_kernel_will_do_but_the_workload_must_fit() {
+    let host = Facts {
+        patched: false,
+        ..Facts::example(2)
+    };
+    let plan = |gib| {
+        let size = Some(Size::gib(gib));
+        let workload = Workload::Memcached(Memcached { size });
+        Plan::new(
+            &Job {
+                guest: None,
+                workload,
+                ..job("1")
+            },
+            &host,
+        )
+    };
+    assert!(
+        plan(1)
+            .unwrap()
+            .settings
+            .iter()
+            .any(|(_, value)| value == "always")
+    );
+    assert_eq!(plan(2).unwrap_err().blame, Blame::Request);
+}

@@ -1,0 +1,40 @@
+//! A part of Linux for a host to compile, so that it is busy during a run.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{BUILD_PACKAGES, Recipe, Source, Tree};
+use crate::ui;
+use crate::workstation::tool::{Tool, command};
+use crate::workstation::{cache, packages};
+
+const PACK: &str = include_str!("files/pack-sample.sh");
+const REBUILD: &str = include_str!("files/rebuild.sh");
+
+pub struct Sample {
+    pub archive: PathBuf,
+    pub recipe: String,
+}
+
+impl Recipe {
+    /// Packs the sample, unless the cache has it.
+    pub fn sample(&self) -> Result<Sample> {
+        let source = self.source.clone().map_or_else(Source::debian, Ok)?;
+        let recipe = cache::fingerprint([&source.stamp, PACK, REBUILD]);
+        let dir = cache::entry("kernel-samples", &recipe, |dir| {
+            packages::require(&[BUILD_PACKAGES, &["zstd"]].concat())?;
+            let tree = Tree::open(&source)?;
+            fs::create_dir(dir.join("linux"))?;
+            fs::write(dir.join("linux/rebuild.sh"), REBUILD)?;
+            ui::step("Packing a kernel for the host to build", |step| {
+                let mut pack = command("sh");
+                pack.args(["-euc", PACK, "sh"]).arg(tree.source_dir());
+                pack.current_dir(dir).run_logged(&dir.join("log"), step)
+            })
+        })?;
+        let archive = dir.join("linux.tar.zst");
+        Ok(Sample { archive, recipe })
+    }
+}
