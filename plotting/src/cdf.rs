@@ -33,6 +33,11 @@ impl Distribution {
         Ok(())
     }
 
+    /// The time that this fraction of the measurements do not exceed.
+    pub fn seconds_at(&self, quantile: f64) -> f64 {
+        self.seconds(self.ticks.value_at_quantile(quantile))
+    }
+
     fn seconds(&self, ticks: u64) -> f64 {
         ticks as f64 / self.ticks_per_second
     }
@@ -69,7 +74,7 @@ pub fn cdfs(
     for Distribution { label, ticks, .. } in distributions {
         ensure!(!ticks.is_empty(), "{label} has no times above zero");
     }
-    let typical = (distributions.first()).map(|d| d.seconds(d.ticks.value_at_quantile(0.9)));
+    let typical = (distributions.first()).map(|d| d.seconds_at(0.9));
     let (unit, unit_seconds) = match typical {
         Some(1e-3..) => ("ms", 1e-3),
         _ => ("µs", 1e-6),

@@ -12,7 +12,7 @@ mod render;
 
 pub use cdf::{Distribution, Tail, cdfs};
 pub use chart::{Axis, Chart, Mark, Scale, Series};
-pub use figures::Figure;
+pub use figures::{Figure, insertion_times, touch_times};
 pub use input::Input;
 pub use read::Remarks;
 pub use render::Output;

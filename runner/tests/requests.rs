@@ -6,11 +6,15 @@ use std::process::{Command, Output};
 use formats::Size;
 use formats::job::{Compression, Hiding, Job, Memory};
 
-/// Runs `runner exp00000 lab sim ARGS`, which must leave no trace.
 fn exp00000(args: &str) -> Output {
+    request("exp00000", args)
+}
+
+/// Runs `runner EXPERIMENT lab sim ARGS`, which must leave no trace.
+fn request(experiment: &str, args: &str) -> Output {
     let home = tempfile::tempdir().unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_runner"))
-        .args(["exp00000", "lab", "sim"])
+        .args([experiment, "lab", "sim"])
         .args(args.split(' '))
         .current_dir(&home)
         .envs(["HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"].map(|name| (name, home.path())))
@@ -21,7 +25,11 @@ fn exp00000(args: &str) -> Output {
 }
 
 fn job(args: &str) -> Job {
-    let output = exp00000(&format!("{args} --dry-run"));
+    job_of("exp00000", args)
+}
+
+fn job_of(experiment: &str, args: &str) -> Job {
+    let output = request(experiment, &format!("{args} --dry-run"));
     assert!(output.status.success(), "{output:?}");
     serde_json::from_slice(&output.stdout).unwrap()
 }
@@ -95,4 +103,54 @@ fn stock_mode_hides_no_time() {
         }
     );
     assert_eq!(guest.hiding, None);
+}
+
+#[test]
+fn the_validation_experiments_name_their_runs_as_the_original_does() {
+    for (experiment, args, stem) in [
+        ("exp00002", "100 -t", "time_loop_-n100-vm_size1024-"),
+        (
+            "exp00002",
+            "9 -L 4 -v 64 -C 4 -w",
+            "locality_mem_access_-n9-threads4-vm_size64-",
+        ),
+        (
+            "exp00009",
+            "8 2 -c",
+            "time_mmap_touch_host_kbuild_-vm_size8-cores2-",
+        ),
+        (
+            "exp00010",
+            "locality_mem_access 9",
+            "bare_metal_-app_locality_mem_access_-n9-",
+        ),
+        (
+            "exp00010",
+            "time_mmap_touch 2 -c",
+            "bare_metal_-app_time_mmap_touch_-size2-pattern_counter_-",
+        ),
+    ] {
+        let job = job_of(experiment, args);
+        assert!(
+            job.stem.starts_with(&format!("workload_{stem}")),
+            "{}",
+            job.stem
+        );
+        assert_eq!(job.guest.is_none(), experiment == "exp00010");
+        assert_eq!(job.busy_host, experiment == "exp00009");
+    }
+}
+
+#[test]
+fn a_run_with_no_guest_takes_only_the_flags_that_it_can_honour() {
+    let job = job_of("exp00010", "--timeout 5 memcached 1 --stock --disable-thp");
+    assert!(job.timeout.is_some() && !job.huge_pages);
+    assert_eq!(job.params["size"], 1);
+    for args in [
+        "--roomy memcached 1",
+        "memcached 1 --disable_tsc",
+        "time_loop 0",
+    ] {
+        assert_eq!(request("exp00010", args).status.code(), Some(2), "{args}");
+    }
 }

@@ -9,6 +9,9 @@ mod touch_cdf;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+pub use memcached_cdf::insertion_times;
+pub use touch_cdf::touch_times;
+
 use crate::{Chart, Input, Remarks, Tail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

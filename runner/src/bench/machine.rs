@@ -8,12 +8,12 @@ use clap::Parser;
 use formats::Size;
 use formats::size::{KIB, MIB};
 
-use super::row::Case;
+use super::row::{Case, Row};
 use crate::exp;
 use crate::harness::Completed;
-use crate::lab::{self, Lab, Shape, Status};
-use crate::remote::{Cmd, HostName, Target};
-use crate::setup::{self, SetupOptions};
+use crate::lab::{self, Lab, LabClock, Shape, Status};
+use crate::remote::{Cmd, Host, HostName, Target};
+use crate::setup::{self, SetupOptions, Steps};
 
 const LAB: &str = "bench";
 /// Stock mode needs a swap slot for each page that the guest has touched.
@@ -25,8 +25,13 @@ pub struct Machine {
 }
 
 enum Kind {
-    OwnLab { lab: Lab, is_set_up: bool },
-    Given { memory_bytes: u64 },
+    OwnLab {
+        lab: Lab,
+        steps_to_do: Option<Steps>,
+    },
+    Given {
+        memory_bytes: u64,
+    },
 }
 
 #[derive(Parser)]
@@ -37,13 +42,18 @@ struct Line {
 }
 
 impl Machine {
-    pub fn own_lab() -> Result<Self> {
+    pub fn own_lab(rows: &[Row]) -> Result<Self> {
         let name = LAB.parse()?;
-        let (lab, is_set_up) = (Lab::named(&name)?, false);
+        let lab = Lab::named(&name)?;
+        let mut cases = rows.iter().flat_map(|row| &row.cases);
+        let steps_to_do = Some(Steps {
+            host_bmks: cases.any(|case| case.line.starts_with("exp00009")),
+            ..Steps::usual()
+        });
         let (host, user) = (HostName::Lab(name), lab::USER.into());
         Ok(Self {
             target: Target { host, user },
-            kind: Kind::OwnLab { lab, is_set_up },
+            kind: Kind::OwnLab { lab, steps_to_do },
         })
     }
 
@@ -57,8 +67,8 @@ impl Machine {
 
     pub fn run(&mut self, case: &Case, results_dir: &Path) -> Result<Completed> {
         let line = match &mut self.kind {
-            Kind::OwnLab { lab, is_set_up } => {
-                prepare(lab, case.lab, is_set_up)?;
+            Kind::OwnLab { lab, steps_to_do } => {
+                prepare(lab, case.lab, steps_to_do)?;
                 case.line.clone()
             }
             Kind::Given { memory_bytes } => scaled(case, *memory_bytes),
@@ -74,20 +84,28 @@ impl Machine {
     }
 }
 
-fn prepare(lab: &Lab, shape: Shape, is_set_up: &mut bool) -> Result<()> {
-    if lab.status()? != Status::Up(shape) {
-        lab.down()?;
-    }
-    let host = lab.up(&shape.into())?;
-    if !*is_set_up {
+fn prepare(lab: &Lab, shape: Shape, steps_to_do: &mut Option<Steps>) -> Result<()> {
+    if let Some(steps) = steps_to_do.take() {
         let options = SetupOptions {
+            steps,
             swap_size: Some(LAB_SWAP),
             ..SetupOptions::default()
         };
+        // On the counted clock, setup would take several times as long.
+        let host = match shape.clock {
+            LabClock::Real => reshape(lab, shape)?,
+            LabClock::Counted => reshape(lab, Shape::default())?,
+        };
         setup::Plan::new(&options)?.apply(host)?;
-        *is_set_up = true;
     }
-    Ok(())
+    reshape(lab, shape).map(drop)
+}
+
+fn reshape(lab: &Lab, shape: Shape) -> Result<Host> {
+    if lab.status()? != Status::Up(shape) {
+        lab.down()?;
+    }
+    lab.up(&shape.into())
 }
 
 /// The case's line, with each size as large beside the host as it was beside the lab.
@@ -115,14 +133,16 @@ fn parse(line: &str, target: &Target, results_dir: &Path) -> Result<exp::Command
 
 #[cfg(test)]
 mod tests {
-    use super::super::{capacity, speed};
+    use super::super::{capacity, fidelity, speed};
     use super::*;
 
     #[test]
     fn every_case_is_a_valid_command() {
         let (host, user) = ("lab".parse().unwrap(), "sim".into());
         let target = Target { host, user };
-        let rows = [capacity::rows(), speed::rows()].into_iter().flatten();
+        let rows = [capacity::rows(), fidelity::rows(), speed::rows()]
+            .into_iter()
+            .flatten();
         for case in rows.flat_map(|row| row.cases) {
             if let Err(error) = parse(&case.line, &target, "results".as_ref()) {
                 panic!("{error:#}");

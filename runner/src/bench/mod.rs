@@ -1,6 +1,7 @@
 //! `runner bench`: the project's targets, each measured beside its baseline in one run.
 
 mod capacity;
+mod fidelity;
 mod machine;
 mod report;
 mod row;
@@ -25,6 +26,8 @@ enum Suite {
     Capacity,
     /// How fast it runs, against real memory and against stock Linux.
     Speed,
+    /// How far its timings can be trusted.
+    Fidelity,
 }
 
 #[derive(clap::Args)]
@@ -64,7 +67,7 @@ impl Command {
         harness::prepare_results_dir(&self.results_dir)?;
         let mut machine = match self.host.clone().zip(self.user.clone()) {
             Some((host, user)) => Machine::given(Target { host, user })?,
-            None => Machine::own_lab()?,
+            None => Machine::own_lab(&rows)?,
         };
 
         let mut report = Report::new(&rows);
@@ -82,6 +85,7 @@ impl Command {
         let mut rows = match self.suite {
             Suite::Capacity => capacity::rows(),
             Suite::Speed => speed::rows(),
+            Suite::Fidelity => fidelity::rows(),
         };
         let names = Vec::from_iter(rows.iter().map(|row| row.name));
         if let Some(unknown) = self
@@ -131,6 +135,6 @@ impl Command {
                 report.add(row, &runs)?;
             }
         }
-        result
+        result.and(fidelity::draw(&runs))
     }
 }

@@ -46,6 +46,8 @@ pub struct Figure {
 pub enum Bound {
     AtMost(f64),
     AtLeast(f64),
+    /// Either side of zero.
+    Within(f64),
 }
 
 impl Case {
@@ -81,6 +83,11 @@ impl Figure {
         Self { target, ..self }
     }
 
+    pub fn within(self, limit: f64) -> Self {
+        let target = Some(Bound::Within(limit));
+        Self { target, ..self }
+    }
+
     pub fn at_least(self, limit: f64) -> Self {
         let target = Some(Bound::AtLeast(limit));
         Self { target, ..self }
@@ -92,6 +99,7 @@ impl Bound {
         match self {
             Self::AtMost(limit) => value <= limit,
             Self::AtLeast(limit) => value >= limit,
+            Self::Within(limit) => value.abs() <= limit,
         }
     }
 }
@@ -101,6 +109,7 @@ impl fmt::Display for Bound {
         match self {
             Self::AtMost(limit) => write!(f, "at most {limit}"),
             Self::AtLeast(limit) => write!(f, "at least {limit}"),
+            Self::Within(limit) => write!(f, "within {limit}"),
         }
     }
 }

@@ -49,7 +49,12 @@ impl Lab {
 
     /// Returns as a long workload begins.
     pub fn start_filling(&self, results: &str) -> Running {
-        let mut running = self.start(&format!("exp00000 lab sim 8 1 -m --results_dir {results}"));
+        self.start_working(&format!("exp00000 lab sim 8 1 -m --results_dir {results}"))
+    }
+
+    /// Returns as the experiment's workload begins.
+    pub fn start_working(&self, line: &str) -> Running {
+        let mut running = self.start(line);
         assert!(
             running
                 .stderr

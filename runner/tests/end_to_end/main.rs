@@ -1,5 +1,6 @@
 //! From nothing to a figure, on a real lab with the real kernel. The first run builds both.
 
+mod clock;
 mod kernel;
 mod lab;
 
@@ -32,6 +33,7 @@ fn from_nothing_to_a_figure() {
         memcached_fills_a_guest_four_times_the_lab,
         a_touch_times_every_page_under_shadow_paging,
         stock_mode_hides_nothing,
+        clock::single_operations_are_timed_with_and_without_a_guest,
         kernel::the_kernels_own_tests_pass,
         kernel::no_byte_is_lost_and_no_memory_kept,
         a_guest_that_cannot_fit_is_refused,

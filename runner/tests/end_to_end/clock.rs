@@ -1,0 +1,96 @@
+//! The validation experiments, and guests whose clocks are given a hard time.
+
+use formats::summary::Summary;
+
+use crate::lab::Lab;
+
+/// Freezes the thread of vCPU 1 for a minute, in a control group of its own below QEMU's.
+const STALL: &str = r#"sudo sh -euc '
+    thread=$(dirname "$(grep -ls "^CPU 1/KVM" /proc/[0-9]*/task/*/comm)")
+    group=/sys/fs/cgroup$(sed -n s/^0:://p "$thread/cgroup")/stall
+    mkdir "$group"
+    echo threaded > "$group/cgroup.type"
+    basename "$thread" > "$group/cgroup.threads"
+    sleep 2
+    echo 1 > "$group/cgroup.freeze"
+    sleep 60
+    grep -x "frozen 1" "$group/cgroup.events"
+    basename "$thread" > "$group/../cgroup.threads"
+    rmdir "$group"
+'"#;
+
+pub fn single_operations_are_timed_with_and_without_a_guest(lab: &Lab) {
+    lab.succeed("exp00002 lab sim 1000 -L 2 -C 2 -v 512M -s 64M --results_dir locality");
+    let run = lab.results("locality");
+    for kind in ["local", "nonlocal"] {
+        assert_eq!(run.lines::<u64>(kind).len(), 2000);
+    }
+
+    lab.succeed("exp00010 lab sim time_loop 70000 --results_dir bare_loop");
+    let stamps = lab.results("bare_loop").lines::<u64>("out");
+    assert!(stamps.len() == 70000 && stamps.is_sorted());
+
+    lab.succeed("exp00010 lab sim memcached 64M --results_dir bare_memcached");
+    let summary = lab.results("bare_memcached").summary;
+    assert_eq!(summary.guest_bytes, 0);
+    assert_eq!(summary.workload["items_in_server"], 128);
+    lab.shell("! grep -s ^memcached /proc/[0-9]*/comm && ! grep root.img /proc/mounts");
+
+    let busy = lab.start("exp00009 lab sim 1 1 -z");
+    busy.end().expect(3, "--host_bmks");
+}
+
+fn patched_lab() -> Lab {
+    let lab = Lab::new();
+    lab.succeed("lab up --memory 1G");
+    lab.succeed("setup00000 lab sim");
+    lab
+}
+
+fn seconds(summary: &Summary, fact: &str) -> f64 {
+    summary.workload[fact].as_f64().unwrap() / (summary.tsc_khz as f64 * 1e3)
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_host_compiles_during_a_run_and_no_longer() {
+    let lab = patched_lab();
+    lab.succeed("setup00000 lab sim --host_bmks");
+    lab.succeed("exp00009 lab sim 1 1 -z --results_dir busy");
+    assert!(lab.results("busy").read("kbuild").contains("  CC "));
+    lab.shell("! grep -sx -e make -e cc1 /proc/[0-9]*/comm");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_vcpu_that_stalls_for_a_minute_sees_no_jump() {
+    let lab = patched_lab();
+    let stalled = |dir: &str, flags: &str| {
+        let line = format!("clock_check lab sim 1 2 --drift 10s --results_dir {dir}{flags}");
+        let running = lab.start_working(&line);
+        lab.shell(STALL);
+        running.end().expect(0, "");
+        lab.results(dir).summary
+    };
+
+    let hidden = stalled("hidden", "");
+    assert!(seconds(&hidden, "longest_step_cycles") < 1.0);
+    assert_eq!(hidden.workload["backward_steps"], 0);
+    assert_eq!(hidden.fidelity.marks, [""; 0]);
+
+    let shown = stalled("shown", " --disable_tsc");
+    assert!(seconds(&shown, "longest_step_cycles") > 50.0);
+}
+
+#[test]
+#[ignore = "slow"]
+fn twenty_boots_in_a_row_keep_time() {
+    let lab = patched_lab();
+    for boot in 0..20 {
+        lab.succeed(&format!(
+            "exp00002 lab sim 1000 -t -v 4 -C 8 --results_dir {boot}"
+        ));
+        let fidelity = lab.results(&boot.to_string()).summary.fidelity;
+        assert_eq!(fidelity.marks, [""; 0], "boot {boot}");
+    }
+}
