@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
 
+use super::keeper::Keeper;
 use super::{CLIENT_KEY, HOST_KEY_ALIAS, KNOWN_HOSTS, Lab, LabName, ShapeOptions, Status, USER};
 use crate::error::usage;
 use crate::remote::Cmd;
@@ -33,6 +34,8 @@ pub enum Command {
         #[arg(last = true)]
         command: Vec<String>,
     },
+    #[command(hide = true)]
+    Keep(Keeper),
 }
 
 #[derive(clap::Args)]
@@ -61,6 +64,7 @@ impl Command {
                 labs.iter().try_for_each(print_status)
             }
             Self::Ssh { which, command } => ssh(&Lab::named(&which.name)?, &command),
+            Self::Keep(keeper) => keeper.run(),
         }
     }
 }

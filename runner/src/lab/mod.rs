@@ -4,6 +4,7 @@
 
 pub mod cli;
 mod image;
+mod keeper;
 mod name;
 mod qemu;
 mod shape;
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Signal, kill_process_group};
 
 pub use name::LabName;
 pub use shape::{LabClock, Shape, ShapeOptions};
@@ -196,7 +197,7 @@ impl Lab {
     }
 
     fn is_running(&self) -> bool {
-        qemu::find(&self.dir).is_some()
+        keeper::find(&self.dir).is_some()
     }
 
     fn shut_down(&self) -> Result<()> {
@@ -207,16 +208,16 @@ impl Lab {
     }
 
     fn cut_power(&self) -> Result<()> {
-        if let Some(pid) = qemu::find(&self.dir) {
-            kill_process(pid, Signal::TERM)?;
+        if let Some(pid) = keeper::find(&self.dir) {
+            kill_process_group(pid, Signal::TERM)?;
         }
         self.await_exit()
     }
 
     fn await_exit(&self) -> Result<()> {
         wait::until("the lab to stop", SHUTDOWN_LIMIT, || {
-            Ok(match qemu::find(&self.dir) {
-                Some(pid) => Attempt::NotYet(anyhow!("QEMU is still running as process {pid}")),
+            Ok(match keeper::find(&self.dir) {
+                Some(pid) => Attempt::NotYet(anyhow!("it is still running as process {pid}")),
                 None => Attempt::Ready(()),
             })
         })

@@ -7,15 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use formats::size::MIB;
-use rustix::process::Pid;
 
+use super::keeper;
 use super::shape::{LabClock, Shape};
 use crate::remote::Clock;
-use crate::workstation::tool::{Tool, command};
 
 pub const DISK: &str = "disk.qcow2";
 pub const CONSOLE: &str = "console.log";
-const PID_FILE: &str = "qemu.pid";
 const COUNTED_TSC_KHZ: u64 = 1_000_000;
 
 /// The clock that a lab of this shape gets on this workstation.
@@ -33,24 +31,13 @@ pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<(
         Clock::Counted => COUNTED_TSC_KHZ,
         Clock::Hardware | Clock::Emulated => measure_tsc_khz(),
     };
-    command("qemu-system-x86_64")
-        .args(processor_args(shape, clock))
-        .args(machine_args(shape, tsc_khz, ssh_port))
-        .args(["-daemonize", "-pidfile"])
-        .arg(dir.join(PID_FILE))
-        .current_dir(dir)
-        .run()
-        .map(drop)
-}
-
-/// The lab's process, if it is running. A pid file that outlived a crash may name a stranger.
-pub fn find(dir: &Path) -> Option<Pid> {
-    let pid_file = dir.join(PID_FILE);
-    let pid = fs::read_to_string(&pid_file).ok()?.trim().parse().ok()?;
-    let command_line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-    let mut args = command_line.split(|&byte| byte == 0);
-    args.find(|&arg| arg == pid_file.as_os_str().as_encoded_bytes())?;
-    Pid::from_raw(pid)
+    // Reboots append to it.
+    fs::write(dir.join(CONSOLE), "")?;
+    let args = [
+        processor_args(shape, clock),
+        machine_args(shape, tsc_khz, ssh_port),
+    ];
+    keeper::start(dir, &args.concat())
 }
 
 fn processor_args(shape: &Shape, clock: Clock) -> Vec<String> {
@@ -71,7 +58,7 @@ fn machine_args(shape: &Shape, tsc_khz: u64, ssh_port: u16) -> Vec<String> {
     let (memory, cores) = (shape.memory.bytes() / MIB, shape.cores);
     let mut args = words(&format!(
         "-nodefaults -display none -machine q35,sata=off -m {memory}M -smp {cores}
-         -serial file:{CONSOLE}
+         -chardev file,id=console,path={CONSOLE},append=on -serial chardev:console
          -drive file={DISK},format=qcow2,if=virtio,discard=unmap
          -netdev user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{ssh_port}-:22
          -device virtio-net-pci,netdev=net,romfile=
