@@ -136,6 +136,8 @@ pub struct Fidelity {
     pub max_drift_cycles: u64,
     /// Host time shown to vCPUs during the workload to keep them within the drift limit.
     pub forced_cycles: u64,
+    /// That time's share of the guest's, on the vCPU that was shown the most.
+    pub forced_share: f64,
     /// A sleep of one second in the guest, measured on its TSC.
     pub sleep_seconds: Option<f64>,
     pub clock_source_before: Option<String>,

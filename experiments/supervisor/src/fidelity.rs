@@ -16,6 +16,7 @@ const STALL_MESSAGES: [&str; 6] = [
 const STALLS_KEPT: usize = 20;
 /// A sleep also includes the wake-up, which on an emulated processor takes milliseconds.
 const SLEEP_TOLERANCE: f64 = 0.05;
+const FORCED_TOLERANCE: f64 = 0.01;
 
 /// The cycles to take off each exit. The margin keeps that below the cheapest real exit, or the
 /// guest's clock would go back.
@@ -32,7 +33,13 @@ pub fn residue_cycles(times: ExitTimes) -> u64 {
 }
 
 /// Records what the vCPUs' clocks did between two readings.
-pub fn count(fidelity: &mut Fidelity, before: &[Stats], after: &[Stats], tsc_khz: u64) {
+pub fn count(
+    fidelity: &mut Fidelity,
+    before: &[Stats],
+    after: &[Stats],
+    tsc_khz: u64,
+    wall_seconds: f64,
+) {
     let growth = |counter: fn(&Stats) -> u64| {
         (before.iter().zip(after)).map(move |(old, new)| counter(new).saturating_sub(counter(old)))
     };
@@ -40,6 +47,9 @@ pub fn count(fidelity: &mut Fidelity, before: &[Stats], after: &[Stats], tsc_khz
     fidelity.hidden_seconds = seconds(hidden_cycles, tsc_khz);
     fidelity.exits = growth(|vcpu| vcpu.exits).sum();
     fidelity.forced_cycles = growth(|vcpu| vcpu.forced_cycles).sum();
+    let most_forced = growth(|vcpu| vcpu.forced_cycles).max().unwrap_or(0);
+    let guest_seconds = wall_seconds - fidelity.hidden_seconds;
+    fidelity.forced_share = seconds(most_forced, tsc_khz) / guest_seconds.max(f64::MIN_POSITIVE);
     fidelity.max_drift_cycles = after
         .iter()
         .map(|vcpu| vcpu.max_drift_cycles)
@@ -63,6 +73,14 @@ pub fn judge(fidelity: &mut Fidelity, guest_logs: [&str; 2]) {
         fidelity
             .marks
             .push(format!("the guest logged a stall: {stall}"));
+    }
+
+    if fidelity.forced_share > FORCED_TOLERANCE {
+        fidelity.marks.push(format!(
+            "{:.0}% of the guest's time is the host's, shown to keep the vCPUs together; raise \
+             --drift_thresh",
+            fidelity.forced_share * 100.0
+        ));
     }
 
     let sources = [&fidelity.clock_source_before, &fidelity.clock_source_after];
@@ -108,6 +126,22 @@ mod tests {
         assert_eq!(cycles(1000, 1020, Clock::Hardware), 742);
         assert_eq!(cycles(1000, 1600, Clock::Emulated), 392);
         assert_eq!(cycles(1000, 5000, Clock::Emulated), 0);
+    }
+
+    #[test]
+    fn forced_time_marks_the_run_past_one_percent() {
+        let marks = |forced_cycles| {
+            let after = Stats {
+                hidden_cycles: 9000,
+                forced_cycles,
+                ..Stats::default()
+            };
+            let mut fidelity = Fidelity::default();
+            count(&mut fidelity, &[Stats::default()], &[after], 1, 10.0);
+            judge(&mut fidelity, ["", ""]);
+            fidelity.marks.len()
+        };
+        assert_eq!((marks(9), marks(11)), (0, 1));
     }
 
     #[test]

@@ -172,7 +172,13 @@ impl Session<'_> {
 
         let guest_seconds = guest_cycles.map(|cycles| self.seconds(cycles));
         let summary = &mut self.report.summary;
-        fidelity::count(&mut summary.fidelity, &before, &after, self.host.tsc_khz);
+        fidelity::count(
+            &mut summary.fidelity,
+            &before,
+            &after,
+            self.host.tsc_khz,
+            wall_seconds,
+        );
         summary.wall_seconds = wall_seconds;
         summary.guest_seconds =
             guest_seconds.unwrap_or(wall_seconds - summary.fidelity.hidden_seconds);

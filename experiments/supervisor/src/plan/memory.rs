@@ -96,13 +96,15 @@ pub fn back(
             match compression {
                 Compression::Off => {
                     config.flags = store::VERBATIM;
+                    need_memory(2 * MIN_BUDGET + index_bytes(ram, touched(job, ram)))?;
                     need_swap_for(touched(job, ram))?;
                 }
                 Compression::PoolPercent(percent) => {
                     // A guest whose own bookkeeping had to come from swap would barely move.
                     need_memory(2 * MIN_BUDGET + scaled(STORED_PER_TIB))?;
                     let share = host.total_bytes / 100 * u64::from(percent);
-                    config.pool_limit = share.min(budget - MIN_BUDGET);
+                    let index = index_bytes(ram, swap.min(ram)).min(budget / 4);
+                    config.pool_limit = share.min(budget - MIN_BUDGET - index);
                     let room = config.pool_limit + swap;
                     need("pool (--zswap) and swap", scaled(STORED_PER_TIB), room)?;
                 }
@@ -110,6 +112,11 @@ pub fn back(
             Ok(Backing::Store(config))
         }
     }
+}
+
+/// The part of a store that never spills: a slot for each frame, and the records of what has.
+fn index_bytes(ram: u64, spilled: u64) -> u64 {
+    ram / store::FRAME_BYTES * 8 + spilled / 256
 }
 
 /// In stock mode a page takes a swap slot however well it compresses. Only zero pages can escape
