@@ -10,12 +10,13 @@ use crate::remote::{Cmd, Host};
 /// Prints a line for each need: a module's name, then what it is needed for.
 const LIST_NEEDS: &str = include_str!("list-drivers.sh");
 
-pub fn check(host: &Host, kernel: &Kernel) -> Result<()> {
-    let needs = host.run(&Cmd::new("sh").stdin(LIST_NEEDS))?;
+pub fn check(host: &Host, kernel: &Kernel, new_swap: &[&str]) -> Result<()> {
+    let list = Cmd::new("sh").arg("-s").args(new_swap.iter().copied());
+    let needs = host.run(&list.stdin(LIST_NEEDS))?;
     let missing = Vec::from_iter(missing(&needs, &kernel.built_in()?));
     ensure!(
         missing.is_empty(),
-        "{} could not come back on the new kernel, which lacks {}. Nothing has been changed. Put \
+        "{} needs what the new kernel lacks: {}. Nothing has been changed. Put \
          their options in a file, as CONFIG_NAME=y lines, and add --kernel_config FILE; or leave \
          out --host_kernel and run experiments with --stock",
         host.name(),

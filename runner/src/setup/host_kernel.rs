@@ -41,13 +41,13 @@ const INSTALL_MODULES_AND_INITRAMFS: &str = r#"
 "#;
 
 /// Finds any reason to refuse, without changing the host.
-pub fn check(host: &Host, kernel: &Kernel) -> Result<()> {
+pub fn check(host: &Host, kernel: &Kernel, new_swap: &[&str]) -> Result<()> {
     let (name, running) = (host.name(), probe::boot(host)?.release);
     if running == kernel.release {
         return Ok(());
     }
     grub::check(host)?;
-    drivers::check(host, kernel)?;
+    drivers::check(host, kernel, new_swap)?;
     ensure!(
         !host.test(&Cmd::script(SECURE_BOOT_IS_ON))?,
         "Secure Boot on {name} would reject the kernel; turn it off in the firmware"

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Prints "DRIVER PURPOSE" for each mounted file system, the disks under it, and each network
-# interface that is up.
+# Prints "DRIVER PURPOSE" for each mounted file system, the disks under it, under swap and under
+# the devices given as arguments, each network interface that is up, and the firewall.
 set -eu
 
 # The drivers of sysfs device $1 and of every bus above it.
@@ -16,9 +16,13 @@ drivers() (
     done
 )
 
-findmnt --real --raw --noheadings --nofsroot --output FSTYPE,SOURCE,TARGET |
+{
+    findmnt --real --raw --noheadings --nofsroot --output FSTYPE,SOURCE,TARGET
+    awk '$2 == "partition" { print "swap", $1, "swap" }' /proc/swaps
+    for device; do echo "swap $device swap"; done
+} |
     while read -r type source target; do
-        echo "$type $target"
+        [ "$type" = swap ] || echo "$type $target"
         [ -b "$source" ] || continue
         lsblk --inverse --raw --noheadings --output MAJ:MIN,TYPE "$source" |
             while read -r number kind; do
@@ -36,6 +40,10 @@ findmnt --real --raw --noheadings --nofsroot --output FSTYPE,SOURCE,TARGET |
                 done
             done
     done
+
+for firewall in nf_tables ip_tables; do
+    if grep -qs '^[1-9]' "/sys/module/$firewall/refcnt"; then echo "$firewall the firewall"; fi
+done
 
 for interface in /sys/class/net/*/; do
     [ "$(cat "$interface/operstate")" = up ] || continue

@@ -75,7 +75,8 @@ impl Plan {
         // A firewall may have dropped the idle link during a long build.
         host = host.refreshed()?;
         if let Some(kernel) = host_kernel {
-            host_kernel::check(&host, kernel)?;
+            let devices = self.swap.as_ref().map_or(Vec::new(), Swap::device_paths);
+            host_kernel::check(&host, kernel, &devices)?;
         }
 
         if steps.host_dep {

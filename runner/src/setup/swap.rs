@@ -83,6 +83,13 @@ impl Swap {
         }
     }
 
+    pub fn device_paths(&self) -> Vec<&str> {
+        match self {
+            Self::File(_) => Vec::new(),
+            Self::Devices(devices) => devices.iter().map(|device| &*device.path).collect(),
+        }
+    }
+
     /// Finds any reason to refuse, without changing the host.
     pub fn check(&self, host: &Host) -> Result<()> {
         match self {
