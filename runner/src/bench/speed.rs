@@ -1,8 +1,9 @@
 //! How fast a guest runs: against real memory, which is the limit, and against stock Linux.
 
+use anyhow::Result;
 use formats::size::MIB;
 
-use super::row::{Case, Cost, Figure, Row, seconds_per_gib};
+use super::row::{Case, Cost, Figure, Row, fact, seconds_per_gib};
 use crate::harness::Completed;
 
 pub fn rows() -> Vec<Row> {
@@ -18,6 +19,7 @@ pub fn rows() -> Vec<Row> {
             "exp00000 6G 1 -z --disable_thp",
             1.0,
         ),
+        random_access(),
         Row {
             repeats: false,
             ..against_stock(
@@ -66,6 +68,20 @@ fn against_stock(name: &'static str, cost: Cost, lab_gib: u64, line: &str, least
             Figure::new("stored by stock, MiB", |runs| Ok(stored_mib(runs[1]))),
         ],
     }
+}
+
+/// Hiding is off, so that the guest's cycles are wall time on both sides.
+fn random_access() -> Row {
+    const LINE: &str = "exp00002 100000 -l -v 6G -s 5G";
+    let mut row = against_stock("random-stock", Cost::Large, 2, LINE, 1.0);
+    row.cases[0].line += " --disable_tsc";
+    row.figures[0] = Figure::new("µs an access", |runs| micros_per_access(runs[0]));
+    row.figures[1].value = |runs| Ok(micros_per_access(runs[1])? / micros_per_access(runs[0])?);
+    row
+}
+
+fn micros_per_access(run: &Completed) -> Result<f64> {
+    Ok(fact(run, "nonlocal_mean_cycles")? * 1e3 / run.summary.tsc_khz as f64)
 }
 
 fn stored_mib(run: &Completed) -> f64 {
