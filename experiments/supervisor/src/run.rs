@@ -92,6 +92,9 @@ impl Session<'_> {
             self.inspect(complaint_before)?;
             self.report.begin(Phase::Calibrate)?;
             self.calibrate(plan)?;
+        } else {
+            // The runner is still starting its watcher, which would take turns with the workload.
+            self.agent.idle(self.report)?;
         }
         if let Some(jobs) = self.plan.build_jobs {
             self.report.begin(Phase::HostBuild)?;

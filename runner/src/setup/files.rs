@@ -1,9 +1,15 @@
 //! Putting files on a host only when they differ.
 
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use crate::remote::{Cmd, Host};
+use crate::ui;
 
 pub struct HostFile<'a> {
     pub path: &'a str,
@@ -23,4 +29,22 @@ pub fn install(host: &Host, files: &[HostFile]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Feeds `archive` to `receive`, as root, unless `is_current` succeeds.
+pub fn unpack(
+    host: &Host,
+    title: &str,
+    archive: &Path,
+    is_current: &Cmd,
+    receive: Cmd,
+) -> Result<()> {
+    if host.test(is_current)? {
+        super::already_done(title);
+        return Ok(());
+    }
+    let receive = receive.sudo().deadline(Duration::from_secs(3600));
+    ui::step(title, |_| {
+        host.pipe(&receive, &mut File::open(archive)?, &mut io::sink())
+    })
 }

@@ -1,9 +1,7 @@
 //! The guest's disk and kernel.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use formats::paths;
@@ -75,14 +73,7 @@ pub fn install(host: &Host, disk: &Disk, kernel: &Kernel) -> Result<()> {
     let stamp = format!("{}.recipe", paths::GUEST_DISK);
     let args = [paths::GUEST_DISK, &stamp, &disk.recipe];
     let is_current = Cmd::script(r#"[ -e "$1" ] && [ "$(cat "$2")" = "$3" ]"#);
-    if host.test(&is_current.args(args))? {
-        super::already_done(TITLE);
-        return Ok(());
-    }
-    let receive = Cmd::script(RECEIVE).args(args).sudo();
-    let receive = receive.deadline(Duration::from_secs(3600));
-    ui::step(TITLE, |_| {
-        host.pipe(&receive, &mut File::open(&disk.archive)?, &mut io::sink())
-            .context("cannot unpack the guest's disk, which needs --host_dep done and 200M free")
-    })
+    let receive = Cmd::script(RECEIVE).args(args);
+    files::unpack(host, TITLE, &disk.archive, &is_current.args(args), receive)
+        .context("cannot unpack the guest's disk, which needs --host_dep done and 200M free")
 }

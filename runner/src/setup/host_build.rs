@@ -1,16 +1,11 @@
 //! What a host needs in order to build a kernel during a run.
 
-use std::fs::File;
-use std::io;
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use formats::paths::HOST_BUILD;
 
-use super::packages;
+use super::{files, packages};
 use crate::kernel::Sample;
 use crate::remote::{Cmd, Host};
-use crate::ui;
 
 const TITLE: &str = "Installing a kernel for the host to build";
 const PACKAGES: &[&str] = &["bc", "gcc", "make", "zstd"];
@@ -32,14 +27,13 @@ pub fn install(host: &Host, suite: &str, sample: &Sample) -> Result<()> {
 
     let args = [HOST_BUILD, &sample.recipe];
     let is_current = Cmd::script(r#"[ "$(cat "$(dirname "$1")/recipe")" = "$2" ]"#);
-    if host.test(&is_current.args(args))? {
-        super::already_done(TITLE);
-        return Ok(());
-    }
-    let receive = Cmd::script(RECEIVE).args(args).sudo();
-    let receive = receive.deadline(Duration::from_secs(3600));
-    ui::step(TITLE, |_| {
-        host.pipe(&receive, &mut File::open(&sample.archive)?, &mut io::sink())
-            .context("cannot unpack the kernel's source, which needs 200M free")
-    })
+    let receive = Cmd::script(RECEIVE).args(args);
+    files::unpack(
+        host,
+        TITLE,
+        &sample.archive,
+        &is_current.args(args),
+        receive,
+    )
+    .context("cannot unpack the kernel's source, which needs 200M free")
 }
