@@ -95,10 +95,16 @@ fn cpu(plan: &GuestPlan, host: &Facts) -> String {
         bits if bits > host.phys_bits => format!("host-phys-bits=off,phys-bits={bits}"),
         _ => "host-phys-bits=on".into(),
     };
+    // Until the guest next exits, the counting emulator may deliver an injected interrupt again,
+    // even if it is masked. A real EOI is an exit, and comes before the handler takes any lock.
+    let eoi = match host.clock {
+        Clock::Counted => ",-kvm-pv-eoi",
+        Clock::Hardware | Clock::Emulated => "",
+    };
     // The paravirtual features reveal the host's time or its faults. Nested virtualization
     // would make KVM allocate reverse maps.
     format!(
-        "host,{width},pmu=off,-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx"
+        "host,{width},pmu=off,-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx{eoi}"
     )
 }
 
