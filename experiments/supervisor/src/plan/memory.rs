@@ -96,8 +96,8 @@ pub fn back(
             match compression {
                 Compression::Off => {
                     config.flags = store::VERBATIM;
-                    need_memory(2 * MIN_BUDGET + index_bytes(ram, touched(job, ram)))?;
                     need_swap_for(touched(job, ram))?;
+                    need_memory(2 * MIN_BUDGET + index_bytes(ram, touched(job, ram)))?;
                 }
                 Compression::PoolPercent(percent) => {
                     // A guest whose own bookkeeping had to come from swap would barely move.
