@@ -95,11 +95,11 @@ fn cpu(plan: &GuestPlan, host: &Facts) -> String {
         bits if bits > host.phys_bits => format!("host-phys-bits=off,phys-bits={bits}"),
         _ => "host-phys-bits=on".into(),
     };
-    // Until the guest next exits, the counting emulator may deliver an injected interrupt again,
+    // Until the guest next exits, the emulator may deliver an injected interrupt again,
     // even if it is masked. A real EOI is an exit, and comes before the handler takes any lock.
     let eoi = match host.clock {
-        Clock::Counted => ",-kvm-pv-eoi",
-        Clock::Hardware | Clock::Emulated => "",
+        Clock::Counted | Clock::Emulated => ",-kvm-pv-eoi",
+        Clock::Hardware => "",
     };
     // The paravirtual features reveal the host's time or its faults. Nested virtualization
     // would make KVM allocate reverse maps.
@@ -142,6 +142,20 @@ mod tests {
             windows: &[4, 5, 6],
         };
         command(&guest_plan(&job, host), host, &files).join(" ")
+    }
+
+    #[test]
+    fn only_real_processors_get_a_paravirtual_eoi() {
+        for clock in [Clock::Hardware, Clock::Emulated, Clock::Counted] {
+            let host = Facts {
+                clock,
+                ..Facts::example(2)
+            };
+            assert_eq!(
+                line("4", &host).contains("-kvm-pv-eoi"),
+                clock != Clock::Hardware
+            );
+        }
     }
 
     #[test]
