@@ -135,6 +135,9 @@ impl Command {
                 report.add(row, &runs)?;
             }
         }
-        result.and(fidelity::draw(&runs))
+        match self.suite {
+            Suite::Fidelity => result.and(fidelity::draw(&runs)),
+            Suite::Capacity | Suite::Speed => result,
+        }
     }
 }

@@ -50,6 +50,13 @@ fn against_roomy(name: &'static str, line: &str, most: f64) -> Row {
 }
 
 fn against_stock(name: &'static str, cost: Cost, lab_gib: u64, line: &str, least: f64) -> Row {
+    let speed = [
+        Figure::new("MiB/s", |runs| Ok(1024.0 / seconds_per_gib(runs[0])?)),
+        Figure::new("times faster than stock", |runs| {
+            Ok(seconds_per_gib(runs[1])? / seconds_per_gib(runs[0])?)
+        })
+        .at_least(least),
+    ];
     Row {
         name,
         cost,
@@ -58,26 +65,35 @@ fn against_stock(name: &'static str, cost: Cost, lab_gib: u64, line: &str, least
             Case::new(lab_gib, line),
             Case::new(lab_gib, format!("{line} --stock")),
         ],
-        figures: vec![
-            Figure::new("MiB/s", |runs| Ok(1024.0 / seconds_per_gib(runs[0])?)),
-            Figure::new("times faster than stock", |runs| {
-                Ok(seconds_per_gib(runs[1])? / seconds_per_gib(runs[0])?)
-            })
-            .at_least(least),
-            Figure::new("stored, MiB", |runs| Ok(stored_mib(runs[0]))),
-            Figure::new("stored by stock, MiB", |runs| Ok(stored_mib(runs[1]))),
-        ],
+        figures: and_stored(speed),
     }
 }
 
 /// Hiding is off, so that the guest's cycles are wall time on both sides.
 fn random_access() -> Row {
-    const LINE: &str = "exp00002 100000 -l -v 6G -s 5G";
-    let mut row = against_stock("random-stock", Cost::Large, 2, LINE, 1.0);
-    row.cases[0].line += " --disable_tsc";
-    row.figures[0] = Figure::new("µs an access", |runs| micros_per_access(runs[0]));
-    row.figures[1].value = |runs| Ok(micros_per_access(runs[1])? / micros_per_access(runs[0])?);
-    row
+    let case = |flag| Case::new(2, format!("exp00002 100000 -l -v 6G -s 5G {flag}"));
+    let speed = [
+        Figure::new("µs an access", |runs| micros_per_access(runs[0])),
+        Figure::new("times faster than stock", |runs| {
+            Ok(micros_per_access(runs[1])? / micros_per_access(runs[0])?)
+        })
+        .at_least(1.0),
+    ];
+    Row {
+        name: "random-stock",
+        cost: Cost::Large,
+        repeats: true,
+        cases: vec![case("--disable_tsc"), case("--stock")],
+        figures: and_stored(speed),
+    }
+}
+
+fn and_stored(speed: [Figure; 2]) -> Vec<Figure> {
+    let stored = [
+        Figure::new("stored, MiB", |runs| Ok(stored_mib(runs[0]))),
+        Figure::new("stored by stock, MiB", |runs| Ok(stored_mib(runs[1]))),
+    ];
+    speed.into_iter().chain(stored).collect()
 }
 
 fn micros_per_access(run: &Completed) -> Result<f64> {

@@ -9,6 +9,7 @@ use fastrand::Rng;
 use formats::workload::Integrity;
 use rustix::fs::OFlags;
 
+use crate::cores;
 use crate::memory::{self, Mapping, PAGE_BYTES};
 use crate::sink::Sink;
 
@@ -35,13 +36,7 @@ pub fn run(settings: &Integrity, sink: &mut Sink) -> Result<()> {
     let passes = [Worker::write_all, Worker::churn, Worker::check_all];
     sink.progress(0, total_bytes)?;
     for (done, pass) in (1..).zip(passes) {
-        thread::scope(|scope| {
-            let threads = workers
-                .iter_mut()
-                .map(|worker| scope.spawn(|| pass(worker)));
-            (Vec::from_iter(threads).into_iter())
-                .try_for_each(|thread| thread.join().expect("workers do not panic"))
-        })?;
+        cores::in_parallel(&mut workers, pass)?;
         sink.progress(total_bytes * done / passes.len() as u64, total_bytes)?;
     }
 
