@@ -153,6 +153,8 @@ pub struct Machine {
     pub host_kernel: String,
     pub guest_kernel: String,
     pub cores: u32,
+    /// The guest's `MemTotal`.
+    pub usable_bytes: u64,
     pub shadow_paging: bool,
     pub phys_bits: u32,
     /// The sizes of the pieces that guest memory was split into.

@@ -5,8 +5,10 @@ use std::fs;
 use std::time::Instant;
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use formats::event::{Event, Phase};
 use formats::message::GuestState;
+use formats::size::MIB;
 use formats::summary::{self, Outcome, Summary};
 
 use crate::host::knobs::Knobs;
@@ -150,5 +152,33 @@ impl Report {
                 let _ = writeln!(text, "{title}\n=====\n{body}");
                 text
             })
+    }
+}
+
+/// Firmware or a kernel that cannot address all of a guest drops the rest without failing.
+pub fn missing_memory(summary: &Summary) -> Option<String> {
+    let (given, usable) = (summary.guest_bytes, summary.machine.usable_bytes);
+    let kernels_own = given / 32 + 128 * MIB;
+    (usable + kernels_own < given).then(|| {
+        let (given, usable) = (ByteSize(given), ByteSize(usable));
+        format!("the guest uses {usable} of its {given}; its memory map is in the .sim file")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use formats::size::{GIB, TIB};
+
+    use super::*;
+    use crate::plan::tests::job;
+
+    #[test]
+    fn only_memory_beyond_the_kernels_own_is_missed() {
+        let host = Facts::example(2);
+        let mut summary = first_summary(&Plan::new(&job("1T"), &host).unwrap(), &host);
+        for (usable_bytes, is_missed) in [(TIB - 17 * GIB, false), (990 * GIB, true)] {
+            summary.machine.usable_bytes = usable_bytes;
+            assert_eq!(missing_memory(&summary).is_some(), is_missed);
+        }
     }
 }

@@ -17,8 +17,9 @@ use crate::host::build::KernelBuild;
 use crate::host::knobs::Knobs;
 use crate::host::lock::HostLock;
 use crate::host::probe::Facts;
+use crate::host::procfs::Counters;
 use crate::plan::{GuestPlan, Plan};
-use crate::report::Report;
+use crate::report::{self, Report};
 use crate::signals::Orders;
 use crate::{fidelity, host};
 
@@ -116,13 +117,14 @@ impl Session<'_> {
              with tsc_early_khz= on its kernel's command line if this recurs"
         );
         let state = self.describe()?;
-        self.report
-            .summary
-            .machine
-            .guest_kernel
-            .clone_from(&state.kernel);
+        let machine = &mut self.report.summary.machine;
+        machine.guest_kernel.clone_from(&state.kernel);
+        machine.usable_bytes = Counters(state.meminfo.clone()).get("MemTotal");
         self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
         self.report.guest = state;
+        if let Some(warning) = report::missing_memory(&self.report.summary) {
+            self.report.warn(warning);
+        }
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! How large a guest fits, and what it costs the host.
 
 use anyhow::{Context, Result};
-use formats::size::{MIB, TIB};
+use formats::size::{GIB, MIB, TIB};
 
 use super::row::{Case, Cost, Figure, Row, fact, filled_gib, seconds_per_gib};
 use crate::harness::Completed;
@@ -60,6 +60,9 @@ fn huge(name: &'static str, cost: Cost, case: Case) -> Row {
         case,
         vec![
             Figure::new("guest / host", overcommitment),
+            Figure::new("its MemTotal, GiB", |runs| {
+                Ok(runs[0].summary.machine.usable_bytes as f64 / GIB as f64)
+            }),
             Figure::new("touched, GiB", |runs| filled_gib(runs[0])),
             Figure::new("stored, MiB per TiB", mib_per_tib).at_most(MOST_MIB_PER_TIB),
             Figure::new("the same by /proc/meminfo", |runs| {

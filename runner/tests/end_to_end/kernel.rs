@@ -6,8 +6,10 @@ use runner::kernel::{KernelOptions, Recipe};
 
 use crate::lab::Lab;
 
+/// `MemFree` leaves out the free pages on the per-CPU lists.
 const FREE_KIB: &str = "sync; echo 3 | sudo tee /proc/sys/vm/drop_caches > /dev/null; \
-    sed -n 's/^MemFree: *\\(.*\\) kB/\\1/p' /proc/meminfo";
+    awk '/^MemFree:/ { kib += $2 } / count:/ { kib += 4 * $2 } END { print kib }' \
+    /proc/meminfo /proc/zoneinfo";
 
 pub fn the_kernels_own_tests_pass(lab: &Lab) {
     let log = lab.shell("sudo modprobe zerosim_kunit && sudo dmesg");
@@ -54,7 +56,9 @@ fn data_larger_than_the_host_comes_back_until_swap_is_full() {
         .expect(1, "compresses less than")
         .expect(1, "ran out of room");
     assert_eq!(lab.results("full").summary.outcome, Outcome::Failed);
-    lab.succeed("exp00000 lab sim 1 1 -z");
+
+    lab.succeed("exp00000 lab sim 768M 1 -z --disable_zswap --results_dir verbatim");
+    assert!(lab.results("verbatim").summary.spilled_bytes_peak > GIB / 4);
     the_kernel_logged_no_fault(&lab);
 }
 

@@ -54,6 +54,9 @@ fn set_up(lab: &Lab) {
     lab.succeed("lab up");
     assert_eq!(boot_id(), first_boot);
 
+    lab.succeed("setup00000 lab sim --host_dep --swap --create_vm");
+    stock_mode_needs_no_patched_kernel(lab);
+
     lab.succeed("setup00000 lab sim");
     let patched_boot = boot_id();
     let repeat = lab.succeed("setup00000 lab sim");
@@ -145,6 +148,16 @@ fn stock_mode_hides_nothing(lab: &Lab) {
         (summary.outcome, summary.fidelity.hidden_seconds),
         (Outcome::Completed, 0.0)
     );
+    assert!(summary.stored_bytes_peak > 0);
+}
+
+fn stock_mode_needs_no_patched_kernel(lab: &Lab) {
+    lab.start("exp00000 lab sim 1 1 -z")
+        .end()
+        .expect(3, "or add --stock");
+    lab.succeed("exp00000 lab sim 1 1 -z --stock --results_dir debian");
+    let summary = lab.results("debian").summary;
+    assert!(!summary.machine.host_kernel.contains("0sim"));
     assert!(summary.stored_bytes_peak > 0);
 }
 

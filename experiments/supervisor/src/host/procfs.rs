@@ -7,7 +7,7 @@ use formats::size::{KIB, PAGE};
 
 /// Lines of a name and a number.
 #[derive(Default)]
-pub struct Counters(String);
+pub struct Counters(pub String);
 
 impl Counters {
     pub fn read(path: &str) -> Result<Counters> {

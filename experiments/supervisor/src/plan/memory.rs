@@ -16,7 +16,7 @@ const BITMAPS_PER_TIB: u64 = 100 * MIB;
 /// KVM's reverse map and write tracking, which only shadow paging needs.
 const RMAPS_PER_TIB: u64 = 2560 * MIB;
 /// What an idle guest, mostly its `struct page`s, comes to in the store and in zswap.
-const STORED_PER_TIB: u64 = 400 * MIB;
+const STORED_PER_TIB: u64 = 200 * MIB;
 const STOCK_STORED_PER_TIB: u64 = 3500 * MIB;
 const SWAP_MARGIN: u64 = 64 * MIB;
 /// What one run of the compiler takes.
