@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use formats::message::{self, Reply, Request, Run};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::monitor::Monitors;
 use crate::serve::{PATH, Replies};
 use crate::tsc;
 
@@ -24,6 +25,10 @@ pub struct Child {
 impl Child {
     /// Starts the workload and a thread that passes on its output, then its end.
     pub fn start(run: &Run, replies: Replies) -> Result<Child> {
+        for (path, value) in &run.settings {
+            fs::write(path, value).with_context(|| format!("cannot set {path} to {value}"))?;
+        }
+        let monitors = Monitors::start(&run.monitors, &replies)?;
         let start = tsc::now();
         let mut process = Command::new("/proc/self/exe")
             .args([VERB, &serde_json::to_string(run)?])
@@ -43,6 +48,8 @@ impl Child {
                 Err(error) => Some(format!("{error:#}")),
             };
             let cycles = tsc::since(start);
+            let monitors = monitors.finish().err();
+            let error = error.or(monitors.map(|error| format!("{error:#}")));
             // Its servers go with it.
             let _ = kill_process_group(group, Signal::KILL);
             replies.send(&Reply::Finished { cycles, error }, &[])

@@ -6,6 +6,8 @@ mod calibrate;
 mod child;
 mod cores;
 mod memory;
+mod monitor;
+mod procfs;
 mod serve;
 mod sink;
 mod tsc;

@@ -1,24 +1,22 @@
 //! Memory for workloads: how much to take, and mappings of it.
 
-use std::{fs, ptr, slice};
+use std::{ptr, slice};
 
 use anyhow::{Context, Result};
 use formats::Size;
-use formats::size::{KIB, MIB};
+use formats::size::MIB;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
+use crate::procfs::Counters;
 use crate::sink::Sink;
 
 pub const PAGE_BYTES: usize = 4096;
 
 /// The bytes that a workload should fill: what was asked for, or as many as are safe.
 pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
-    let meminfo = fs::read_to_string("/proc/meminfo")?;
-    let kib = (meminfo.lines())
-        .find_map(|line| line.strip_prefix("MemAvailable:")?.strip_suffix("kB"))
-        .context("/proc/meminfo has no MemAvailable")?;
+    let meminfo = Counters::meminfo()?;
     let safe =
-        safe_share(kib.trim().parse::<u64>()? * KIB).context("too little memory is available")?;
+        safe_share(meminfo.get("MemAvailable")?).context("too little memory is available")?;
     let size = asked.unwrap_or(safe);
     if size > safe {
         sink.warn(format!(

@@ -48,7 +48,13 @@ pub fn serve(port: File) -> Result<()> {
                     &[],
                 )?;
             }
-            Request::Run(run) => workload = Some(Child::start(&run, replies.clone())?),
+            Request::Run(run) => match Child::start(&run, replies.clone()) {
+                Ok(child) => workload = Some(child),
+                Err(error) => {
+                    let error = Some(format!("{error:#}"));
+                    replies.send(&Reply::Finished { cycles: 0, error }, &[])?;
+                }
+            },
             Request::Resume => workload.iter().for_each(Child::resume),
             Request::Kill => workload.iter().for_each(Child::kill),
         }

@@ -5,9 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
+use crate::monitor::Monitor;
 use crate::workload::Workload;
 
 pub const FORMAT: u32 = 1;
+pub const SWAP_SERIAL: &str = "0sim-swap";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -22,6 +24,12 @@ pub struct Job {
     pub busy_host: bool,
     pub warmup: Option<Workload>,
     pub workload: Workload,
+    /// They run beside the workload, but not the warm-up.
+    #[serde(default)]
+    pub monitors: Vec<Monitor>,
+    /// Files under `/proc/sys` or `/sys` and their values, wherever the workload runs.
+    #[serde(default)]
+    pub settings: Vec<(String, String)>,
     /// Host time for the whole run, boot included.
     pub timeout: Option<Duration>,
     /// The contents of `.params`.
@@ -37,6 +45,24 @@ pub struct Guest {
     pub hiding: Option<Hiding>,
     /// Use shadow paging even if the host's processor can address the guest.
     pub shadow_paging: bool,
+    #[serde(default)]
+    pub kernel: Kernel,
+    /// The size of an empty, throw-away disk, whose serial number is [`SWAP_SERIAL`].
+    #[serde(default)]
+    pub swap: Option<Size>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kernel {
+    /// A bzImage on the host; `None` for the one that setup chose last.
+    pub image: Option<String>,
+    /// They follow the usual arguments, and so override them.
+    pub args: Vec<String>,
+    /// If the run needs the guest series, the name to give `setup00001` for it.
+    pub instrumentation: Option<String>,
+    /// Hide the host's time from the start, since the boot is what is measured.
+    pub timed_boot: bool,
 }
 
 /// What backs the guest's memory.

@@ -10,6 +10,7 @@ pub mod event;
 pub mod job;
 pub mod lines;
 pub mod message;
+pub mod monitor;
 pub mod paths;
 pub mod size;
 pub mod summary;

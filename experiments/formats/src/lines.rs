@@ -128,6 +128,77 @@ impl FromStr for HistogramLine {
     }
 }
 
+/// Exactly `N` numbers.
+fn numbers<const N: usize>(line: &str) -> Result<[u64; N], NotData> {
+    let mut words = line.split_ascii_whitespace();
+    let mut numbers = [0; N];
+    for slot in &mut numbers {
+        *slot = number(words.next().ok_or(NotData)?)?;
+    }
+    words.next().map_or(Ok(numbers), |_| Err(NotData))
+}
+
+/// When a monitor took a sample, counted from its first, and how many lines that came to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SampleLine {
+    pub seconds: f64,
+    pub lines: u64,
+}
+
+impl fmt::Display for SampleLine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:.3} {}", self.seconds, self.lines)
+    }
+}
+
+impl FromStr for SampleLine {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        let (seconds, lines) = line.trim().split_once(char::is_whitespace).ok_or(NotData)?;
+        let (seconds, lines) = (number::<f64>(seconds)?, number(lines)?);
+        (seconds.is_finite().then_some(SampleLine { seconds, lines })).ok_or(NotData)
+    }
+}
+
+/// A line of exp00008's `.out`: totals since boot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ReclaimLine {
+    /// By kswapd.
+    pub idle: Reclaim,
+    /// By tasks that were waiting for memory.
+    pub direct: Reclaim,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reclaim {
+    /// Processor time.
+    pub nanos: u64,
+    pub scanned: u64,
+    pub reclaimed: u64,
+}
+
+impl fmt::Display for ReclaimLine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let words = |r: Reclaim| format!("{} {} {}", r.nanos, r.scanned, r.reclaimed);
+        write!(f, "{} {}", words(self.idle), words(self.direct))
+    }
+}
+
+impl FromStr for ReclaimLine {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        let all = numbers::<6>(line)?;
+        let [idle, direct] = [0, 3].map(|at| Reclaim {
+            nanos: all[at],
+            scanned: all[at + 1],
+            reclaimed: all[at + 2],
+        });
+        Ok(ReclaimLine { idle, direct })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

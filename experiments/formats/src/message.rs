@@ -7,6 +7,7 @@ use std::io::{self, Read, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::monitor::Monitor;
 use crate::workload::Workload;
 
 /// The name of the virtio-serial port.
@@ -23,7 +24,8 @@ pub enum Request {
     TimeExits,
     /// Answered by [`Reply::Slept`].
     SleepOneSecond,
-    /// Answered by any number of [`Reply::Output`], then [`Reply::Finished`].
+    /// Answered by any number of [`Reply::Output`] and [`Reply::Sample`], then
+    /// [`Reply::Finished`].
     Run(Run),
     /// Answers [`Output::Progress`].
     Resume,
@@ -35,6 +37,9 @@ pub enum Request {
 pub struct Run {
     pub workload: Workload,
     pub tsc_khz: u64,
+    pub monitors: Vec<Monitor>,
+    /// Files to write first, and their values.
+    pub settings: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +52,10 @@ pub enum Reply {
         cycles: u64,
     },
     Output(Output),
+    /// A monitor's payload goes at the end of a result file.
+    Sample {
+        extension: String,
+    },
     Finished {
         cycles: u64,
         error: Option<String>,

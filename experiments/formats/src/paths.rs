@@ -4,6 +4,10 @@ pub const ROOT: &str = "/var/lib/0sim";
 pub const SUPERVISOR: &str = "/var/lib/0sim/bin/supervisor";
 pub const AGENT: &str = "/var/lib/0sim/bin/agent";
 pub const GUEST_KERNEL: &str = "/var/lib/0sim/guest/vmlinuz";
+/// Holds the name of the kernel that guests boot unless their job says otherwise.
+pub const GUEST_KERNEL_CHOICE: &str = "/var/lib/0sim/guest/kernel-choice";
+/// The name of [`GUEST_KERNEL`].
+pub const DEFAULT_KERNEL: &str = "default";
 /// A raw ext4 file system. Guests write to an overlay, never to this.
 pub const GUEST_DISK: &str = "/var/lib/0sim/guest/root.img";
 /// Holds the agent as `/init`.
@@ -14,3 +18,16 @@ pub const HOST_BUILD: &str = "/var/lib/0sim/linux/rebuild.sh";
 pub const RUNS: &str = "/var/lib/0sim/runs";
 /// Relative to the user's home.
 pub const RESULTS: &str = "vm_shared/results";
+
+/// The image of the guest kernel that was installed as `name`.
+pub fn guest_kernel(name: &str) -> String {
+    match name {
+        DEFAULT_KERNEL => GUEST_KERNEL.into(),
+        _ => format!("{GUEST_KERNEL}-{name}"),
+    }
+}
+
+/// Where a kernel's `.config` is, if it has been kept.
+pub fn config_of(image: &str) -> String {
+    format!("{image}.config")
+}

@@ -39,6 +39,7 @@ pub fn start(job: Job) -> Result<()> {
             "the host lacks {path}; run `runner setup00000`"
         );
     }
+    let job = host::kernel::choose(job)?;
     let lock = HostLock::take(&job.stem)?;
     Knobs::new(&lock)
         .restore()

@@ -1,12 +1,13 @@
 //! One run from start to end: tune, boot, calibrate, work, collect, restore.
 
-use std::fs;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use formats::event::{Event, Phase, Progress};
 use formats::job::Job;
 use formats::message::{ExitTimes, GuestState, Output, Reply, Request, Run};
+use formats::monitor::Monitor;
 use formats::summary::Blame;
 use formats::workload::Workload;
 
@@ -27,6 +28,8 @@ use crate::{fidelity, host};
 const BAD_TSC_RATE: &str = "user requested TSC rate below hardware speed";
 /// How long a guest gets to describe itself after a failure.
 const EVIDENCE_LIMIT: Duration = Duration::from_secs(15);
+const START_LIMIT: Duration = Duration::from_secs(600);
+const START_POLL: Duration = Duration::from_millis(20);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn run(
@@ -83,6 +86,9 @@ struct Session<'a> {
 
 impl Session<'_> {
     fn drive(&mut self, complaint_before: Option<String>) -> Result<()> {
+        if let Some(plan) = (self.plan.guest.as_ref()).filter(|plan| plan.kernel.timed_boot) {
+            self.hide_boot(plan)?;
+        }
         let (greeting, _) = self.agent.receive(self.plan.boot_limit, self.report)?;
         ensure!(
             greeting == Reply::Ready,
@@ -103,10 +109,38 @@ impl Session<'_> {
         }
         if let Some(warmup) = &self.job.warmup {
             self.report.begin(Phase::Warmup)?;
-            self.work(warmup, &mut None)?;
+            self.work(warmup, &[], &mut None)?;
         }
         self.report.begin(Phase::Workload)?;
         self.measure()
+    }
+
+    /// Starts hiding while the guest is in its firmware. Exits are not calibrated yet.
+    fn hide_boot(&mut self, plan: &GuestPlan) -> Result<()> {
+        let Some(drift) = plan.drift else {
+            return Ok(());
+        };
+        let start = Instant::now();
+        while !self.guest()?.qemu.has_entered_guest() {
+            ensure!(
+                start.elapsed() < START_LIMIT,
+                "QEMU does not start the guest; its messages are in the .sim file"
+            );
+            thread::sleep(START_POLL);
+        }
+        self.guest()?.qemu.pin_vcpus(plan.cores)?;
+        let clock = self.take_clock(plan)?;
+        clock.hide(0, drift)?;
+        self.guest()?.clock = Some(clock);
+        Ok(())
+    }
+
+    fn take_clock(&mut self, plan: &GuestPlan) -> Result<GuestClock> {
+        let guest = self.guest()?;
+        match guest.clock.take() {
+            Some(clock) => Ok(clock),
+            None => GuestClock::attach(guest.qemu.vm()?, plan.cores),
+        }
     }
 
     /// Takes note of a guest that has just booted.
@@ -131,7 +165,7 @@ impl Session<'_> {
     fn calibrate(&mut self, plan: &GuestPlan) -> Result<()> {
         self.guest()?.qemu.pin_vcpus(plan.cores)?;
         if let Some(drift) = plan.drift {
-            let clock = GuestClock::attach(self.guest()?.qemu.vm()?, plan.cores)?;
+            let clock = self.take_clock(plan)?;
             clock.hide(0, drift)?;
             let exit_cycles = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
             clock.hide(exit_cycles, drift)?;
@@ -171,7 +205,7 @@ impl Session<'_> {
         let before = self.clock_stats()?;
         let start = Instant::now();
         let mut guest_cycles = None;
-        let result = self.work(&self.job.workload, &mut guest_cycles);
+        let result = self.work(&self.job.workload, &self.job.monitors, &mut guest_cycles);
         let wall_seconds = start.elapsed().as_secs_f64();
         let after = self.clock_stats()?;
 
@@ -192,15 +226,40 @@ impl Session<'_> {
     }
 
     /// `guest_cycles` is set if the agent saw the workload end, well or badly.
-    fn work(&mut self, workload: &Workload, guest_cycles: &mut Option<u64>) -> Result<()> {
+    fn work(
+        &mut self,
+        workload: &Workload,
+        monitors: &[Monitor],
+        guest_cycles: &mut Option<u64>,
+    ) -> Result<()> {
         let run = Run {
             workload: workload.clone(),
             tsc_khz: self.host.tsc_khz,
+            monitors: monitors.into(),
+            // The host's own are set as knobs, so that they are restored.
+            settings: match self.plan.guest {
+                Some(_) => self.job.settings.clone(),
+                None => Vec::new(),
+            },
         };
         self.agent.send(&Request::Run(run))?;
         let mut last_told: Option<Instant> = None;
+        let mut last_heard = Instant::now();
         loop {
-            match self.agent.receive(self.plan.silence_limit, self.report)? {
+            let frame = self.agent.receive(self.plan.silence_limit, self.report)?;
+            // Monitors go on beside a workload that has hung.
+            if !matches!(frame.0, Reply::Sample { .. }) {
+                last_heard = Instant::now();
+            }
+            match frame {
+                (Reply::Sample { extension }, payload) => {
+                    self.report.results.append(&extension, &payload)?;
+                    ensure!(
+                        last_heard.elapsed() < self.plan.silence_limit,
+                        "the workload has said nothing for {} s; the logs are in the .sim file",
+                        self.plan.silence_limit.as_secs()
+                    );
+                }
                 (
                     Reply::Output(Output::Progress {
                         filled_bytes,
@@ -292,6 +351,9 @@ impl Session<'_> {
             match self.agent.receive_by(deadline)? {
                 (Reply::State(state), _) => return Some(state),
                 (Reply::Output(output), payload) => self.keep(output, payload).ok()?,
+                (Reply::Sample { extension }, payload) => {
+                    self.report.results.append(&extension, &payload).ok()?;
+                }
                 _ => {}
             }
         }

@@ -13,7 +13,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use formats::job::{self, Guest, Job};
+use formats::job::{self, Guest, Job, Kernel};
+use formats::monitor::Monitor;
 use formats::summary::{Blame, Failure, Summary};
 use formats::workload::Workload;
 use formats::{Size, paths};
@@ -46,6 +47,13 @@ pub struct Design {
     pub busy_host: bool,
     pub warmup: Option<Workload>,
     pub workload: Workload,
+    pub monitors: Vec<Monitor>,
+    /// Files under `/proc/sys` or `/sys` and their values, wherever the workload runs.
+    pub settings: Vec<(String, String)>,
+    /// The command line may name another image, and add arguments.
+    pub kernel: Kernel,
+    /// The size of the guest's swap disk.
+    pub swap: Option<Size>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +70,10 @@ impl Design {
             busy_host: false,
             warmup: None,
             workload,
+            monitors: Vec::new(),
+            settings: Vec::new(),
+            kernel: Kernel::default(),
+            swap: None,
         }
     }
 
@@ -75,6 +87,16 @@ impl Design {
 
     pub fn warmup(self, warmup: Option<Workload>) -> Self {
         Self { warmup, ..self }
+    }
+
+    pub fn monitor(mut self, monitor: Monitor) -> Self {
+        self.monitors.push(monitor);
+        self
+    }
+
+    pub fn set(mut self, path: &str, value: impl ToString) -> Self {
+        self.settings.push((path.into(), value.to_string()));
+        self
     }
 }
 
@@ -196,11 +218,15 @@ impl<E: Experiment> Command<E> {
             busy_host,
             warmup,
             workload,
+            monitors,
+            settings,
+            kernel,
+            swap,
         } = self.experiment.design();
         let options = &self.options;
         if vm.is_none() && options.need_a_guest() {
             return Err(usage(
-                "this experiment has no guest; leave out the flags for a guest's memory and clock",
+                "this experiment has no guest; leave out the flags for a guest's memory, clock and kernel",
             ));
         }
 
@@ -229,11 +255,15 @@ impl<E: Experiment> Command<E> {
                 memory: options.backing(),
                 hiding: options.hiding(),
                 shadow_paging: options.memory.disable_ept,
+                kernel: options.kernel.amend(kernel),
+                swap,
             }),
             huge_pages: !options.memory.disable_thp,
             busy_host,
             warmup,
             workload,
+            monitors,
+            settings,
             timeout: options.timeout,
             params: params.into(),
         })

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use formats::job::{Compression, Hiding, Memory};
+use formats::job::{Compression, Hiding, Kernel, Memory};
+use formats::paths;
 use serde::Serialize;
 
 const DEFAULT_POOL_PERCENT: u8 = 50;
@@ -17,6 +18,10 @@ pub struct Options {
     #[command(flatten)]
     #[serde(flatten)]
     pub clock: ClockOptions,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub kernel: GuestKernelOptions,
 
     /// End the run after this long, boot included: seconds, or as in 90m or "1h 30m".
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Run")]
@@ -98,13 +103,40 @@ pub struct ClockOptions {
     pub delay: Option<u64>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize)]
+#[command(next_help_heading = "Kernel")]
+pub struct GuestKernelOptions {
+    /// A kernel that setup00001 or setup00002 installed, `default`, or the absolute path of a
+    /// bzImage on the host [default: the last one installed].
+    #[arg(long = "guest_kernel", value_name = "NAME")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub guest_kernel: Option<String>,
+
+    /// More arguments for the guest's kernel. May be repeated.
+    #[arg(long, value_name = "ARGS")]
+    pub append: Vec<String>,
+}
+
+impl GuestKernelOptions {
+    pub(super) fn amend(&self, mut kernel: Kernel) -> Kernel {
+        let image = |name: &String| match name.starts_with('/') {
+            true => name.clone(),
+            false => paths::guest_kernel(name),
+        };
+        kernel.image = self.guest_kernel.as_ref().map(image).or(kernel.image);
+        kernel.args.extend_from_slice(&self.append);
+        kernel
+    }
+}
+
 impl Options {
     /// No flags, and results in `results_dir`.
     pub fn plain(results_dir: PathBuf) -> Self {
-        let (memory, clock) = Default::default();
+        let (memory, clock, kernel) = Default::default();
         Self {
             memory,
             clock,
+            kernel,
             timeout: None,
             dry_run: false,
             results_dir,
@@ -117,7 +149,9 @@ impl Options {
             disable_thp: false,
             ..self.memory
         };
-        of_guest != MemoryOptions::default() || self.clock != ClockOptions::default()
+        of_guest != MemoryOptions::default()
+            || self.clock != ClockOptions::default()
+            || self.kernel != GuestKernelOptions::default()
     }
 
     pub(super) fn backing(&self) -> Memory {
@@ -148,7 +182,7 @@ impl Options {
 pub fn without_guest(arg: clap::Arg) -> clap::Arg {
     match (arg.get_id().as_str(), arg.get_help_heading()) {
         ("stock" | "disable_thp", _) | (_, Some("Run")) => arg.global(true),
-        (_, Some("Memory" | "Clock")) => arg.hide(true),
+        (_, Some("Memory" | "Clock" | "Kernel")) => arg.hide(true),
         _ => arg,
     }
 }

@@ -16,7 +16,7 @@ use crate::workstation::{cache, packages};
 /// The agent is the guest's init, so there is no other.
 const DEBIAN: Bootstrap = Bootstrap {
     variant: "essential",
-    packages: &["memcached", "procps"],
+    packages: &["memcached", "procps", "redis-server"],
     before: "",
     after: "echo guest > /etc/hostname
             echo '127.0.0.1 localhost guest' > /etc/hosts

@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod confined;
+pub mod kernel;
 pub mod knobs;
 pub mod lock;
 pub mod probe;

@@ -7,7 +7,7 @@ mod tuning;
 use std::time::Duration;
 
 use formats::Size;
-use formats::job::{Guest, Hiding, Job, Memory};
+use formats::job::{Guest, Hiding, Job, Kernel, Memory};
 use formats::size::{GIB, MIB, TIB};
 use formats::summary::{Blame, Clock, Failure};
 
@@ -43,6 +43,8 @@ pub struct GuestPlan {
     pub shadow_table_bytes: Option<u64>,
     /// `None` if time is not hidden.
     pub drift: Option<Drift>,
+    pub kernel: Kernel,
+    pub swap: Option<Size>,
 }
 
 impl Plan {
@@ -70,7 +72,7 @@ impl Plan {
         Ok(Plan {
             guest: None,
             build_jobs: None,
-            settings: tuning::without_guest(job.huge_pages, host),
+            settings: tuning::without_guest(job, host),
             warning: None,
             boot_limit: limit(2, 0, 0, host),
             silence_limit: limit(10, 300, host.total_bytes, host),
@@ -135,6 +137,8 @@ impl Plan {
                 phys_bits: bits.max(host.phys_bits),
                 shadow_table_bytes: shadow_paging.then(|| memory::shadow_table_bytes(host)),
                 drift: guest.hiding.map(|hiding| drift(hiding, guest.cores, host)),
+                kernel: guest.kernel.clone(),
+                swap: guest.swap,
             }),
             build_jobs: None,
             settings: tuning::settings(guest.memory, shadow_paging, host),

@@ -1,6 +1,6 @@
 //! The host's settings for a run.
 
-use formats::job::{Compression, Memory};
+use formats::job::{Compression, Job, Memory};
 
 use crate::host::knobs::{Knob, Setting};
 use crate::host::probe::Facts;
@@ -9,13 +9,15 @@ const ZSWAP: &str = "/sys/module/zswap/parameters/enabled";
 const HUGE_PAGES: &str = "/sys/kernel/mm/transparent_hugepage/enabled";
 
 /// Gives a workload on the host what it would find in a guest.
-pub fn without_guest(huge_pages: bool, host: &Facts) -> Vec<Setting> {
-    let huge_pages = if huge_pages { "always" } else { "never" };
+pub fn without_guest(job: &Job, host: &Facts) -> Vec<Setting> {
+    let huge_pages = if job.huge_pages { "always" } else { "never" };
     let files = [
         (HUGE_PAGES, huge_pages),
         ("/proc/sys/vm/max_map_count", "1000000000"),
     ];
-    let files = files.map(|(path, value)| (Knob::File(path.into()), value.into()));
+    let asked = (job.settings.iter()).map(|(path, value)| (&**path, &**value));
+    let files = (files.into_iter().chain(asked))
+        .map(|(path, value)| (Knob::File(path.into()), value.into()));
     governors(host).chain(files).collect()
 }
 

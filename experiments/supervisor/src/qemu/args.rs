@@ -3,6 +3,7 @@
 use std::os::fd::RawFd;
 use std::path::Path;
 
+use formats::job::SWAP_SERIAL;
 use formats::message::PORT;
 use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
 use formats::size::MIB;
@@ -72,7 +73,10 @@ pub fn command(plan: &GuestPlan, host: &Facts, files: &Files) -> Vec<String> {
         }
     }
 
-    add("-kernel", GUEST_KERNEL);
+    add(
+        "-kernel",
+        plan.kernel.image.as_deref().unwrap_or(GUEST_KERNEL),
+    );
     add("-initrd", GUEST_INITRAMFS);
     add("-append", &kernel_command_line(plan, host));
     add(
@@ -80,6 +84,14 @@ pub fn command(plan: &GuestPlan, host: &Facts, files: &Files) -> Vec<String> {
         &format!("id=root,file={GUEST_DISK},format=raw,if=none,snapshot=on"),
     );
     add("-device", "virtio-blk-pci,drive=root");
+    if let Some(size) = plan.swap {
+        let disk = format!("driver=null-co,read-zeroes=on,size={}", size.bytes());
+        add("-drive", &format!("id=swap,{disk},if=none,snapshot=on"));
+        add(
+            "-device",
+            &format!("virtio-blk-pci,drive=swap,serial={SWAP_SERIAL}"),
+        );
+    }
     add("-serial", &format!("file:{}", files.console.display()));
     add("-chardev", &format!("socket,id=agent,fd={}", files.agent));
     add("-device", "virtio-serial-pci,max_ports=2");
@@ -122,9 +134,10 @@ fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
     } else {
         " noxsave"
     };
+    let asked = String::from_iter(plan.kernel.args.iter().flat_map(|arg| [" ", arg]));
     format!(
         "console=ttyS0 quiet panic=-1 tsc=reliable tsc_early_khz={} pmtmr=0 no_timer_check \
-         transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}{xsave}",
+         transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}{xsave}{asked}",
         host.tsc_khz
     )
 }

@@ -69,6 +69,16 @@ impl Qemu {
         )?)
     }
 
+    /// Whether a vCPU has run, and so whether all of them are set up.
+    pub fn has_entered_guest(&self) -> bool {
+        /// Counted from the field after the process's name.
+        const GUEST_TIME: usize = 40;
+
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap_or_default();
+        let fields = stat.rsplit(") ").next().unwrap_or_default();
+        (fields.split(' ').nth(GUEST_TIME)).is_some_and(|ticks| ticks != "0")
+    }
+
     /// Gives each vCPU a processor of its own, if there are enough.
     pub fn pin_vcpus(&self, vcpus: u32) -> Result<()> {
         let allowed = sched_getaffinity(None)?;

@@ -1,0 +1,42 @@
+//! Files of named numbers, such as `/proc/meminfo`.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use formats::size::KIB;
+
+pub struct Counters {
+    path: String,
+    pub text: String,
+}
+
+impl Counters {
+    pub fn read(path: &str) -> Result<Counters> {
+        let text = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+        let path = path.into();
+        Ok(Counters { path, text })
+    }
+
+    pub fn meminfo() -> Result<Counters> {
+        Counters::read("/proc/meminfo")
+    }
+
+    pub fn vmstat() -> Result<Counters> {
+        Counters::read("/proc/vmstat")
+    }
+
+    /// A counter, in bytes if it has a unit.
+    pub fn get(&self, name: &str) -> Result<u64> {
+        let value = (self.text.lines())
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix([':', ' ']))
+            .with_context(|| format!("{} has no {name}", self.path))?;
+        let (number, unit) = (value.strip_suffix("kB")).map_or((value, 1), |number| (number, KIB));
+        Ok(number.trim().parse::<u64>()? * unit)
+    }
+}
+
+/// A file that the guest series adds.
+pub fn study(name: &str) -> Result<Counters> {
+    Counters::read(&format!("/proc/mm_study/{name}"))
+        .context("the guest's kernel is not instrumented; `runner setup00001` installs one that is")
+}
