@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{bench, demo, exp, lab, plot, setup};
+use crate::{bench, demo, exp, harness, lab, plot, setup};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -31,6 +31,8 @@ enum Command {
     Setup00000(setup::Command),
     #[command(flatten)]
     Experiment(exp::Command),
+    #[command(flatten)]
+    Runs(harness::runs::Command),
     /// Draw a figure from results.
     Plot(plot::Command),
     /// Measure 0sim against its targets.
@@ -49,7 +51,7 @@ impl Cli {
             Command::Demo(command) => command.run(),
             Command::Experiment(command) => command.request().run(self.print_results_path),
             Command::Plot(command) => command.run(),
-
+            Command::Runs(command) => command.run(self.print_results_path),
             Command::Setup00000(command) => command.run(),
             Command::Lab(command) => command.run(),
         }

@@ -196,6 +196,18 @@ fn files_make_the_round_trip_and_a_failed_download_keeps_the_old_one() {
 }
 
 #[test]
+fn a_prefix_is_no_pattern_and_finds_no_folder() {
+    let server = Server::start();
+    let prefix = server.path("r *.").display().to_string();
+    fs::create_dir(format!("{prefix}folder")).unwrap();
+    for name in ["r *.out", "r x.out", "r *.folder/deep"] {
+        fs::write(server.path(name), "").unwrap();
+    }
+    let found = server.connect().files_starting(&prefix).unwrap();
+    assert_eq!(found, [prefix + "out"]);
+}
+
+#[test]
 fn a_host_known_by_any_of_its_keys_is_accepted() {
     let server = Server::start();
     server.trust(&[("", "other_host.pub")]);

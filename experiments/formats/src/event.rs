@@ -1,7 +1,10 @@
 //! What a run tells those who watch it, one JSON object a line.
 
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
+use crate::Size;
 use crate::summary::Summary;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,4 +49,20 @@ pub struct Progress {
     pub filled_bytes: u64,
     pub total_bytes: u64,
     pub compression_ratio: Option<f64>,
+}
+
+/// What a run's events have come to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunStatus {
+    pub stem: String,
+    pub started: SystemTime,
+    pub guest: Option<Size>,
+    /// Its supervisor is alive.
+    pub supervised: bool,
+    /// How many there have been before the end.
+    pub events: usize,
+    pub phase: Option<Phase>,
+    pub progress: Option<Progress>,
+    /// Present once it has ended.
+    pub summary: Option<Summary>,
 }

@@ -12,6 +12,7 @@ pub mod lines;
 pub mod message;
 pub mod monitor;
 pub mod paths;
+pub mod receipt;
 pub mod size;
 pub mod summary;
 pub mod workload;

@@ -3,13 +3,13 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{mem, process, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use formats::event::Event;
+use formats::event::{Event, RunStatus};
 use formats::job::{self, Job};
-use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
+use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL, RUNS};
 use rustix::process::Pid;
 
 use crate::host::knobs::Knobs;
@@ -24,6 +24,7 @@ use crate::{host, run};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+const MOST_LISTED: usize = 20;
 
 /// Returns once the run is under way in a process of its own, or has been refused.
 pub fn start(job: Job) -> Result<()> {
@@ -92,6 +93,54 @@ pub fn order(stem: &str, order: Order) -> Result<()> {
         rustix::process::kill_process(pid, order.signal())?;
     }
     Ok(())
+}
+
+/// The latest runs whose stem or id is `name`, the newest first. An empty name fits any.
+pub fn list(name: &str) -> Result<Vec<RunStatus>> {
+    let id = format!("-{name}");
+    let mut runs = Vec::new();
+    for entry in fs::read_dir(RUNS).context(RUNS)? {
+        let stem = entry?.file_name().to_string_lossy().into_owned();
+        if name.is_empty() || stem == name || stem.ends_with(&id) {
+            let started = RunDir::of(&stem).and_then(|dir| dir.started());
+            runs.extend(started.map(|started| (started, stem)));
+        }
+    }
+    runs.sort();
+    let latest = runs.into_iter().rev().take(MOST_LISTED);
+    latest
+        .map(|(started, stem)| status(stem, started))
+        .collect()
+}
+
+fn status(stem: String, started: SystemTime) -> Result<RunStatus> {
+    let dir = RunDir::of(&stem)?;
+    // Another release may have written the record.
+    let guest = dir.record().ok().and_then(|record| record.job.guest);
+    let mut status = RunStatus {
+        stem,
+        started,
+        guest: guest.map(|guest| guest.size),
+        supervised: dir.take_over()?.is_none(),
+        events: 0,
+        phase: None,
+        progress: None,
+        summary: None,
+    };
+    let events = journal::read_log(&dir.events());
+    for event in events.lines().flat_map(serde_json::from_str) {
+        match event {
+            Event::Phase(phase) => (status.phase, status.progress) = (Some(phase), None),
+            Event::Progress(progress) => status.progress = Some(progress),
+            Event::Warning(_) | Event::Heartbeat => {}
+            Event::End(summary) => {
+                status.summary = Some(*summary);
+                break;
+            }
+        }
+        status.events += 1;
+    }
+    Ok(status)
 }
 
 /// Prints events up to and including the end, which it supplies if the supervisor has died.

@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use formats::event::Event;
@@ -38,10 +39,17 @@ impl RunDir {
     pub fn create(&self, record: &Record) -> Result<Events> {
         fs::create_dir_all(RUNS).context(RUNS)?;
         fs::create_dir(&self.0).with_context(|| format!("cannot create {}", self.0.display()))?;
-        fs::write(self.0.join("record.json"), serde_json::to_vec(record)?)?;
         File::create(self.events())?;
-        self.take_over()?
-            .context("another process has taken the run")
+        let events = self.take_over()?;
+        // Durable, so that the run can be wound up after a loss of power.
+        let mut file = File::create(self.0.join("record.json"))?;
+        file.write_all(&serde_json::to_vec(record)?)?;
+        file.sync_all()?;
+        events.context("another process has taken the run")
+    }
+
+    pub fn started(&self) -> Result<SystemTime> {
+        Ok(fs::metadata(self.0.join("record.json"))?.modified()?)
     }
 
     pub fn record(&self) -> Result<Record> {
@@ -97,7 +105,12 @@ impl Events {
         let line = serde_json::to_string(event)? + "\n";
         (&self.0)
             .write_all(line.as_bytes())
-            .context("cannot record an event")
+            .context("cannot record an event")?;
+        // Or else a loss of power would turn a completed run into an interrupted one.
+        if let Event::End(_) = event {
+            self.0.sync_all()?;
+        }
+        Ok(())
     }
 
     /// Keeps the next event apart from one that a crash cut short.

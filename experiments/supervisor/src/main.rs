@@ -29,6 +29,7 @@ use crate::signals::Order;
 const USAGE: &str = "\
 usage: supervisor start < JOB        start a run and leave it; prints the verdict as JSON
        supervisor follow STEM SKIP   print a run's events, less the first SKIP, until it ends
+       supervisor list NAME          print the latest runs with this stem or id, or any if empty
        supervisor cancel STEM        end a run as cancelled
        supervisor time_out STEM      end a run as timed out
        supervisor kill STEM          send SIGKILL to a run's workload";
@@ -52,6 +53,7 @@ fn dispatch(args: &[&str]) -> Result<()> {
             Ok(serde_json::to_writer(io::stdout(), &verdict)?)
         }
         ["follow", stem, skip] => control::follow(stem, skip.parse()?),
+        ["list", name] => Ok(serde_json::to_writer(io::stdout(), &control::list(name)?)?),
         ["cancel", stem] => control::order(stem, Order::Cancel),
         ["time_out", stem] => control::order(stem, Order::TimeOut),
         ["kill", stem] => control::order(stem, Order::KillWorkload),

@@ -5,6 +5,8 @@ mod interrupt;
 mod options;
 pub mod params;
 mod progress;
+mod receipt;
+pub mod runs;
 mod supervisor;
 mod watch;
 
@@ -26,6 +28,10 @@ pub use params::Name;
 use crate::error::{self, usage};
 use crate::remote::{Host, Target};
 use crate::{setup, ui};
+use interrupt::Interrupt;
+use options::DEFAULT_RESULTS_DIR;
+use receipt::Receipts;
+use watch::Watch;
 
 const SMALLEST_GUEST: Size = Size::mib(256);
 /// More would need an IOMMU to route interrupts.
@@ -148,6 +154,13 @@ impl Completed {
     pub fn file(&self, extension: &str) -> PathBuf {
         self.dir.join(format!("{}.{extension}", self.stem))
     }
+
+    fn announce(&self, print_results_path: bool) -> Result<()> {
+        if print_results_path {
+            writeln!(io::stdout(), "RESULTS: {}/{}.", paths::RESULTS, self.stem)?;
+        }
+        Ok(())
+    }
 }
 
 /// Any experiment as it is typed.
@@ -168,49 +181,61 @@ impl<E: Experiment> Request for Command<E> {
                 serde_json::to_value(self.job()?)?
             )?);
         }
-        let run = self.execute()?;
-        if print_results_path {
-            writeln!(io::stdout(), "RESULTS: {}/{}.", paths::RESULTS, run.stem)?;
+        if self.options.detach {
+            return self.detach(print_results_path);
         }
-        Ok(())
+        self.watch(&Receipts::as_asked())?
+            .announce(print_results_path)
     }
 
     fn execute(&self) -> Result<Completed> {
-        let job = self.job()?;
-        let dir = &self.options.results_dir;
-        prepare_results_dir(dir)?;
-
-        let mut host = self.target.connect()?;
-        setup::programs::install(&host)?;
-        let interrupt = interrupt::Interrupt::catch()?;
-        supervisor::start(&host, &job)?.map_err(blamed)?;
-        let on_host = || {
-            format!(
-                "the run's files are {}/{}.* on the host",
-                paths::RESULTS,
-                job.stem
-            )
-        };
-        let summary = watch::until_end(&mut host, &self.target.host, &job, interrupt)
-            .with_context(on_host)?;
-
-        let run = Completed {
-            stem: job.stem.clone(),
-            summary,
-            dir: dir.clone(),
-        };
-        fetch(&host, &run).with_context(on_host)?;
-        match run.summary.failure {
-            Some(failure) => Err(blamed(failure)),
-            None => {
-                progress::conclude(&run.summary);
-                Ok(run)
-            }
-        }
+        self.watch(&Receipts::default())
     }
 }
 
 impl<E: Experiment> Command<E> {
+    fn watch(&self, receipts: &Receipts) -> Result<Completed> {
+        let job = self.job()?;
+        let dir = &self.options.results_dir;
+        prepare_results_dir(dir)?;
+        let (host, interrupt) = self.start(&job, receipts)?;
+        let watch = Watch::from_start(&job, &host, interrupt);
+        see_through(host, &self.target, watch, dir, receipts)
+    }
+
+    fn detach(&self, print_results_path: bool) -> Result<()> {
+        if print_results_path {
+            return Err(usage(
+                "a detached run has no results yet, and a job server would take its host for \
+                 idle; leave out --detach or --print_results_path",
+            ));
+        }
+        let job = self.job()?;
+        let (host, interrupt) = self.start(&job, &Receipts::default())?;
+        if interrupt.has_come() {
+            supervisor::stop(&host, &job.stem, supervisor::Stop::Cancel)?;
+            return Err(error::workload("the run was cancelled"));
+        }
+        let Target { host, user } = &self.target;
+        let id = job.stem.rsplit('-').next().unwrap_or(&job.stem);
+        ui::note(format_args!(
+            "The run goes on. To watch it and get its results: runner attach {host} {user} {id}"
+        ));
+        Ok(writeln!(io::stdout(), "{}", job.stem)?)
+    }
+
+    fn start(&self, job: &Job, receipts: &Receipts) -> Result<(Host, Interrupt)> {
+        let host = self.target.connect()?;
+        setup::programs::install(&host)?;
+        let interrupt = Interrupt::catch()?;
+        receipts.open(&self.target, &job.stem)?;
+        if let Err(refusal) = supervisor::start(&host, job)? {
+            receipts.close(&self.target, &job.stem, Some(&refusal))?;
+            return Err(blamed(refusal));
+        }
+        Ok((host, interrupt))
+    }
+
     fn job(&self) -> Result<Job> {
         let Design {
             name,
@@ -279,6 +304,42 @@ pub fn prepare_results_dir(dir: &Path) -> Result<()> {
             "cannot write in {dir}: {error}; choose another --results_dir"
         ))
     })
+}
+
+/// Watches a run to its end, and fetches its results whether or not it completes.
+fn see_through(
+    mut host: Host,
+    target: &Target,
+    watch: Watch,
+    dir: &Path,
+    receipts: &Receipts,
+) -> Result<Completed> {
+    let stem = watch.stem;
+    let still_there = || {
+        let Target { host, user } = target;
+        format!("`runner attach {host} {user} {stem}` may yet bring the results home")
+    };
+    let run = Completed {
+        stem: stem.into(),
+        summary: (watch.until_end(&mut host, &target.host)).with_context(still_there)?,
+        dir: dir.into(),
+    };
+    let failure = &run.summary.failure;
+    receipts.close(target, stem, failure.as_ref())?;
+
+    // A job server copies good results to a folder of its own.
+    let left_to_server =
+        receipts.are_asked_for() && failure.is_none() && dir == Path::new(DEFAULT_RESULTS_DIR);
+    if !left_to_server {
+        fetch(&host, &run).with_context(still_there)?;
+    }
+    match run.summary.failure {
+        Some(failure) => Err(blamed(failure)),
+        None => {
+            progress::conclude(&run.summary);
+            Ok(run)
+        }
+    }
 }
 
 fn fetch(host: &Host, run: &Completed) -> Result<()> {

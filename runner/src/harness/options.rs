@@ -7,6 +7,7 @@ use formats::job::{Compression, Hiding, Kernel, Memory};
 use formats::paths;
 use serde::Serialize;
 
+pub const DEFAULT_RESULTS_DIR: &str = "results";
 const DEFAULT_POOL_PERCENT: u8 = 50;
 
 #[derive(Clone, Debug, clap::Args, Serialize)]
@@ -33,11 +34,16 @@ pub struct Options {
     #[serde(skip)]
     pub dry_run: bool,
 
+    /// Start the run, print its name and leave; `runner attach` comes back to it.
+    #[arg(long, help_heading = "Run")]
+    #[serde(skip)]
+    pub detach: bool,
+
     /// Where to copy the results.
     #[arg(
         long = "results_dir",
         value_name = "DIR",
-        default_value = "results",
+        default_value = DEFAULT_RESULTS_DIR,
         help_heading = "Run"
     )]
     #[serde(skip)]
@@ -139,6 +145,7 @@ impl Options {
             kernel,
             timeout: None,
             dry_run: false,
+            detach: false,
             results_dir,
         }
     }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use formats::event::Event;
+use formats::event::{Event, RunStatus};
 use formats::job::Job;
 use formats::paths::SUPERVISOR;
 use formats::summary::Failure;
@@ -25,6 +25,12 @@ fn supervisor(verb: &str) -> Cmd {
 pub fn start(host: &Host, job: &Job) -> Result<Result<(), Failure>> {
     let verdict = host.run(&supervisor("start").stdin(serde_json::to_vec(job)?))?;
     serde_json::from_str(&verdict).with_context(|| format!("the supervisor answered {verdict:?}"))
+}
+
+/// The latest runs whose stem or id is `name`, the newest first. An empty name fits any.
+pub fn list(host: &Host, name: &str) -> Result<Vec<RunStatus>> {
+    let runs = host.run(&supervisor("list").arg(name))?;
+    serde_json::from_str(&runs).with_context(|| format!("the supervisor answered {runs:?}"))
 }
 
 /// Hands over a run's events, less the first `skip`.

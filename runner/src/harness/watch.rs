@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use formats::event::Event;
+use formats::event::{Event, RunStatus};
 use formats::job::Job;
 use formats::summary::{Clock, Summary};
 
@@ -19,43 +19,8 @@ use crate::wait::Deadline;
 const MACHINE_PATIENCE: Duration = Duration::from_secs(15 * 60);
 const LAB_PATIENCE: Duration = Duration::from_secs(30);
 
-pub fn until_end(
-    host: &mut Host,
-    name: &HostName,
-    job: &Job,
-    interrupt: Interrupt,
-) -> Result<Summary> {
-    let patience = match name {
-        HostName::Lab(_) => LAB_PATIENCE,
-        HostName::Machine { .. } => MACHINE_PATIENCE,
-    };
-    let mut watch = Watch {
-        stem: &job.stem,
-        display: Display::new(job.guest.as_ref().map(|guest| guest.size)),
-        interrupt,
-        // A counted host cannot tell real time.
-        deadline: job
-            .timeout
-            .filter(|_| host.clock() == Clock::Counted)
-            .map(Deadline::after),
-        events_seen: 0,
-        stopping: None,
-    };
-    loop {
-        match watch.follow(host) {
-            Ok(Some(summary)) => return Ok(summary),
-            Ok(None) => {}
-            Err(error) if error.is::<Unreachable>() => {
-                ui::warn(format_args!("{error}; the run goes on there. Reconnecting"));
-            }
-            Err(error) => return Err(error),
-        }
-        *host = host.reconnect(patience)?;
-    }
-}
-
-struct Watch<'a> {
-    stem: &'a str,
+pub struct Watch<'a> {
+    pub stem: &'a str,
     display: Display,
     interrupt: Interrupt,
     deadline: Option<Deadline>,
@@ -63,7 +28,54 @@ struct Watch<'a> {
     stopping: Option<Stop>,
 }
 
-impl Watch<'_> {
+impl<'a> Watch<'a> {
+    pub fn from_start(job: &'a Job, host: &Host, interrupt: Interrupt) -> Self {
+        // A counted host cannot tell real time.
+        let timeout = job.timeout.filter(|_| host.clock() == Clock::Counted);
+        Self {
+            stem: &job.stem,
+            display: Display::new(job.guest.as_ref().map(|guest| guest.size)),
+            interrupt,
+            deadline: timeout.map(Deadline::after),
+            events_seen: 0,
+            stopping: None,
+        }
+    }
+
+    /// Goes on from where `run` has come to, without replaying its past.
+    pub fn resuming(run: &'a RunStatus, interrupt: Interrupt) -> Self {
+        let mut display = Display::new(run.guest);
+        if let Some(phase) = run.phase.filter(|_| run.supervised) {
+            display.show(&Event::Phase(phase));
+        }
+        Self {
+            stem: &run.stem,
+            display,
+            interrupt,
+            deadline: None,
+            events_seen: run.events,
+            stopping: None,
+        }
+    }
+
+    pub fn until_end(mut self, host: &mut Host, name: &HostName) -> Result<Summary> {
+        let patience = match name {
+            HostName::Lab(_) => LAB_PATIENCE,
+            HostName::Machine { .. } => MACHINE_PATIENCE,
+        };
+        loop {
+            match self.follow(host) {
+                Ok(Some(summary)) => return Ok(summary),
+                Ok(None) => {}
+                Err(error) if error.is::<Unreachable>() => {
+                    ui::warn(format_args!("{error}; the run goes on there. Reconnecting"));
+                }
+                Err(error) => return Err(error),
+            }
+            *host = host.reconnect(patience)?;
+        }
+    }
+
     /// Follows until the run ends, or until it turns out that it should be stopped.
     fn follow(&mut self, host: &Host) -> Result<Option<Summary>> {
         let stopping_before = self.stopping;

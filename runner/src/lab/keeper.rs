@@ -37,6 +37,8 @@ pub fn start(dir: &Path, qemu_args: &[String]) -> Result<()> {
         .arg(dir)
         .arg("--")
         .args(qemu_args)
+        // The lab outlives a job that happens to start it.
+        .env_remove(formats::receipt::VARIABLE)
         .stdout(Stdio::piped())
         .stderr(fs::File::create(dir.join(LOG))?)
         .spawn()?;

@@ -7,6 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Clock;
 
+/// Stands for the account that `ssh` would choose.
+pub(super) const USUAL_USER: &str = "-";
+
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     /// The host as the user named it.
@@ -26,7 +29,8 @@ impl Endpoint {
     /// Asks `ssh -G`, so that aliases, `Match` and `Include` mean what they mean to `ssh`.
     pub fn resolve(name: &str, port: Option<u16>, user: &str) -> Result<Self> {
         let mut ssh = Command::new("ssh");
-        ssh.args(["-G", "-l", user]);
+        ssh.arg("-G");
+        ssh.args((user != USUAL_USER).then(|| format!("-l{user}")));
         ssh.args(port.map(|port| format!("-p{port}")));
         let output = (ssh.args(["--", name]).stdin(Stdio::null()).output())
             .context("cannot run ssh; install it with `sudo apt-get install openssh-client`")?;
@@ -53,6 +57,7 @@ impl Endpoint {
         for (key, value) in settings.lines().filter_map(|line| line.split_once(' ')) {
             match key {
                 "hostname" => endpoint.address = value.into(),
+                "user" => endpoint.user = value.into(),
                 "port" => endpoint.port = value.parse()?,
                 "identityfile" => endpoint.key_files.push(expand_home(value)),
                 "hostkeyalias" => endpoint.host_key_alias = Some(value.into()),

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use formats::receipt::UNKNOWN_HOST_KEY;
 
 use super::Endpoint;
 
@@ -78,8 +79,7 @@ impl<'a> KnownKeys<'a> {
                 self.endpoint.known_as()
             ),
             None => bail!(
-                "the host key of {name} is not known. Run `{log_in}` once, check the fingerprint \
-                 and accept it"
+                "the host key of {name} is not known. Run `{log_in}` once, {UNKNOWN_HOST_KEY}"
             ),
         }
     }

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
+use super::endpoint::USUAL_USER;
 use super::{Endpoint, Host};
 use crate::error::usage;
 use crate::lab::{self, Lab, LabName, ShapeOptions};
@@ -17,6 +18,7 @@ pub struct Target {
     pub host: HostName,
 
     /// The account on the host, which needs sudo without a password. A lab's is `sim`.
+    /// `-` is the account that ssh would choose.
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub user: String,
 }
@@ -25,16 +27,27 @@ impl Target {
     /// Logs in. A lab is created and started first if need be.
     pub fn connect(&self) -> Result<Host> {
         match &self.host {
-            HostName::Lab(_) if self.user != lab::USER => Err(usage(format_args!(
-                "a lab's user is {}, not {}",
-                lab::USER,
-                self.user
-            ))),
+            HostName::Lab(_) if ![lab::USER, USUAL_USER].contains(&&*self.user) => Err(usage(
+                format_args!("a lab's user is {}, not {}", lab::USER, self.user),
+            )),
             HostName::Lab(name) => Lab::named(name)?.up(&ShapeOptions::default()),
             HostName::Machine { name, port } => {
                 Host::connect(Endpoint::resolve(name, *port, &self.user)?)
             }
         }
+    }
+
+    /// Logs in to look for something, which a new lab would not have.
+    pub fn connect_existing(&self) -> Result<Host> {
+        if let HostName::Lab(name) = &self.host
+            && Lab::named(name)?.status()? == lab::Status::Absent
+        {
+            return Err(usage(format_args!(
+                "there is no {}; `runner lab status` lists the labs",
+                self.host
+            )));
+        }
+        self.connect()
     }
 }
 

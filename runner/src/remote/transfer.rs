@@ -55,8 +55,16 @@ impl Host {
             .args(["--", remote])
             .deadline(TRANSFER_LIMIT);
         self.pipe(&cat, &mut io::empty(), &mut part)?;
+        part.as_file().sync_all().with_context(cannot_write)?;
         part.persist(local).with_context(cannot_write)?;
         Ok(())
+    }
+
+    /// The regular files whose paths begin with `prefix`, and go no deeper.
+    pub fn files_starting(&self, prefix: &str) -> Result<Vec<String>> {
+        let list = r#"for file in "$1"*; do [ ! -f "$file" ] || printf '%s\0' "$file"; done"#;
+        let files = self.run(&Cmd::script(list).arg(prefix))?;
+        Ok(files.split_terminator('\0').map(String::from).collect())
     }
 
     fn send(&self, receive: &Cmd, mut contents: impl Read, remote: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 mod clock;
 mod kernel;
 mod lab;
+mod runs;
 
 use std::fs;
 
@@ -40,6 +41,7 @@ fn from_nothing_to_a_figure() {
         a_killed_workload_leaves_its_evidence,
         an_interrupt_cancels_and_a_busy_host_says_so,
         a_killed_supervisor_is_cleaned_up_after,
+        runs::a_run_outlives_its_watcher,
         kernel::the_kernel_logged_no_fault,
     ] {
         step(&lab);

@@ -24,10 +24,9 @@ impl HostLock {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 let holder = fs::read_to_string(LOCK)?;
-                let supervisor = formats::paths::SUPERVISOR;
                 bail!(
-                    "the host is busy with another run; wait for it, or end it there with \
-                     `sudo {supervisor} cancel {holder}`"
+                    "the host is busy with another run; wait for it, or end it with \
+                     `runner cancel HOST USER {holder}`"
                 );
             }
             result => result.context(LOCK)?,

@@ -1,0 +1,52 @@
+//! Telling a job server which run this runner watches, and how it ended.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use formats::receipt::{self, Fate, Receipt};
+use formats::summary::Failure;
+use tempfile::NamedTempFile;
+
+use crate::remote::Target;
+
+/// Does nothing unless a job server has asked for a receipt.
+#[derive(Default)]
+pub struct Receipts(Option<PathBuf>);
+
+impl Receipts {
+    pub fn as_asked() -> Self {
+        Self(env::var_os(receipt::VARIABLE).map(PathBuf::from))
+    }
+
+    pub fn are_asked_for(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn open(&self, target: &Target, stem: &str) -> Result<()> {
+        self.write(target, stem, Fate::Open)
+    }
+
+    pub fn close(&self, target: &Target, stem: &str, failure: Option<&Failure>) -> Result<()> {
+        let fate = failure.map_or(Fate::Completed, |failure| Fate::Failed(failure.blame));
+        self.write(target, stem, fate)
+    }
+
+    fn write(&self, target: &Target, stem: &str, fate: Fate) -> Result<()> {
+        let Some(path) = &self.0 else {
+            return Ok(());
+        };
+        let receipt = Receipt {
+            host: target.host.to_string(),
+            user: target.user.clone(),
+            stem: stem.into(),
+            fate,
+        };
+        let write = || -> Result<()> {
+            let draft = NamedTempFile::new_in(path.parent().context("it is not a file")?)?;
+            serde_json::to_writer(&draft, &receipt)?;
+            Ok(draft.persist(path)?.sync_all()?)
+        };
+        write().with_context(|| format!("cannot write the receipt {}", path.display()))
+    }
+}
