@@ -29,6 +29,10 @@ enum Command {
     Lab(lab::cli::Command),
     /// Make a host ready for experiments: packages, swap, the guest and the patched kernel.
     Setup00000(setup::Command),
+    /// Give a host's guests the instrumented kernel that some experiments need.
+    Setup00001(setup::guest_kernel::Instrumented),
+    /// Give a host's guests a kernel built from any git repository, folder or tarball.
+    Setup00002(setup::guest_kernel::Custom),
     #[command(flatten)]
     Experiment(exp::Command),
     #[command(flatten)]
@@ -53,6 +57,8 @@ impl Cli {
             Command::Plot(command) => command.run(),
             Command::Runs(command) => command.run(self.print_results_path),
             Command::Setup00000(command) => command.run(),
+            Command::Setup00001(command) => command.run(),
+            Command::Setup00002(command) => command.run(),
             Command::Lab(command) => command.run(),
         }
     }

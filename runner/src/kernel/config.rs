@@ -14,7 +14,7 @@ use crate::error::usage;
 const FRAGMENT_LIMIT: u64 = 4 << 20;
 
 /// Options and their values, in the order given: among the members of a choice, the last wins.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Config(Vec<(String, String)>);
 
 impl Config {
@@ -44,7 +44,7 @@ impl Config {
         self.merge(&text)
     }
 
-    fn merge(&mut self, fragment: &str) -> Result<()> {
+    pub fn merge(&mut self, fragment: &str) -> Result<()> {
         let lines = fragment.trim_start_matches('\u{feff}').split(['\n', '\r']);
         for line in lines.map(str::trim) {
             let unset = (line.strip_prefix("# ")).and_then(|l| l.strip_suffix(" is not set"));
@@ -62,6 +62,20 @@ impl Config {
         Ok(())
     }
 
+    /// Refuses options that contradict the fragment `essential`.
+    pub fn check_against(&self, essential: &str) -> Result<()> {
+        let mut needed = Self::default();
+        needed.merge(essential)?;
+        for (name, value) in &needed.0 {
+            if self.0.iter().any(|(n, v)| n == name && v != value) {
+                return Err(usage(format_args!(
+                    "a guest cannot boot without {name}={value}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Checks the finished `.config`, since Kconfig silently drops what it cannot grant.
     pub fn verify(&self, resolved: &str) -> Result<()> {
         let mut granted = Self::default();
@@ -74,7 +88,7 @@ impl Config {
         if !refused.is_empty() {
             return Err(usage(format_args!(
                 "these kernel options did not take effect: {}. Check their spelling, and add the \
-                 options that they depend on with --kernel_config",
+                 options that they depend on",
                 refused.join(", ")
             )));
         }

@@ -1,6 +1,8 @@
-//! Building the patched kernel on the workstation. One image serves as host and as guest.
+//! Building the patched kernel on the workstation. One image serves as host and as guest, unless
+//! the guest is given one of its own.
 
 mod config;
+mod git;
 mod sample;
 mod series;
 mod source;
@@ -9,15 +11,16 @@ mod tree;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 
 use crate::ui;
 use crate::workstation::{cache, packages};
 use config::Config;
+pub use git::Revision;
 pub use sample::Sample;
 use series::Series;
-use source::Source;
+pub use source::Source;
 use tree::Tree;
 
 static KERNEL_PATCHES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../kernel-patches");
@@ -54,21 +57,70 @@ pub struct Recipe {
     source: Option<Source>,
     series: Series,
     config: Config,
+    /// The options that must take effect.
+    required: Config,
+    /// It is built in the guests' tree, which leaves the host's as it is.
+    for_guest: bool,
 }
 
 impl Recipe {
     pub fn new(options: &KernelOptions) -> Result<Self> {
+        let config = Config::embedded_with(&options.fragments)?;
         Ok(Self {
             source: options.source.as_deref().map(Source::named).transpose()?,
             series: Series::embedded("host")?,
-            config: Config::embedded_with(&options.fragments)?,
+            required: config.clone(),
+            config,
+            for_guest: false,
         })
+    }
+
+    /// The usual kernel with the guest series on top, so that little has to be compiled again.
+    pub fn instrumented(source: Option<&Path>) -> Result<Self> {
+        let usual = Self::new(&KernelOptions {
+            source: source.map(Into::into),
+            fragments: Vec::new(),
+        })?;
+        usual.with_guest_series()
+    }
+
+    /// A guest kernel from any source. The usual options are only offered, since another version
+    /// may not have them all, but those in the fragment `options` must take effect.
+    pub fn custom(source: Source, instrumented: bool, options: &str) -> Result<Self> {
+        let mut recipe = Self {
+            source: Some(source),
+            series: Series::default(),
+            config: Config::default(),
+            required: Config::default(),
+            for_guest: true,
+        };
+        recipe.config.merge(embedded("config/base.config")?)?;
+        recipe.require(options)?;
+        let essential = embedded("guest/essential.config")?;
+        recipe.required.check_against(essential)?;
+        recipe.require(essential)?;
+        match instrumented {
+            true => recipe.with_guest_series(),
+            false => Ok(recipe),
+        }
+    }
+
+    fn with_guest_series(mut self) -> Result<Self> {
+        self.series.append(Series::embedded("guest")?);
+        self.require(embedded("guest/guest.config")?)?;
+        self.for_guest = true;
+        Ok(self)
+    }
+
+    fn require(&mut self, fragment: &str) -> Result<()> {
+        self.config.merge(fragment)?;
+        self.required.merge(fragment)
     }
 
     /// Builds the kernel, unless the cache has it.
     pub fn build(&self) -> Result<Kernel> {
         let dir = self.cached("kernels", "Building the kernel", |tree, key, dir, step| {
-            tree.configure(&self.config, step)?;
+            self.required.verify(&tree.configure(&self.config, step)?)?;
             tree.build(&format!("-0sim-{key}"), dir, step)
         })?;
         let release = fs::read_to_string(dir.join("release"))?.trim().into();
@@ -98,13 +150,21 @@ impl Recipe {
 
         cache::entry(kind, &key, |dir| {
             packages::require(BUILD_PACKAGES)?;
-            let tree = Tree::open(&source)?;
+            let tree = match self.for_guest {
+                true => Tree::open_for_guest(&source)?,
+                false => Tree::open(&source)?,
+            };
             ui::step(title, |step| {
                 tree.patch(&self.series)?;
                 build(&tree, &key, dir, step)
             })
         })
     }
+}
+
+fn embedded(path: &str) -> Result<&'static str> {
+    let file = KERNEL_PATCHES.get_file(path);
+    (file.and_then(|file| file.contents_utf8())).with_context(|| format!("no {path}"))
 }
 
 /// A finished build.

@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::KERNEL_PATCHES;
+use crate::workstation::cache;
 use crate::workstation::tool::{Tool, command};
 
 struct Patch {
@@ -15,6 +16,7 @@ struct Patch {
     text: &'static str,
 }
 
+#[derive(Default)]
 pub struct Series(Vec<Patch>);
 
 impl Series {
@@ -32,6 +34,10 @@ impl Series {
                 Ok(Patch { name, text })
             });
         patches.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn append(&mut self, more: Series) {
+        self.0.extend(more.0);
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
@@ -64,6 +70,12 @@ impl Series {
             patch.apply(staging.path())?;
         }
         (touched.iter()).try_for_each(|file| mirror(&staging.path().join(file), &tree.join(file)))
+    }
+
+    /// Drops the record of what was patched, for a tree whose files have all been replaced.
+    pub fn forget(originals: &Path) -> Result<()> {
+        cache::empty_dir(originals)?;
+        Ok(fs::write(originals.with_extension("list"), "")?)
     }
 
     fn files(&self) -> impl Iterator<Item = &str> {

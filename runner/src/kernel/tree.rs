@@ -10,9 +10,10 @@ use anyhow::Result;
 
 use super::{Config, Series, Source};
 use crate::ui::{self, Step};
-use crate::workstation::cache;
+use crate::workstation::{cache, packages};
 use crate::workstation::tool::{Tool, command};
 
+const GUESTS: &str = "guests";
 const CONFIG: &str = "obj/.config";
 /// What every configuration starts from. It takes a while to make, so it is kept.
 const TINY_CONFIG: &str = "tiny.config";
@@ -42,10 +43,70 @@ impl Tree {
         Ok(tree)
     }
 
+    /// Takes the one tree that all guest kernels share. It starts as a copy of a host's, and only
+    /// files that differ are ever replaced, so a related source costs a fraction of a build.
+    pub fn open_for_guest(source: &Source) -> Result<Self> {
+        let shelf = cache::shelf("kernel-trees")?;
+        let dir = shelf.join(GUESTS);
+        let _lock = cache::lock(&dir)?;
+        let tree = Self { dir, _lock };
+        let mut trees = fs::read_dir(shelf)?.flatten().map(|entry| entry.path());
+        let is_built = |dir: &PathBuf| dir.extension().is_none() && dir.join("obj/vmlinux").exists();
+        if !tree.dir.exists()
+            && let Some(built) = trees.find(is_built)
+        {
+            ui::step("Copying the kernel's build tree", |_| tree.copy_from(&built))?;
+        }
+        let stamp = tree.dir.join("source-stamp");
+        if !fs::read_to_string(&stamp).is_ok_and(|unpacked| unpacked == source.stamp) {
+            fs::create_dir_all(&tree.dir)?;
+            fs::write(&stamp, "")?;
+            ui::step("Unpacking the kernel source", |step| tree.update(source, step))?;
+            fs::write(stamp, &source.stamp)?;
+        }
+        Ok(tree)
+    }
+
+    fn copy_from(&self, other: &Path) -> Result<()> {
+        let _lock = cache::lock(other)?;
+        let partial = self.dir.with_added_extension("partial");
+        cache::empty_dir(&partial)?;
+        let mut cp = command("cp");
+        cp.args(["-aT", "--reflink=auto"]).arg(other).arg(&partial).run()?;
+
+        // Kbuild compiles a file again if its command has changed, and commands name the tree.
+        let [old, new] = [other, &self.dir].map(|dir| format!("{}/", dir.display()));
+        let mut find = command("find");
+        find.arg(partial.join("obj")).args(["-name", "*.cmd", "-o", "-name", ".*.d", "-o", "-name", "Makefile"]);
+        for record in find.run()?.lines() {
+            fs::write(record, fs::read_to_string(record)?.replace(&old, &new))?;
+        }
+        Ok(fs::rename(partial, &self.dir)?)
+    }
+
+    /// Makes the source the same as `source`, and unpatched.
+    fn update(&self, source: &Source, step: &Step) -> Result<()> {
+        packages::require(&["rsync"])?;
+        let incoming = self.dir.join("incoming/");
+        cache::empty_dir(&incoming)?;
+        source.unpack(&incoming)?;
+        command("rsync")
+            .args(["--recursive", "--links", "--perms", "--checksum", "--delete"])
+            .args([&incoming, &self.source_dir()])
+            .run()?;
+        fs::remove_dir_all(incoming)?;
+        Series::forget(&self.dir.join("originals"))?;
+        self.make_tiny_config(step)
+    }
+
     fn reset(&self, source: &Source, step: &Step) -> Result<()> {
         cache::empty_dir(&self.dir)?;
         fs::create_dir(self.dir.join("linux"))?;
         source.unpack(&self.dir.join("linux"))?;
+        self.make_tiny_config(step)
+    }
+
+    fn make_tiny_config(&self, step: &Step) -> Result<()> {
         self.make()
             .arg("tinyconfig")
             .run_logged(&self.log(), step)?;
@@ -62,14 +123,15 @@ impl Tree {
     }
 
     /// Kbuild tracks each option on its own, so writing `.config` anew rebuilds nothing by itself.
-    pub fn configure(&self, config: &Config, step: &Step) -> Result<()> {
+    /// Returns what Kconfig made of it.
+    pub fn configure(&self, config: &Config, step: &Step) -> Result<String> {
         let path = self.dir.join(CONFIG);
         let tiny = fs::read_to_string(self.dir.join(TINY_CONFIG))?;
         fs::write(&path, format!("{tiny}{config}"))?;
         self.make()
             .arg("olddefconfig")
             .run_logged(&self.log(), step)?;
-        config.verify(&fs::read_to_string(path)?)
+        Ok(fs::read_to_string(path)?)
     }
 
     /// Builds, and puts the files of a [`super::Kernel`] in `out`.
