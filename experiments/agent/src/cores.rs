@@ -1,5 +1,6 @@
-//! Threads that each stay on one core.
+//! Working in several threads.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use anyhow::{Context, Result};
@@ -25,5 +26,20 @@ pub fn in_parallel<T: Send, R: Send>(
         (Vec::from_iter(threads).into_iter())
             .map(|thread| thread.join().expect("a panic ends the workload"))
             .collect()
+    })
+}
+
+/// Runs `background` in a thread, with a flag that is raised when `foreground` has ended.
+pub fn alongside<B: Send, F>(
+    background: impl FnOnce(&AtomicBool) -> Result<B> + Send,
+    foreground: impl FnOnce() -> Result<F>,
+) -> Result<(B, F)> {
+    let ended = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let thread = scope.spawn(|| background(&ended));
+        let result = foreground();
+        ended.store(true, Ordering::Relaxed);
+        let beside = thread.join().expect("a panic ends the workload");
+        result.and_then(|value| Ok((beside?, value)))
     })
 }

@@ -9,7 +9,9 @@ mod memory;
 mod monitor;
 mod procfs;
 mod serve;
+mod servers;
 mod sink;
+mod swap;
 mod tsc;
 mod workloads;
 
@@ -43,6 +45,7 @@ fn run() -> Result<()> {
         // The kernel hands init the words of its command line that it does not know.
         _ if is_init => {
             boot::enter_root_disk()?;
+            swap::enable()?;
             serve::serve(boot::open_port()?)
         }
         _ => bail!("this is the init of a 0sim guest; `runner` starts it"),

@@ -15,12 +15,13 @@ pub const PAGE_BYTES: usize = 4096;
 /// The bytes that a workload should fill: what was asked for, or as many as are safe.
 pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
     let meminfo = Counters::meminfo()?;
-    let safe =
-        safe_share(meminfo.get("MemAvailable")?).context("too little memory is available")?;
-    let size = asked.unwrap_or(safe);
-    if size > safe {
+    let safe = |bytes| safe_share(bytes).context("too little memory is available");
+    let available = meminfo.get("MemAvailable")?;
+    let room = safe(available + meminfo.get("SwapFree")?)?;
+    let size = asked.map_or_else(|| safe(available), Ok)?;
+    if size > room {
         sink.warn(format!(
-            "memory may run out: there is room for {safe}, not {size}"
+            "memory may run out: there is room for {room}, not {size}"
         ))?;
     }
     Ok(size.bytes())

@@ -1,4 +1,4 @@
-//! Files of named numbers, such as `/proc/meminfo`.
+//! Lines of a name and a value, as in `/proc/meminfo`.
 
 use std::fs;
 
@@ -6,15 +6,19 @@ use anyhow::{Context, Result};
 use formats::size::KIB;
 
 pub struct Counters {
-    path: String,
+    source: String,
     pub text: String,
 }
 
 impl Counters {
+    pub fn new(source: &str, text: String) -> Counters {
+        let source = source.into();
+        Counters { source, text }
+    }
+
     pub fn read(path: &str) -> Result<Counters> {
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
-        let path = path.into();
-        Ok(Counters { path, text })
+        Ok(Counters::new(path, text))
     }
 
     pub fn meminfo() -> Result<Counters> {
@@ -25,11 +29,15 @@ impl Counters {
         Counters::read("/proc/vmstat")
     }
 
+    pub fn word(&self, name: &str) -> Result<&str> {
+        (self.text.lines())
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix([':', ' ']))
+            .with_context(|| format!("{} has no {name}", self.source))
+    }
+
     /// A counter, in bytes if it has a unit.
     pub fn get(&self, name: &str) -> Result<u64> {
-        let value = (self.text.lines())
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix([':', ' ']))
-            .with_context(|| format!("{} has no {name}", self.path))?;
+        let value = self.word(name)?;
         let (number, unit) = (value.strip_suffix("kB")).map_or((value, 1), |number| (number, KIB));
         Ok(number.trim().parse::<u64>()? * unit)
     }

@@ -11,6 +11,8 @@ use formats::message::{self, Output, Request};
 pub struct Sink {
     output: BufWriter<Box<dyn Write>>,
     requests: Box<dyn Read>,
+    /// Where lines for `.out` go.
+    out: &'static str,
 }
 
 impl Sink {
@@ -21,13 +23,28 @@ impl Sink {
         Ok(Sink {
             output: BufWriter::new(Box::new(stdout)),
             requests: Box::new(io::stdin()),
+            out: "out",
         })
+    }
+
+    /// Sends what was meant for `.out` to `.workload`.
+    pub fn yield_out(&mut self) {
+        self.out = "workload";
+    }
+
+    fn file(&self, extension: &str) -> String {
+        if extension == "out" {
+            self.out
+        } else {
+            extension
+        }
+        .into()
     }
 
     pub fn append(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
         self.send(
             &Output::Append {
-                extension: extension.into(),
+                extension: self.file(extension),
             },
             &lines.text()?,
         )
@@ -37,7 +54,7 @@ impl Sink {
     pub fn header(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
         self.send(
             &Output::Header {
-                extension: extension.into(),
+                extension: self.file(extension),
             },
             &lines.text()?,
         )

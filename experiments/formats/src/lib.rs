@@ -6,6 +6,7 @@
 //!                       └─▶ summary, lines ─▶ plotting
 //! ```
 
+pub mod cg;
 pub mod event;
 pub mod job;
 pub mod lines;

@@ -44,8 +44,11 @@ impl FromStr for InsertLine {
 
     fn from_str(line: &str) -> Result<Self, NotData> {
         let rest = line.trim().strip_prefix("DONE ").ok_or(NotData)?;
-        let (index, rest) = rest.split_once("Duration { secs:").ok_or(NotData)?;
-        let (secs, rest) = rest.split_once(", nanos:").ok_or(NotData)?;
+        // Searching for single characters is several times faster than for words.
+        let (index, rest) = rest.split_once('D').ok_or(NotData)?;
+        let rest = rest.strip_prefix("uration { secs:").ok_or(NotData)?;
+        let (secs, rest) = rest.split_once(',').ok_or(NotData)?;
+        let rest = rest.strip_prefix(" nanos:").ok_or(NotData)?;
         let (nanos, _) = rest.split_once('}').ok_or(NotData)?;
         let elapsed = Duration::from_secs(number(secs)?)
             .checked_add(Duration::from_nanos(number(nanos)?))
@@ -199,6 +202,101 @@ impl FromStr for ReclaimLine {
     }
 }
 
+/// A line of exp00003's `.out`: totals since the workload began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompactionLine {
+    /// Pages that the kernel set out to move.
+    pub operations: u64,
+    /// Those that it put back.
+    pub undone: u64,
+}
+
+impl CompactionLine {
+    /// The file beside it, which has the cycles of each request.
+    pub const LATENCY_EXTENSION: &str = "memcached_latency";
+}
+
+impl fmt::Display for CompactionLine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.operations, self.undone)
+    }
+}
+
+impl FromStr for CompactionLine {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        numbers(line).map(|[operations, undone]| CompactionLine { operations, undone })
+    }
+}
+
+/// A line that parts the phases of a workload, or ends the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    Next,
+    Done,
+}
+
+impl fmt::Display for Marker {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Marker::Next => "NEXT!",
+            Marker::Done => "DONE!",
+        })
+    }
+}
+
+impl FromStr for Marker {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        match line.trim() {
+            "NEXT!" => Ok(Marker::Next),
+            "DONE!" => Ok(Marker::Done),
+            _ => Err(NotData),
+        }
+    }
+}
+
+/// A line of `/proc/buddyinfo`, which only the kernel writes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BuddyLine {
+    pub node: u32,
+    pub zone: String,
+    /// Free blocks of each order, from 0 up.
+    pub blocks: Vec<u64>,
+}
+
+impl BuddyLine {
+    /// Far more than any kernel has.
+    const MOST_ORDERS: usize = 32;
+}
+
+impl FromStr for BuddyLine {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        let rest = line.trim_start().strip_prefix("Node").ok_or(NotData)?;
+        let (node, rest) = rest.split_once(',').ok_or(NotData)?;
+        let mut words = rest.split_ascii_whitespace();
+        let (Some("zone"), Some(zone)) = (words.next(), words.next()) else {
+            return Err(NotData);
+        };
+        let mut blocks = Vec::with_capacity(Self::MOST_ORDERS);
+        for word in words {
+            blocks.push(word.parse().map_err(|_| NotData)?);
+        }
+        if !(1..=Self::MOST_ORDERS).contains(&blocks.len()) {
+            return Err(NotData);
+        }
+        Ok(BuddyLine {
+            node: number(node)?,
+            zone: zone.into(),
+            blocks,
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -225,6 +323,26 @@ mod tests {
         check("Last: 99", TouchLine::Last(99));
         check("Stride: 3", TouchLine::Stride(3));
         check("42", TouchLine::Sample(42));
+        check("NEXT!", Marker::Next);
+        check(
+            "512 40",
+            CompactionLine {
+                operations: 512,
+                undone: 40,
+            },
+        );
+        let reclaim = |nanos, scanned, reclaimed| Reclaim {
+            nanos,
+            scanned,
+            reclaimed,
+        };
+        check(
+            "9 4 1 3 8 2",
+            ReclaimLine {
+                idle: reclaim(9, 4, 1),
+                direct: reclaim(3, 8, 2),
+            },
+        );
         check(
             "2047 12",
             HistogramLine {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
+pub use crate::cg::CgClass;
 use crate::size::MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,18 @@ pub enum Workload {
     Locality(Locality),
     Faults(Faults),
     Drift(Drift),
+    Redis(Redis),
+    Matrix(Matrix),
+    Cg(Cg),
+    Memhog(Memhog),
+    /// redis, a matrix multiplication and a pinned memhog share the size equally.
+    Mix(Redis),
+    Compaction(Compaction),
+    /// A hog takes all of memory and sleeps, and then `workload` runs.
+    UnderPressure {
+        workload: Box<Workload>,
+    },
+    MemInit(MemInit),
 }
 
 impl Workload {
@@ -27,7 +40,15 @@ impl Workload {
             | Workload::Memcached(Memcached { size })
             | Workload::Integrity(Integrity { size, .. })
             | Workload::Faults(Faults { size })
+            | Workload::Redis(Redis { size, .. })
+            | Workload::Matrix(Matrix { size, .. })
+            | Workload::Memhog(Memhog { size, .. })
+            | Workload::Mix(Redis { size, .. })
             | Workload::Drift(Drift { size, .. }) => *size,
+            Workload::Cg(Cg { class, .. }) => Some(Size::mib(class.bytes().div_ceil(MIB))),
+            Workload::Compaction(Compaction { size, .. }) => Some(*size),
+            Workload::UnderPressure { .. } => None,
+            Workload::MemInit(_) => Some(Size::mib(1)),
             Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Locality(Locality { size, threads, .. }) => {
                 let each = size.unwrap_or(Locality::USUAL_SIZE);
@@ -69,6 +90,57 @@ pub enum Sampling {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Memcached {
     pub size: Option<Size>,
+}
+
+/// Fills a redis server with values of zeros.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Redis {
+    pub size: Option<Size>,
+    /// From the end of one snapshot to the start of the next.
+    pub snapshot_interval: Duration,
+    /// The kernel populates memory as it is mapped.
+    pub eager: bool,
+}
+
+/// Fills three matrices, then multiplies two of them until it is done or its time is up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Matrix {
+    pub size: Option<Size>,
+    pub duration: Duration,
+}
+
+/// The NAS conjugate gradient benchmark.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cg {
+    pub class: CgClass,
+    /// No iteration begins later than this after the first.
+    pub duration: Duration,
+    /// Start again after the last iteration.
+    pub repeat: bool,
+}
+
+/// Maps memory, touches it and unmaps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Memhog {
+    pub size: Option<Size>,
+    pub rounds: u32,
+}
+
+/// Fills memcached, deletes a third of the items and adds half as many again, timing each request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compaction {
+    pub size: Size,
+    /// Between counts of the pages moved.
+    pub interval: Duration,
+    /// A thread compacts all of memory over and over.
+    pub continual: bool,
+}
+
+/// Reports the deferred initialisation of `struct page`s, which is over by then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemInit {
+    /// What the kernel's command line asked for.
+    pub threads: u32,
 }
 
 /// Writes seeded data from every core and through the disk, and checks all of it.

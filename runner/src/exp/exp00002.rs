@@ -2,9 +2,10 @@
 
 use formats::Size;
 use formats::size::MIB;
-use formats::workload::{Locality, Pattern, Sampling, TimeLoop, Touch, Workload};
+use formats::workload::{Locality, TimeLoop, Workload};
 use serde::Serialize;
 
+use super::workloads;
 use crate::harness::params::in_gib;
 use crate::harness::{self, Design, Experiment, Name};
 
@@ -82,12 +83,7 @@ impl Experiment for Latency {
             true => ("time_loop", Workload::TimeLoop(TimeLoop { readings: n })),
             false => ("locality_mem_access", self.region.workload(n, threads)),
         };
-        let warmup = Workload::Touch(Touch {
-            size: Some(Size::mib(self.vm_size.bytes() / MIB / 2)),
-            pattern: Pattern::Zeros,
-            prefault: false,
-            sampling: Sampling::Off,
-        });
+        let warmup = workloads::warmup(Some(Size::mib(self.vm_size.bytes() / MIB / 2)));
         let name = (Name::workload(name).part("n", Some(n)))
             .part("threads", (threads > 1).then_some(threads))
             .size("vm_size", Some(self.vm_size))

@@ -16,10 +16,7 @@ impl Experiment for BusyFill {
     const NUMBER: Option<u32> = Some(9);
 
     fn design(&self) -> Design {
-        let name = Name::workload(match self.fill.memcached {
-            true => "memcached_gen_data_host_kbuild",
-            false => "time_mmap_touch_host_kbuild",
-        });
+        let name = Name::workload(&format!("{}_host_kbuild", self.fill.app.names().1));
         Design {
             busy_host: true,
             ..self.fill.design_as(name)

@@ -2,19 +2,42 @@
 
 pub mod clock_check;
 pub mod exp00000;
+pub mod exp00001;
 pub mod exp00002;
+pub mod exp00003;
+pub mod exp00004;
+pub mod exp00005;
+pub mod exp00006;
+pub mod exp00007;
+pub mod exp00008;
 pub mod exp00009;
 pub mod exp00010;
 pub mod stress;
+mod workloads;
 
 use crate::harness::{self, Request};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Fill a guest's memory with memcached, or by touching every page, and time it.
+    /// Fill a guest's memory with memcached, redis or matrices, or by touching every page, and time it.
     Exp00000(harness::Command<exp00000::Fill>),
+    /// Do as exp00000 does, in a guest just large enough for the size to fill.
+    Exp00001(harness::Command<exp00001::DesktopFill>),
     /// Time a guest's clock readings, or its local and scattered memory accesses.
     Exp00002(harness::Command<exp00002::Latency>),
+    /// Time memcached's requests, with or without continual compaction.
+    Exp00003(harness::Command<exp00003::GuestCompaction>),
+    /// Do as exp00003 does on the host itself, with no guest.
+    #[command(mut_args = harness::without_guest)]
+    Exp00004(harness::Command<exp00004::HostCompaction>),
+    /// Run the NAS CG benchmark on its own data, and see how that compresses.
+    Exp00005(harness::Command<exp00005::NasCg>),
+    /// Time the initialisation of struct pages at boot. It needs setup00001.
+    Exp00006(harness::Command<exp00006::BootInit>),
+    /// Watch free memory fragment under one of six workloads.
+    Exp00007(harness::Command<exp00007::Fragmentation>),
+    /// Measure idle and direct reclaim. It needs setup00001.
+    Exp00008(harness::Command<exp00008::Reclaim>),
     /// Do as exp00000 does, while the host builds a kernel.
     Exp00009(harness::Command<exp00009::BusyFill>),
     /// Run the same workloads on the host itself, with no guest.
@@ -31,7 +54,14 @@ impl Command {
     pub fn request(&self) -> &dyn Request {
         match self {
             Self::Exp00000(command) => command,
+            Self::Exp00001(command) => command,
             Self::Exp00002(command) => command,
+            Self::Exp00003(command) => command,
+            Self::Exp00004(command) => command,
+            Self::Exp00005(command) => command,
+            Self::Exp00006(command) => command,
+            Self::Exp00007(command) => command,
+            Self::Exp00008(command) => command,
             Self::Exp00009(command) => command,
             Self::Exp00010(command) => command,
             Self::ClockCheck(command) => command,

@@ -100,6 +100,12 @@ impl Design {
         self
     }
 
+    /// Refuses a kernel without the guest series. `branch` is what to ask `setup00001` for.
+    pub fn instrumented(mut self, branch: &str) -> Self {
+        self.kernel.instrumentation = Some(branch.into());
+        self
+    }
+
     pub fn set(mut self, path: &str, value: impl ToString) -> Self {
         self.settings.push((path.into(), value.to_string()));
         self

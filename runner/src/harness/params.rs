@@ -23,8 +23,11 @@ pub fn in_gib<S: Serializer>(
     }
 }
 
-pub fn in_seconds<S: Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
-    time.map(|time| time.as_secs_f64()).serialize(to)
+pub fn in_seconds<S: Serializer>(
+    time: &(impl Into<Option<Duration>> + Copy),
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    (*time).into().map(|time| time.as_secs_f64()).serialize(to)
 }
 
 /// The settings that name a run, spelled as the original spells them.

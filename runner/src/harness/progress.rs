@@ -56,6 +56,8 @@ impl Display {
     }
 
     fn advance(&mut self, progress: &Progress) {
+        // A workload of several parts counts each from zero.
+        self.first.take_if(|first| progress.filled_bytes < first.1);
         let (start, filled_at_start) = *self
             .first
             .get_or_insert((Instant::now(), progress.filled_bytes));

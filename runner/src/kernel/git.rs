@@ -11,7 +11,8 @@ use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
 
 /// Takes the login from the environment, which keeps it out of logs and lists of processes.
-const CREDENTIALS: &str = r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$LOGIN" "$SECRET"; }; f"#;
+const CREDENTIALS: &str =
+    r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$LOGIN" "$SECRET"; }; f"#;
 
 pub struct Revision {
     /// A URL, an SSH address or a folder.
@@ -26,7 +27,11 @@ impl Revision {
     /// Checks it out in the cache, without its history.
     pub fn fetch(&self) -> Result<Source> {
         packages::require(&["git"])?;
-        let Self { repository, reference, .. } = self;
+        let Self {
+            repository,
+            reference,
+            ..
+        } = self;
         let repository = std::fs::canonicalize(repository).unwrap_or(PathBuf::from(repository));
         let name = cache::fingerprint([repository.as_os_str().as_encoded_bytes()]);
         let dir = cache::shelf("kernel-checkouts")?.join(name);
@@ -47,11 +52,14 @@ impl Revision {
             fetch.args(["fetch", "--depth=1", "--"]).arg(&repository);
             let log = cache::shelf("logs")?.join("git.log");
             (fetch.arg(reference).run_logged(&log, step)).map_err(|error| {
-                usage(format_args!("cannot fetch {reference}; check the repository and the branch: {error:#}"))
+                usage(format_args!(
+                    "cannot fetch {reference}; check the repository and the branch: {error:#}"
+                ))
             })?;
             let checkout = ["checkout", "--quiet", "--force", "--detach", "FETCH_HEAD"];
             git().args(checkout).run()
         })?;
-        Source::named(&dir).map_err(|_| usage(format_args!("{reference} is not a Linux source tree")))
+        Source::named(&dir)
+            .map_err(|_| usage(format_args!("{reference} is not a Linux source tree")))
     }
 }

@@ -10,8 +10,8 @@ use anyhow::Result;
 
 use super::{Config, Series, Source};
 use crate::ui::{self, Step};
-use crate::workstation::{cache, packages};
 use crate::workstation::tool::{Tool, command};
+use crate::workstation::{cache, packages};
 
 const GUESTS: &str = "guests";
 const CONFIG: &str = "obj/.config";
@@ -51,17 +51,22 @@ impl Tree {
         let _lock = cache::lock(&dir)?;
         let tree = Self { dir, _lock };
         let mut trees = fs::read_dir(shelf)?.flatten().map(|entry| entry.path());
-        let is_built = |dir: &PathBuf| dir.extension().is_none() && dir.join("obj/vmlinux").exists();
+        let is_built =
+            |dir: &PathBuf| dir.extension().is_none() && dir.join("obj/vmlinux").exists();
         if !tree.dir.exists()
             && let Some(built) = trees.find(is_built)
         {
-            ui::step("Copying the kernel's build tree", |_| tree.copy_from(&built))?;
+            ui::step("Copying the kernel's build tree", |_| {
+                tree.copy_from(&built)
+            })?;
         }
         let stamp = tree.dir.join("source-stamp");
         if !fs::read_to_string(&stamp).is_ok_and(|unpacked| unpacked == source.stamp) {
             fs::create_dir_all(&tree.dir)?;
             fs::write(&stamp, "")?;
-            ui::step("Unpacking the kernel source", |step| tree.update(source, step))?;
+            ui::step("Unpacking the kernel source", |step| {
+                tree.update(source, step)
+            })?;
             fs::write(stamp, &source.stamp)?;
         }
         Ok(tree)
@@ -72,12 +77,17 @@ impl Tree {
         let partial = self.dir.with_added_extension("partial");
         cache::empty_dir(&partial)?;
         let mut cp = command("cp");
-        cp.args(["-aT", "--reflink=auto"]).arg(other).arg(&partial).run()?;
+        cp.args(["-aT", "--reflink=auto"])
+            .arg(other)
+            .arg(&partial)
+            .run()?;
 
         // Kbuild compiles a file again if its command has changed, and commands name the tree.
         let [old, new] = [other, &self.dir].map(|dir| format!("{}/", dir.display()));
         let mut find = command("find");
-        find.arg(partial.join("obj")).args(["-name", "*.cmd", "-o", "-name", ".*.d", "-o", "-name", "Makefile"]);
+        find.arg(partial.join("obj")).args([
+            "-name", "*.cmd", "-o", "-name", ".*.d", "-o", "-name", "Makefile",
+        ]);
         for record in find.run()?.lines() {
             fs::write(record, fs::read_to_string(record)?.replace(&old, &new))?;
         }
@@ -91,7 +101,13 @@ impl Tree {
         cache::empty_dir(&incoming)?;
         source.unpack(&incoming)?;
         command("rsync")
-            .args(["--recursive", "--links", "--perms", "--checksum", "--delete"])
+            .args([
+                "--recursive",
+                "--links",
+                "--perms",
+                "--checksum",
+                "--delete",
+            ])
             .args([&incoming, &self.source_dir()])
             .run()?;
         fs::remove_dir_all(incoming)?;

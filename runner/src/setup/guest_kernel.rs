@@ -122,8 +122,8 @@ impl Custom {
                 )));
             }
             // The original also takes a name for the repository.
-            (Some(repository), [reference] | [_, reference])
-            | (None, &[repository, ref reference]) => (repository, reference),
+            (Some(repository), &[reference] | &[_, reference])
+            | (None, &[repository, reference]) => (repository, reference),
             _ => {
                 return Err(usage(
                     "name a folder, a tarball, or a git repository and its branch; write options \
@@ -194,15 +194,21 @@ pub fn install(host: Host, kernel: &Kernel, name: &str) -> Result<Host> {
     let host = host.refreshed()?;
     let image = paths::guest_kernel(name);
     let config = paths::config_of(&image);
-    ui::step(format_args!("Installing the guest kernel {}", kernel.release), |_| {
-        let contents = [fs::read(kernel.image())?, fs::read(kernel.config())?];
-        let files = [(&image, &contents[0]), (&config, &contents[1])].map(|(path, contents)| HostFile {
-            path,
-            contents,
-            mode: 0o644,
-        });
-        files::install(&host, &files)
-    })?;
+    ui::step(
+        format_args!("Installing the guest kernel {}", kernel.release),
+        |_| {
+            let contents = [fs::read(kernel.image())?, fs::read(kernel.config())?];
+            let files =
+                [(&image, &contents[0]), (&config, &contents[1])].map(|(path, contents)| {
+                    HostFile {
+                        path,
+                        contents,
+                        mode: 0o644,
+                    }
+                });
+            files::install(&host, &files)
+        },
+    )?;
     Ok(host)
 }
 
@@ -233,7 +239,12 @@ mod tests {
             options("repo v1 -CONFIG_A +CONFIG_B --tag -CONFIG_C +CONFIG_D=64").unwrap(),
             "CONFIG_B=y\nCONFIG_D=64\nCONFIG_A=n\nCONFIG_C=n\n"
         );
-        for line in ["src +A", "src +CONFIG_A -CONFIG_A", "src -CA", "src -CONFIG_A=y"] {
+        for line in [
+            "src +A",
+            "src +CONFIG_A -CONFIG_A",
+            "src -CA",
+            "src -CONFIG_A=y",
+        ] {
             assert!(options(line).is_err(), "{line}");
         }
     }

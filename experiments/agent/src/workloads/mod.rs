@@ -1,10 +1,19 @@
 //! The workloads. They need no guest, only a [`Sink`].
 
+mod cg;
+mod compaction;
 mod drift;
 mod faults;
+mod insertions;
 mod integrity;
 mod locality;
+mod matrix;
+mod mem_init;
 mod memcached;
+mod memhog;
+mod mix;
+mod pressure;
+mod redis;
 mod time_loop;
 mod touch;
 
@@ -15,7 +24,28 @@ use formats::workload::Workload;
 use crate::sink::Sink;
 
 pub fn run(run: &Run, sink: &mut Sink) -> Result<()> {
-    let result = match &run.workload {
+    if run
+        .monitors
+        .iter()
+        .any(|monitor| monitor.extension == "out")
+    {
+        sink.yield_out();
+    }
+    perform(&run.workload, run, sink).and(sink.flush())
+}
+
+fn perform(workload: &Workload, run: &Run, sink: &mut Sink) -> Result<()> {
+    match workload {
+        Workload::Redis(settings) => redis::run(settings, run.tsc_khz, sink),
+        Workload::Matrix(settings) => matrix::run(settings, sink),
+        Workload::Cg(settings) => cg::run(settings, sink),
+        Workload::Memhog(settings) => memhog::run(settings, sink),
+        Workload::Mix(settings) => mix::run(settings, run.tsc_khz, sink),
+        Workload::Compaction(settings) => compaction::run(settings, sink),
+        Workload::UnderPressure { workload } => {
+            pressure::run(|sink| perform(workload, run, sink), sink)
+        }
+        Workload::MemInit(settings) => mem_init::run(settings, sink),
         Workload::Touch(settings) => touch::run(settings, sink),
         Workload::Memcached(settings) => memcached::run(settings, run.tsc_khz, sink),
         Workload::Integrity(settings) => integrity::run(settings, sink),
@@ -23,6 +53,5 @@ pub fn run(run: &Run, sink: &mut Sink) -> Result<()> {
         Workload::Locality(settings) => locality::run(settings, sink),
         Workload::Faults(settings) => faults::run(settings, run.tsc_khz, sink),
         Workload::Drift(settings) => drift::run(settings, run.tsc_khz, sink),
-    };
-    result.and(sink.flush())
+    }
 }

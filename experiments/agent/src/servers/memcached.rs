@@ -1,0 +1,67 @@
+//! memcached, and as much of its text protocol as the workloads need.
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use formats::size::MIB;
+
+use super::Connection;
+use crate::procfs::Counters;
+
+const TTL_SECONDS: u32 = 1_000_000;
+/// Slab pages beyond those for the items, so that the server never has to refuse one.
+const SPARE_MIB: u64 = 64;
+
+#[derive(PartialEq)]
+pub enum WhenFull {
+    Refuse,
+    Evict,
+}
+
+pub struct Memcached(Connection);
+
+impl Memcached {
+    /// With its key and header, a value just fits memcached's largest chunk.
+    pub const VALUE_BYTES: usize = 523_800;
+
+    /// Starts a server with room for `bytes` of items.
+    pub fn start(bytes: u64, when_full: WhenFull) -> Result<Memcached> {
+        let mut server = Command::new("memcached");
+        server
+            .args(["-m", &(bytes / MIB + SPARE_MIB).to_string()])
+            .args((when_full == WhenFull::Refuse).then_some("-M"))
+            .args(["-f", "1.11", "-u", "root", "-s"]);
+        Connection::open(&mut server).map(Memcached)
+    }
+
+    pub fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {
+        let command = format!("set {key} 0 {TTL_SECONDS} {}\r\n", value.len());
+        self.0.send([command.as_bytes(), value, b"\r\n"])?;
+        self.0.expect("STORED")
+    }
+
+    pub fn delete(&mut self, key: u64) -> Result<()> {
+        self.0.send([format!("delete {key}\r\n").as_bytes()])?;
+        self.0.expect("DELETED")
+    }
+
+    pub fn get(&mut self, key: u64) -> Result<Vec<u8>> {
+        self.0.send([format!("get {key}\r\n").as_bytes()])?;
+        let line = self.0.read_line()?;
+        let length = (line.strip_prefix(&format!("VALUE {key} 0 ")))
+            .with_context(|| format!("asked for item {key}, memcached answered {line:?}"))?
+            .parse()?;
+        let value = self.0.read_value(length)?;
+        self.0.expect("END")?;
+        Ok(value)
+    }
+
+    pub fn stats(&mut self) -> Result<Counters> {
+        self.0.send([b"stats\r\n"])?;
+        let mut text = String::new();
+        while let Some(stat) = self.0.read_line()?.strip_prefix("STAT ") {
+            text.extend([stat, "\n"]);
+        }
+        Ok(Counters::new("memcached's report", text))
+    }
+}

@@ -1,0 +1,127 @@
+//! Debian's key-value servers, each with one connection over a Unix socket.
+
+mod memcached;
+mod redis;
+
+use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{self, Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub use self::memcached::{Memcached, WhenFull};
+pub use self::redis::Redis;
+
+const START_PATIENCE: Duration = Duration::from_secs(60);
+/// A whole request fits, so that client and server do not take turns within one.
+const SOCKET_BUFFER_BYTES: usize = 1 << 20;
+
+/// Dropping it kills the server.
+struct Connection {
+    stream: BufReader<UnixStream>,
+    line: String,
+    process: Process,
+}
+
+struct Process {
+    name: String,
+    child: Child,
+    socket: PathBuf,
+}
+
+impl Connection {
+    /// Starts `server`, whose last argument must be the flag for its socket.
+    fn open(server: &mut Command) -> Result<Connection> {
+        let name = server.get_program().display().to_string();
+        let socket = env::temp_dir().join(format!("0sim-{name}-{}", process::id()));
+        let child = (server
+            .arg(&socket)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .spawn())
+        .with_context(|| {
+            format!("cannot start {name}; `runner setup00000` renews the guest's disk")
+        })?;
+        let mut process = Process {
+            name,
+            child,
+            socket,
+        };
+        let stream = process.connect()?;
+        rustix::net::sockopt::set_socket_send_buffer_size_force(&stream, SOCKET_BUFFER_BYTES)?;
+        Ok(Connection {
+            stream: BufReader::new(stream),
+            line: String::new(),
+            process,
+        })
+    }
+
+    /// Sends the parts without first copying them together.
+    fn send<const N: usize>(&mut self, parts: [&[u8]; N]) -> Result<()> {
+        let mut parts = &mut parts.map(IoSlice::new)[..];
+        while !parts.is_empty() {
+            let sent = self.stream.get_mut().write_vectored(parts);
+            IoSlice::advance_slices(&mut parts, sent.map_err(|error| self.process.gone(error))?);
+        }
+        Ok(())
+    }
+
+    fn expect(&mut self, answer: &str) -> Result<()> {
+        if self.read_line()? != answer {
+            bail!("{} answered {:?}", self.process.name, self.line.trim_end());
+        }
+        Ok(())
+    }
+
+    fn read_line(&mut self) -> Result<&str> {
+        self.line.clear();
+        match self.stream.read_line(&mut self.line) {
+            Ok(0) => Err(self.process.gone(io::ErrorKind::UnexpectedEof.into())),
+            Ok(_) => Ok(self.line.trim_end()),
+            Err(error) => Err(self.process.gone(error)),
+        }
+    }
+
+    /// A value and the line ending after it.
+    fn read_value(&mut self, length: usize) -> Result<Vec<u8>> {
+        let mut value = vec![0; length];
+        (self.stream.read_exact(&mut value)).map_err(|error| self.process.gone(error))?;
+        ensure!(
+            self.read_line()?.is_empty(),
+            "a value is longer than was said"
+        );
+        Ok(value)
+    }
+}
+
+impl Process {
+    fn connect(&mut self) -> Result<UnixStream> {
+        let start = Instant::now();
+        loop {
+            if let Some(status) = self.child.try_wait()? {
+                bail!("{} ended at once with {status}", self.name);
+            }
+            match UnixStream::connect(&self.socket) {
+                Err(_) if start.elapsed() < START_PATIENCE => {
+                    thread::sleep(Duration::from_millis(20));
+                }
+                result => return result.with_context(|| format!("{} does not answer", self.name)),
+            }
+        }
+    }
+
+    fn gone(&self, error: io::Error) -> anyhow::Error {
+        anyhow::Error::new(error).context(format!("{} has gone", self.name))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        let _ = fs::remove_file(&self.socket);
+    }
+}

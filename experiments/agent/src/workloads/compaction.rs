@@ -1,0 +1,138 @@
+//! Times each request to a memcached that is filled, thinned and overfilled, and counts the pages
+//! that compaction moves meanwhile.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use formats::lines::{CompactionLine, InsertLine, Marker};
+use formats::workload::Compaction;
+
+use crate::cores::alongside;
+use crate::procfs::Counters;
+use crate::servers::{Memcached, WhenFull};
+use crate::sink::Sink;
+use crate::{memory, tsc};
+
+const TRIGGER: &str = "/proc/sys/vm/compact_memory";
+/// Requests between two reports.
+const BATCH: usize = 100;
+
+pub fn run(settings: &Compaction, sink: &mut Sink) -> Result<()> {
+    let total_bytes = memory::to_fill(Some(settings.size), sink)?;
+    let items = total_bytes / InsertLine::ITEM_BYTES;
+    let (deleted, added) = (items / 3, items / 2);
+    let mut server = Memcached::start(total_bytes, WhenFull::Evict)?;
+    let value = vec![0; Memcached::VALUE_BYTES];
+    let mut log = Log {
+        at_start: migrations()?,
+        interval: settings.interval,
+        last_sample: Instant::now(),
+        requests: 0,
+        all_requests: items + deleted + added,
+        sink,
+    };
+
+    let compact = |ended: &AtomicBool| {
+        let mut passes = 0u64;
+        while settings.continual && !ended.load(Ordering::Relaxed) {
+            fs::write(TRIGGER, "1").context(TRIGGER)?;
+            passes += 1;
+        }
+        Ok(passes)
+    };
+    let (passes, ()) = alongside(compact, || {
+        log.sample()?;
+        log.time(0..items, |key| server.set(key, &value))?;
+        log.next_phase()?;
+        log.time((0..deleted).map(|nth| 3 * nth), |key| server.delete(key))?;
+        log.next_phase()?;
+        log.time(items..items + added, |key| server.set(key, &value))
+    })?;
+    let CompactionLine { operations, undone } = log.sample()?;
+    sink.append("out", [Marker::Done])?;
+
+    let stats = server.stats()?;
+    let (held, evicted) = (stats.get("curr_items")?, stats.get("evictions")?);
+    sink.fact("filled_bytes", total_bytes)?;
+    sink.fact("items_in_server", held)?;
+    sink.fact("items_evicted", evicted)?;
+    sink.fact("compaction_passes", passes)?;
+    sink.fact("pages_moved", operations - undone)?;
+    sink.fact("pages_undone", undone)?;
+    let expected = items - deleted + added;
+    ensure!(
+        held + evicted == expected,
+        "memcached holds {held} and has evicted {evicted} of the {expected} items left with it"
+    );
+    ensure!(
+        server.get(items + added - 1)? == value,
+        "the last item came back changed"
+    );
+    Ok(())
+}
+
+/// Since boot. A page that cannot be moved is put back where it was.
+fn migrations() -> Result<CompactionLine> {
+    let vmstat = Counters::vmstat()?;
+    let undone = vmstat.get("pgmigrate_fail")?;
+    let operations = vmstat.get("pgmigrate_success")? + undone;
+    Ok(CompactionLine { operations, undone })
+}
+
+struct Log<'a> {
+    at_start: CompactionLine,
+    interval: Duration,
+    last_sample: Instant,
+    requests: u64,
+    all_requests: u64,
+    sink: &'a mut Sink,
+}
+
+impl Log<'_> {
+    fn time(
+        &mut self,
+        mut keys: impl Iterator<Item = u64>,
+        mut request: impl FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let timed = keys.by_ref().take(BATCH).map(|key| {
+                let start = tsc::now();
+                request(key).with_context(|| format!("item {key}"))?;
+                Ok(tsc::since(start))
+            });
+            let cycles = timed.collect::<Result<Vec<_>>>()?;
+            if cycles.is_empty() {
+                return Ok(());
+            }
+            self.requests += cycles.len() as u64;
+            self.sink
+                .append(CompactionLine::LATENCY_EXTENSION, cycles)?;
+            if self.last_sample.elapsed() >= self.interval {
+                self.sample()?;
+            }
+            let bytes = |requests| requests * InsertLine::ITEM_BYTES;
+            self.sink
+                .progress(bytes(self.requests), bytes(self.all_requests))?;
+        }
+    }
+
+    fn next_phase(&mut self) -> Result<()> {
+        self.sample()?;
+        self.sink.append("out", [Marker::Next])?;
+        self.sink
+            .append(CompactionLine::LATENCY_EXTENSION, [Marker::Next])
+    }
+
+    fn sample(&mut self) -> Result<CompactionLine> {
+        self.last_sample = Instant::now();
+        let now = migrations()?;
+        let line = CompactionLine {
+            operations: now.operations - self.at_start.operations,
+            undone: now.undone - self.at_start.undone,
+        };
+        self.sink.append("out", [line])?;
+        Ok(line)
+    }
+}

@@ -1,0 +1,52 @@
+//! Filling a key-value store with values of zeros, and timing each hundred insertions.
+
+use anyhow::{Context, Result};
+use formats::lines::InsertLine;
+
+use crate::sink::Sink;
+use crate::tsc;
+
+pub const VALUES_READ_BACK: u64 = 32;
+
+pub trait Store {
+    const VALUE_BYTES: usize;
+
+    fn insert(&mut self, key: u64, value: &[u8]) -> Result<()>;
+
+    /// Called between timed batches.
+    fn tidy(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Inserts the keys from 0 up, and returns how many.
+pub fn fill<S: Store>(
+    store: &mut S,
+    total_bytes: u64,
+    tsc_khz: u64,
+    sink: &mut Sink,
+) -> Result<u64> {
+    let items = total_bytes / InsertLine::ITEM_BYTES;
+    let value = vec![0; S::VALUE_BYTES];
+    sink.progress(0, total_bytes)?;
+
+    let mut timed_cycles = 0;
+    let mut start = tsc::now();
+    for index in 0..items {
+        (store.insert(index, &value)).with_context(|| format!("insertion {index} of {items}"))?;
+        if index.is_multiple_of(InsertLine::INSERTIONS) {
+            let cycles = tsc::since(start);
+            timed_cycles += cycles;
+            let elapsed = tsc::duration(cycles, tsc_khz);
+            store.tidy()?;
+            sink.append("out", [InsertLine { index, elapsed }])?;
+            sink.progress((index + 1) * InsertLine::ITEM_BYTES, total_bytes)?;
+            start = tsc::now();
+        }
+    }
+    sink.fact("timed_cycles", timed_cycles + tsc::since(start))?;
+    sink.fact("filled_bytes", total_bytes)?;
+    sink.fact("items_sent", items)?;
+    sink.progress(total_bytes, total_bytes)?;
+    Ok(items)
+}

@@ -1,0 +1,80 @@
+//! Takes memory, touches all of it and gives it back, round after round.
+
+use anyhow::{Context, Result, ensure};
+use formats::workload::Memhog;
+
+use crate::memory::{self, Mapping, PAGE_BYTES};
+use crate::procfs::Counters;
+use crate::sink::Sink;
+
+/// What is touched between two reports. Each batch begins with its number; the rest is zeros.
+const BATCH_BYTES: usize = 64 << 20;
+
+pub fn run(settings: &Memhog, sink: &mut Sink) -> Result<()> {
+    let bytes = memory::to_fill(settings.size, sink)?;
+    let rounds = u64::from(settings.rounds);
+    for round in 0..rounds {
+        let report = |done| sink.progress(round * bytes + done, rounds * bytes);
+        Hog::take(bytes, Pin::No, report)?.check()?;
+    }
+    sink.fact("filled_bytes", bytes)?;
+    sink.fact("rounds", rounds)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pin {
+    No,
+    /// With `mlock`, as a driver might keep its buffers.
+    Yes,
+}
+
+/// Memory that has all been touched.
+pub struct Hog(Mapping);
+
+impl Hog {
+    /// `report` hears how many bytes are done.
+    pub fn take(bytes: u64, pin: Pin, mut report: impl FnMut(u64) -> Result<()>) -> Result<Hog> {
+        let mut mapping = Mapping::new(bytes, false)?;
+        let mut done = 0;
+        for (number, batch) in (1u64..).zip(mapping.bytes().chunks_mut(BATCH_BYTES)) {
+            if pin == Pin::Yes {
+                // SAFETY: the range is a live slice, and locking does not change it.
+                unsafe { rustix::mm::mlock(batch.as_mut_ptr().cast(), batch.len()) }
+                    .context("cannot pin memory")?;
+            }
+            (batch.chunks_mut(PAGE_BYTES)).for_each(|page| memory::store(page, 0));
+            batch[..8].copy_from_slice(&number.to_le_bytes());
+            done += batch.len() as u64;
+            report(done)?;
+        }
+        if pin == Pin::Yes {
+            let pinned = Counters::read("/proc/self/status")?.get("VmLck")?;
+            ensure!(pinned >= bytes, "only {pinned} of {bytes} bytes are pinned");
+        }
+        Ok(Hog(mapping))
+    }
+
+    pub fn check(mut self) -> Result<()> {
+        for (number, batch) in (1u64..).zip(self.0.bytes().chunks(BATCH_BYTES)) {
+            ensure!(
+                batch[..8] == number.to_le_bytes() && batch.last() == Some(&0),
+                "part {number} of the hog's memory came back changed"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_page_is_noticed() {
+        let take = || Hog::take(65 << 20, Pin::No, |_| Ok(())).unwrap();
+        take().check().unwrap();
+        let mut hog = take();
+        hog.0.bytes()[BATCH_BYTES] = 0;
+        assert!(hog.check().is_err());
+    }
+}

@@ -1,0 +1,20 @@
+//! Runs a workload in memory that is already full, so that all it takes has to be reclaimed.
+
+use anyhow::Result;
+use formats::size::MIB;
+
+use super::memhog::{Hog, Pin};
+use crate::procfs::{self, Counters};
+use crate::sink::Sink;
+
+pub fn run(workload: impl FnOnce(&mut Sink) -> Result<()>, sink: &mut Sink) -> Result<()> {
+    let bytes = Counters::meminfo()?.get("MemAvailable")? / MIB * MIB;
+    let hog = Hog::take(bytes, Pin::No, |done| sink.progress(done, bytes))?;
+    sink.fact("hog_bytes", bytes)?;
+    workload(sink)?;
+    hog.check()?;
+
+    let reclaim = procfs::study("reclaim")?;
+    sink.fact("direct_reclaims", reclaim.get("direct_runs")?)?;
+    sink.fact("kswapd_passes", reclaim.get("kswapd_runs")?)
+}

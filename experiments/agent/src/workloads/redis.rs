@@ -1,0 +1,52 @@
+//! Fills a real redis while it takes snapshots, and checks what it then holds.
+
+use anyhow::{Result, ensure};
+use formats::workload;
+
+use super::insertions::{self, Store, VALUES_READ_BACK};
+use crate::memory;
+use crate::servers::Redis;
+use crate::sink::Sink;
+
+impl Store for Redis {
+    const VALUE_BYTES: usize = Redis::VALUE_BYTES;
+
+    fn insert(&mut self, key: u64, value: &[u8]) -> Result<()> {
+        self.set(key, value)
+    }
+
+    fn tidy(&mut self) -> Result<()> {
+        self.discard_snapshots()
+    }
+}
+
+pub fn run(settings: &workload::Redis, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
+    let total_bytes = memory::to_fill(settings.size, sink)?;
+    fill(total_bytes, settings, tsc_khz, sink)
+}
+
+pub fn fill(bytes: u64, settings: &workload::Redis, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
+    // jemalloc gives a value a fifth more than it touches, and that is the room in which a
+    // snapshot's pages are copied. Eager paging would take it.
+    let bytes = if settings.eager { bytes / 4 * 3 } else { bytes };
+    let mut server = Redis::start(bytes, settings)?;
+    let items = insertions::fill(&mut server, bytes, tsc_khz, sink)?;
+    server.await_a_snapshot()?;
+
+    let value = vec![0; Redis::VALUE_BYTES];
+    for _ in 0..VALUES_READ_BACK {
+        ensure!(server.any_value()? == value, "an item came back changed");
+    }
+    let (held, info) = (server.keys()?, server.info()?);
+    let evicted = info.get("evicted_keys")?;
+    sink.fact("redis_version", info.word("redis_version")?)?;
+    sink.fact("snapshots", info.get("total_forks")?)?;
+    sink.fact("items_in_server", held)?;
+    sink.fact("items_evicted", evicted)?;
+    sink.fact("values_read_back", VALUES_READ_BACK)?;
+    ensure!(
+        held + evicted == items,
+        "redis holds {held} and has evicted {evicted} of the {items} items that it was sent"
+    );
+    server.shut_down()
+}

@@ -1,0 +1,106 @@
+//! What idle and direct reclaim cost, when a workload takes its memory from a sleeping hog.
+
+use std::time::Duration;
+
+use formats::Size;
+use formats::monitor::{Monitor, Source};
+use formats::size::MIB;
+use formats::workload::{Memcached, Memhog, Workload};
+use serde::Serialize;
+
+use super::workloads::{self, Class, Machine};
+use crate::harness::params::{in_gib, in_seconds};
+use crate::harness::{self, Design, Experiment, Name};
+
+/// About what the paper's runs reclaimed.
+const LARGEST_DEFAULT: Size = Size::gib(28);
+
+#[derive(clap::Args, Serialize)]
+#[command(disable_help_flag = true, group = clap::ArgGroup::new("app").required(true))]
+pub struct Reclaim {
+    /// The guest time between samples: seconds, or as in 250ms.
+    #[arg(value_name = "INTERVAL", value_parser = workloads::interval)]
+    #[serde(serialize_with = "in_seconds")]
+    stats_interval: Duration,
+
+    /// Fill memcached.
+    #[arg(short, long, group = "app")]
+    memcached: bool,
+
+    /// Run NAS CG over and over.
+    #[arg(short, long, group = "app")]
+    cg: bool,
+
+    /// Touch memory.
+    #[arg(short = 'h', long, group = "app")]
+    memhog: bool,
+
+    /// Direct reclaim aims for 2^N times the usual pages, so 2 is the paper's 4x.
+    #[arg(
+        short,
+        long,
+        value_name = "N",
+        default_value_t = 0,
+        allow_negative_numbers = true
+    )]
+    #[arg(value_parser = clap::value_parser!(i8).range(-5..=20))]
+    factor: i8,
+
+    /// How much the workload takes [default: half of the guest, and at most 28G].
+    #[arg(short, long, conflicts_with = "cg")]
+    #[serde(serialize_with = "in_gib")]
+    size: Option<Size>,
+
+    /// How long CG goes on [default: 3 hours for each TiB].
+    #[arg(long, value_name = "TIME", value_parser = harness::time)]
+    #[arg(conflicts_with_all = ["memcached", "memhog"])]
+    #[serde(serialize_with = "in_seconds")]
+    duration: Option<Duration>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    class: Class,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    machine: Machine,
+}
+
+impl Experiment for Reclaim {
+    const NUMBER: Option<u32> = Some(8);
+
+    fn design(&self) -> Design {
+        let vm_size = self.machine.vm_size;
+        let half = Size::mib(vm_size.bytes() / MIB / 2);
+        let size = self.size.or(Some(half.min(LARGEST_DEFAULT)));
+        let (name, workload) = match self {
+            Self { cg: true, .. } => ("swap_nas_cg", self.class.repeated(vm_size, self.duration)),
+            Self { memhog: true, .. } => {
+                ("swap_memhog", Workload::Memhog(Memhog { size, rounds: 1 }))
+            }
+            _ => (
+                "swap_memcached_gen_data",
+                Workload::Memcached(Memcached { size }),
+            ),
+        };
+        // Reclaim runs ahead of need, and a page that comes back may keep its slot.
+        let taken = workload.size().map_or(0, Size::bytes);
+        let swap = Size::mib((2 * taken + vm_size.bytes() / 32) / MIB + 512);
+
+        let name = (self.machine.name(Name::workload(name))).part("factor", Some(self.factor));
+        let workload = Workload::UnderPressure {
+            workload: workload.into(),
+        };
+        Design {
+            swap: Some(swap),
+            ..self.machine.design(name, workload)
+        }
+        .instrumented("markm_instrument_swap")
+        .set(
+            "/sys/module/mm_study/parameters/direct_reclaim_order",
+            self.factor,
+        )
+        .monitor(Monitor::once(Source::file("/proc/meminfo"), "guest_mem"))
+        .monitor(Monitor::every(self.stats_interval, Source::Reclaim, "out"))
+    }
+}
