@@ -28,6 +28,8 @@ impl Axis {
 pub enum Scale {
     /// From zero.
     Linear,
+    /// Whole numbers, with room for a bar at each.
+    Count,
     Log,
     /// From 0 to 100.
     Percent,
@@ -35,10 +37,17 @@ pub enum Scale {
     Nines,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Mark {
     Points,
     Lines,
+    /// Areas, each on top of the one before, from red to violet. The series share their x values.
+    Stacked,
+    /// The series are bars, and `lines` are drawn over them against an axis of their own.
+    BarsAndLines {
+        right: Axis,
+        lines: Vec<Series>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

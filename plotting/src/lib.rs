@@ -1,18 +1,32 @@
 //! Reads results and draws figures, with no display and no fonts installed.
 //!
-//! A [`Figure`] turns result files into a [`Chart`], which saves itself as SVG, PNG or PDF.
+//! A [`Figure`] turns result files into a [`Chart`], which saves itself as SVG, PNG or PDF. A
+//! [`Tabulation`] turns them into a [`Table`], and a [`Report`] puts both on one page.
 
 mod cdf;
 mod chart;
+mod convert;
 mod figures;
+pub mod findings;
 mod input;
 mod png;
 mod read;
 mod render;
+mod report;
+mod run;
+mod span;
+mod table;
+mod tables;
+mod thin;
 
 pub use cdf::{Distribution, Tail, cdfs};
 pub use chart::{Axis, Chart, Mark, Scale, Series};
+pub use convert::Data;
 pub use figures::{Figure, insertion_times, touch_times};
 pub use input::Input;
 pub use read::Remarks;
-pub use render::Output;
+pub use render::{Output, Style};
+pub use report::Report;
+pub use run::Run;
+pub use table::{Cell, Table};
+pub use tables::Tabulation;

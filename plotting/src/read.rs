@@ -1,17 +1,20 @@
 //! Reading result files a line at a time, since they can run to gigabytes.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use formats::summary::{self, Clock, Outcome, Summary};
+use formats::lines::Marker;
+use formats::summary::{Clock, Outcome, Summary};
 
 use crate::Input;
+use crate::run::read_summary;
 
 const LINE_LIMIT: u64 = 1 << 20;
+const TEXT_LIMIT: u64 = 64 << 20;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// What came to light about the data while it was read.
@@ -26,14 +29,9 @@ pub struct Remarks {
 impl Remarks {
     /// Notes what the run's summary says of its data, and returns the summary if there is one.
     pub(crate) fn summary(&mut self, data: &Path) -> Result<Option<Summary>> {
-        let path = data.with_extension(summary::EXTENSION);
-        if !path.is_file() {
+        let Some(summary) = read_summary(data)? else {
             return Ok(None);
-        }
-        let unreadable = || format!("{} is not a run's summary", path.display());
-        let text = fs::read_to_string(&path).with_context(unreadable)?;
-        let summary: Summary = serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK))
-            .with_context(unreadable)?;
+        };
         self.caveats.extend(match summary.clock {
             Clock::Hardware => None,
             Clock::Emulated => Some("emulated host"),
@@ -48,21 +46,31 @@ impl Remarks {
         Ok(Some(summary))
     }
 
-    pub(crate) fn cycles_per_second(&mut self, input: &Input) -> Result<f64> {
+    pub(crate) fn caveat(&self) -> Option<String> {
+        let caveats = Vec::from_iter(self.caveats.iter().copied());
+        (!caveats.is_empty()).then(|| caveats.join(", "))
+    }
+
+    pub(crate) fn known_cycles_per_second(&mut self, input: &Input) -> Result<Option<f64>> {
         let recorded = self.summary(&input.file)?.map(|summary| summary.tsc_khz);
         let recorded = recorded.filter(|&khz| khz > 0).map(|khz| khz as f64);
-        let file = input.file.display();
-        input
-            .file
-            .metadata()
-            .with_context(|| format!("cannot read {file}"))?;
-        let khz = input.tsc_khz.or(recorded).with_context(|| {
+        Ok(input.tsc_khz.or(recorded).map(|khz| khz * 1e3))
+    }
+
+    /// For a file that is about to be read, whose absence is the better complaint.
+    pub(crate) fn cycles_per_second(&mut self, input: &Input) -> Result<f64> {
+        (input.file.metadata()).with_context(|| format!("cannot read {}", input.file.display()))?;
+        self.rate_of(input)
+    }
+
+    pub(crate) fn rate_of(&mut self, input: &Input) -> Result<f64> {
+        self.known_cycles_per_second(input)?.with_context(|| {
             format!(
-                "no clock rate for {file}; keep the run's .json beside it, or write \
-                 LABEL:FILE:FREQ with FREQ in kHz"
+                "no clock rate for {}; keep the run's .json beside it, or write LABEL:FILE:FREQ \
+                 with FREQ in kHz",
+                input.file.display()
             )
-        })?;
-        Ok(khz * 1e3)
+        })
     }
 
     /// Hands each line of data in `path` to `visit`. Other lines are counted and skipped.
@@ -73,7 +81,8 @@ impl Remarks {
     ) -> Result<()> {
         let name = path.display();
         let unreadable = || format!("cannot read {name}");
-        let mut reader = BufReader::new(File::open(path).with_context(unreadable)?);
+        let mut reader =
+            BufReader::with_capacity(1 << 16, File::open(path).with_context(unreadable)?);
         let (mut bytes, mut data, mut skipped, mut first_skipped) = (Vec::new(), 0u64, 0u64, None);
 
         for number in 1u64.. {
@@ -94,16 +103,14 @@ impl Remarks {
                 number > 1 || !bytes.contains(&0),
                 "{name} is binary or UTF-16; it must be plain UTF-8 text"
             );
-            let text = String::from_utf8_lossy(&bytes);
-            let lines = text
-                .trim_start_matches(BYTE_ORDER_MARK)
-                .split('\r')
-                .map(str::trim);
+            let lines = bytes.split(|&byte| byte == b'\r').map(<[u8]>::trim_ascii);
             for line in lines.filter(|line| !line.is_empty()) {
+                let line = str::from_utf8(line).unwrap_or("\u{fffd}");
+                let line = line.trim_start_matches(BYTE_ORDER_MARK).trim_start();
                 if let Ok(parsed) = line.parse() {
                     visit(parsed).with_context(|| format!("line {number} of {name}"))?;
                     data += 1;
-                } else {
+                } else if !line.is_empty() && line.parse::<Marker>().is_err() {
                     first_skipped.get_or_insert(number);
                     skipped += 1;
                 }
@@ -112,11 +119,23 @@ impl Remarks {
 
         ensure!(
             data > 0,
-            "{name} has no data of the kind that this figure draws"
+            "{name} has no data of the kind that is wanted here"
         );
         self.warnings.extend(first_skipped.map(|first| {
             format!("{name}: skipped {skipped} line(s) that are not data, first line {first}")
         }));
         Ok(())
     }
+}
+
+/// A small file that describes a run.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let mut file = File::open(path).with_context(unreadable)?.take(TEXT_LIMIT);
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).with_context(unreadable)?;
+    ensure!(file.limit() > 0, "{} is over 64 MiB", path.display());
+    Ok(String::from_utf8_lossy(&bytes)
+        .trim_start_matches(BYTE_ORDER_MARK)
+        .into())
 }

@@ -1,29 +1,39 @@
 //! Drawing a chart. The only file that knows the plotting library.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::{env, fs};
 
 use anyhow::{Context, Error, Result, bail};
+use kuva::backend::pdf::PdfBackend;
+use kuva::backend::svg::SvgBackend;
 use kuva::prelude::{
-    Layout, LegendPosition, LinePlot, LineStyle, MarkerShape, Plot, ScatterPlot, TickFormat,
+    Layout, LegendPosition, LinePlot, LineStyle, MarkerShape, Plot, ScatterPlot, StackedAreaPlot,
+    TickFormat,
 };
+use kuva::render::render::{Scene, render_multiple, render_twin_y};
 
 use crate::chart::{Chart, Mark, Scale, Series};
 use crate::png;
+use crate::span::Span;
 
-const WIDTH: f64 = 500.0;
-const HEIGHT: f64 = 350.0;
 const LEFT_MARGIN: f64 = 80.0;
 const RIGHT_MARGIN: f64 = 30.0;
-/// The top of a [`Scale::Nines`] axis is 99.999%.
-const NINES: f64 = 5.0;
+/// Along an axis, the steps within which two corners of a line, or two markers, look the same.
+const LINE_STEPS: f64 = 500.0;
+const MARKER_STEPS: f64 = 160.0;
+/// The part of the space between two whole numbers that their bars take.
+const BARS_WIDTH: f64 = 0.7;
 
 /// Okabe and Ito's colours, which the colour-blind can tell apart. Dashes and shapes differ too,
 /// for print in grey. There are five of each against six colours, so thirty series are distinct.
 const COLOURS: [&str; 6] = [
     "#0072b2", "#e69f00", "#000000", "#009e73", "#d55e00", "#cc79a7",
+];
+/// The same, for bars behind lines.
+const PALE_COLOURS: [&str; 6] = [
+    "#a6cee4", "#f6dda6", "#bfbfbf", "#a6ddce", "#f0c7a6", "#edd0e0",
 ];
 const DASHES: [&str; 5] = ["none", "4 2", "1.5 1.5", "6 1.5 1.5 1.5", "9 3"];
 const SHAPES: [MarkerShape; 5] = [
@@ -39,6 +49,29 @@ const SHAPES: [MarkerShape; 5] = [
 pub struct Output {
     path: PathBuf,
     format: Format,
+    style: Style,
+}
+
+/// What a figure is sized for.
+#[derive(Clone, Debug, Default)]
+pub enum Style {
+    #[default]
+    Column,
+    Small,
+    Slide {
+        title: String,
+    },
+}
+
+impl Style {
+    /// As the original's scripts choose it.
+    pub fn from_environment() -> Self {
+        match (env::var("SLIDE_PLOT"), env::var_os("SMALL_PLOT")) {
+            (Ok(title), _) => Self::Slide { title },
+            (_, Some(_)) => Self::Small,
+            _ => Self::Column,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,158 +91,212 @@ impl Output {
             Some("pdf") => Format::Pdf,
             _ => bail!("the name {} must end in .svg, .png or .pdf", path.display()),
         };
-        Ok(Self { path, format })
+        let style = Style::default();
+        Ok(Self {
+            path,
+            format,
+            style,
+        })
+    }
+
+    pub fn styled(self, style: Style) -> Self {
+        Self { style, ..self }
     }
 }
 
 impl Chart {
-    pub fn save(&self, Output { path, format }: &Output) -> Result<()> {
-        let points = || self.series.iter().flat_map(|series| &series.points);
-        let x = Span::new(self.x.scale, points().map(|point| point.0));
-        let y = Span::new(self.y.scale, points().map(|point| point.1));
-        let plots = (self.series.iter().enumerate())
-            .map(|(index, series)| self.plot(index, series, &x, &y))
-            .collect::<Vec<_>>();
-        let layout = self.layout(&plots, &x, &y);
-
+    pub fn save(
+        &self,
+        Output {
+            path,
+            format,
+            style,
+        }: &Output,
+    ) -> Result<()> {
+        let scene = self.scene(style);
         let bytes = match format {
-            Format::Svg => kuva::render_to_svg(plots, layout).into_bytes(),
-            Format::Png => png::from_svg(&kuva::render_to_svg(plots, layout))?,
-            Format::Pdf => kuva::render_to_pdf(plots, layout).map_err(Error::msg)?,
+            Format::Svg => SvgBackend.render_scene(&scene).into_bytes(),
+            Format::Png => png::from_svg(&SvgBackend.render_scene(&scene))?,
+            Format::Pdf => PdfBackend::new().render_scene(&scene).map_err(Error::msg)?,
         };
         (path.parent().map_or(Ok(()), fs::create_dir_all))
             .and_then(|()| fs::write(path, bytes))
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    fn plot(&self, index: usize, series: &Series, x: &Span, y: &Span) -> Plot {
-        // Of the points that would fall on one spot, one is enough. Outliers all survive.
-        let mut spots = HashSet::new();
-        let points = (series.points.iter())
-            .map(|point| (x.place(point.0), y.place(point.1)))
-            .filter(|point| spots.insert((x.spot(point.0), y.spot(point.1))));
-        let (colour, label) = (COLOURS[index % COLOURS.len()], literal(&series.label));
-        match self.mark {
-            Mark::Points => Plot::Scatter(
-                ScatterPlot::new()
-                    .with_data(points)
-                    .with_color(colour)
-                    .with_marker(SHAPES[index % SHAPES.len()])
-                    .with_size(2.0)
-                    .with_legend(label),
-            ),
-            Mark::Lines => Plot::Line(
-                LinePlot::new()
-                    .with_data(points)
-                    .with_color(colour)
-                    .with_line_style(match DASHES[index % DASHES.len()] {
-                        "none" => LineStyle::Solid,
-                        dashes => LineStyle::Custom(dashes.into()),
-                    })
-                    .with_stroke_width(1.8)
-                    .with_legend(label),
-            ),
-        }
+    /// An element for a page, which may scale it.
+    pub(crate) fn inline_svg(&self) -> Result<String> {
+        let scene = self.scene(&Style::Column);
+        let svg = SvgBackend.render_scene(&scene);
+        let (_, rest) = svg.split_once("<svg ").context("the figure is not SVG")?;
+        let (width, height) = (scene.width, scene.height);
+        Ok(format!(
+            r#"<svg role="img" viewBox="0 0 {width} {height}" {rest}"#
+        ))
     }
 
-    fn layout(&self, plots: &[Plot], x: &Span, y: &Span) -> Layout {
-        let mut layout = Layout::auto_from_plots(plots)
-            .with_width(WIDTH)
-            .with_height(HEIGHT)
+    fn scene(&self, style: &Style) -> Scene {
+        let x = Span::new(self.x.scale, points(&self.series).map(|point| point.0));
+        let y = match self.mark {
+            Mark::Stacked => Span::new(self.y.scale, stack_heights(&self.series)),
+            _ => Span::new(self.y.scale, points(&self.series).map(|point| point.1)),
+        };
+        let each = self.series.iter().enumerate();
+        let plots = match self.mark {
+            Mark::Points => Vec::from_iter(each.map(|(index, series)| {
+                markers(index, series, x, y)
+                    .with_legend(literal(&series.label))
+                    .into()
+            })),
+            Mark::Lines => Vec::from_iter(each.map(|(index, series)| line(index, series, x, y))),
+            Mark::Stacked => vec![stack(&self.series)],
+            Mark::BarsAndLines { .. } => bars(&self.series),
+        };
+        let Mark::BarsAndLines { right, lines } = &self.mark else {
+            let layout = self.layout(Layout::auto_from_plots(&plots), x, y, style);
+            return render_multiple(plots, layout);
+        };
+
+        let y2 = Span::new(right.scale, points(lines).map(|point| point.1 * 1.05));
+        let over = Vec::from_iter(lines.iter().enumerate().flat_map(|(index, series)| {
+            [
+                line(index, series, x, y2),
+                markers(index, series, x, y2).with_size(3.5).into(),
+            ]
+        }));
+        let layout = (self.layout(Layout::auto_from_twin_y_plots(&plots, &over), x, y, style))
+            .with_y2_label(literal(&right.label))
+            .with_y2_axis_min(y2.low)
+            .with_y2_axis_max(y2.high)
+            .with_y2_tick_format(tick_format(y2));
+        render_twin_y(plots, over, layout)
+    }
+
+    fn layout(&self, layout: Layout, x: Span, y: Span, style: &Style) -> Layout {
+        let (width, height, scale) = match style {
+            Style::Column => (500.0, 350.0, 1.0),
+            Style::Small => (300.0, 250.0, 0.75),
+            Style::Slide { .. } => (800.0, 600.0, 1.5),
+        };
+        let right_margin = match self.mark {
+            Mark::BarsAndLines { .. } => LEFT_MARGIN,
+            _ => RIGHT_MARGIN,
+        };
+        let mut layout = layout
+            .with_width(width)
+            .with_height(height)
+            .with_scale(scale)
             .with_box_axes()
             // Left to itself, the library cuts off the last number of a log axis.
-            .with_force_margins(LEFT_MARGIN, RIGHT_MARGIN)
+            .with_force_margins(LEFT_MARGIN * scale, right_margin * scale)
             .with_x_label(literal(&self.x.label))
             .with_y_label(literal(&self.y.label))
             .with_x_axis_min(x.low)
             .with_x_axis_max(x.high)
             .with_y_axis_min(y.low)
             .with_y_axis_max(y.high)
-            .with_x_tick_format(x.tick_format())
-            .with_y_tick_format(y.tick_format())
+            .with_x_tick_format(tick_format(x))
+            .with_y_tick_format(tick_format(y))
             // Outside, where it can hide no data.
             .with_legend_position(LegendPosition::OutsideBottomColumns)
             .with_legend_box(false);
         (layout.log_x, layout.log_y) = (x.scale == Scale::Log, y.scale == Scale::Log);
         (layout.x_tick_step, layout.y_tick_step) = (x.tick_step(), y.tick_step());
         layout.subtitle = self.caveat.as_deref().map(literal);
+        if let Style::Slide { title } = style {
+            layout.title = Some(literal(title));
+        }
         layout
     }
 }
 
-/// The stretch of values that an axis covers, in the coordinates given to the library.
-struct Span {
-    scale: Scale,
-    low: f64,
-    high: f64,
+fn points(all: &[Series]) -> impl Iterator<Item = &(f64, f64)> {
+    all.iter().flat_map(|series| &series.points)
 }
 
-impl Span {
-    fn new(scale: Scale, values: impl Iterator<Item = f64>) -> Self {
-        let (least, most) = (values.filter(|&value| value > 0.0))
-            .fold(None, |ends, v| {
-                ends.map_or(Some((v, v)), |(a, b)| Some((v.min(a), v.max(b))))
-            })
-            .unwrap_or((1.0, 1.0));
-        let (low, high) = match scale {
-            Scale::Linear => (0.0, most * 1.02),
-            Scale::Log => (
-                round_numbers_around(least / 1.05).0,
-                round_numbers_around(most * 1.05).1,
-            ),
-            Scale::Percent => (0.0, 102.0),
-            Scale::Nines => (0.0, NINES),
-        };
-        Self { scale, low, high }
-    }
-
-    fn place(&self, value: f64) -> f64 {
-        let position = match self.scale {
-            Scale::Nines => -(1.0 - value / 100.0).max(0.0).log10(),
-            _ => value,
-        };
-        position.clamp(self.low, self.high)
-    }
-
-    /// Which of a few hundred steps along the axis a position is nearest.
-    fn spot(&self, position: f64) -> u64 {
-        let fraction = match self.scale {
-            Scale::Log => (position / self.low).ln() / (self.high / self.low).ln(),
-            _ => (position - self.low) / (self.high - self.low),
-        };
-        (fraction * WIDTH).round().to_bits()
-    }
-
-    fn tick_step(&self) -> Option<f64> {
-        match self.scale {
-            Scale::Linear | Scale::Log => None,
-            Scale::Percent => Some(20.0),
-            Scale::Nines => Some(1.0),
-        }
-    }
-
-    fn tick_format(&self) -> TickFormat {
-        let scale = self.scale;
-        TickFormat::Custom(Arc::new(move |position| {
-            let value = match scale {
-                Scale::Nines => 100.0 - 10f64.powf(2.0 - position),
-                _ => position,
-            };
-            let digits = format!("{value:.9}");
-            digits.trim_end_matches('0').trim_end_matches('.').into()
-        }))
-    }
+fn stack_heights(all: &[Series]) -> impl Iterator<Item = f64> {
+    let count = all.first().map_or(0, |series| series.points.len());
+    (0..count).map(|at| all.iter().map(|series| series.points[at].1).sum())
 }
 
-/// The neighbours of `value` in the sequence 1, 2, 5, 10, 20 and so on.
-fn round_numbers_around(value: f64) -> (f64, f64) {
-    let decade = 10f64.powf(value.log10().floor());
-    let (below, above) = match value / decade {
-        ..2.0 => (1.0, 2.0),
-        2.0..5.0 => (2.0, 5.0),
-        _ => (5.0, 10.0),
-    };
-    (below * decade, above * decade)
+/// Of the points that would fall on one spot, one is enough. Outliers all survive.
+fn distinct(series: &Series, x: Span, y: Span, steps: f64) -> impl Iterator<Item = (f64, f64)> {
+    let mut spots = HashSet::new();
+    (series.points.iter())
+        .map(move |point| (x.place(point.0), y.place(point.1)))
+        .filter(move |point| spots.insert((x.spot(point.0, steps), y.spot(point.1, steps))))
+}
+
+fn markers(index: usize, series: &Series, x: Span, y: Span) -> ScatterPlot {
+    ScatterPlot::new()
+        .with_data(distinct(series, x, y, MARKER_STEPS))
+        .with_color(COLOURS[index % COLOURS.len()])
+        .with_marker(SHAPES[index % SHAPES.len()])
+        .with_size(2.0)
+}
+
+fn line(index: usize, series: &Series, x: Span, y: Span) -> Plot {
+    LinePlot::new()
+        .with_data(distinct(series, x, y, LINE_STEPS))
+        .with_color(COLOURS[index % COLOURS.len()])
+        .with_line_style(match DASHES[index % DASHES.len()] {
+            "none" => LineStyle::Solid,
+            dashes => LineStyle::Custom(dashes.into()),
+        })
+        .with_stroke_width(1.8)
+        .with_legend(literal(&series.label))
+        .into()
+}
+
+fn stack(all: &[Series]) -> Plot {
+    let xs = all
+        .iter()
+        .take(1)
+        .flat_map(|series| &series.points)
+        .map(|point| point.0);
+    let empty = StackedAreaPlot::new()
+        .with_x(xs)
+        .with_fill_opacity(1.0)
+        .with_strokes(false);
+    let areas = all
+        .iter()
+        .enumerate()
+        .fold(empty, |areas, (index, series)| {
+            let colour = colorous::SPECTRAL.eval_rational(index, all.len().max(2));
+            (areas.with_series(series.points.iter().map(|point| point.1)))
+                .with_color(format!("#{colour:x}"))
+                .with_legend(literal(&series.label))
+        });
+    areas.into()
+}
+
+/// As areas, since the library's own bars stand at categories and not at numbers.
+fn bars(all: &[Series]) -> Vec<Plot> {
+    let width = BARS_WIDTH / all.len() as f64;
+    let mut plots = Vec::new();
+    for (index, series) in all.iter().enumerate() {
+        let outline = series.points.iter().flat_map(|&(x, y)| {
+            let left = x - BARS_WIDTH / 2.0 + index as f64 * width;
+            [
+                (left, 0.0),
+                (left, y),
+                (left + width, y),
+                (left + width, 0.0),
+            ]
+        });
+        let (xs, ys): (Vec<_>, Vec<_>) = outline.unzip();
+        let area = (StackedAreaPlot::new().with_x(xs).with_series(ys))
+            .with_color(PALE_COLOURS[index % PALE_COLOURS.len()])
+            .with_fill_opacity(1.0)
+            .with_strokes(false)
+            .with_legend(literal(&series.label));
+        plots.push(area.into());
+    }
+    plots
+}
+
+fn tick_format(span: Span) -> TickFormat {
+    TickFormat::Custom(Arc::new(move |position| span.tick_label(position)))
 }
 
 /// Keeps the library from reading `$...$` as mathematics, and XML from meeting control codes.

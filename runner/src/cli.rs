@@ -37,8 +37,10 @@ enum Command {
     Experiment(exp::Command),
     #[command(flatten)]
     Runs(harness::runs::Command),
-    /// Draw a figure from results.
+    /// Draw a figure, or make a table, from results.
     Plot(plot::Command),
+    /// Put runs on one page: their figures, outcomes, fidelity and settings.
+    Report(plot::ReportCommand),
     /// Measure 0sim against its targets.
     Bench(bench::Command),
 }
@@ -55,6 +57,7 @@ impl Cli {
             Command::Demo(command) => command.run(),
             Command::Experiment(command) => command.request().run(self.print_results_path),
             Command::Plot(command) => command.run(),
+            Command::Report(command) => command.run(),
             Command::Runs(command) => command.run(self.print_results_path),
             Command::Setup00000(command) => command.run(),
             Command::Setup00001(command) => command.run(),

@@ -1,36 +1,237 @@
-//! `runner plot`.
+//! `runner plot` and `runner report`. No host takes part, so whatever goes wrong lies in the
+//! request or its files.
 
-use anyhow::Result;
-use plotting::{Figure, Output};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use clap::builder::PossibleValuesParser;
+use plotting::{Data, Figure, Output, Remarks, Report, Run, Style, Tabulation};
 
 use crate::error::usage;
+use crate::harness::DEFAULT_RESULTS_DIR;
 use crate::ui;
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(after_help = "Example:\n  \
     runner plot memcached_gen_data-time_per_op '1 TiB:big.out' '64 GiB:small.out' -o figure.pdf")]
 pub struct Command {
-    /// The figure.
-    #[arg(ignore_case = true)]
-    name: Figure,
+    /// The figure or table.
+    #[arg(required = true, ignore_case = true, value_parser = names())]
+    name: Option<String>,
 
     /// LABEL:FILE[:FILE2][:FREQ] for each curve, after `linear` or `close_to_one` for a CDF.
     ///
     /// FREQ is the cycle counter's rate in kHz, and is not needed if the run's .json is beside
-    /// FILE. With FILE2, the curves are LABEL-local and LABEL-nonlocal.
-    #[arg(required = true)]
+    /// FILE. With FILE2, the curves are LABEL-local and LABEL-nonlocal. The tables and `overhead`
+    /// also take folders, and by default `results`.
     args: Vec<String>,
 
-    /// Where to draw: a .svg, .png or .pdf file.
-    #[arg(short, long, value_name = "FILE", value_parser = |path: &str| Output::new(path))]
-    output: Output,
+    /// A .svg, .png or .pdf file for a figure [default: figure.pdf]; a .txt or .csv file for a
+    /// table [default: stdout].
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(subcommand)]
+    converter: Option<Converter>,
+}
+
+fn names() -> PossibleValuesParser {
+    let figures = Figure::value_variants()
+        .iter()
+        .map(Figure::to_possible_value);
+    let tables = Tabulation::value_variants()
+        .iter()
+        .map(Tabulation::to_possible_value);
+    PossibleValuesParser::new(figures.chain(tables).flatten())
 }
 
 impl Command {
-    /// No host takes part, so whatever goes wrong lies in the request or its files.
     pub fn run(self) -> Result<()> {
-        let (chart, remarks) = self.name.draw_from_args(&self.args).map_err(usage)?;
-        remarks.warnings.iter().for_each(ui::warn);
-        chart.save(&self.output).map_err(usage)
+        let remarks = match &self.converter {
+            Some(converter) => converter.run(),
+            None => self.draw(),
+        };
+        remarks.map_err(usage)?.warnings.iter().for_each(ui::warn);
+        Ok(())
     }
+
+    fn draw(&self) -> Result<Remarks> {
+        let name = self.name.as_deref().unwrap_or_default();
+        let folder = [DEFAULT_RESULTS_DIR.to_owned()];
+        let runs = if self.args.is_empty() {
+            &folder[..]
+        } else {
+            &self.args
+        };
+        let Ok(figure) = Figure::from_str(name, true) else {
+            let table = Tabulation::from_str(name, true).map_err(anyhow::Error::msg)?;
+            return self.tabulate(table, runs);
+        };
+
+        let path = self.output.as_deref().unwrap_or("figure.pdf".as_ref());
+        let output = Output::new(path)?.styled(Style::from_environment());
+        let args = if figure == Figure::Overhead {
+            runs
+        } else {
+            &self.args
+        };
+        let (chart, remarks) = figure.draw_from_args(args)?;
+        chart.save(&output)?;
+        if self.output.is_none() {
+            ui::note(format_args!("Figure: {}", path.display()));
+        }
+        Ok(remarks)
+    }
+
+    fn tabulate(&self, table: Tabulation, runs: &[String]) -> Result<Remarks> {
+        let (table, remarks) = table.make_from_args(runs)?;
+        match &self.output {
+            None => write!(io::stdout(), "{table}")?,
+            Some(path) if has_extension(path, "txt") => {
+                save(path, |file| Ok(write!(file, "{table}")?))?
+            }
+            Some(path) if has_extension(path, "csv") => {
+                save(path, |file| Ok(file.write_all(&table.csv()?)?))?
+            }
+            Some(path) => bail!("the name {} must end in .txt or .csv", path.display()),
+        }
+        Ok(remarks)
+    }
+}
+
+#[derive(clap::Subcommand)]
+enum Converter {
+    /// Turn a data file into CSV.
+    #[command(rename_all = "snake_case", name = "data-converter")]
+    #[command(group = clap::ArgGroup::new("data").required(true))]
+    #[command(group = clap::ArgGroup::new("to").required(true))]
+    Csv {
+        #[arg(value_name = "IN")]
+        input: PathBuf,
+        #[arg(group = "to")]
+        out: Option<PathBuf>,
+        /// The same as OUT.
+        #[arg(short, long, value_name = "FILE", group = "to")]
+        output: Option<PathBuf>,
+        /// IN is a touch's .out.
+        #[arg(long, group = "data")]
+        time_mmap_touch: bool,
+        /// IN is a time loop's .out.
+        #[arg(long, group = "data")]
+        time_elapsed: bool,
+        /// IN is a .local, a .nonlocal or a .memcached_latency.
+        #[arg(long, group = "data")]
+        locality: bool,
+        /// IN is the .out of exp00003 or exp00004.
+        #[arg(long, group = "data")]
+        thp_ops_per_page: bool,
+        /// IN is the .out of memcached or redis.
+        #[arg(long, group = "data")]
+        memcached: bool,
+        /// IN is the .out of exp00007.
+        #[arg(long, group = "data")]
+        buddyinfo: bool,
+    },
+}
+
+impl Converter {
+    fn run(&self) -> Result<Remarks> {
+        let Self::Csv {
+            input, out, output, ..
+        } = self;
+        let data = match self {
+            Self::Csv {
+                time_mmap_touch: true,
+                ..
+            } => Data::TimeMmapTouch,
+            Self::Csv {
+                time_elapsed: true, ..
+            } => Data::TimeElapsed,
+            Self::Csv { locality: true, .. } => Data::Locality,
+            Self::Csv {
+                thp_ops_per_page: true,
+                ..
+            } => Data::ThpOpsPerPage,
+            Self::Csv {
+                memcached: true, ..
+            } => Data::Memcached,
+            _ => Data::Buddyinfo,
+        };
+        let path = out
+            .as_ref()
+            .or(output.as_ref())
+            .context("name a file for the CSV")?;
+        ensure!(
+            fs::canonicalize(path)
+                .ok()
+                .is_none_or(|path| fs::canonicalize(input).ok() != Some(path)),
+            "the CSV would replace its own input; name another file"
+        );
+        save(path, |file| data.convert(input, file))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ReportCommand {
+    /// Folders of results, or any file of each run.
+    #[arg(required = true)]
+    results: Vec<PathBuf>,
+
+    /// The page to write.
+    #[arg(short, long, value_name = "FILE", default_value = "report.html", value_parser = page)]
+    output: PathBuf,
+}
+
+impl ReportCommand {
+    pub fn run(self) -> Result<()> {
+        let runs = Run::find(&self.results).map_err(usage)?;
+        let report = Report {
+            title: "0sim results",
+            findings: &[],
+            runs: &runs,
+        };
+        save_report(&report, &self.output)
+    }
+}
+
+/// For `value_parser`: the name of a report.
+pub fn page(text: &str) -> Result<PathBuf> {
+    let is_page = ["html", "htm"]
+        .iter()
+        .any(|wanted| has_extension(text.as_ref(), wanted));
+    ensure!(is_page, "the name must end in .html");
+    Ok(text.into())
+}
+
+pub fn save_report(report: &Report, path: &Path) -> Result<()> {
+    save(path, |file| Ok(file.write_all(report.html().as_bytes())?)).map_err(usage)?;
+    ui::note(format_args!("Report: {}", path.display()));
+    Ok(())
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    (path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+/// Has `write` fill a file, which replaces any at `path` only once it is whole.
+pub fn save<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+    let cannot_write = || format!("cannot write {}", path.display());
+    // Such as /dev/stdout, which must not be replaced.
+    if fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return write(&mut File::create(path).with_context(cannot_write)?);
+    }
+    let dir = path.parent().with_context(cannot_write)?;
+    fs::create_dir_all(dir).with_context(cannot_write)?;
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(dir)
+        .with_context(cannot_write)?;
+    let value = write(draft.as_file_mut())?;
+    draft.persist(path).with_context(cannot_write)?;
+    Ok(value)
 }

@@ -29,7 +29,7 @@ use crate::error::{self, usage};
 use crate::remote::{Host, Target};
 use crate::{setup, ui};
 use interrupt::Interrupt;
-use options::DEFAULT_RESULTS_DIR;
+pub use options::DEFAULT_RESULTS_DIR;
 use receipt::Receipts;
 use watch::Watch;
 

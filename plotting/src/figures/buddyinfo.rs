@@ -1,0 +1,189 @@
+//! Free memory by the order of its blocks, over time.
+
+use std::cmp::Ordering;
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use formats::lines::{BuddyLine, SampleLine};
+use formats::monitor::times_extension;
+use formats::size::{GIB, PAGE};
+
+use crate::{Axis, Chart, Input, Mark, Remarks, Run, Scale, Series};
+
+/// What the original's script takes every file's interval to be.
+const ASSUMED_SECONDS: f64 = 30.0;
+const HUGE_PAGE_ORDER: usize = 9;
+const MOST_SAMPLES: usize = 4096;
+const COLUMNS: u64 = 512;
+
+/// All zones of all nodes at one moment.
+#[derive(Clone, Default)]
+pub struct Sample {
+    pub index: u64,
+    /// By order.
+    pub bytes: Vec<f64>,
+}
+
+impl Sample {
+    pub fn free_bytes(&self) -> f64 {
+        self.bytes.iter().sum()
+    }
+
+    /// Free, but in blocks too small for a huge page.
+    pub fn fragmented_bytes(&self) -> f64 {
+        self.bytes.iter().take(HUGE_PAGE_ORDER).sum()
+    }
+}
+
+pub fn draw(inputs: &[Input], remarks: &mut Remarks) -> Result<Chart> {
+    ensure!(
+        inputs.len() == 1,
+        "this figure shows one run; name one file"
+    );
+    let file = &inputs[0].file;
+    let samples = samples(file, remarks)?;
+    let mut times = times(file, &samples, remarks)?;
+    // One sample has no width of its own.
+    if let [only] = times[..] {
+        times.push(only + 1.0);
+    }
+    let (unit, unit_seconds) = match times.last() {
+        Some(7200.0..) => ("hours", 3600.0),
+        Some(300.0..) => ("minutes", 60.0),
+        _ => ("seconds", 1.0),
+    };
+
+    let orders = samples.iter().map(|sample| sample.bytes.len()).max();
+    let series = (0..orders.unwrap_or(0)).map(|order| {
+        let gib = (samples.iter().cycle())
+            .map(|sample| sample.bytes.get(order).unwrap_or(&0.0) / GIB as f64);
+        Series {
+            label: format!("order {order}"),
+            points: Vec::from_iter(times.iter().map(|time| time / unit_seconds).zip(gib)),
+        }
+    });
+    Ok(Chart {
+        x: Axis::new(format!("Time ({unit})"), Scale::Linear),
+        y: Axis::new("Free memory (GiB)", Scale::Linear),
+        mark: Mark::Stacked,
+        series: series.collect(),
+        caveat: None,
+    })
+}
+
+/// Of a long file, only the first, the last and the extremes of each stretch.
+pub fn samples(file: &Path, remarks: &mut Remarks) -> Result<Vec<Sample>> {
+    remarks.summary(file)?;
+    let mut samples = Vec::new();
+    let mut zones = Zones::default();
+    remarks.each_line(file, |line: BuddyLine| {
+        let index = zones.sample_of(&line);
+        if samples
+            .last()
+            .is_none_or(|last: &Sample| last.index != index)
+        {
+            if samples.len() == MOST_SAMPLES {
+                samples = thinned(&samples, index);
+            }
+            samples.push(Sample {
+                index,
+                bytes: Vec::new(),
+            });
+        }
+        let bytes = &mut samples.last_mut().expect("there is one").bytes;
+        bytes.resize(bytes.len().max(line.blocks.len()), 0.0);
+        for (order, (sum, blocks)) in bytes.iter_mut().zip(line.blocks).enumerate() {
+            *sum += blocks as f64 * (PAGE << order) as f64;
+        }
+        Ok(())
+    })?;
+    if zones.is_cut_short() {
+        samples.pop();
+        let file = file.display();
+        (remarks.warnings).push(format!(
+            "{file}: left out the last sample, which is not whole"
+        ));
+    }
+    Ok(samples)
+}
+
+/// Tells samples apart, which nothing marks: the next begins when a zone comes round again.
+#[derive(Default)]
+pub struct Zones {
+    sample: u64,
+    first: Option<(u32, String)>,
+    lines: usize,
+    lines_before: usize,
+}
+
+impl Zones {
+    pub fn sample_of(&mut self, line: &BuddyLine) -> u64 {
+        match &self.first {
+            None => self.first = Some((line.node, line.zone.clone())),
+            Some((node, zone)) if *node == line.node && *zone == line.zone => {
+                self.sample += 1;
+                self.lines_before = std::mem::take(&mut self.lines);
+            }
+            Some(_) => {}
+        }
+        self.lines += 1;
+        self.sample
+    }
+
+    fn is_cut_short(&self) -> bool {
+        self.lines < self.lines_before
+    }
+}
+
+fn thinned(samples: &[Sample], count: u64) -> Vec<Sample> {
+    let by = |measure: fn(&Sample) -> f64| {
+        move |a: &&Sample, b: &&Sample| -> Ordering { measure(a).total_cmp(&measure(b)) }
+    };
+    let width = count.div_ceil(COLUMNS).next_power_of_two();
+    let mut kept = HashSet::from([0]);
+    for column in samples.chunk_by(|a, b| a.index / width == b.index / width) {
+        let extremes = [
+            column.iter().min_by(by(Sample::free_bytes)),
+            column.iter().max_by(by(Sample::free_bytes)),
+            column.iter().max_by(by(Sample::fragmented_bytes)),
+        ];
+        kept.extend(extremes.into_iter().flatten().map(|sample| sample.index));
+    }
+    Vec::from_iter(
+        samples
+            .iter()
+            .filter(|sample| kept.contains(&sample.index))
+            .cloned(),
+    )
+}
+
+/// In seconds: as the monitor recorded them, or else by the run's interval.
+fn times(file: &Path, samples: &[Sample], remarks: &mut Remarks) -> Result<Vec<f64>> {
+    let extension = file.extension().unwrap_or_default().to_string_lossy();
+    let recorded = file.with_extension(times_extension(&extension));
+    let mut times = Vec::new();
+    if recorded.is_file() {
+        let (mut wanted, mut index) = (samples.iter().peekable(), 0);
+        remarks.each_line(&recorded, |line: SampleLine| {
+            times.extend(
+                wanted
+                    .next_if(|sample| sample.index == index)
+                    .map(|_| line.seconds),
+            );
+            index += 1;
+            Ok(())
+        })?;
+    }
+    if times.len() == samples.len() {
+        return Ok(times);
+    }
+    let run = Run::of(file)?;
+    let interval = run.number("stats_interval").unwrap_or_else(|| {
+        remarks.caveats.insert("30 s between samples assumed");
+        ASSUMED_SECONDS
+    });
+    Ok(Vec::from_iter(
+        samples.iter().map(|sample| sample.index as f64 * interval),
+    ))
+}

@@ -1,0 +1,161 @@
+//! Section 8 of the paper: what Linux does with a huge memory.
+
+use anyhow::Context;
+use formats::lines::CompactionLine;
+use formats::size::MIB;
+
+use super::{Finding, Judgement, Role, figure, time};
+use crate::figures::buddyinfo::{self, Sample};
+use crate::figures::cycles::latencies;
+use crate::report::Exhibit;
+use crate::tables::{mem_init, reclaim};
+use crate::{Figure, Remarks, Tabulation, Tail};
+
+pub const FIG_6: Finding = Finding {
+    id: "fig6",
+    title: "Figure 6: a mix of workloads fragments memory, and redis alone does not",
+    paper: "Under the mix almost 100 GB, a tenth of memory, is free but in blocks too small for a huge page. redis alone causes no such thing.",
+    rule: "such blocks reach 1% of the guest's memory under the mix, and not under redis",
+    roles: &[Role::FragmentedByRedis, Role::FragmentedByMix],
+    judge: |cast| {
+        let measure = |role, title| {
+            let (run, input) = (cast.run(role)?, cast.input(role, title, "out")?);
+            let samples = buddyinfo::samples(&input.file, &mut Remarks::default())?;
+            let peak = samples
+                .iter()
+                .map(Sample::fragmented_bytes)
+                .fold(0.0, f64::max);
+            let summary = run.summary.as_ref().context("a run has no summary")?;
+            let percent = 100.0 * peak / summary.guest_bytes as f64;
+            let (chart, _) = Figure::Buddyinfo.draw(&[input], Tail::Linear)?;
+            let words = format!("{:.0} MiB ({percent:.2}%)", peak / MIB as f64);
+            anyhow::Ok((percent, words, Exhibit::chart(chart, title)?))
+        };
+        let redis = measure(Role::FragmentedByRedis, "redis alone")?;
+        let mix = measure(Role::FragmentedByMix, "The mix")?;
+        Ok(Judgement {
+            holds: Some(mix.0 >= 1.0 && redis.0 < 1.0),
+            ours: format!(
+                "Free memory in such blocks peaks at {} under the mix, and {} under redis alone.",
+                mix.1, redis.1
+            ),
+            exhibits: vec![mix.2, redis.2],
+        })
+    },
+};
+
+pub const TABLE_3: Finding = Finding {
+    id: "table3",
+    title: "Table 3: direct reclaim is dearer per page",
+    paper: "A page costs 7 µs in direct reclaim and 3.5 µs in idle reclaim. When direct reclaim takes four times as much, both cost about 4 µs.",
+    rule: "at 1x a page costs at least 1.25 times as much in direct reclaim, with 1,000 pages or more of each kind",
+    roles: &[Role::Reclaim, Role::Reclaim4x],
+    judge: |cast| {
+        let costs = |role| {
+            let totals = reclaim::totals(&cast.input(role, "", "out")?, &mut Remarks::default())?;
+            anyhow::Ok(
+                totals.map(|cost| (cost.reclaimed >= 1000.0).then(|| cost.micros_per_page())),
+            )
+        };
+        let ([idle, direct], [idle_4x, direct_4x]) =
+            (costs(Role::Reclaim)?, costs(Role::Reclaim4x)?);
+        let words =
+            |cost: Option<f64>| cost.map_or("too rare to say".into(), |micros| time(micros / 1e6));
+        Ok(Judgement {
+            holds: idle.zip(direct).map(|(idle, direct)| direct >= 1.25 * idle),
+            ours: format!(
+                "For each page, direct reclaim is {} and idle reclaim {}. At 4x they are {} and {}.",
+                words(direct),
+                words(idle),
+                words(direct_4x),
+                words(idle_4x)
+            ),
+            exhibits: vec![cast.table(Tabulation::Table3, TABLE_3.roles)?],
+        })
+    },
+};
+
+pub const TABLE_4: Finding = Finding {
+    id: "table4",
+    title: "Table 4: initialising struct pages takes longer with memory, and less with threads",
+    paper: "One thread takes 6.1 s for 1 TB and 29 s for 4 TB. Eight threads take 2.1 s for 1 TB.",
+    rule: "four times the memory takes at least twice as long, and a thread on each core is at least 1.5 times as fast as one",
+    roles: &[
+        Role::BootQuarterSize,
+        Role::Boot,
+        Role::BootNoKtask,
+        Role::BootAllCores,
+    ],
+    judge: |cast| {
+        let boot = |role| mem_init::boot(&cast.input(role, "", "out")?, &mut Remarks::default());
+        let (quarter, whole) = (
+            boot(Role::BootQuarterSize)?.seconds,
+            boot(Role::Boot)?.seconds,
+        );
+        let (serial, parallel) = (boot(Role::BootNoKtask)?.seconds, boot(Role::BootAllCores)?);
+        Ok(Judgement {
+            holds: Some(whole >= 2.0 * quarter && serial >= 1.5 * parallel.seconds),
+            ours: format!(
+                "One core takes {} for a quarter of the memory and {} for all of it. With {} cores, one thread takes {} and a thread on each {}.",
+                time(quarter),
+                time(whole),
+                parallel.threads,
+                time(serial),
+                time(parallel.seconds)
+            ),
+            exhibits: vec![cast.table(Tabulation::Table4, TABLE_4.roles)?],
+        })
+    },
+};
+
+pub const FIG_7: Finding = Finding {
+    id: "fig7",
+    title: "Figure 7: compaction wrecks memcached's tail",
+    paper: "Continual compaction makes the median request 22 times slower, and the 99.999th percentile 10,000 times.",
+    rule: "the 99.9th percentile is at least 10 times slower",
+    roles: &[Role::NoCompaction, Role::Compaction],
+    judge: |cast| {
+        let inputs = [
+            cast.input(
+                Role::NoCompaction,
+                "normal",
+                CompactionLine::LATENCY_EXTENSION,
+            )?,
+            cast.input(
+                Role::Compaction,
+                "compaction",
+                CompactionLine::LATENCY_EXTENSION,
+            )?,
+        ];
+        let normal = latencies(&inputs[0], &mut Remarks::default())?;
+        let compacted = latencies(&inputs[1], &mut Remarks::default())?;
+        let change = |quantile| {
+            let (before, after) = (normal.seconds_at(quantile), compacted.seconds_at(quantile));
+            (
+                after / before,
+                format!(
+                    "from {} to {} ({:.1} times)",
+                    time(before),
+                    time(after),
+                    after / before
+                ),
+            )
+        };
+        let count = |name| {
+            cast.run(Role::Compaction)
+                .map(|run| run.fact(name).unwrap_or(0.0))
+        };
+        Ok(Judgement {
+            holds: Some(change(0.999).0 >= 10.0),
+            ours: format!(
+                "The median goes {}, and the 99.9th percentile {}. In {} passes, {} pages were moved and {} undone.",
+                change(0.5).1,
+                change(0.999).1,
+                count("compaction_passes")?,
+                count("pages_moved")?,
+                count("pages_undone")?
+            ),
+            exhibits: vec![figure(Figure::CyclesCdf, &inputs, Tail::CloseToOne)?],
+        })
+    },
+};

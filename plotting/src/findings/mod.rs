@@ -1,0 +1,135 @@
+//! What the paper found in each figure and table, and whether a set of runs agrees.
+
+mod case_studies;
+mod validation;
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+
+use crate::report::Exhibit;
+use crate::run::Named;
+use crate::{Figure, Input, Run, Tabulation, Tail};
+
+/// A run that some finding rests on. Unless its name says otherwise, it has one core and a guest
+/// of the size under study.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    TimeLoop,
+    TimeLoopOnHost,
+    Touch,
+    TouchOnHost,
+    Memcached,
+    MemcachedOnHost,
+    MemcachedBusyHost,
+    MemcachedHalfTheCores,
+    MemcachedAllCores,
+    Locality,
+    LocalityOnHost,
+    Redis,
+    Matrix,
+    Cg,
+    FragmentedByRedis,
+    FragmentedByMix,
+    Reclaim,
+    Reclaim4x,
+    BootQuarterSize,
+    Boot,
+    BootAllCores,
+    BootNoKtask,
+    NoCompaction,
+    Compaction,
+}
+
+pub struct Finding {
+    /// As in `fig3a` and `table2`.
+    pub id: &'static str,
+    pub title: &'static str,
+    /// What the paper reports.
+    pub paper: &'static str,
+    /// When runs are taken to agree.
+    pub rule: &'static str,
+    pub roles: &'static [Role],
+    judge: fn(&Cast) -> Result<Judgement>,
+}
+
+/// In the paper's order.
+pub const FINDINGS: [&Finding; 12] = [
+    &validation::FIG_3A,
+    &validation::FIG_3B,
+    &validation::FIG_3C,
+    &validation::FIG_4A,
+    &validation::FIG_4B,
+    &validation::FIG_4C,
+    &validation::TABLE_2,
+    &validation::FIG_5,
+    &case_studies::FIG_6,
+    &case_studies::TABLE_3,
+    &case_studies::TABLE_4,
+    &case_studies::FIG_7,
+];
+
+pub struct Judgement {
+    /// `None` if the runs cannot tell.
+    pub holds: Option<bool>,
+    /// What they show.
+    pub ours: String,
+    pub(crate) exhibits: Vec<Exhibit>,
+}
+
+impl Finding {
+    pub fn judge(&self, cast: &Cast) -> Judgement {
+        (self.judge)(cast).unwrap_or_else(|error| Judgement {
+            holds: None,
+            ours: format!("Not measured: {error:#}."),
+            exhibits: Vec::new(),
+        })
+    }
+}
+
+impl Judgement {
+    pub fn verdict(&self) -> &'static str {
+        match self.holds {
+            Some(true) => "holds",
+            Some(false) => "does not hold",
+            None => "undecided",
+        }
+    }
+}
+
+/// The completed runs, by role.
+#[derive(Default)]
+pub struct Cast(pub HashMap<Role, Run>);
+
+impl Cast {
+    fn run(&self, role: Role) -> Result<&Run> {
+        (self.0.get(&role)).with_context(|| format!("the run for {role:?} did not complete"))
+    }
+
+    fn input(&self, role: Role, label: &str, extension: &str) -> Result<Input> {
+        Ok(self.run(role)?.input(label, extension))
+    }
+
+    fn table(&self, table: Tabulation, roles: &[Role]) -> Result<Exhibit> {
+        let runs = roles.iter().map(|&role| self.run(role).map(Named::of));
+        Ok(Exhibit::Table(
+            table.make(&runs.collect::<Result<Vec<_>>>()?)?.0,
+        ))
+    }
+}
+
+fn figure(figure: Figure, inputs: &[Input], tail: Tail) -> Result<Exhibit> {
+    Exhibit::chart(figure.draw(inputs, tail)?.0, "")
+}
+
+/// To three digits, in a unit that suits it.
+fn time(seconds: f64) -> String {
+    let (value, unit) = match seconds {
+        1.0.. => (seconds, "s"),
+        1e-3.. => (seconds * 1e3, "ms"),
+        1e-6.. => (seconds * 1e6, "µs"),
+        _ => (seconds * 1e9, "ns"),
+    };
+    let decimals = [100.0, 10.0].iter().filter(|&&limit| value < limit).count();
+    format!("{value:.decimals$} {unit}")
+}

@@ -1,0 +1,199 @@
+//! A run's part of a report: its outcome, figures, fidelity and settings.
+
+use std::collections::BTreeSet;
+
+use bytesize::ByteSize;
+use formats::lines::CompactionLine;
+use formats::summary::{Clock, Outcome, Summary};
+use maud::{Markup, html};
+use serde_json::{Value, json};
+
+use super::{Exhibit, badge, or_why_not};
+use crate::run::Study;
+use crate::{Figure, Input, Run, Tail};
+
+pub fn has_completed(run: &Run) -> Option<bool> {
+    (run.summary.as_ref()).map(|summary| summary.outcome == Outcome::Completed)
+}
+
+pub fn is_emulated(run: &Run) -> bool {
+    (run.summary.as_ref()).is_some_and(|summary| summary.clock != Clock::Hardware)
+}
+
+pub fn index(runs: &[Run]) -> Markup {
+    html! {
+        table {
+            @for (number, run) in runs.iter().enumerate() {
+                tr { td { a href={ "#run-" (number) } { (run.stem()) } } td { (outcome(run)) } }
+            }
+        }
+    }
+}
+
+pub fn section(number: usize, run: &Run) -> Markup {
+    let mut warnings = BTreeSet::new();
+    let exhibits = Vec::from_iter(figures(run).into_iter().map(|(figure, input, tail)| {
+        let (chart, remarks) = figure.draw(&[input], tail)?;
+        warnings.extend(remarks.warnings);
+        Exhibit::chart(chart, "")
+    }));
+    html! {
+        section id={ "run-" (number) } {
+            h3 { (run.stem()) " " (outcome(run)) }
+            @if let Some(summary) = &run.summary {
+                @if let Some(failure) = &summary.failure { p.warning { (failure) } }
+                @for warning in &summary.warnings { p.warning { (warning) } }
+            }
+            @for warning in &warnings { p.note { (warning) } }
+            div.columns {
+                @for exhibit in exhibits { (or_why_not(exhibit)) }
+            }
+            @if let Some(summary) = &run.summary {
+                div.columns {
+                    div { h4 { "Outcome" } (pairs(overview(summary))) }
+                    @if summary.guest_bytes > 0 { div { h4 { "Fidelity" } (pairs(fidelity(summary))) } }
+                }
+                details { summary { "What the workload did" } (fields(&json!(summary.workload))) }
+                details { summary { "All measures of fidelity" } (fields(&json!(summary.fidelity))) }
+            }
+            details { summary { "Settings" } (fields(&json!(run.params))) }
+        }
+    }
+}
+
+fn figures(run: &Run) -> Vec<(Figure, Input, Tail)> {
+    let label = run.text("app").or(run.text("workload")).unwrap_or_default();
+    let of = |figure, extension, tail| (figure, run.input(label, extension), tail);
+    match run.study() {
+        Study::Insertions => vec![
+            of(Figure::MemcachedTimePerOp, "out", Tail::Linear),
+            of(Figure::MemcachedCdf, "out", Tail::Linear),
+        ],
+        Study::Touch => vec![
+            of(Figure::TouchCdf, "out", Tail::CloseToOne),
+            of(Figure::TouchTimeElapsed, "out", Tail::Linear),
+        ],
+        Study::TimeLoop => vec![of(Figure::DerivCyclesCdf, "out", Tail::CloseToOne)],
+        Study::Locality => vec![of(Figure::DerivCyclesCdf, "params", Tail::Linear)],
+        Study::Compaction => vec![of(
+            Figure::CyclesCdf,
+            CompactionLine::LATENCY_EXTENSION,
+            Tail::CloseToOne,
+        )],
+        Study::Fragmentation => vec![of(Figure::Buddyinfo, "out", Tail::Linear)],
+        Study::MemInit | Study::Reclaim | Study::Other => Vec::new(),
+    }
+}
+
+fn outcome(run: &Run) -> Markup {
+    let word = (run.summary.as_ref()).map_or("no summary".into(), |summary| {
+        plain(&json!(summary.outcome))
+    });
+    badge(has_completed(run), &word)
+}
+
+fn overview(summary: &Summary) -> Vec<(&'static str, String)> {
+    let size = |bytes| ByteSize(bytes).to_string();
+    let mut rows = vec![
+        (
+            "Host",
+            format!(
+                "{}, Linux {}",
+                size(summary.host_bytes),
+                summary.machine.host_kernel
+            ),
+        ),
+        (
+            "Clock",
+            format!("{}, {} kHz", plain(&json!(summary.clock)), summary.tsc_khz),
+        ),
+        ("Wall time", format!("{:.1} s", summary.wall_seconds)),
+    ];
+    if summary.guest_bytes > 0 {
+        let ratio = summary.compression_ratio;
+        rows.extend([
+            (
+                "Guest",
+                format!(
+                    "{}, Linux {}",
+                    size(summary.guest_bytes),
+                    summary.machine.guest_kernel
+                ),
+            ),
+            ("Guest time", format!("{:.1} s", summary.guest_seconds)),
+            (
+                "Stored; spilled",
+                format!(
+                    "{}; {}",
+                    size(summary.stored_bytes_peak),
+                    size(summary.spilled_bytes_peak)
+                ),
+            ),
+            (
+                "Compression",
+                ratio.map_or("none".into(), |ratio| format!("{ratio:.1}:1")),
+            ),
+        ]);
+    }
+    rows
+}
+
+fn fidelity(summary: &Summary) -> Vec<(&'static str, String)> {
+    let fidelity = &summary.fidelity;
+    let or_unknown = |text: Option<String>| text.unwrap_or("unknown".into());
+    vec![
+        (
+            "Reasons for doubt",
+            if fidelity.marks.is_empty() {
+                "none".into()
+            } else {
+                fidelity.marks.join("; ")
+            },
+        ),
+        (
+            "Time hidden",
+            if fidelity.hiding {
+                format!("{:.1} s", fidelity.hidden_seconds)
+            } else {
+                "none".into()
+            },
+        ),
+        (
+            "Slowdown",
+            or_unknown(summary.slowdown().map(|slowdown| format!("{slowdown:.2}"))),
+        ),
+        (
+            "Left by an exit",
+            format!("{} cycles", fidelity.residue_cycles),
+        ),
+        (
+            "Worst drift",
+            format!("{} cycles", fidelity.max_drift_cycles),
+        ),
+        (
+            "A sleep of 1 s",
+            or_unknown(
+                fidelity
+                    .sleep_seconds
+                    .map(|seconds| format!("{seconds:.4} s")),
+            ),
+        ),
+        (
+            "Clock source",
+            or_unknown(fidelity.clock_source_after.clone()),
+        ),
+    ]
+}
+
+fn fields(object: &Value) -> Markup {
+    let entries = object.as_object().into_iter().flatten();
+    pairs(entries.map(|(name, value)| (name.as_str(), plain(value))))
+}
+
+fn pairs<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> Markup {
+    html! { table { @for (name, value) in rows { tr { th { (name) } td { (value) } } } } }
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}

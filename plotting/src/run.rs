@@ -1,0 +1,246 @@
+//! A run: the files that share a stem.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use formats::summary::{self, Summary};
+use serde_json::{Map, Value};
+
+use crate::Input;
+use crate::read::read_text;
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// Any of its files, present or not.
+    path: PathBuf,
+    /// Empty if there is no `.params`.
+    pub params: Map<String, Value>,
+    /// The original 0sim wrote none.
+    pub summary: Option<Summary>,
+}
+
+/// What kind of data a run has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Study {
+    Insertions,
+    Touch,
+    TimeLoop,
+    Locality,
+    Compaction,
+    MemInit,
+    Fragmentation,
+    Reclaim,
+    Other,
+}
+
+impl Run {
+    /// The run that a file belongs to. Its stem will do as well.
+    pub fn of(path: &Path) -> Result<Run> {
+        let params = path.with_extension("params");
+        let params = match params.is_file() {
+            true => parse_params(&read_text(&params)?)
+                .with_context(|| format!("{} is not a run's settings", params.display()))?,
+            false => Map::new(),
+        };
+        Ok(Run {
+            path: path.into(),
+            params,
+            summary: read_summary(path)?,
+        })
+    }
+
+    /// The runs in these folders, and those of these files, each once.
+    pub fn find(paths: &[PathBuf]) -> Result<Vec<Run>> {
+        let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
+        for path in paths {
+            let files = match path.is_dir() {
+                true => settings_in(path)?,
+                false => vec![path.clone()],
+            };
+            for file in files {
+                if seen.insert(file.with_extension("params")) {
+                    runs.push(Run::of(&file)?);
+                }
+            }
+            let is_known = |extension| path.with_extension(extension).is_file();
+            ensure!(
+                path.exists() || ["params", summary::EXTENSION].into_iter().any(is_known),
+                "there is no {}",
+                path.display()
+            );
+        }
+        // Such as figures, which a pattern may have matched too.
+        runs.retain(Run::is_described);
+        ensure!(
+            !runs.is_empty(),
+            "no run found; name a folder of results, or files with their .params or .json beside them"
+        );
+        Ok(runs)
+    }
+
+    pub fn is_described(&self) -> bool {
+        self.summary.is_some() || !self.params.is_empty()
+    }
+
+    pub fn stem(&self) -> String {
+        let file = self.file("params");
+        file.file_stem().unwrap_or_default().display().to_string()
+    }
+
+    pub fn file(&self, extension: &str) -> PathBuf {
+        self.path.with_extension(extension)
+    }
+
+    pub fn input(&self, label: &str, extension: &str) -> Input {
+        Input::new(label, self.file(extension))
+    }
+
+    pub fn text(&self, setting: &str) -> Option<&str> {
+        self.params.get(setting)?.as_str()
+    }
+
+    pub fn number(&self, setting: &str) -> Option<f64> {
+        self.params.get(setting)?.as_f64()
+    }
+
+    /// A number that the workload reported.
+    pub fn fact(&self, name: &str) -> Option<f64> {
+        self.summary.as_ref()?.workload.get(name)?.as_f64()
+    }
+
+    pub fn cores(&self) -> Option<f64> {
+        let recorded = self.summary.as_ref().map(|summary| summary.machine.cores);
+        (self.number("cores")).or(recorded.filter(|&cores| cores > 0).map(f64::from))
+    }
+
+    pub fn study(&self) -> Study {
+        let workload = self.text("workload").unwrap_or_default();
+        let name = match workload {
+            "bmk" | "bare_metal" => self.text("app").unwrap_or_default(),
+            _ => workload.trim_end_matches("_host_kbuild"),
+        };
+        match name {
+            "Memcached" | "Redis" | "memcached" | "memcached_gen_data" | "redis_gen_data" => {
+                Study::Insertions
+            }
+            "TimeMmapTouch" | "time_mmap_touch" => Study::Touch,
+            "time_loop" => Study::TimeLoop,
+            "locality_mem_access" => Study::Locality,
+            "memcached_per_page_thp_ops" | "memcached_thp_ops_per_page_bare_metal" => {
+                Study::Compaction
+            }
+            "ktask_boot_mem_init" | "boot_mem_init" => Study::MemInit,
+            "fragmentation" => Study::Fragmentation,
+            _ if name.starts_with("swap_") => Study::Reclaim,
+            _ => Study::Other,
+        }
+    }
+}
+
+/// A run as an argument named it.
+pub struct Named {
+    /// `None` if the argument had no label.
+    pub label: Option<String>,
+    pub run: Run,
+    /// Its `.out`, or else the file that was named.
+    pub data: Input,
+}
+
+impl Named {
+    /// The runs that `LABEL:FILE`, `FILE` and `FOLDER` name, less those known not to be `wanted`.
+    pub fn all(args: &[String], wanted: impl Fn(&Run) -> bool) -> Result<Vec<Named>> {
+        let (mut all, mut seen) = (Vec::new(), BTreeSet::new());
+        for arg in args {
+            let input: Input = arg.parse()?;
+            let runs = match input.file.is_dir() {
+                true => Run::find(std::slice::from_ref(&input.file))?,
+                false => vec![Run::of(&input.file)?],
+            };
+            for run in runs {
+                let file = match run.is_described() {
+                    true => run.file("out"),
+                    false => input.file.clone(),
+                };
+                let label = arg.contains(':').then(|| input.label.clone());
+                if (run.params.is_empty() || wanted(&run))
+                    && seen.insert((label.clone(), file.clone()))
+                {
+                    let data = Input {
+                        file,
+                        ..input.clone()
+                    };
+                    all.push(Named { label, run, data });
+                }
+            }
+        }
+        ensure!(
+            !all.is_empty(),
+            "none of these is a run of the right experiment"
+        );
+        Ok(all)
+    }
+
+    pub fn of(run: &Run) -> Named {
+        Named {
+            label: None,
+            data: run.input(&run.stem(), "out"),
+            run: run.clone(),
+        }
+    }
+}
+
+pub fn read_summary(data: &Path) -> Result<Option<Summary>> {
+    let path = data.with_extension(summary::EXTENSION);
+    if !path.is_file() {
+        return Ok(None);
+    }
+    serde_json::from_str(&read_text(&path)?)
+        .with_context(|| format!("{} is not a run's summary", path.display()))
+}
+
+fn settings_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries =
+        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut files = Vec::from_iter(entries.flatten().map(|entry| entry.path()));
+    files.retain(|file| file.extension() == Some("params".as_ref()));
+    files.sort();
+    Ok(files)
+}
+
+/// Ours are plain JSON. The original's hold JSON in strings, or are words of `key:JSON`.
+fn parse_params(text: &str) -> Result<Map<String, Value>> {
+    let decoded = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+    if !text.trim_start().starts_with('{') {
+        let words = text
+            .split_whitespace()
+            .filter_map(|word| word.split_once(':'));
+        return Ok(words
+            .map(|(key, value)| (key.into(), decoded(value)))
+            .collect());
+    }
+    let mut params: Map<String, Value> = serde_json::from_str(text)?;
+    if params.values().all(Value::is_string) {
+        for value in params.values_mut() {
+            *value = value.as_str().map(decoded).unwrap_or_default();
+        }
+    }
+    Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_are_read_in_all_three_forms() {
+        let ours = parse_params(r#"{"app": "Redis", "cores": 2, "host": "h:22"}"#).unwrap();
+        let nested = r#"{"app": "\"Redis\"", "cores": "2", "host": "\"h:22\""}"#;
+        assert_eq!(parse_params(nested).unwrap(), ours);
+        assert_eq!(
+            parse_params("app:\"Redis\" cores:2 host:\"h:22\"\r\n").unwrap(),
+            ours
+        );
+    }
+}

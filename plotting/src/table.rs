@@ -1,0 +1,83 @@
+//! Rows and columns, for a terminal or a spreadsheet.
+
+use std::fmt;
+
+use anyhow::Result;
+use comfy_table::CellAlignment;
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub headings: Vec<&'static str>,
+    pub rows: Vec<Vec<Cell>>,
+    /// What a reader must know about the data. CSV leaves it out.
+    pub caveat: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell {
+    Text(String),
+    /// A value and its decimal places.
+    Number(f64, usize),
+    Empty,
+}
+
+impl Cell {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text(text.into())
+    }
+
+    /// Empty if there is no value, or it is the result of dividing by zero.
+    pub fn number(value: impl Into<Option<f64>>, decimals: usize) -> Self {
+        let value = value.into().filter(|value| value.is_finite());
+        value.map_or(Self::Empty, |value| Self::Number(value, decimals))
+    }
+
+    /// A spreadsheet would run text that begins like a formula.
+    pub(crate) fn for_spreadsheet(&self) -> String {
+        match self {
+            Self::Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
+                format!("'{text}")
+            }
+            _ => self.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Number(value, decimals) => write!(f, "{value:.decimals$}"),
+            Self::Empty => Ok(()),
+        }
+    }
+}
+
+impl Table {
+    pub fn csv(&self) -> Result<Vec<u8>> {
+        let mut csv = csv::Writer::from_writer(Vec::new());
+        csv.write_record(&self.headings)?;
+        for row in &self.rows {
+            csv.write_record(row.iter().map(Cell::for_spreadsheet))?;
+        }
+        Ok(csv.into_inner()?)
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut text = comfy_table::Table::new();
+        text.load_preset(comfy_table::presets::ASCII_MARKDOWN)
+            .set_header(&self.headings);
+        for row in &self.rows {
+            text.add_row(row.iter().map(|cell| {
+                comfy_table::Cell::new(cell).set_alignment(match cell {
+                    Cell::Number(..) => CellAlignment::Right,
+                    _ => CellAlignment::Left,
+                })
+            }));
+        }
+        writeln!(f, "{text}")?;
+        (self.caveat.iter()).try_for_each(|caveat| writeln!(f, "\nNote: {caveat}"))
+    }
+}

@@ -1,0 +1,87 @@
+//! Table 4: the time to initialise and free `struct page`s at boot.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use formats::lines::NotData;
+
+use crate::run::Named;
+use crate::{Cell, Input, Remarks, Table};
+
+pub struct Boot {
+    pub threads: f64,
+    pub chunks: f64,
+    /// How long the boot waited for both parts.
+    pub seconds: f64,
+    /// Initialisation's share of that. The two alternate every 4 MiB, in every thread.
+    pub init_share: f64,
+}
+
+struct Counter(String, u64);
+
+impl FromStr for Counter {
+    type Err = NotData;
+
+    fn from_str(line: &str) -> Result<Self, NotData> {
+        let (name, value) = line.split_once(char::is_whitespace).ok_or(NotData)?;
+        Ok(Counter(
+            name.into(),
+            value.trim().parse().map_err(|_| NotData)?,
+        ))
+    }
+}
+
+pub fn boot(data: &Input, remarks: &mut Remarks) -> Result<Boot> {
+    const NAMES: [&str; 5] = ["threads", "chunks", "init_ns", "free_ns", "elapsed_ns"];
+
+    remarks.summary(&data.file)?;
+    let mut counters = HashMap::new();
+    remarks.each_line(&data.file, |Counter(name, value)| {
+        counters.extend(NAMES.contains(&&*name).then_some((name, value as f64)));
+        Ok(())
+    })?;
+    let get = |name: &str| {
+        let file = data.file.display();
+        (counters.get(name).copied())
+            .with_context(|| format!("{file} has no {name}; is it from exp00006?"))
+    };
+    Ok(Boot {
+        threads: get("threads")?,
+        chunks: get("chunks")?,
+        seconds: get("elapsed_ns")? / 1e9,
+        init_share: get("init_ns")? / (get("init_ns")? + get("free_ns")?),
+    })
+}
+
+pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
+    let rows = runs.iter().map(|Named { label, run, data }| {
+        let boot = boot(data, remarks)?;
+        let kind = run.params.get("no_ktask").map(|off| match off.as_bool() {
+            Some(true) => "no ktask".into(),
+            _ => "padata".into(),
+        });
+        Ok(vec![
+            Cell::text(label.clone().or(kind).unwrap_or_else(|| run.stem())),
+            Cell::number(run.cores(), 0),
+            Cell::number(boot.threads, 0),
+            Cell::number(run.number("vm_size"), 1),
+            Cell::number(boot.chunks, 0),
+            Cell::number(boot.seconds * boot.init_share, 3),
+            Cell::number(boot.seconds * (1.0 - boot.init_share), 3),
+        ])
+    });
+    Ok(Table {
+        rows: rows.collect::<Result<_>>()?,
+        headings: vec![
+            "Run",
+            "Cores",
+            "Threads",
+            "Memory (GiB)",
+            "Chunks",
+            "Init time (s)",
+            "Free time (s)",
+        ],
+        caveat: None,
+    })
+}

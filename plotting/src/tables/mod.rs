@@ -1,0 +1,46 @@
+//! The paper's tables, from runs.
+
+pub(crate) mod compression;
+pub(crate) mod mem_init;
+pub(crate) mod reclaim;
+
+use anyhow::Result;
+
+use crate::run::{Named, Study};
+use crate::{Remarks, Run, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Tabulation {
+    /// Compression ratios beside the paper's, from exp00000 and exp00005.
+    Table2,
+    /// Idle and direct reclaim, from exp00008.
+    Table3,
+    /// The initialisation of struct pages, from exp00006.
+    Table4,
+}
+
+impl Tabulation {
+    /// From arguments as typed: `LABEL:FILE`, `FILE` or `FOLDER`.
+    pub fn make_from_args(self, args: &[String]) -> Result<(Table, Remarks)> {
+        self.make(&Named::all(args, |run| self.takes(run))?)
+    }
+
+    pub(crate) fn takes(self, run: &Run) -> bool {
+        match self {
+            Self::Table2 => compression::in_paper(run).is_some(),
+            Self::Table3 => run.study() == Study::Reclaim,
+            Self::Table4 => run.study() == Study::MemInit,
+        }
+    }
+
+    pub(crate) fn make(self, runs: &[Named]) -> Result<(Table, Remarks)> {
+        let mut remarks = Remarks::default();
+        let mut table = match self {
+            Self::Table2 => compression::table(runs, &mut remarks),
+            Self::Table3 => reclaim::table(runs, &mut remarks),
+            Self::Table4 => mem_init::table(runs, &mut remarks),
+        }?;
+        table.caveat = remarks.caveat();
+        Ok((table, remarks))
+    }
+}
