@@ -1,0 +1,108 @@
+//! Following jobs as they change. A server that restarts meanwhile is waited for.
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal, Write};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::{list, print, warn};
+use crate::job::{Id, State};
+use crate::machine::Machine;
+use crate::protocol::{Listing, Ref, Request, Selection, Tally};
+use crate::time::{self, Millis};
+use crate::transport::{Endpoint, NoAnswer};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const CANCELLATION_LIMIT: Duration = Duration::from_secs(20);
+const RESTART_LIMIT: Duration = Duration::from_secs(600);
+const WATCHED_ROWS: u32 = 12;
+
+/// Longer as a wait goes on.
+fn pause(start: Instant) {
+    thread::sleep((start.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+}
+
+/// The cancellation is on record already, so this only gives the processes time to end.
+pub fn await_cancellation(server: &Endpoint, jobs: Vec<Id>) {
+    let (start, mut jobs) = (Instant::now(), BTreeSet::from_iter(jobs));
+    while let Some(&job) = jobs.first() {
+        if start.elapsed() > CANCELLATION_LIMIT {
+            return warn(format_args!(
+                "job {job} is still ending; `j job wait {job}` waits"
+            ));
+        }
+        pause(start);
+        if let Ok(under_way) = server.ask(&Request::UnderWay) {
+            jobs = &jobs & &under_way;
+        }
+    }
+}
+
+pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Result<()> {
+    let start = Instant::now();
+    // `last` must not move on to a job that is added meanwhile.
+    for job in jobs.iter_mut().filter(|job| matches!(job, Ref::Last)) {
+        let last: Listing = server.ask(&Request::Jobs(Selection::of(vec![Ref::Last])))?;
+        *job = last.jobs.first().map_or(Ref::Last, |last| Ref::Id(last.id));
+    }
+    let request = Request::Tally(jobs);
+    let (mut tally, mut last_heard): (Tally, _) = (server.ask(&request)?, start);
+    while !tally.keys().all(|state| state.is_final()) {
+        ensure!(
+            limit.is_none_or(|limit| start.elapsed() < time::duration(limit)),
+            "timed out waiting, with {}",
+            list::describe(&tally)
+        );
+        pause(start);
+        match server.ask(&request) {
+            Err(error) if error.is::<NoAnswer>() && last_heard.elapsed() < RESTART_LIMIT => {}
+            answer => (tally, last_heard) = (answer?, Instant::now()),
+        }
+    }
+    ensure!(
+        tally.keys().all(|&state| state == State::Done),
+        "not every job is done: {}; see `j job ls`",
+        list::describe(&tally)
+    );
+    print(["OK"])
+}
+
+pub fn watch(server: &Endpoint, interval: Millis) -> Result<()> {
+    let mut screen = overview(server)?;
+    let mut shown = String::new();
+    loop {
+        if screen != shown {
+            let mut stdout = io::stdout().lock();
+            match stdout.is_terminal() {
+                // From the top, on a clear screen, with long lines cut off and not wrapped.
+                true => write!(stdout, "\x1b[H\x1b[J\x1b[?7l{screen}\x1b[?7h")?,
+                false => writeln!(stdout, "{screen}")?,
+            }
+            stdout.flush()?;
+            shown = screen;
+        }
+        thread::sleep(time::duration(interval).max(SHORTEST_PAUSE));
+        screen = overview(server).unwrap_or_else(|error| format!("{error:#}\n"));
+    }
+}
+
+fn overview(server: &Endpoint) -> Result<String> {
+    let rows = |selection, most| server.ask::<Listing>(&Request::Rows { selection, most });
+    let tally = server.ask(&Request::Tally(Vec::new()))?;
+    let machines: Vec<Machine> = server.ask(&Request::Machines)?;
+    let mut listing = rows(Selection::default(), WATCHED_ROWS)?;
+    let running = rows(Selection::running(), 0)?;
+    (listing.jobs).retain(|job| running.jobs.iter().all(|other| other.id != job.id));
+    listing.jobs.extend(running.jobs);
+    listing.specs.extend(running.specs);
+
+    let stalls = String::from_iter(list::stalls(&listing).map(|it| format!("warning: {it}\n")));
+    let (machines, jobs) = (list::machine_table(&machines)?, list::job_table(&listing)?);
+    Ok(format!(
+        "{}\n{stalls}\n{machines}\n{jobs}",
+        list::describe(&tally)
+    ))
+}

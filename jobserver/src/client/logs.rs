@@ -1,0 +1,124 @@
+//! A job's files on the server's host, which must be this one or share its folders.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::print;
+use crate::job::State;
+use crate::protocol::{Listing, Ref, Request, Selection};
+use crate::transport::Endpoint;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(value_name = "JID", required_unless_present = "running")]
+    jids: Vec<Ref>,
+    /// Take the jobs that are running.
+    #[arg(short, long)]
+    running: bool,
+    /// Take their stderr, and not their stdout.
+    #[arg(short, long)]
+    error: bool,
+    /// Print the logs' last lines.
+    #[arg(short, long, conflicts_with = "less")]
+    tail: bool,
+    /// Print their last lines, and new ones as they come.
+    #[arg(short, long, conflicts_with = "less")]
+    follow: bool,
+    /// Open them in less.
+    #[arg(short, long)]
+    less: bool,
+    /// Let less show colours.
+    #[arg(short = 'R', requires = "less")]
+    colours: bool,
+    /// Use zless, for logs that have been compressed.
+    #[arg(short = 'z', requires = "less")]
+    compressed: bool,
+}
+
+pub fn show(server: &Endpoint, options: Options) -> Result<()> {
+    let selection = Selection {
+        running: options.running,
+        ..Selection::of(options.jids)
+    };
+    let listing: Listing = server.ask(&Request::Jobs(selection))?;
+    let logs = listing.jobs.iter().filter_map(|job| listing.log(job));
+    let logs = Vec::from_iter(logs.map(|log| if options.error { stderr_of(&log) } else { log }));
+    if logs.is_empty() {
+        ensure!(options.running, "there is no log until a job has started");
+        return Ok(());
+    }
+    let (viewer, flag) = match (options.less, options.compressed) {
+        (true, true) => ("zless", options.colours.then_some("-R")),
+        (true, false) => ("less", options.colours.then_some("-R")),
+        _ if options.tail || options.follow => ("tail", options.follow.then_some("-F")),
+        _ => return print(logs.iter().map(|log| log.display())),
+    };
+    let error = Command::new(viewer).args(flag).args(logs).exec();
+    bail!("cannot run {viewer}: {error}")
+}
+
+fn stderr_of(log: &Path) -> PathBuf {
+    log.with_added_extension("err")
+}
+
+pub fn copy_with_results(server: &Endpoint, jobs: Vec<Ref>, to: &Path) -> Result<()> {
+    let listing: Listing = server.ask(&Request::Jobs(Selection::of(jobs)))?;
+    let (mut folders, mut files) = (Folders::default(), Vec::new());
+    for job in &listing.jobs {
+        let logs = listing
+            .log(job)
+            .into_iter()
+            .flat_map(|log| [stderr_of(&log), log]);
+        files.extend(logs.filter(|log| log.exists()));
+        if let Some(name) = job.results_name().filter(|_| job.state == State::Done) {
+            let dir = &listing.spec(job).results_dir;
+            let results = folders.starting(dir, name);
+            ensure!(
+                !results.is_empty(),
+                "the results of job {} are no longer in {dir}",
+                job.id
+            );
+            files.extend(results);
+        }
+    }
+    ensure!(
+        !files.is_empty(),
+        "there is nothing to copy until a job has started"
+    );
+
+    fs::create_dir_all(to).with_context(|| format!("cannot create {}", to.display()))?;
+    for file in files {
+        let copy = to.join(file.file_name().unwrap_or_default());
+        // Copying a file onto itself would empty it.
+        if copy.canonicalize().ok() != Some(file.canonicalize()?) {
+            fs::copy(&file, copy).with_context(|| format!("cannot copy {}", file.display()))?;
+        }
+    }
+    print(["OK"])
+}
+
+/// Folders of results, each listed once however many jobs share it.
+#[derive(Default)]
+pub struct Folders(BTreeMap<String, BTreeSet<String>>);
+
+impl Folders {
+    /// The files in `dir` whose names begin with `prefix`.
+    pub fn starting(&mut self, dir: &str, prefix: &str) -> Vec<PathBuf> {
+        let names = self.0.entry(dir.into()).or_insert_with(|| {
+            let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+            let files = entries.filter(|entry| entry.path().is_file());
+            files
+                .flat_map(|entry| entry.file_name().into_string())
+                .collect()
+        });
+        let names = names
+            .range(prefix.to_owned()..)
+            .take_while(|it| it.starts_with(prefix));
+        names.map(|name| Path::new(dir).join(name)).collect()
+    }
+}

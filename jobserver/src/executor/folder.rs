@@ -1,0 +1,230 @@
+//! The files through which the server and a step's shepherd talk. Each appears whole.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use formats::receipt::Receipt;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::time::{self, Millis};
+
+const ORDER: &str = "order";
+const CLAIM: &str = "claim";
+const STOP: &str = "stop";
+const EXIT: &str = "exit";
+const RECEIPT: &str = "receipt";
+const LOCK: &str = "lock";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub program: PathBuf,
+    /// If `{MACHINE}` is still in them, it is the node that Slurm chooses.
+    pub args: Vec<String>,
+    pub dir: PathBuf,
+    /// Takes stdout; stderr goes to the same name plus `.err`.
+    pub log: PathBuf,
+    pub limit: Option<Millis>,
+    /// A first try at copying the results, while Slurm still reserves the node.
+    pub fetch: Option<Fetch>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fetch {
+    pub program: PathBuf,
+    pub results_dir: String,
+}
+
+impl Fetch {
+    pub const LIMIT: Millis = 60 * time::MINUTE;
+
+    /// `login` is `USER@HOST`.
+    pub fn args(&self, login: &str, results: &str) -> Vec<String> {
+        let (user, host) = login.rsplit_once('@').unwrap_or(("-", login));
+        // Without a slash, it would be a run's name.
+        let here = if results.contains('/') { "" } else { "./" };
+        let (dir, prefix) = (&self.results_dir, format!("{here}{results}"));
+        let args = ["fetch", "--results_dir", dir, "--", host, user, &prefix];
+        args.map(String::from).into()
+    }
+
+    /// A runner that leaves no receipt is taken to use the account that `ssh` would.
+    pub fn login(receipt: Option<&Receipt>, machine: &str) -> String {
+        receipt.map_or(machine.into(), |it| format!("{}@{}", it.user, it.host))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Claim {
+    /// The server made the claim, so that no shepherd can.
+    pub withdrawn: bool,
+    pub at: Option<Millis>,
+    pub node: Option<String>,
+    /// As `squeue` spells it.
+    pub slurm_job: Option<String>,
+}
+
+/// Written once every process of the step has ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Exit {
+    pub at: Millis,
+    pub status: Status,
+    /// The last line of stderr.
+    pub complaint: String,
+    /// From the last `RESULTS:` line of stdout.
+    pub results: Option<String>,
+    pub copied: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    Code(i32),
+    Signal(i32),
+    /// The shepherd was told to stop, or the order's limit ran out.
+    Stopped,
+    /// The shepherd died, or could not start the program.
+    Lost(String),
+}
+
+impl Exit {
+    pub fn now(status: Status) -> Self {
+        Self {
+            at: time::now(),
+            status,
+            complaint: String::new(),
+            results: None,
+            copied: false,
+        }
+    }
+}
+
+pub enum Progress {
+    Unclaimed,
+    Withdrawn,
+    Running(Claim),
+    Ended(Claim, Exit),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    pub fn name(&self) -> String {
+        let name = self.0.file_name().unwrap_or_default();
+        name.to_string_lossy().into()
+    }
+
+    pub fn place(&self, order: &Order) -> io::Result<()> {
+        fs::create_dir_all(&self.0)?;
+        self.write(ORDER, order)
+    }
+
+    pub fn order(&self) -> io::Result<Option<Order>> {
+        self.read(ORDER)
+    }
+
+    /// Says whether the claim is the first.
+    pub fn claim(&self, claim: &Claim) -> io::Result<bool> {
+        self.write_once(CLAIM, claim)
+    }
+
+    /// Makes sure that the step never starts, unless it has.
+    pub fn withdraw(&self) -> io::Result<bool> {
+        fs::create_dir_all(&self.0)?;
+        self.claim(&Claim {
+            withdrawn: true,
+            ..Claim::default()
+        })
+    }
+
+    pub fn stop(&self) -> io::Result<()> {
+        if self.stopping_for().is_none() && !self.withdraw()? {
+            File::create(self.0.join(STOP))?;
+        }
+        Ok(())
+    }
+
+    pub fn stopping_for(&self) -> Option<Duration> {
+        let asked = fs::metadata(self.0.join(STOP)).and_then(|stop| stop.modified());
+        Some(asked.ok()?.elapsed().unwrap_or_default())
+    }
+
+    /// The first record stands.
+    pub fn record(&self, exit: &Exit) -> io::Result<()> {
+        self.write_once(EXIT, exit).map(drop)
+    }
+
+    pub fn progress(&self) -> io::Result<Progress> {
+        // A loss of power can leave a file empty. That it exists is then all that is known.
+        let emptied = |error: &io::Error| {
+            [ErrorKind::UnexpectedEof, ErrorKind::InvalidData].contains(&error.kind())
+        };
+        let exit = match self.read(EXIT) {
+            Err(error) if emptied(&error) => {
+                Some(Exit::now(Status::Lost("its exit record is damaged".into())))
+            }
+            exit => exit?,
+        };
+        let claim = match self.read::<Claim>(CLAIM) {
+            Err(error) if emptied(&error) => Some(Claim::default()),
+            claim => claim?,
+        };
+        Ok(match (claim, exit) {
+            (Some(claim), _) if claim.withdrawn => Progress::Withdrawn,
+            (claim, Some(exit)) => Progress::Ended(claim.unwrap_or_default(), exit),
+            (Some(claim), None) => Progress::Running(claim),
+            (None, None) => Progress::Unclaimed,
+        })
+    }
+
+    pub fn receipt_path(&self) -> PathBuf {
+        self.0.join(RECEIPT)
+    }
+
+    pub fn receipt(&self) -> Option<Receipt> {
+        self.read(RECEIPT).ok()?
+    }
+
+    /// Waits until no local shepherd lives. A new one inherits the lock.
+    pub fn lock(&self) -> io::Result<File> {
+        let file = File::create(self.0.join(LOCK))?;
+        file.lock().map(|()| file)
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        // The order goes first: a late shepherd may claim the folder again, but finds no work.
+        match fs::remove_file(self.0.join(ORDER)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => fs::remove_dir_all(&self.0),
+        }
+    }
+
+    pub(super) fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
+        match fs::read(self.0.join(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
+        }
+    }
+
+    pub(super) fn write(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        draft(&self.0, value)?.persist(self.0.join(name))?;
+        Ok(())
+    }
+
+    fn write_once(&self, name: &str, value: &impl Serialize) -> io::Result<bool> {
+        match draft(&self.0, value)?.persist_noclobber(self.0.join(name)) {
+            Ok(_) => Ok(true),
+            Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            Err(refusal) => Err(refusal.error),
+        }
+    }
+}
+
+fn draft(dir: &Path, value: &impl Serialize) -> io::Result<NamedTempFile> {
+    let mut draft = NamedTempFile::new_in(dir)?;
+    draft.write_all(&serde_json::to_vec(value)?)?;
+    Ok(draft)
+}

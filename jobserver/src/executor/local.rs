@@ -1,0 +1,59 @@
+//! Running steps on the server's own host.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::SyncSender;
+use std::time::Duration;
+use std::{io, thread};
+
+use super::tree::Tree;
+use super::{Exit, Folder, Progress, Status, shepherd};
+use crate::log;
+
+pub struct Local {
+    /// The server's own program.
+    pub shepherd: PathBuf,
+    /// Told whenever a step ends.
+    pub bell: SyncSender<()>,
+}
+
+impl Local {
+    /// Sees to it that the step comes to an end, whether it is new or an earlier server's.
+    pub fn adopt(&self, folder: Folder) -> io::Result<()> {
+        let (shepherd, bell) = (self.shepherd.clone(), self.bell.clone());
+        let watcher = thread::Builder::new().spawn(move || {
+            while let Err(error) = see_through(&shepherd, &folder) {
+                if !folder.0.exists() {
+                    break;
+                }
+                log::line(format_args!("Cannot use {}: {error}", folder.0.display()));
+                thread::sleep(Duration::from_secs(5));
+            }
+            let _ = bell.try_send(());
+        });
+        watcher.map(drop)
+    }
+}
+
+fn see_through(shepherd: &Path, folder: &Folder) -> io::Result<()> {
+    let lock = folder.lock()?;
+    let mut cause = String::from("its shepherd was killed, or the server's host went down");
+    if let Progress::Unclaimed = folder.progress()? {
+        let mut command = Command::new(shepherd);
+        command.arg0("0sim-job").arg(shepherd::FLAG).arg(&folder.0);
+        // A server that is itself a Slurm job must not pass for a node.
+        command.env_remove("SLURMD_NODENAME");
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        cause = match command.stdin(lock.try_clone()?).status() {
+            Ok(status) => format!("its shepherd ended with {status}"),
+            Err(error) => format!("cannot run {}: {error}", shepherd.display()),
+        };
+    }
+    if let Progress::Unclaimed | Progress::Running(_) = folder.progress()? {
+        // With no SIGTERM, a runner leaves its run going, and the server can rejoin it.
+        Tree::of(folder).kill();
+        folder.record(&Exit::now(Status::Lost(cause)))?;
+    }
+    Ok(())
+}

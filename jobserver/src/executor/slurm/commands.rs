@@ -1,0 +1,158 @@
+//! Slurm's commands. None of them needs accounting.
+
+use std::ffi::OsStr;
+use std::io::{Read, Seek};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// Several times Slurm's own `MessageTimeout`.
+const LIMIT: Duration = Duration::from_secs(60);
+
+/// Any other state, familiar or not, may still have a process.
+const FINAL_STATES: [&str; 9] = [
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
+];
+
+/// A job, or one task of an array.
+#[derive(Debug, PartialEq)]
+pub struct Entry {
+    pub id: String,
+    pub name: String,
+    pub state: String,
+    pub reason: String,
+}
+
+impl Entry {
+    fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.splitn(4, '|').map(|field| field.trim().to_owned());
+        Some(Self {
+            id: fields.next()?,
+            name: fields.next()?,
+            state: fields.next()?,
+            reason: fields.next()?,
+        })
+    }
+
+    pub fn index(&self) -> Option<usize> {
+        self.id.split_once('_')?.1.parse().ok()
+    }
+
+    pub fn is_final(&self) -> bool {
+        FINAL_STATES.contains(&self.state.as_str())
+    }
+}
+
+/// The user's jobs whose names begin with `prefix`, with those that have lately ended.
+pub fn queue(prefix: &str) -> Result<Vec<Entry>> {
+    let args = [
+        "--me",
+        "--all",
+        "-h",
+        "-r",
+        "-t",
+        "all",
+        "-o",
+        "%i|%j|%T|%r",
+    ];
+    let listing = run("squeue", args)?;
+    let entries = listing.lines().filter_map(Entry::parse);
+    Ok(entries.filter(|it| it.name.starts_with(prefix)).collect())
+}
+
+pub fn submit(args: Vec<String>) -> Result<()> {
+    run("sbatch", args).map(drop)
+}
+
+pub fn cancel(ids: &[&str]) -> Result<()> {
+    run("scancel", ids).map(drop)
+}
+
+pub fn largest_array() -> Result<usize> {
+    let config = run("scontrol", ["show", "config"])?;
+    array_limit(&config).context("`scontrol show config` gives no MaxArraySize")
+}
+
+fn array_limit(config: &str) -> Option<usize> {
+    let setting = |name: &str| {
+        let value = config.split_once(name)?.1.trim_start_matches([' ', '=']);
+        value.split([',', '\n']).next()?.trim().parse().ok()
+    };
+    let tasks = setting("max_array_tasks").unwrap_or(usize::MAX);
+    Some(tasks.min(setting("MaxArraySize")?))
+}
+
+fn run(program: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut command = Command::new(program);
+    // These would hide our jobs from us, or pass for the id of a job that we submit.
+    for (name, _) in std::env::vars_os() {
+        let prefixes = ["SQUEUE_", "SCANCEL_", "SLURM_ARRAY_"];
+        if prefixes
+            .iter()
+            .any(|it| name.to_string_lossy().starts_with(it))
+        {
+            command.env_remove(name);
+        }
+    }
+    let mut child = command
+        .args(args)
+        .stdin(Stdio::null())
+        .stdout(stdout.try_clone()?)
+        .stderr(stderr.try_clone()?)
+        .spawn()
+        .with_context(|| format!("cannot run {program}; is Slurm's client installed?"))?;
+
+    let start = Instant::now();
+    let status = loop {
+        match child.try_wait()? {
+            Some(status) => break status,
+            None if start.elapsed() < LIMIT => thread::sleep(Duration::from_millis(10)),
+            None => {
+                child.kill()?;
+                child.wait()?;
+                bail!("{program} did not answer within {LIMIT:?}");
+            }
+        }
+    };
+    let text = |mut file: std::fs::File| -> Result<String> {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
+        Ok(String::from_utf8_lossy(&bytes).into())
+    };
+    ensure!(
+        status.success(),
+        "{program} failed: {}",
+        text(stderr)?.trim().replace('\n', "; ")
+    );
+    text(stdout)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lower_array_limit_holds() {
+        let size = "MaxArraySize            = 1001\n";
+        let tasks = "SchedulerParameters     = max_array_tasks=50,bf_continue\n";
+        assert_eq!(array_limit(size), Some(1001));
+        assert_eq!(array_limit(&[size, tasks].concat()), Some(50));
+    }
+
+    #[test]
+    fn an_unfamiliar_state_is_not_final() {
+        let entry = Entry::parse("17_4|name|HIBERNATING|None").unwrap();
+        assert_eq!((entry.index(), entry.is_final()), (Some(4), false));
+    }
+}

@@ -1,0 +1,304 @@
+//! Keeping Slurm's queue in line with the steps that the scheduler wants run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::commands::{self, Entry};
+use super::{Board, Options, Placement};
+use crate::executor::{Claim, Exit, Folder, Progress, Status, shepherd};
+use crate::{log, time};
+
+const TICKET: &str = "ticket";
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// NFS may hide a new file from another node for a minute.
+const FILE_LAG: Duration = Duration::from_secs(90);
+const ORDINARY_DELAYS: [&str; 3] = ["None", "Priority", "Resources"];
+
+/// Its arguments are a shepherd's command, less the folder's number, and then a number a task.
+const SCRIPT: &str = r#"#!/bin/sh
+program=$1 flag=$2 prefix=$3
+shift $((3 + ${SLURM_ARRAY_TASK_ID:-0}))
+exec "$program" "$flag" "$prefix$1"
+"#;
+
+/// How to find a step in Slurm's queue. It is saved before `sbatch`, which may fail and yet submit.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Ticket {
+    name: String,
+    index: Option<usize>,
+}
+
+/// How submissions with the same resources have fared.
+struct Pace {
+    /// Halved by a refusal, to find limits that Slurm does not publish.
+    batch: usize,
+    pause: Duration,
+    resume: Instant,
+}
+
+pub struct Feeder {
+    arrays: bool,
+    interval: Duration,
+    prefix: Folder,
+    /// The arguments of `sbatch` that go before and after a step's resources.
+    common_args: [Vec<String>; 2],
+    board: Arc<Mutex<Board>>,
+    largest_array: Option<usize>,
+    /// Each with the time from which its absence from the queue means something.
+    tickets: BTreeMap<Folder, (Ticket, Instant)>,
+    /// Since when each step has had neither a Slurm job nor an exit record.
+    missing: BTreeMap<Folder, Instant>,
+    paces: BTreeMap<Vec<String>, Pace>,
+    /// Slurm may have a job of ours.
+    is_busy: bool,
+}
+
+impl Feeder {
+    pub fn new(
+        options: Options,
+        shepherd: PathBuf,
+        prefix: &Folder,
+        log: &Path,
+        board: Arc<Mutex<Board>>,
+    ) -> Result<Self> {
+        let script = prefix.0.with_file_name("batch.sh");
+        fs::write(&script, SCRIPT)?;
+        let text = |path: &Path| path.display().to_string();
+        let output = format!("--output={}", text(log).replace('%', "%%"));
+        let fixed = ["--parsable", "--no-requeue", "--open-mode=append", &output];
+        let flag = shepherd::FLAG.into();
+        let command = [text(&script), text(&shepherd), flag, text(&prefix.0)];
+        Ok(Self {
+            arrays: options.placement == Placement::OnNode,
+            interval: time::duration(options.interval).max(SHORTEST_INTERVAL),
+            prefix: prefix.clone(),
+            common_args: [fixed.map(String::from).into(), command.into()],
+            board,
+            largest_array: None,
+            tickets: BTreeMap::new(),
+            missing: BTreeMap::new(),
+            paces: BTreeMap::new(),
+            is_busy: true,
+        })
+    }
+
+    pub fn run(mut self, rings: &Receiver<()>) {
+        // Until the scheduler has spoken, an earlier server's jobs would look like strays.
+        let _ = rings.recv();
+        let (mut next_query, mut pause) = (Instant::now(), self.interval);
+        loop {
+            let wanted = self.board().wanted.clone();
+            let folders = BTreeSet::from_iter(wanted.iter().map(|(folder, _)| folder));
+            self.take_stock(&folders);
+            if self.is_busy && next_query <= Instant::now() {
+                pause = match self.reconcile(&folders) {
+                    Ok(()) => self.interval,
+                    Err(error) => {
+                        log::line(format_args!("Cannot follow Slurm's jobs: {error:#}"));
+                        (pause * 2).min(LONGEST_PAUSE.max(self.interval))
+                    }
+                };
+                next_query = Instant::now() + pause;
+            }
+            self.submit(&wanted);
+            let _ = rings.recv_timeout(self.interval);
+        }
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().expect("a panic ends the server")
+    }
+
+    /// Forgets the steps that are over, and reads new tickets, ours or an earlier server's.
+    fn take_stock(&mut self, folders: &BTreeSet<&Folder>) {
+        self.tickets.retain(|folder, _| folders.contains(folder));
+        self.missing.retain(|folder, _| folders.contains(folder));
+        (self.board().delays).retain(|folder, _| folders.contains(folder));
+        for &folder in folders {
+            if !self.tickets.contains_key(folder)
+                && let Ok(Some(ticket)) = folder.read(TICKET)
+            {
+                let settled = Instant::now() + self.interval;
+                self.tickets.insert(folder.clone(), (ticket, settled));
+                self.is_busy = true;
+            }
+        }
+    }
+
+    /// Only a query that succeeds can end a step or have it submitted again.
+    fn reconcile(&mut self, folders: &BTreeSet<&Folder>) -> Result<()> {
+        let asked = Instant::now();
+        let queue = commands::queue(&self.prefix.name())?;
+        let by_id = BTreeMap::from_iter(queue.iter().map(|entry| (entry.id.as_str(), entry)));
+        let mut by_ticket = BTreeMap::<_, &Entry>::new();
+        for entry in &queue {
+            let (name, index) = (entry.name.clone(), entry.index());
+            let found = by_ticket.entry(Ticket { name, index }).or_insert(entry);
+            if found.is_final() {
+                *found = entry;
+            }
+        }
+
+        let mut unwanted = BTreeSet::new();
+        unwanted.extend(
+            queue
+                .iter()
+                .filter(|it| it.state == "PENDING")
+                .map(|it| &*it.id),
+        );
+        for &folder in folders {
+            let entry = match folder.progress()? {
+                Progress::Unclaimed => {
+                    let Some((ticket, settled)) = self.tickets.get(folder) else {
+                        continue;
+                    };
+                    let entry = by_ticket.get(ticket).copied();
+                    if entry.is_some() || *settled <= asked {
+                        self.review_unclaimed(folder, entry)?;
+                    }
+                    entry
+                }
+                Progress::Running(claim) => {
+                    let entry = claim.slurm_job.and_then(|id| by_id.get(&*id).copied());
+                    self.review_running(folder, entry)?;
+                    entry
+                }
+                Progress::Withdrawn | Progress::Ended(..) => continue,
+            };
+            if let Some(entry) = entry {
+                match folder.stopping_for() {
+                    Some(time) if time > FILE_LAG => unwanted.insert(&entry.id),
+                    _ => unwanted.remove(&*entry.id),
+                };
+            }
+        }
+        self.is_busy = !folders.is_empty() || !unwanted.is_empty();
+        match unwanted.is_empty() {
+            true => Ok(()),
+            false => commands::cancel(&Vec::from_iter(unwanted)),
+        }
+    }
+
+    fn review_unclaimed(&mut self, folder: &Folder, entry: Option<&Entry>) -> io::Result<()> {
+        let Some(entry) = entry else {
+            self.tickets.remove(folder);
+            // The step may have ended, and its folder gone.
+            let _ = fs::remove_file(folder.0.join(TICKET));
+            return Ok(());
+        };
+        if entry.is_final() {
+            if self.is_beyond_hope(folder, Some(entry)) && folder.claim(&Claim::default())? {
+                return lose(folder, Some(entry));
+            }
+        } else if ORDINARY_DELAYS.contains(&entry.reason.as_str()) {
+            self.board().delays.remove(folder);
+        } else {
+            let delay = format!("Slurm job {} waits: {}", entry.id, entry.reason);
+            self.board().delays.insert(folder.clone(), delay);
+        }
+        Ok(())
+    }
+
+    fn review_running(&mut self, folder: &Folder, entry: Option<&Entry>) -> io::Result<()> {
+        if entry.is_some_and(|entry| !entry.is_final()) {
+            self.missing.remove(folder);
+        } else if self.is_beyond_hope(folder, entry) {
+            lose(folder, entry)?;
+        }
+        Ok(())
+    }
+
+    /// A job that completed, or that Slurm has forgotten, may have a record that we cannot yet see.
+    fn is_beyond_hope(&mut self, folder: &Folder, entry: Option<&Entry>) -> bool {
+        let since = self.missing.entry(folder.clone()).or_insert(Instant::now());
+        entry.is_some_and(|entry| entry.state != "COMPLETED") || since.elapsed() > FILE_LAG
+    }
+
+    fn submit(&mut self, wanted: &[(Folder, Vec<String>)]) {
+        let mut fresh = BTreeMap::<_, Vec<_>>::new();
+        for (folder, resources) in wanted {
+            if !self.tickets.contains_key(folder)
+                && matches!(folder.progress(), Ok(Progress::Unclaimed))
+            {
+                fresh.entry(resources).or_default().push(folder);
+            }
+        }
+        for (resources, folders) in fresh {
+            let mut pace = self.paces.remove(resources).unwrap_or(Pace {
+                batch: usize::MAX,
+                pause: Duration::ZERO,
+                resume: Instant::now(),
+            });
+            let mut rest = &folders[..];
+            while !rest.is_empty() && pace.resume <= Instant::now() {
+                match self.submit_some(&mut rest, &mut pace.batch, resources) {
+                    Ok(()) => pace.pause = Duration::ZERO,
+                    Err(error) => {
+                        log::line(&error);
+                        let delay = |&folder: &&Folder| (folder.clone(), format!("{error:#}"));
+                        self.board().delays.extend(folders.iter().map(delay));
+                        pace.pause = (pace.pause * 2).min(LONGEST_PAUSE).max(self.interval);
+                        pace.resume = Instant::now() + pace.pause;
+                    }
+                }
+            }
+            self.paces.insert(resources.clone(), pace);
+        }
+    }
+
+    /// Submits the first of `folders`, up to `batch` of them, with one `sbatch`.
+    fn submit_some(
+        &mut self,
+        folders: &mut &[&Folder],
+        batch: &mut usize,
+        resources: &[String],
+    ) -> Result<()> {
+        let largest = match self.largest_array {
+            _ if !self.arrays => 1,
+            Some(largest) => largest,
+            None => *self.largest_array.insert(commands::largest_array()?),
+        };
+        let count = folders.len().min(largest).min(*batch).max(1);
+        let some = folders.split_off(..count).unwrap_or_default();
+
+        let name = some[0].name();
+        let ticket = |index| Ticket {
+            name: name.clone(),
+            index: (count > 1).then_some(index),
+        };
+        for (index, folder) in some.iter().enumerate() {
+            folder.write(TICKET, &ticket(index))?;
+        }
+        let [before, after] = self.common_args.clone();
+        let mut args = [resources, &before].concat();
+        args.push(format!("--job-name={name}"));
+        args.extend((count > 1).then(|| format!("--array=0-{}", count - 1)));
+        args.extend(after);
+        let number = |folder: &&Folder| folder.name().split_off(self.prefix.name().len());
+        args.extend(some.iter().map(number));
+
+        self.is_busy = true;
+        let submitted = commands::submit(args);
+        *batch = match submitted {
+            Ok(()) => batch.saturating_add(*batch / 4 + 1),
+            Err(_) => count / 2,
+        };
+        submitted
+    }
+}
+
+fn lose(folder: &Folder, entry: Option<&Entry>) -> io::Result<()> {
+    let cause = match entry {
+        Some(Entry { id, state, .. }) => format!("Slurm job {id} ended as {state}; see slurm.log"),
+        None => "its Slurm job has gone, and left no exit record".into(),
+    };
+    folder.record(&Exit::now(Status::Lost(cause)))
+}

@@ -1,0 +1,114 @@
+//! Running steps as Slurm jobs. Slurm starts shepherds; their exit records decide the outcomes.
+
+mod commands;
+mod feeder;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use anyhow::Result;
+
+use super::Folder;
+use crate::template::MACHINE;
+use crate::time::{self, Millis};
+use feeder::Feeder;
+
+const CLASS: &str = "{CLASS}";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Placement {
+    /// Slurm runs the runner on any node, and it drives a machine of the server's pool.
+    Driver,
+    /// Slurm gives each job a whole node, which is its {MACHINE}. The node must not reboot.
+    #[value(alias = "on-node")]
+    OnNode,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "With --executor slurm")]
+#[group(id = "slurm")]
+pub struct Options {
+    /// What Slurm's nodes are for.
+    #[arg(long, value_enum, default_value_t = Placement::Driver)]
+    pub placement: Placement,
+
+    /// The most jobs of one class that Slurm holds at a time.
+    #[arg(long = "slurm_window", value_name = "N", default_value_t = 200)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    pub window: u16,
+
+    /// An argument for sbatch, in which {CLASS} and {MACHINE} are filled in. On nodes, the class
+    /// is the partition unless an argument names {CLASS}.
+    #[arg(long = "slurm_arg", value_name = "ARG", allow_hyphen_values = true)]
+    args: Vec<String>,
+
+    /// How often to ask Slurm about its jobs.
+    #[arg(long = "slurm_interval", value_name = "SEC", default_value = "5")]
+    #[arg(value_parser = time::seconds)]
+    interval: Millis,
+}
+
+impl Options {
+    /// What a job asks of Slurm. `avoid` lists the nodes that have proved faulty.
+    pub fn resources(&self, class: &str, machine: Option<&str>, avoid: &[String]) -> Vec<String> {
+        let mut args = Vec::new();
+        if self.placement == Placement::OnNode {
+            args.extend(["--nodes=1", "--exclusive", "--mem=0"].map(String::from));
+            if !self.args.iter().any(|arg| arg.contains(CLASS)) {
+                args.push(format!("--partition={class}"));
+            }
+            if !avoid.is_empty() {
+                args.push(format!("--exclude={}", avoid.join(",")));
+            }
+        }
+        // A license's name cannot hold a colon.
+        let machine = machine.unwrap_or_default().replace(':', "_");
+        let fill = |arg: &String| arg.replace(CLASS, class).replace(MACHINE, &machine);
+        args.extend(self.args.iter().map(fill));
+        args
+    }
+}
+
+/// What the scheduler and the feeder tell each other.
+#[derive(Default)]
+struct Board {
+    /// The steps that Slurm should have, each with its resources.
+    wanted: Vec<(Folder, Vec<String>)>,
+    /// Why a step does not start.
+    delays: BTreeMap<Folder, String>,
+}
+
+/// Talks to Slurm from a thread of its own, so that a slow controller holds up nothing else.
+pub struct Slurm {
+    board: Arc<Mutex<Board>>,
+    bell: SyncSender<()>,
+}
+
+impl Slurm {
+    /// The paths of all the steps' folders begin with `prefix`, and their Slurm jobs' names with
+    /// its last part.
+    pub fn start(options: Options, shepherd: PathBuf, prefix: &Folder, log: &Path) -> Result<Self> {
+        let board = Arc::<Mutex<Board>>::default();
+        let (bell, rings) = mpsc::sync_channel(1);
+        let feeder = Feeder::new(options, shepherd, prefix, log, Arc::clone(&board))?;
+        thread::spawn(move || feeder.run(&rings));
+        Ok(Self { board, bell })
+    }
+
+    pub fn want(&self, wanted: Vec<(Folder, Vec<String>)>) {
+        let mut board = self.board.lock().expect("a panic ends the server");
+        if board.wanted != wanted {
+            board.wanted = wanted;
+            let _ = self.bell.try_send(());
+        }
+    }
+
+    pub fn delay(&self, folder: &Folder) -> Option<String> {
+        let board = self.board.lock().expect("a panic ends the server");
+        board.delays.get(folder).cloned()
+    }
+}

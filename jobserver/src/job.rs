@@ -1,0 +1,184 @@
+//! A job, and the part of it that a whole submission shares.
+
+use serde::{Deserialize, Serialize};
+
+use crate::template::{self, Axis, Variables};
+use crate::time::{self, Millis, SECOND};
+
+/// Jobs, matrices and tags share one series.
+pub type Id = i64;
+
+/// What was submitted. It never changes, and a matrix's members, retries and clones all share it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Spec {
+    /// Only a setup task has several.
+    pub commands: Vec<String>,
+    pub is_setup: bool,
+    pub results_dir: String,
+    /// The server's, as they were at submission.
+    pub variables: Variables,
+    pub axes: Vec<Axis>,
+    pub retry: bool,
+    /// How many failures may be followed by a retry.
+    pub max_failures: Option<u32>,
+    pub notify: bool,
+}
+
+impl Spec {
+    /// The size of the axes' cross product, or a number too large to submit.
+    pub fn points(&self) -> usize {
+        let sizes = self.axes.iter().map(|axis| axis.values.len());
+        sizes.fold(1, usize::saturating_mul)
+    }
+
+    /// The axes' values at a point of the cross product, in which the last axis varies fastest.
+    fn coordinates(&self, point: u32) -> impl Iterator<Item = (&str, &str)> {
+        let mut rest = point as usize;
+        self.axes.iter().rev().map(move |Axis { name, values }| {
+            let value = &values[rest % values.len()];
+            rest /= values.len();
+            (name.as_str(), value.as_str())
+        })
+    }
+
+    /// An axis hides a variable of the same name.
+    pub fn variables_at(&self, point: u32) -> Variables {
+        let mut variables = self.variables.clone();
+        let coordinates = self.coordinates(point);
+        variables.extend(coordinates.map(|(name, value)| (name.into(), value.into())));
+        variables
+    }
+
+    /// A command with all but `{MACHINE}` filled in.
+    pub fn command_at(&self, index: usize, point: u32) -> String {
+        template::fill(&self.commands[index], |name| {
+            let on_axis = self.coordinates(point).find(|&(axis, _)| axis == name);
+            let on_axis = on_axis.map(|(_, value)| value);
+            on_axis.or_else(|| self.variables.get(name).map(String::as_str))
+        })
+    }
+
+    /// As listings show it: only a matrix's members have their variables filled in.
+    pub fn shown_command(&self, point: u32) -> String {
+        match self.axes.is_empty() {
+            true => self.commands.join("; "),
+            false => self.command_at(0, point),
+        }
+    }
+}
+
+/// The numbers are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    Waiting = 0,
+    /// Handed to Slurm, which has yet to start it.
+    Submitted = 1,
+    Held = 2,
+    Running = 3,
+    Copying = 4,
+    Done = 5,
+    Cancelled = 6,
+    Failed = 7,
+}
+
+impl State {
+    pub const ALL: [Self; 8] = [
+        Self::Waiting,
+        Self::Submitted,
+        Self::Held,
+        Self::Running,
+        Self::Copying,
+        Self::Done,
+        Self::Cancelled,
+        Self::Failed,
+    ];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Waiting | Self::Submitted => "Waiting",
+            Self::Held => "Held",
+            Self::Running => "Running",
+            Self::Copying => "Copy Results",
+            Self::Done => "Done",
+            Self::Cancelled => "Cancelled",
+            Self::Failed => "Failed",
+        }
+    }
+
+    pub fn is_final(self) -> bool {
+        self >= Self::Done
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    pub id: Id,
+    pub spec: Id,
+    /// Its place in its matrix's cross product.
+    pub point: u32,
+    /// For a setup task, the class that its machine joins, if any.
+    pub class: String,
+    pub state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matrix: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<Id>,
+    /// Where it ran. A job that has one while it waits can run nowhere else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Millis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<Millis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Millis>,
+    /// A file in the server's log folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+    /// How its results' paths begin on the machine. Once it has this, only the copy remains.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub results: Option<String>,
+    /// Why it failed, or why Slurm does not start it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The retry or restart that has taken its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub successor: Option<Id>,
+    /// `USER@HOST`, where its results are.
+    #[serde(skip)]
+    pub login: Option<String>,
+    /// Those of the jobs that it retries.
+    #[serde(skip)]
+    pub failures: u32,
+    #[serde(skip)]
+    pub not_before: Millis,
+}
+
+impl Job {
+    /// The same work, not yet begun.
+    pub fn again(&self, id: Id, spec: &Spec) -> Self {
+        Self {
+            id,
+            spec: self.spec,
+            point: self.point,
+            class: self.class.clone(),
+            matrix: self.matrix,
+            tag: self.tag,
+            machine: self.machine.clone().filter(|_| spec.is_setup),
+            timeout: self.timeout,
+            ..Self::default()
+        }
+    }
+
+    /// How long it ran, or has run so far.
+    pub fn seconds(&self) -> Option<i64> {
+        Some((self.ended.unwrap_or_else(time::now) - self.started?).max(0) / SECOND)
+    }
+
+    /// How its results' names begin.
+    pub fn results_name(&self) -> Option<&str> {
+        self.results.as_ref()?.rsplit('/').next()
+    }
+}

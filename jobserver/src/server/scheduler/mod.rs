@@ -1,0 +1,129 @@
+//! Moving jobs along. Each pass records what has happened and what should, commits, and then acts.
+
+mod launch;
+mod pass;
+
+use std::collections::BTreeSet;
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+
+use super::attempt::{Attempt, Step};
+use super::notify::{self, Notifier};
+use super::site::Site;
+use super::store::Store;
+use crate::executor::local::Local;
+use crate::executor::slurm::Slurm;
+use crate::executor::{Folder, Progress};
+use crate::log;
+use crate::time::{self, Millis, SECOND};
+use pass::Pass;
+
+/// Shepherds on other nodes cannot ring the bell.
+const SLURM_POLL_INTERVAL: Millis = SECOND / 4;
+const PAUSE_AFTER_ERROR: Millis = 2 * SECOND;
+
+pub struct Scheduler {
+    site: Arc<Site>,
+    local: Local,
+    slurm: Option<Slurm>,
+    notifier: Notifier,
+    /// The folders that this server has put to use.
+    in_hand: BTreeSet<Folder>,
+}
+
+impl Scheduler {
+    pub fn new(
+        site: Arc<Site>,
+        store: &Store,
+        notify: notify::Options,
+        bell: SyncSender<()>,
+    ) -> Result<Self> {
+        ensure!(
+            site.slurm.is_some() || store.attempts()?.iter().all(|it| !it.on_slurm),
+            "Slurm still has jobs of this server's; start it with --executor slurm"
+        );
+        let shepherd = site.own_program.clone();
+        let log = site.log_dir.join("slurm.log");
+        let slurm = |options| Slurm::start(options, shepherd.clone(), &site.steps, &log);
+        Ok(Self {
+            slurm: site.slurm.clone().map(slurm).transpose()?,
+            local: Local { shepherd, bell },
+            notifier: Notifier::start(notify),
+            in_hand: BTreeSet::new(),
+            site,
+        })
+    }
+
+    pub fn run(mut self, store: &Mutex<Store>, rings: &Receiver<()>) {
+        loop {
+            let passed = self.pass(&store.lock().expect("a panic ends the server"));
+            let alarm = passed.unwrap_or_else(|error| {
+                log::line(format_args!("Cannot move the jobs along: {error:#}"));
+                time::now() + PAUSE_AFTER_ERROR
+            });
+            let _ = rings.recv_timeout(time::duration(alarm - time::now()));
+        }
+    }
+
+    /// Returns when the next pass is due, if nothing happens before.
+    fn pass(&mut self, store: &Store) -> Result<Millis> {
+        let mut pass = Pass::new(store, &self.site, self.slurm.as_ref());
+        store.transaction(|| pass.review().and_then(|()| pass.dispatch()))?;
+        let Pass {
+            news,
+            mut alarm,
+            mut finished,
+            ..
+        } = pass;
+        self.notifier.tell(news, store)?;
+
+        let mut live = BTreeSet::new();
+        let mut for_slurm = Vec::new();
+        let avoid = match self.site.on_node() {
+            Some(_) => store.broken_machines()?,
+            None => Vec::new(),
+        };
+        for attempt in store.attempts()? {
+            let folder = self.site.folder(&attempt);
+            live.insert(folder.clone());
+            if attempt.stop.is_some() && !matches!(attempt.step, Step::Abort { .. }) {
+                folder.stop()?;
+            } else if attempt.not_before > time::now() {
+                alarm = alarm.min(attempt.not_before);
+                continue;
+            }
+            if !self.in_hand.contains(&folder) {
+                self.take_up(store, &attempt, &folder)?;
+            }
+            if let Some(options) = self.site.slurm.as_ref().filter(|_| attempt.on_slurm) {
+                let job = store.job(attempt.job)?;
+                let resources = options.resources(&job.class, job.machine.as_deref(), &avoid);
+                for_slurm.push((folder, resources));
+                alarm = alarm.min(time::now() + SLURM_POLL_INTERVAL);
+            }
+        }
+        if let Some(slurm) = &self.slurm {
+            slurm.want(for_slurm);
+        }
+
+        finished.extend(self.in_hand.extract_if(.., |folder| !live.contains(folder)));
+        for folder in finished {
+            // The next server removes what this one cannot.
+            let _ = folder.remove();
+        }
+        Ok(alarm)
+    }
+
+    fn take_up(&mut self, store: &Store, attempt: &Attempt, folder: &Folder) -> Result<()> {
+        if let Progress::Unclaimed = folder.progress()? {
+            folder.place(&launch::order(store, &self.site, attempt)?)?;
+        }
+        if !attempt.on_slurm {
+            self.local.adopt(folder.clone())?;
+        }
+        self.in_hand.insert(folder.clone());
+        Ok(())
+    }
+}

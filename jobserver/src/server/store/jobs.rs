@@ -1,0 +1,174 @@
+//! Jobs, their specs and groups, and the queue.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Params, params};
+
+use super::Store;
+use crate::job::{Id, Job, Spec, State};
+use crate::protocol::Kind;
+use crate::time::Millis;
+
+/// Spelled as the indexes spell them.
+const QUEUED: &str = "state = 0 AND machine IS NULL";
+const PINNED: &str = "state = 0 AND machine IS NOT NULL";
+
+impl FromSql for State {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        let number = value.as_i64()?;
+        let state = Self::ALL.into_iter().find(|&state| state as i64 == number);
+        state.ok_or(FromSqlError::OutOfRange(number))
+    }
+}
+
+impl Store {
+    pub fn save(&self, job: &Job) -> Result<()> {
+        self.execute(
+            "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                job.id,
+                job.spec,
+                job.point,
+                job.class,
+                job.state as i64,
+                job.matrix,
+                job.tag,
+                job.machine,
+                job.timeout,
+                job.started,
+                job.ended,
+                job.log,
+                job.results,
+                job.error,
+                job.successor,
+                job.login,
+                job.failures,
+                job.not_before,
+            ],
+        )
+    }
+
+    pub(super) fn jobs_where(&self, clauses: &str, params: impl Params) -> Result<Vec<Job>> {
+        self.query(
+            &format!("SELECT * FROM jobs WHERE {clauses}"),
+            params,
+            |row| {
+                Ok(Job {
+                    id: row.get(0)?,
+                    spec: row.get(1)?,
+                    point: row.get(2)?,
+                    class: row.get(3)?,
+                    state: row.get(4)?,
+                    matrix: row.get(5)?,
+                    tag: row.get(6)?,
+                    machine: row.get(7)?,
+                    timeout: row.get(8)?,
+                    started: row.get(9)?,
+                    ended: row.get(10)?,
+                    log: row.get(11)?,
+                    results: row.get(12)?,
+                    error: row.get(13)?,
+                    successor: row.get(14)?,
+                    login: row.get(15)?,
+                    failures: row.get(16)?,
+                    not_before: row.get(17)?,
+                })
+            },
+        )
+    }
+
+    pub fn job(&self, id: Id) -> Result<Job> {
+        let job = self.jobs_where("id = ?", [id])?.pop();
+        job.with_context(|| format!("No such job: {id}"))
+    }
+
+    pub fn has_job(&self, id: Id) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM jobs WHERE id = ?)", [id])
+    }
+
+    pub fn forget(&self, id: Id) -> Result<()> {
+        self.execute("DELETE FROM jobs WHERE id = ?", [id])
+    }
+
+    /// The first jobs of a class that may start now.
+    pub fn ready_jobs(&self, class: &str, now: Millis, most: usize) -> Result<Vec<Job>> {
+        let clauses = format!("{QUEUED} AND class = ? AND not_before <= ? ORDER BY id LIMIT +?");
+        self.jobs_where(&clauses, params![class, now, i64::try_from(most)?])
+    }
+
+    /// When the next of a class's other jobs may.
+    pub fn next_ready(&self, class: &str, now: Millis) -> Result<Option<Millis>> {
+        let sql = format!(
+            "SELECT min(not_before) FROM jobs WHERE {QUEUED} AND class = ? AND not_before > ?"
+        );
+        self.value(&sql, params![class, now])
+    }
+
+    /// Those that wait for one particular machine.
+    pub fn pinned_jobs(&self) -> Result<Vec<Job>> {
+        self.jobs_where(&format!("{PINNED} ORDER BY id"), [])
+    }
+
+    pub fn waiting_classes(&self) -> Result<Vec<String>> {
+        // One look-up a class, however long its queue.
+        let next = format!("SELECT min(class) FROM jobs WHERE {QUEUED} AND class > ?");
+        let mut classes = Vec::<String>::new();
+        while let Some(class) = self.value(&next, [classes.last().map_or("", String::as_str)])? {
+            classes.push(class);
+        }
+        Ok(classes)
+    }
+
+    pub fn put_spec(&self, id: Id, spec: &Spec) -> Result<()> {
+        let json = serde_json::to_string(spec)?;
+        self.execute("INSERT INTO specs VALUES (?, ?)", params![id, json])
+    }
+
+    pub fn spec(&self, id: Id) -> Result<Arc<Spec>> {
+        let mut last = self.last_spec.borrow_mut();
+        if let Some((_, spec)) = last.as_ref().filter(|(known, _)| *known == id) {
+            return Ok(Arc::clone(spec));
+        }
+        let json: String = self.value("SELECT json FROM specs WHERE id = ?", [id])?;
+        let (_, spec) = last.insert((id, Arc::new(serde_json::from_str(&json)?)));
+        Ok(Arc::clone(spec))
+    }
+
+    pub fn forget_unused_specs(&self) -> Result<()> {
+        self.execute(
+            "DELETE FROM specs WHERE id NOT IN (SELECT spec FROM jobs)",
+            [],
+        )
+    }
+
+    pub fn new_group(&self, kind: Kind) -> Result<Id> {
+        let id = self.draw_ids(1)?.start;
+        self.execute(
+            "INSERT INTO groups VALUES (?, ?)",
+            (id, kind == Kind::Matrix),
+        )?;
+        Ok(id)
+    }
+
+    pub(super) fn group_kind(&self, id: Id) -> Result<Option<Kind>> {
+        let is_matrix = self
+            .column("SELECT is_matrix FROM groups WHERE id = ?", [id])?
+            .pop();
+        Ok(is_matrix.map(|it| if it { Kind::Matrix } else { Kind::Tag }))
+    }
+
+    pub fn require_group(&self, kind: Kind, id: Id) -> Result<()> {
+        ensure!(
+            self.group_kind(id)? == Some(kind),
+            "No such {}: {id}",
+            kind.label()
+        );
+        Ok(())
+    }
+
+    pub fn forget_group(&self, id: Id) -> Result<()> {
+        self.execute("DELETE FROM groups WHERE id = ?", [id])
+    }
+}

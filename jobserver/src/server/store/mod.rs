@@ -1,0 +1,121 @@
+//! The server's state. None of it lives anywhere but in SQLite.
+
+mod attempts;
+mod file;
+mod jobs;
+mod machines;
+mod select;
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, Params, Row};
+
+use crate::job::{Id, Spec};
+use crate::template::Variables;
+pub use select::Target;
+
+pub struct Store {
+    db: Connection,
+    /// A matrix's members ask for the same one, which may be large.
+    last_spec: RefCell<Option<(Id, Arc<Spec>)>>,
+    _lock: File,
+}
+
+impl Store {
+    pub fn open(log_dir: &Path) -> Result<Self> {
+        let (db, _lock) = file::open(log_dir)?;
+        let store = Self {
+            db,
+            last_spec: RefCell::default(),
+            _lock,
+        };
+        // A new or restored database must not give a job the id, and so the log, of an older one.
+        let logged = fs::read_dir(log_dir)?.flatten().filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            name.strip_suffix(".err")?
+                .split_once('-')?
+                .0
+                .parse::<u32>()
+                .ok()
+        });
+        if let Some(id) = logged.max() {
+            store.execute(
+                "UPDATE server SET next_id = ?1 + 1 WHERE next_id <= ?1",
+                [id],
+            )?;
+        }
+        Ok(store)
+    }
+
+    /// Once this returns a value, what `work` changed is on the disk.
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let transaction = self.db.unchecked_transaction()?;
+        let result = work().and_then(|value| {
+            transaction.commit().context("cannot write the database")?;
+            Ok(value)
+        });
+        // The spec's id may now go to another.
+        result.inspect_err(|_| drop(self.last_spec.take()))
+    }
+
+    /// Grows with each change.
+    pub fn changes(&self) -> u64 {
+        self.db.total_changes()
+    }
+
+    /// Tells this database's steps and Slurm jobs from any other's.
+    pub fn name(&self) -> Result<String> {
+        self.value("SELECT name FROM server", [])
+    }
+
+    pub fn draw_ids(&self, count: usize) -> Result<Range<Id>> {
+        let count = Id::try_from(count)?;
+        let end = self.value(
+            "UPDATE server SET next_id = next_id + ? RETURNING next_id",
+            [count],
+        )?;
+        Ok(end - count..end)
+    }
+
+    pub fn variables(&self) -> Result<Variables> {
+        let pairs = self.query("SELECT name, value FROM variables", [], |row| {
+            row.try_into()
+        })?;
+        Ok(pairs.into_iter().collect())
+    }
+
+    pub fn set_variable(&self, name: &str, value: &str) -> Result<()> {
+        self.execute("REPLACE INTO variables VALUES (?, ?)", [name, value])
+    }
+
+    fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.db.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
+
+    fn query<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        Ok(statement
+            .query_map(params, read)?
+            .collect::<Result<_, _>>()?)
+    }
+
+    fn column<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.query(sql, params, |row| row.get(0))
+    }
+
+    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+        (self.column(sql, params)?.pop()).context("the database lacks a record")
+    }
+}

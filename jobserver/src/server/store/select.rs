@@ -1,0 +1,169 @@
+//! From the ids that a user types to jobs, rows and counts.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Store;
+use crate::job::{Id, Job, State};
+use crate::protocol::{Group, Kind, Ref, Selection, Tally};
+
+/// The id of the row that a job folds into, spelled as its index spells it.
+const ROW: &str = "coalesce(tag, matrix, id)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    Job(Id),
+    Group(Kind, Id),
+}
+
+impl Target {
+    /// A condition on jobs, and its parameter.
+    fn condition(self) -> (String, [Id; 1]) {
+        match self {
+            Self::Job(id) => ("id = ?".into(), [id]),
+            Self::Group(Kind::Matrix, id) => ("matrix = ?".into(), [id]),
+            Self::Group(Kind::Tag, id) => (format!("{ROW} = ?"), [id]),
+        }
+    }
+}
+
+impl Store {
+    fn number(&self, target: Ref) -> Result<Id> {
+        match target {
+            Ref::Id(id) => Ok(id),
+            Ref::Last => (self.value::<Option<Id>>("SELECT max(id) FROM jobs", [])?)
+                .context("No such job: there are none yet"),
+        }
+    }
+
+    /// Each once, in the order given.
+    pub fn resolve_all(&self, targets: &[Ref]) -> Result<Vec<Target>> {
+        let (mut resolved, mut seen) = (Vec::new(), BTreeSet::new());
+        for &target in targets {
+            let id = self.number(target)?;
+            let group = self.group_kind(id)?.map(|kind| Target::Group(kind, id));
+            ensure!(group.is_some() || self.has_job(id)?, "No such job: {id}");
+            resolved.extend(seen.insert(id).then_some(group.unwrap_or(Target::Job(id))));
+        }
+        Ok(resolved)
+    }
+
+    pub fn jobs_of(&self, target: Target) -> Result<Vec<Job>> {
+        let (condition, id) = target.condition();
+        let mut jobs = self.jobs_where(&condition, id)?;
+        jobs.sort_by_key(|job| job.id);
+        Ok(jobs)
+    }
+
+    fn running_jobs(&self) -> Result<Vec<Job>> {
+        let mut jobs = self.jobs_where("id IN (SELECT job FROM attempts)", [])?;
+        jobs.retain(|job| job.state != State::Submitted);
+        Ok(jobs)
+    }
+
+    fn floor(&self, selection: &Selection) -> Result<Option<Id>> {
+        let numbers = selection.after.iter().map(|&target| self.number(target));
+        Ok(numbers.collect::<Result<Vec<_>>>()?.into_iter().max())
+    }
+
+    /// In the order of their ids.
+    pub fn select(&self, selection: &Selection) -> Result<Vec<Job>> {
+        let mut jobs = Vec::new();
+        if let Some(floor) = self.floor(selection)? {
+            jobs = self.jobs_where("id >= ?", [floor])?;
+        }
+        for target in self.resolve_all(&selection.ids)? {
+            jobs.extend(self.jobs_of(target)?);
+        }
+        if selection.running {
+            jobs.extend(self.running_jobs()?);
+        }
+        Ok(in_order(jobs))
+    }
+
+    /// The rows of `j job ls`. A job that is asked for by itself is not folded.
+    pub fn rows(&self, selection: &Selection, most: u32) -> Result<(Vec<Job>, Vec<Group>)> {
+        let mut targets = self.resolve_all(&selection.ids)?;
+        let floor = self.floor(selection)?;
+        if floor.is_some() || (targets.is_empty() && !selection.running) {
+            let sql =
+                format!("SELECT DISTINCT {ROW} FROM jobs WHERE +id >= ? ORDER BY 1 DESC LIMIT +?");
+            for id in self.column(&sql, (floor.unwrap_or(0), most))? {
+                targets.push(match self.group_kind(id)? {
+                    Some(kind) => Target::Group(kind, id),
+                    None => Target::Job(id),
+                });
+            }
+        }
+
+        let (mut jobs, mut groups) = (Vec::new(), Vec::new());
+        for target in targets {
+            let (condition, parameter) = target.condition();
+            // A forgotten group has no row, while its last members are ending.
+            let first = self
+                .jobs_where(&format!("{condition} LIMIT 1"), parameter)?
+                .pop();
+            match target {
+                Target::Job(_) => jobs.extend(first),
+                Target::Group(kind, id) => groups.push(Group {
+                    id,
+                    kind,
+                    tally: self.count(&condition, parameter)?,
+                    first,
+                }),
+            }
+        }
+        if selection.running {
+            jobs.extend(self.running_jobs()?);
+        }
+        Ok((in_order(jobs), groups))
+    }
+
+    /// With no targets, all jobs.
+    pub fn tally(&self, targets: &[Ref]) -> Result<Tally> {
+        if targets.is_empty() {
+            return self.count("successor IS NULL", []);
+        }
+        let mut tally = Tally::new();
+        for target in self.resolve_all(targets)? {
+            let (condition, id) = target.condition();
+            let condition = match target {
+                Target::Group(..) => condition,
+                Target::Job(_) => "id IN (WITH RECURSIVE line(member) AS (VALUES (?) UNION
+                    SELECT successor FROM jobs JOIN line ON id = member) SELECT member FROM line)"
+                    .into(),
+            };
+            // A job whose successor has been forgotten stands for itself again.
+            let is_latest = "NOT EXISTS (SELECT 1 FROM jobs later WHERE later.id = jobs.successor)";
+            for (state, count) in self.count(&format!("{condition} AND {is_latest}"), id)? {
+                *tally.entry(state).or_default() += count;
+            }
+        }
+        Ok(tally)
+    }
+
+    fn count(&self, condition: &str, params: impl rusqlite::Params) -> Result<Tally> {
+        let each =
+            State::ALL.map(|state| format!("count(*) FILTER (WHERE state = {})", state as i64));
+        let sql = format!("SELECT {} FROM jobs WHERE {condition}", each.join(", "));
+        let counts = self.query(&sql, params, |row| {
+            let count = |state| Ok((state, row.get(state as usize)?));
+            State::ALL
+                .into_iter()
+                .map(count)
+                .collect::<Result<Tally, _>>()
+        })?;
+        Ok(counts
+            .into_iter()
+            .flatten()
+            .filter(|&(_, count)| count > 0)
+            .collect())
+    }
+}
+
+fn in_order(mut jobs: Vec<Job>) -> Vec<Job> {
+    jobs.sort_by_key(|job| job.id);
+    jobs.dedup_by_key(|job| job.id);
+    jobs
+}

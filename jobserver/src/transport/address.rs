@@ -1,0 +1,172 @@
+//! Where the server listens.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::{self, Path, PathBuf};
+use std::time::Duration;
+use std::{env, fmt};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::Mode;
+use rustix::process::umask;
+
+const ADDRESS_VARIABLE: &str = "EXPJOBSERVER_ADDRESS";
+const DIAL_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Endpoint {
+    /// A socket's path, or IP:PORT [default: $EXPJOBSERVER_ADDRESS, or
+    /// ~/.local/state/0sim/jobserver/socket].
+    #[arg(long, global = true)]
+    address: Option<String>,
+
+    /// The secret that IP:PORT needs, in a file that only you can read [default:
+    /// ~/.local/state/0sim/jobserver/secret].
+    #[arg(long = "secret_file", global = true, value_name = "FILE")]
+    secret_file: Option<PathBuf>,
+}
+
+impl Endpoint {
+    pub fn address(&self) -> Result<Address> {
+        let given = (self.address.clone()).or_else(|| env::var(ADDRESS_VARIABLE).ok());
+        Ok(match given {
+            Some(text) if text.contains(':') && !text.contains('/') => Address::Tcp(text),
+            Some(path) => Address::Socket(path::absolute(path).context("the address is empty")?),
+            None => Address::Socket(state_dir()?.join("socket")),
+        })
+    }
+
+    pub(super) fn secret_file(&self) -> Result<PathBuf> {
+        Ok(match &self.secret_file {
+            Some(file) => path::absolute(file)?,
+            None => state_dir()?.join("secret"),
+        })
+    }
+}
+
+fn state_dir() -> Result<PathBuf> {
+    let state = dirs::state_dir().context("no state folder; set HOME or XDG_STATE_HOME")?;
+    Ok(state.join("0sim/jobserver"))
+}
+
+pub(super) fn make_parent(file: &Path) -> io::Result<&Path> {
+    let parent = file.parent().unwrap_or(file);
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(parent);
+    created.map(|()| parent)
+}
+
+pub enum Address {
+    Socket(PathBuf),
+    Tcp(String),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Socket(path) => path.display().fmt(f),
+            Self::Tcp(address) => address.fmt(f),
+        }
+    }
+}
+
+impl Address {
+    pub(super) fn connect(&self) -> io::Result<Stream> {
+        match self {
+            Self::Socket(path) => Ok(Box::new(shortened(path, |it| UnixStream::connect(it))?)),
+            Self::Tcp(address) => {
+                let mut addresses = address.to_socket_addrs()?;
+                let mut stream = Err(ErrorKind::AddrNotAvailable.into());
+                while let (Err(_), Some(address)) = (&stream, addresses.next()) {
+                    stream = TcpStream::connect_timeout(&address, DIAL_LIMIT);
+                }
+                prompt(stream?)
+            }
+        }
+    }
+
+    pub(super) fn listen(&self) -> Result<Listener> {
+        let path = match self {
+            Self::Socket(path) => path,
+            Self::Tcp(address) => return Ok(Listener::Tcp(TcpListener::bind(address)?)),
+        };
+        make_parent(path)?;
+        if let Ok(found) = fs::symlink_metadata(path) {
+            ensure!(found.file_type().is_socket(), "it is not a socket");
+            match self.connect() {
+                Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                    fs::remove_file(path)?;
+                }
+                _ => bail!("another server is there; give this one its own --address"),
+            }
+        }
+        let usual = umask(Mode::from_raw_mode(0o177));
+        let listener = shortened(path, |it| UnixListener::bind(it));
+        umask(usual);
+        Ok(Listener::Socket(listener?, path.clone()))
+    }
+}
+
+/// A socket's path may have only 107 bytes, so a longer one is reached through its folder.
+fn shortened<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    match (
+        SocketAddr::from_pathname(path),
+        path.parent(),
+        path.file_name(),
+    ) {
+        (Err(_), Some(dir), Some(name)) => {
+            let dir = File::open(dir)?;
+            open(&Path::new(&format!("/proc/self/fd/{}", dir.as_raw_fd())).join(name))
+        }
+        _ => open(path),
+    }
+}
+
+fn prompt(stream: TcpStream) -> io::Result<Stream> {
+    stream.set_nodelay(true)?;
+    Ok(Box::new(stream))
+}
+
+pub enum Listener {
+    Socket(UnixListener, PathBuf),
+    Tcp(TcpListener),
+}
+
+impl Listener {
+    pub fn accept(&self) -> io::Result<Stream> {
+        match self {
+            Self::Socket(listener, _) => Ok(Box::new(listener.accept()?.0)),
+            Self::Tcp(listener) => prompt(listener.accept()?.0),
+        }
+    }
+}
+
+impl fmt::Display for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Socket(_, path) => path.display().fmt(f),
+            Self::Tcp(listener) => listener.local_addr().or(Err(fmt::Error))?.fmt(f),
+        }
+    }
+}
+
+pub type Stream = Box<dyn Socket>;
+
+pub trait Socket: Read + Write + Send {
+    fn set_timeout(&self, limit: Duration) -> io::Result<()>;
+}
+
+impl Socket for UnixStream {
+    fn set_timeout(&self, limit: Duration) -> io::Result<()> {
+        (self.set_read_timeout(Some(limit))).and(self.set_write_timeout(Some(limit)))
+    }
+}
+
+impl Socket for TcpStream {
+    fn set_timeout(&self, limit: Duration) -> io::Result<()> {
+        (self.set_read_timeout(Some(limit))).and(self.set_write_timeout(Some(limit)))
+    }
+}

@@ -1,0 +1,194 @@
+//! One request and its answer, as lines of JSON on a Unix or TCP socket.
+//!
+//! The server greets; the client sends a proof and a request; the server answers. Only its owner
+//! can reach the Unix socket. Over TCP the proof is a MAC, so the secret itself never travels.
+
+mod address;
+mod secret;
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::log;
+use crate::protocol::{Reply, Request};
+pub use address::{Address, Endpoint};
+use address::{Listener, Stream};
+use secret::Secret;
+
+const VERSION: u32 = 1;
+const LARGEST_REQUEST: usize = 4 << 20;
+const LARGEST_PREAMBLE: usize = 1 << 10;
+const REQUEST_LIMIT: Duration = Duration::from_secs(30);
+const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Serialize, Deserialize)]
+struct Greeting {
+    version: u32,
+    challenge: [u8; 16],
+}
+
+/// The server did not answer, which unlike a refusal may pass.
+#[derive(Debug)]
+pub struct NoAnswer(String);
+
+impl std::fmt::Display for NoAnswer {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Endpoint {
+    pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        let request = serde_json::to_vec(request)?;
+        ensure!(request.len() <= LARGEST_REQUEST, too_large());
+        let address = self.address()?;
+        let absent = || {
+            NoAnswer(format!(
+                "no job server answers at {address}; start expjobserver, or give its --address"
+            ))
+        };
+        let mut link = Link::new(address.connect().with_context(absent)?, ANSWER_LIMIT);
+        let greeting = link.receive(LARGEST_PREAMBLE).with_context(absent)?;
+        let greeting = serde_json::from_slice::<Greeting>(&greeting).ok();
+        let Greeting { challenge, .. } = (greeting.filter(|it| it.version == VERSION))
+            .with_context(|| format!("what answers at {address} is not this release's server"))?;
+        let proof = match address {
+            Address::Socket(_) => Vec::new(),
+            Address::Tcp(_) => Secret::read(&self.secret_file()?)?.prove(&challenge, &request),
+        };
+
+        let answer = (link.send(serde_json::to_vec(&proof)?))
+            .and_then(|()| link.send(request))
+            .and_then(|()| link.receive(usize::MAX))
+            .context(NoAnswer(
+                "the server did not answer, so this may or may not have been done; see `j job ls`"
+                    .into(),
+            ))?;
+        serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(|refusal| anyhow!(refusal))
+    }
+
+    /// Call this before there are other threads: it changes the umask for a moment.
+    pub fn listen(&self) -> Result<Door> {
+        let address = self.address()?;
+        let secret = match address {
+            Address::Socket(_) => None,
+            Address::Tcp(_) => Some(Secret::read_or_make(&self.secret_file()?)?),
+        };
+        let listener = (address.listen()).with_context(|| format!("cannot listen at {address}"))?;
+        log::line(format_args!("Listening at {listener}"));
+        Ok(Door { listener, secret })
+    }
+}
+
+pub struct Door {
+    listener: Listener,
+    secret: Option<Secret>,
+}
+
+impl Door {
+    /// Gives each connection a thread, so that an idle one holds up no other.
+    pub fn serve(self, handle: impl Fn(Request) -> Result<Reply> + Send + Sync + 'static) -> ! {
+        let shared = Arc::new((self, handle));
+        loop {
+            let served = shared.0.listener.accept().and_then(|stream| {
+                let shared = Arc::clone(&shared);
+                thread::Builder::new().spawn(move || shared.0.converse(stream, &shared.1))
+            });
+            if let Err(error) = served {
+                log::line(format_args!("Cannot take a connection: {error}"));
+                thread::sleep(Duration::from_millis(100));
+            }
+        }
+    }
+
+    fn converse(&self, stream: Stream, handle: impl Fn(Request) -> Result<Reply>) -> Result<()> {
+        let mut link = Link::new(stream, REQUEST_LIMIT);
+        let challenge = secret::random()?;
+        link.send(serde_json::to_vec(&Greeting {
+            version: VERSION,
+            challenge,
+        })?)?;
+        let answer = self.admit(&mut link, &challenge).and_then(handle);
+        link.0.get_mut().deadline = Instant::now() + ANSWER_LIMIT;
+        Ok(link.send(serde_json::to_vec(&answer.map_err(|it| format!("{it:#}")))?)?)
+    }
+
+    fn admit(&self, link: &mut Link, challenge: &[u8]) -> Result<Request> {
+        let proof: Vec<u8> = serde_json::from_slice(&link.receive(LARGEST_PREAMBLE)?)?;
+        let request = link.receive(LARGEST_REQUEST)?;
+        if let Some(secret) = &self.secret {
+            ensure!(
+                secret.verify(challenge, &request, &proof),
+                "the secret is wrong; give --secret_file a copy of the server's"
+            );
+        }
+        serde_json::from_slice(&request).context("the server does not know this request")
+    }
+}
+
+fn too_large() -> String {
+    let limit = LARGEST_REQUEST >> 20;
+    format!("the request is over the limit of {limit} MiB; split it")
+}
+
+struct Link(BufReader<Timed>);
+
+impl Link {
+    fn new(stream: Stream, limit: Duration) -> Self {
+        let deadline = Instant::now() + limit;
+        Self(BufReader::new(Timed { stream, deadline }))
+    }
+
+    fn send(&mut self, mut line: Vec<u8>) -> io::Result<()> {
+        line.push(b'\n');
+        self.0.get_mut().write_all(&line)
+    }
+
+    fn receive(&mut self, largest: usize) -> io::Result<Vec<u8>> {
+        let mut line = Vec::new();
+        let mut bounded = (&mut self.0).take((largest as u64).saturating_add(1));
+        bounded.read_until(b'\n', &mut line)?;
+        match line.pop() {
+            Some(b'\n') => Ok(line),
+            _ if line.len() == largest => Err(io::Error::other(too_large())),
+            _ => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+}
+
+/// A stream with one deadline for all its traffic, so that a trickle cannot keep it open.
+struct Timed {
+    stream: Stream,
+    deadline: Instant,
+}
+
+impl Timed {
+    fn ready(&mut self) -> io::Result<&mut Stream> {
+        match self.deadline.saturating_duration_since(Instant::now()) {
+            Duration::ZERO => Err(io::ErrorKind::TimedOut.into()),
+            left => self.stream.set_timeout(left).map(|()| &mut self.stream),
+        }
+    }
+}
+
+impl Read for Timed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.ready()?.read(buffer)
+    }
+}
+
+impl Write for Timed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.ready()?.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
