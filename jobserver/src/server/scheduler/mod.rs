@@ -70,7 +70,11 @@ impl Scheduler {
     /// Returns when the next pass is due, if nothing happens before.
     fn pass(&mut self, store: &Store) -> Result<Millis> {
         let mut pass = Pass::new(store, &self.site, self.slurm.as_ref());
-        store.transaction(|| pass.review().and_then(|()| pass.dispatch()))?;
+        store.transaction(|| {
+            pass.review()?;
+            pass.dispatch()?;
+            pass.enforce_timeouts()
+        })?;
         let Pass {
             news,
             mut alarm,

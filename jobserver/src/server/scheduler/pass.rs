@@ -42,7 +42,7 @@ impl<'a> Pass<'a> {
             slurm,
             now,
             // The clock may be set, or the host suspended.
-            alarm: now + MINUTE,
+            alarm: now + 10 * MINUTE,
             news: Vec::new(),
             finished: Vec::new(),
         }
@@ -64,7 +64,6 @@ impl<'a> Pass<'a> {
                 }
                 Progress::Running(claim) => {
                     self.note_start(&mut job, &claim)?;
-                    self.enforce_timeout(&job, attempt)?;
                     continue;
                 }
                 Progress::Withdrawn if attempt.stop.is_none() => {
@@ -105,16 +104,20 @@ impl<'a> Pass<'a> {
         self.store.save(job)
     }
 
-    fn enforce_timeout(&mut self, job: &Job, mut attempt: Attempt) -> Result<()> {
-        let Some((started, timeout)) = job.started.zip(job.timeout) else {
-            return Ok(());
-        };
-        if attempt.is_running() && attempt.stop.is_none() && self.is_due(started + timeout) {
-            attempt.stop = Some(Ending::Failed(Failure {
-                culprit: Culprit::Job,
-                message: format!("Timed out after {}", time::describe_limit(timeout)),
-            }));
-            self.store.save_attempt(&attempt)?;
+    pub fn enforce_timeouts(&mut self) -> Result<()> {
+        for mut attempt in self.store.attempts()? {
+            let job = self.store.job(attempt.job)?;
+            if let Some((started, timeout)) = job.started.zip(job.timeout)
+                && attempt.is_running()
+                && attempt.stop.is_none()
+                && self.is_due(started + timeout)
+            {
+                attempt.stop = Some(Ending::Failed(Failure {
+                    culprit: Culprit::Job,
+                    message: format!("Timed out after {}", time::describe_limit(timeout)),
+                }));
+                self.store.save_attempt(&attempt)?;
+            }
         }
         Ok(())
     }
@@ -150,8 +153,7 @@ impl<'a> Pass<'a> {
         attempt.receipt.take_if(|_| is_command);
         attempt.on_slurm = is_command && self.slurm.is_some();
         (attempt.step, attempt.not_before) = (step, self.now + pause);
-        self.store.next_step(&attempt)?;
-        self.enforce_timeout(&job, self.store.attempt_of(job.id)?.unwrap_or(attempt))
+        self.store.next_step(&attempt)
     }
 
     fn end(&mut self, mut job: Job, attempt: &Attempt, ending: Ending, exit: &Exit) -> Result<()> {
@@ -324,7 +326,6 @@ impl<'a> Pass<'a> {
             job.state = State::Submitted;
             if self.slurm.is_none() {
                 self.mark_running(&mut job, self.now)?;
-                job.timeout.map(|timeout| self.is_due(self.now + timeout));
             }
             Attempt::new(job.id, Step::Run { command: 0 }, self.slurm.is_some())
         };
