@@ -1,13 +1,10 @@
 //! The supervisor and the agent, which must always match the runner.
 
-use std::io::Cursor;
-
 use anyhow::Result;
-use cpio::NewcBuilder;
 use formats::paths;
 
 use super::files::{self, HostFile};
-use crate::programs::{AGENT, SUPERVISOR};
+use crate::programs::{AGENT, SUPERVISOR, initramfs};
 use crate::remote::Host;
 
 /// Brings both programs up to date. It costs one command when they already are.
@@ -28,15 +25,4 @@ pub fn install(host: &Host) -> Result<()> {
         mode: 0o644,
     };
     files::install(host, &[supervisor, agent, initramfs])
-}
-
-fn initramfs() -> Result<Vec<u8>> {
-    let console = NewcBuilder::new("dev/console").rdev_major(5).rdev_minor(1);
-    let entries = [
-        (NewcBuilder::new("dev").mode(0o040_755), &[][..]),
-        (console.mode(0o020_600), &[]),
-        (NewcBuilder::new("init").mode(0o100_755), AGENT),
-    ];
-    let entries = entries.map(|(header, contents)| (header, Cursor::new(contents)));
-    Ok(cpio::write_cpio(entries.into_iter(), Vec::new())?)
 }
