@@ -6,7 +6,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{bench, demo, exp, harness, lab, plot, setup};
+use crate::error::usage;
+use crate::{bench, demo, exp, harness, lab, plot, setup, study};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -37,6 +38,10 @@ enum Command {
     Experiment(exp::Command),
     #[command(flatten)]
     Runs(harness::runs::Command),
+    /// Run an experiment at several sizes, and see how each of its figures grows.
+    Scale(study::scale::Command),
+    /// Say whether one group of runs is better or worse than another.
+    Compare(study::compare::Command),
     /// Draw a figure, or make a table, from results.
     Plot(plot::Command),
     /// Put runs on one page: their figures, outcomes, fidelity and settings.
@@ -54,6 +59,8 @@ impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Bench(command) => command.run(),
+            Command::Compare(command) => command.run(),
+            Command::Scale(command) => command.run(),
             Command::Demo(command) => command.run(),
             Command::Experiment(command) => command.request().run(self.print_results_path),
             Command::Plot(command) => command.run(),
@@ -64,6 +71,22 @@ impl Cli {
             Command::Setup00002(command) => command.run(),
             Command::Lab(command) => command.run(),
         }
+    }
+}
+
+/// The experiment that these words would ask for after `runner`.
+pub fn experiment(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<exp::Command> {
+    let args = ["runner".into()]
+        .into_iter()
+        .chain(words.into_iter().map(Into::into));
+    match Cli::try_parse_from(respell_flags(Cli::command(), args)).map(|cli| cli.command) {
+        Ok(Command::Experiment(experiment)) => Ok(experiment),
+        Ok(_) => Err(usage(
+            "that is not an experiment; begin with `run` or `exp000NN`",
+        )),
+        Err(error) => Err(usage(
+            error.to_string().trim_start_matches("error: ").trim_end(),
+        )),
     }
 }
 

@@ -1,13 +1,13 @@
 //! From the initramfs to a system that can run a workload.
 
 use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use formats::message::PORT;
-use rustix::mount::{MountFlags, mount_move};
+use rustix::mount::{MountFlags, mount_move, mount_remount};
 
 const DISK: &str = "/dev/vda";
 const NEW_ROOT: &str = "/root";
@@ -19,7 +19,15 @@ pub fn enter_root_disk() -> Result<()> {
     mount(DISK, NEW_ROOT, "ext4")?;
     std::env::set_current_dir(NEW_ROOT)?;
     mount_move(".", "/")?;
-    enter(".")
+    enter(".")?;
+    mount("pts", "/dev/pts", "devpts")?;
+    mount("shm", "/dev/shm", "tmpfs")?;
+    mount_remount("/dev/shm", MountFlags::NOATIME, "size=100%")?;
+    symlink("/proc/self/fd", "/dev/fd")?;
+    for (number, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
+        symlink(format!("fd/{number}"), format!("/dev/{name}"))?;
+    }
+    Ok(())
 }
 
 /// Makes `root` the root, and mounts there what workloads need.
@@ -32,11 +40,11 @@ pub fn enter(root: &str) -> Result<()> {
     mount("run", "/run", "tmpfs")
 }
 
-pub fn open_port() -> Result<File> {
+pub fn open_port(name: &str) -> Result<File> {
     // The host names its ports some time after the driver has found them.
-    let device = wait_for(PORT, || {
+    let device = wait_for(name, || {
         let mut ports = fs::read_dir("/sys/class/virtio-ports").ok()?.flatten();
-        let is_ours = |name: String| name.trim() == PORT;
+        let is_ours = |found: String| found.trim() == name;
         ports.find(|port| fs::read_to_string(port.path().join("name")).is_ok_and(is_ours))
     })?;
     let path = Path::new("/dev").join(device.file_name());

@@ -46,7 +46,7 @@ fn run() -> Result<()> {
         _ if is_init => {
             boot::enter_root_disk()?;
             swap::enable()?;
-            serve::serve(boot::open_port()?)
+            serve::serve(boot::open_port(formats::message::PORT)?)
         }
         _ => bail!("this is the init of a 0sim guest; `runner` starts it"),
     }

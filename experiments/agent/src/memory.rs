@@ -1,11 +1,12 @@
 //! Memory for workloads: how much to take, and mappings of it.
 
+use std::fs::File;
 use std::{ptr, slice};
 
 use anyhow::{Context, Result};
 use formats::Size;
 use formats::size::MIB;
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 use crate::procfs::Counters;
 use crate::sink::Sink;
@@ -34,7 +35,7 @@ fn safe_share(available: u64) -> Option<Size> {
     (mib >= 2).then(|| Size::mib(mib & !1))
 }
 
-/// Private anonymous memory.
+/// Private anonymous memory, or a file that nobody else uses.
 pub struct Mapping {
     start: *mut u8,
     length: usize,
@@ -56,6 +57,24 @@ impl Mapping {
             start: start.cast(),
             length,
         })
+    }
+
+    pub fn of_file(file: &File) -> Result<Mapping> {
+        let length = file.metadata()?.len().try_into()?;
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: as above.
+        let start = unsafe {
+            mmap(
+                ptr::null_mut(),
+                length,
+                protection,
+                MapFlags::SHARED,
+                file,
+                0,
+            )
+        }?;
+        let start = start.cast();
+        Ok(Mapping { start, length })
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {

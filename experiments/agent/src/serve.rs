@@ -55,6 +55,7 @@ pub fn serve(port: File) -> Result<()> {
                     replies.send(&Reply::Finished { cycles: 0, error }, &[])?;
                 }
             },
+            Request::Ping => replies.send(&Reply::Pong, &[])?,
             Request::Resume => workload.iter().for_each(Child::resume),
             Request::Kill => workload.iter().for_each(Child::kill),
         }

@@ -42,12 +42,12 @@ impl Sink {
     }
 
     pub fn append(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
-        self.send(
-            &Output::Append {
-                extension: self.file(extension),
-            },
-            &lines.text()?,
-        )
+        self.bytes(extension, &lines.text()?)
+    }
+
+    pub fn bytes(&mut self, extension: &str, bytes: &[u8]) -> Result<()> {
+        let extension = self.file(extension);
+        self.send(&Output::Append { extension }, bytes)
     }
 
     /// Sets the first lines of a file, which may be known only after the rest.

@@ -23,10 +23,19 @@ pub enum Event {
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     Boot,
+    Restore,
     Calibrate,
     HostBuild,
     Warmup,
+    Prepare,
+    /// The guest is stopped, for a debugger that comes to this port of the workstation.
+    Debugger(u16),
     Workload,
+    /// The workload is the user's, and its output is theirs to see.
+    Program,
+    /// The same, on a terminal.
+    Terminal,
+    Save,
     Collect,
 }
 
@@ -34,11 +43,14 @@ impl Phase {
     /// Its name in `.time`.
     pub fn label(self) -> &'static str {
         match self {
-            Phase::Boot => "Start VM",
+            Phase::Boot | Phase::Restore => "Start VM",
             Phase::Calibrate => "Calibrate",
             Phase::HostBuild => "Start host build",
             Phase::Warmup => "Warmup",
-            Phase::Workload => "Workload",
+            Phase::Prepare => "Prepare",
+            Phase::Debugger(_) => "Await debugger",
+            Phase::Workload | Phase::Program | Phase::Terminal => "Workload",
+            Phase::Save => "Save snapshot",
             Phase::Collect => "Collect",
         }
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Size;
 use crate::monitor::Monitor;
+use crate::node::Node;
 use crate::workload::Workload;
 
 pub const FORMAT: u32 = 1;
@@ -50,6 +51,32 @@ pub struct Guest {
     /// The size of an empty, throw-away disk, whose serial number is [`SWAP_SERIAL`].
     #[serde(default)]
     pub swap: Option<Size>,
+    #[serde(default)]
+    pub outfit: Outfit,
+}
+
+/// How a guest differs from a plain one that is booted for one run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outfit {
+    /// Empty for a guest that is one node.
+    pub nodes: Vec<Node>,
+    /// A root disk on the host, in place of the usual one.
+    pub disk: Option<String>,
+    /// A tar archive on the host, which [`Workload::Prepare`] unpacks.
+    pub inputs: Option<String>,
+    /// Stop before the workload, for a debugger that comes to this port of the workstation.
+    pub gdb_port: Option<u16>,
+    /// The snapshot to start from, in place of booting.
+    pub restore: Option<String>,
+    /// The snapshot to make once the workload has succeeded.
+    pub save: Option<String>,
+}
+
+/// Whether `name` can be a file's, as a run's, a snapshot's or a service's is.
+pub fn is_plain_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    (1..=200).contains(&name.len()) && name.chars().all(is_plain)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -29,6 +29,8 @@ pub enum Request {
     Run(Run),
     /// Answers [`Output::Progress`].
     Resume,
+    /// Answered by [`Reply::Pong`], whatever else is going on.
+    Ping,
     /// Sends SIGKILL to the workload.
     Kill,
 }
@@ -46,6 +48,7 @@ pub struct Run {
 pub enum Reply {
     /// Sent once, unasked, when the guest has booted.
     Ready,
+    Pong,
     State(GuestState),
     ExitTimes(ExitTimes),
     Slept {

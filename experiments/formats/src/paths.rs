@@ -16,8 +16,15 @@ pub const GUEST_INITRAMFS: &str = "/var/lib/0sim/guest/initramfs.cpio";
 pub const HOST_BUILD: &str = "/var/lib/0sim/linux/rebuild.sh";
 /// A folder for each run, named by its stem: the job, its events and QEMU's logs.
 pub const RUNS: &str = "/var/lib/0sim/runs";
+/// Saved guests, by name.
+pub const SNAPSHOTS: &str = "/var/lib/0sim/snapshots";
 /// Relative to the user's home.
 pub const RESULTS: &str = "vm_shared/results";
+
+/// The folder for what the runner sends for one run. It goes when the run ends.
+pub fn uploads(stem: &str) -> String {
+    format!("{ROOT}/uploads/{stem}")
+}
 
 /// The image of the guest kernel that was installed as `name`.
 pub fn guest_kernel(name: &str) -> String {

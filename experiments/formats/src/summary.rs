@@ -23,6 +23,8 @@ pub struct Summary {
     pub spilled_bytes_peak: u64,
     /// Bytes evicted over the bytes that they came to; absent if nothing was compressed.
     pub compression_ratio: Option<f64>,
+    /// The size of the snapshot that the run saved, if it did.
+    pub snapshot_bytes: Option<u64>,
     pub tsc_khz: u64,
     /// The workload's length on the host's clock.
     pub wall_seconds: f64,

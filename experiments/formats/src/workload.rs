@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Size;
 pub use crate::cg::CgClass;
+use crate::program::{Prepare, Program};
 use crate::size::MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,9 +31,16 @@ pub enum Workload {
         workload: Box<Workload>,
     },
     MemInit(MemInit),
+    Prepare(Prepare),
+    Program(Program),
 }
 
 impl Workload {
+    /// The user's programs report no progress, so their silence is no sign of a hang.
+    pub fn is_the_users(&self) -> bool {
+        matches!(self, Workload::Prepare(_) | Workload::Program(_))
+    }
+
     /// The most memory that it fills; `None` for all that is available.
     pub fn size(&self) -> Option<Size> {
         match self {
@@ -49,6 +57,7 @@ impl Workload {
             Workload::Compaction(Compaction { size, .. }) => Some(*size),
             Workload::UnderPressure { .. } => None,
             Workload::MemInit(_) => Some(Size::mib(1)),
+            Workload::Prepare(_) | Workload::Program(_) => None,
             Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Locality(Locality { size, threads, .. }) => {
                 let each = size.unwrap_or(Locality::USUAL_SIZE);
@@ -150,6 +159,9 @@ pub struct Integrity {
     pub seed: u64,
     /// Only random bytes, in place of a mix with zeros, stray words and text.
     pub incompressible: bool,
+    /// Leave the data in the guest, or start by checking what an earlier run left there.
+    #[serde(default)]
+    pub lasting: bool,
 }
 
 /// Reads the TSC again and again.

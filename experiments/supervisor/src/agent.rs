@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use formats::job::Job;
 use formats::message::{self, Reply, Request};
 use formats::paths::{AGENT, GUEST_DISK};
-use formats::summary::Clock;
+use formats::summary::{Blame, Clock};
 
 use crate::guest::Guest;
 use crate::host::build::KernelBuild;
@@ -23,9 +23,14 @@ use crate::report::{Report, Stopped};
 use crate::signals::{Order, Orders};
 
 const TICK: Duration = Duration::from_secs(1);
+const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// On the host, workloads still use the programs on the guest's disk, so that the two compare.
 const ON_HOST: &str =
     r#"mount -n -o loop,ro "$2" "$3"; mount -n -t tmpfs tmp "$3/tmp"; exec "$1" host "$3""#;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the agent has said nothing for {} s; the logs are in the .sim file", .0.as_secs())]
+struct Silent(Duration);
 
 type Frame = (Reply, Vec<u8>);
 
@@ -91,6 +96,27 @@ impl<'a> Agent<'a> {
         }
     }
 
+    /// For when silence is normal. It fails only if the guest does not answer a ping in `limit`.
+    pub fn receive_unless_hung(&mut self, limit: Duration, report: &mut Report) -> Result<Frame> {
+        loop {
+            let frame = match self.receive(PING_INTERVAL, report) {
+                Err(error) if error.is::<Silent>() => {
+                    self.send(&Request::Ping)?;
+                    self.receive(limit, report)
+                }
+                heard => heard,
+            };
+            match frame {
+                Ok((Reply::Pong, _)) => {}
+                Err(error) if error.is::<Silent>() => {
+                    let message = format!("the guest hangs: {error}");
+                    return Err(Blame::Workload.because(message).into());
+                }
+                other => return other,
+            }
+        }
+    }
+
     pub fn receive(&mut self, limit: Duration, report: &mut Report) -> Result<Frame> {
         let start = Instant::now();
         loop {
@@ -111,11 +137,7 @@ impl<'a> Agent<'a> {
                         Place::Host(agent) => anyhow!("the agent ended: {}", agent.last_words()),
                     });
                 }
-                Err(RecvTimeoutError::Timeout) => ensure!(
-                    start.elapsed() < limit,
-                    "the agent has said nothing for {} s; the logs are in the .sim file",
-                    limit.as_secs()
-                ),
+                Err(RecvTimeoutError::Timeout) => ensure!(start.elapsed() < limit, Silent(limit)),
             }
         }
     }

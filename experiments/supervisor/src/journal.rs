@@ -68,6 +68,12 @@ impl RunDir {
         }
     }
 
+    pub fn discard_uploads(&self) {
+        let stem = self.0.file_name().unwrap_or_default().to_string_lossy();
+        // Most runs have none.
+        let _ = fs::remove_dir_all(formats::paths::uploads(&stem));
+    }
+
     pub fn events(&self) -> PathBuf {
         self.0.join("events")
     }

@@ -11,18 +11,22 @@ mod journal;
 mod monitor;
 mod plan;
 mod qemu;
+mod relay;
 mod report;
 mod results;
 mod run;
 mod signals;
+mod snapshot;
 mod store;
 
 use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use formats::job::Job;
 use formats::summary::{Blame, Failure};
 
+use crate::journal::RunDir;
 use crate::report::Stopped;
 use crate::signals::Order;
 
@@ -30,6 +34,8 @@ const USAGE: &str = "\
 usage: supervisor start < JOB        start a run and leave it; prints the verdict as JSON
        supervisor follow STEM SKIP   print a run's events, less the first SKIP, until it ends
        supervisor list NAME          print the latest runs with this stem or id, or any if empty
+       supervisor output STEM O E    print a program's output and error, from these offsets on
+       supervisor connect NAME       talk to the guest's terminal or debugger
        supervisor cancel STEM        end a run as cancelled
        supervisor time_out STEM      end a run as timed out
        supervisor kill STEM          send SIGKILL to a run's workload";
@@ -48,12 +54,16 @@ fn main() -> ExitCode {
 fn dispatch(args: &[&str]) -> Result<()> {
     match *args {
         ["start"] => {
-            let job = serde_json::from_reader(io::stdin().lock())?;
-            let verdict = control::start(job).map_err(|error| failure(&error));
+            let job: Job = serde_json::from_reader(io::stdin().lock())?;
+            let dir = RunDir::of(&job.stem)?;
+            let verdict = control::start(job).inspect_err(|_| dir.discard_uploads());
+            let verdict = verdict.map_err(|error| failure(&error));
             Ok(serde_json::to_writer(io::stdout(), &verdict)?)
         }
         ["follow", stem, skip] => control::follow(stem, skip.parse()?),
         ["list", name] => Ok(serde_json::to_writer(io::stdout(), &control::list(name)?)?),
+        ["output", stem, out, err] => relay::output(stem, [out.parse()?, err.parse()?]),
+        ["connect", name] => relay::connect(name),
         ["cancel", stem] => control::order(stem, Order::Cancel),
         ["time_out", stem] => control::order(stem, Order::TimeOut),
         ["kill", stem] => control::order(stem, Order::KillWorkload),

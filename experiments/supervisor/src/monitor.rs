@@ -42,6 +42,10 @@ impl Monitor {
         })
     }
 
+    pub fn store(&self) -> Option<&Store> {
+        self.store.as_ref()
+    }
+
     /// Updates the summary and `.zswapstats`. It fails if the store has run out of room.
     pub fn sample(&mut self, qemu_pid: u32, report: &mut Report) -> Result<()> {
         let stats = self.store.as_ref().map(Store::stats).transpose()?;

@@ -106,6 +106,7 @@ impl Report {
 
     /// Saves all that can be saved, whatever has gone wrong, and announces the end.
     pub fn finish(mut self, result: Result<()>) -> Result<()> {
+        self.dir.discard_uploads();
         let console = journal::read_log(&self.dir.console());
         fidelity::judge(&mut self.summary.fidelity, [&self.guest.dmesg, &console]);
         for mark in self.summary.fidelity.marks.clone() {

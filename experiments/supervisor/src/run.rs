@@ -44,8 +44,9 @@ pub fn run(
         report.warn(warning.clone());
     }
     let result = (|| {
-        if plan.guest.is_some() {
-            report.begin(Phase::Boot)?;
+        if let Some(guest) = &plan.guest {
+            let restore = guest.outfit.restore.as_ref();
+            report.begin(restore.map_or(Phase::Boot, |_| Phase::Restore))?;
         }
         Knobs::new(&lock).set(&plan.settings)?;
         let complaint_before = tsc_complaint()?;
@@ -65,6 +66,15 @@ pub fn run(
     // Whoever hears of the end may start the next run at once.
     drop(lock);
     report.finish(result)
+}
+
+fn phase_of(workload: &Workload, usual: Phase) -> Phase {
+    match workload {
+        Workload::Prepare(_) => Phase::Prepare,
+        Workload::Program(program) if program.terminal => Phase::Terminal,
+        Workload::Program(_) => Phase::Program,
+        _ => usual,
+    }
 }
 
 fn tsc_complaint() -> Result<Option<String>> {
@@ -89,11 +99,15 @@ impl Session<'_> {
         if let Some(plan) = (self.plan.guest.as_ref()).filter(|plan| plan.kernel.timed_boot) {
             self.hide_boot(plan)?;
         }
-        let (greeting, _) = self.agent.receive(self.plan.boot_limit, self.report)?;
-        ensure!(
-            greeting == Reply::Ready,
-            "the guest began with {greeting:?}"
-        );
+        let outfit = self.plan.guest.as_ref().map(|plan| plan.outfit.clone());
+        let outfit = outfit.unwrap_or_default();
+        if outfit.restore.is_none() {
+            let (greeting, _) = self.agent.receive(self.plan.boot_limit, self.report)?;
+            ensure!(
+                greeting == Reply::Ready,
+                "the guest began with {greeting:?}"
+            );
+        }
         self.booted = true;
         if let Some(plan) = &self.plan.guest {
             self.inspect(complaint_before)?;
@@ -108,11 +122,23 @@ impl Session<'_> {
             self.start_host_build(jobs)?;
         }
         if let Some(warmup) = &self.job.warmup {
-            self.report.begin(Phase::Warmup)?;
+            self.report.begin(phase_of(warmup, Phase::Warmup))?;
             self.work(warmup, &[], &mut None)?;
         }
-        self.report.begin(Phase::Workload)?;
-        self.measure()
+        if let Some(port) = outfit.gdb_port {
+            self.guest()?.qmp.stop()?;
+            self.report.begin(Phase::Debugger(port))?;
+            self.describe()?;
+        }
+        self.report
+            .begin(phase_of(&self.job.workload, Phase::Workload))?;
+        self.measure()?;
+        if let Some((name, plan)) = outfit.save.zip(self.plan.guest.as_ref()) {
+            self.report.begin(Phase::Save)?;
+            let host = self.host;
+            self.report.summary.snapshot_bytes = Some(self.guest()?.save(&name, plan, host)?);
+        }
+        Ok(())
     }
 
     /// Starts hiding while the guest is in its firmware. Exits are not calibrated yet.
@@ -246,9 +272,12 @@ impl Session<'_> {
         let mut last_told: Option<Instant> = None;
         let mut last_heard = Instant::now();
         loop {
-            let frame = self.agent.receive(self.plan.silence_limit, self.report)?;
+            let frame = match workload.is_the_users() {
+                true => (self.agent).receive_unless_hung(self.plan.hang_limit, self.report)?,
+                false => self.agent.receive(self.plan.silence_limit, self.report)?,
+            };
             // Monitors go on beside a workload that has hung.
-            if !matches!(frame.0, Reply::Sample { .. }) {
+            if workload.is_the_users() || !matches!(frame.0, Reply::Sample { .. }) {
                 last_heard = Instant::now();
             }
             match frame {
@@ -375,7 +404,13 @@ impl Session<'_> {
 
     fn ask(&mut self, request: &Request) -> Result<Reply> {
         self.agent.send(request)?;
-        Ok(self.agent.receive(self.plan.boot_limit, self.report)?.0)
+        loop {
+            match self.agent.receive(self.plan.boot_limit, self.report)?.0 {
+                // A ping may have crossed the end of a workload.
+                Reply::Pong => {}
+                reply => return Ok(reply),
+            }
+        }
     }
 
     fn guest(&mut self) -> Result<&mut Guest> {

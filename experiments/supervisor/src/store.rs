@@ -1,6 +1,7 @@
 //! The patched kernel's memory store. The structures mirror `<linux/zerosim.h>`.
 
 use std::fs::File;
+use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use anyhow::{Context, Result};
@@ -11,12 +12,15 @@ use crate::ioctl;
 pub const DEVICE: &str = "/dev/zerosim";
 pub const FRAME_BYTES: u64 = 2 * MIB;
 pub const MIN_BUDGET: u64 = 32 * MIB;
+pub const MAX_IMAGE: usize = (2 << 20) + 4096;
 pub const VERBATIM: u64 = 1 << 0;
 
 const KIND: u64 = 0xb9;
 const CREATE: u64 = ioctl::write::<Config>(KIND, 0x00);
 const OPEN_WINDOW: u64 = ioctl::write::<Window>(KIND, 0x01);
 const GET_STATS: u64 = ioctl::read::<Stats>(KIND, 0x02);
+const SAVE_FRAME: u64 = ioctl::read_write::<Image>(KIND, 0x03);
+const LOAD_FRAME: u64 = ioctl::write::<Image>(KIND, 0x04);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -33,6 +37,13 @@ pub struct Config {
 struct Window {
     offset: u64,
     size: u64,
+}
+
+#[repr(C)]
+struct Image {
+    frame: u64,
+    address: *const u8,
+    size: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -94,4 +105,44 @@ impl Store {
             .context("cannot read the store's counters")?;
         Ok(stats)
     }
+
+    /// The number and the image of the first frame from `frame` on that is not all zeros.
+    pub fn save_frame<'a>(
+        &self,
+        frame: u64,
+        buffer: &'a mut [u8],
+    ) -> Result<Option<(u64, &'a [u8])>> {
+        let address = buffer[..MAX_IMAGE].as_mut_ptr().cast_const();
+        let mut image = Image {
+            frame,
+            address,
+            size: 0,
+        };
+        // SAFETY: the request updates an `Image`, and writes at most `MAX_IMAGE` bytes through it.
+        unsafe { ioctl::call(&self.device, SAVE_FRAME, &raw mut image) }.map_err(explain)?;
+        Ok((image.size > 0).then(|| (image.frame, &buffer[..image.size])))
+    }
+
+    pub fn load_frame(&self, frame: u64, bytes: &[u8]) -> Result<()> {
+        let (address, size) = (bytes.as_ptr(), bytes.len());
+        let image = Image {
+            frame,
+            address,
+            size,
+        };
+        // SAFETY: the request reads an `Image`, and the bytes that it points to.
+        unsafe { ioctl::call(&self.device, LOAD_FRAME, &raw const image) }.map_err(explain)?;
+        Ok(())
+    }
+}
+
+fn explain(error: io::Error) -> anyhow::Error {
+    let cause = match error.raw_os_error() {
+        Some(libc::ENOTTY) => "the host's kernel predates snapshots; run `runner setup00000`",
+        Some(libc::ENOSPC) => {
+            "the store is full; raise --zswap, or add swap with `runner setup00000`"
+        }
+        _ => "the store refuses a frame",
+    };
+    anyhow::Error::from(error).context(cause)
 }

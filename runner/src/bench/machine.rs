@@ -4,16 +4,15 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::Parser;
 use formats::Size;
 use formats::size::{KIB, MIB};
 
 use super::row::{Case, Row};
-use crate::exp;
 use crate::harness::Completed;
 use crate::lab::{self, Lab, LabClock, Shape, Status};
 use crate::remote::{Cmd, Host, HostName, Target};
 use crate::setup::{self, SetupOptions, Steps};
+use crate::{cli, exp};
 
 const LAB: &str = "bench";
 /// Stock mode needs a swap slot for each page that the guest has touched.
@@ -32,13 +31,6 @@ enum Kind {
     Given {
         memory_bytes: u64,
     },
-}
-
-#[derive(Parser)]
-#[command(no_binary_name = true)]
-struct Line {
-    #[command(subcommand)]
-    experiment: exp::Command,
 }
 
 impl Machine {
@@ -127,8 +119,7 @@ fn parse(line: &str, target: &Target, results_dir: &Path) -> Result<exp::Command
     let mut words = Vec::from_iter(line.split(' ').map(OsStr::new));
     words.splice(1..1, [host.as_ref(), target.user.as_ref()]);
     words.extend(["--results_dir".as_ref(), results_dir.as_os_str()]);
-    let parsed = Line::try_parse_from(words).with_context(|| format!("cannot run `{line}`"))?;
-    Ok(parsed.experiment)
+    cli::experiment(words).with_context(|| format!("cannot run `{line}`"))
 }
 
 #[cfg(test)]

@@ -16,9 +16,14 @@ pub mod stress;
 mod workloads;
 
 use crate::harness::{self, Request};
+use crate::run;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run your own command in a guest of any size.
+    Run(harness::Command<run::Run>),
+    /// Get a terminal in a guest of any size.
+    Shell(harness::Command<run::Shell>),
     /// Fill a guest's memory with memcached, redis or matrices, or by touching every page, and time it.
     Exp00000(harness::Command<exp00000::Fill>),
     /// Do as exp00000 does, in a guest just large enough for the size to fill.
@@ -53,6 +58,8 @@ pub enum Command {
 impl Command {
     pub fn request(&self) -> &dyn Request {
         match self {
+            Self::Run(command) => command,
+            Self::Shell(command) => command,
             Self::Exp00000(command) => command,
             Self::Exp00001(command) => command,
             Self::Exp00002(command) => command,

@@ -1,13 +1,16 @@
 //! What every experiment shares: it is checked, handed to the host's supervisor, watched, and its
 //! results are fetched. An experiment says only what differs.
 
+mod companion;
 mod interrupt;
 mod options;
+mod output;
 pub mod params;
 mod progress;
 mod receipt;
 pub mod runs;
 mod supervisor;
+mod terminal;
 mod watch;
 
 use std::fs;
@@ -15,8 +18,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use formats::job::{self, Guest, Job, Kernel};
+use formats::job::{self, Guest, Job, Kernel, Outfit};
 use formats::monitor::Monitor;
+use formats::program::EXIT_STATUS;
 use formats::summary::{Blame, Failure, Summary};
 use formats::workload::Workload;
 use formats::{Size, paths};
@@ -43,6 +47,16 @@ pub trait Experiment: clap::Args + Serialize {
     const NUMBER: Option<u32>;
 
     fn design(&self) -> Design;
+
+    /// Checks and amends the job, once the common flags are in it.
+    fn refine(&self, _job: &mut Job) -> Result<()> {
+        Ok(())
+    }
+
+    /// Puts on the host what only this run needs, and tells the job where it is.
+    fn supply(&self, _host: &Host, _job: &mut Job) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Design {
@@ -154,6 +168,8 @@ pub struct Completed {
     pub stem: String,
     pub summary: Summary,
     dir: PathBuf,
+    /// Its program's output was shown, and did not end its last line.
+    within_line: bool,
 }
 
 impl Completed {
@@ -163,7 +179,13 @@ impl Completed {
 
     fn announce(&self, print_results_path: bool) -> Result<()> {
         if print_results_path {
-            writeln!(io::stdout(), "RESULTS: {}/{}.", paths::RESULTS, self.stem)?;
+            let start = if self.within_line { "\n" } else { "" };
+            writeln!(
+                io::stdout(),
+                "{start}RESULTS: {}/{}.",
+                paths::RESULTS,
+                self.stem
+            )?;
         }
         Ok(())
     }
@@ -190,22 +212,23 @@ impl<E: Experiment> Request for Command<E> {
         if self.options.detach {
             return self.detach(print_results_path);
         }
-        self.watch(&Receipts::as_asked())?
+        self.watch(&Receipts::as_asked(), false)?
             .announce(print_results_path)
     }
 
     fn execute(&self) -> Result<Completed> {
-        self.watch(&Receipts::default())
+        self.watch(&Receipts::default(), true)
     }
 }
 
 impl<E: Experiment> Command<E> {
-    fn watch(&self, receipts: &Receipts) -> Result<Completed> {
-        let job = self.job()?;
+    fn watch(&self, receipts: &Receipts, silent: bool) -> Result<Completed> {
+        let mut job = self.job()?;
         let dir = &self.options.results_dir;
         prepare_results_dir(dir)?;
-        let (host, interrupt) = self.start(&job, receipts)?;
-        let watch = Watch::from_start(&job, &host, interrupt);
+        let (host, interrupt) = self.start(&mut job, receipts)?;
+        let mut watch = Watch::from_start(&job, &host, interrupt);
+        watch.companion.silent = silent;
         see_through(host, &self.target, watch, dir, receipts)
     }
 
@@ -216,8 +239,8 @@ impl<E: Experiment> Command<E> {
                  idle; leave out --detach or --print_results_path",
             ));
         }
-        let job = self.job()?;
-        let (host, interrupt) = self.start(&job, &Receipts::default())?;
+        let mut job = self.job()?;
+        let (host, interrupt) = self.start(&mut job, &Receipts::default())?;
         if interrupt.has_come() {
             supervisor::stop(&host, &job.stem, supervisor::Stop::Cancel)?;
             return Err(error::workload("the run was cancelled"));
@@ -230,9 +253,10 @@ impl<E: Experiment> Command<E> {
         Ok(writeln!(io::stdout(), "{}", job.stem)?)
     }
 
-    fn start(&self, job: &Job, receipts: &Receipts) -> Result<(Host, Interrupt)> {
+    fn start(&self, job: &mut Job, receipts: &Receipts) -> Result<(Host, Interrupt)> {
         let host = self.target.connect()?;
         setup::programs::install(&host)?;
+        self.experiment.supply(&host, job)?;
         let interrupt = Interrupt::catch()?;
         receipts.open(&self.target, &job.stem)?;
         if let Err(refusal) = supervisor::start(&host, job)? {
@@ -277,7 +301,18 @@ impl<E: Experiment> Command<E> {
             params.extend(serde_json::from_value::<serde_json::Map<_, _>>(settings)?);
         }
 
-        Ok(Job {
+        let outfit = Outfit {
+            restore: options.restore.clone(),
+            save: options.save.clone(),
+            ..Outfit::default()
+        };
+        if outfit != Outfit::default() && (vm.is_none() || swap.is_some() || kernel.timed_boot) {
+            return Err(usage(
+                "this experiment has no guest, has swap or times its boot; leave out --save and --restore",
+            ));
+        }
+
+        let mut job = Job {
             format: job::FORMAT,
             stem: name.stem(options, chrono::Local::now().naive_local()),
             guest: vm.map(|Vm { size, cores }| Guest {
@@ -288,6 +323,7 @@ impl<E: Experiment> Command<E> {
                 shadow_paging: options.memory.disable_ept,
                 kernel: options.kernel.amend(kernel),
                 swap,
+                outfit,
             }),
             huge_pages: !options.memory.disable_thp,
             busy_host,
@@ -297,7 +333,8 @@ impl<E: Experiment> Command<E> {
             settings,
             timeout: options.timeout,
             params: params.into(),
-        })
+        };
+        self.experiment.refine(&mut job).map(|()| job)
     }
 }
 
@@ -316,7 +353,7 @@ pub fn prepare_results_dir(dir: &Path) -> Result<()> {
 fn see_through(
     mut host: Host,
     target: &Target,
-    watch: Watch,
+    mut watch: Watch,
     dir: &Path,
     receipts: &Receipts,
 ) -> Result<Completed> {
@@ -329,6 +366,7 @@ fn see_through(
         stem: stem.into(),
         summary: (watch.until_end(&mut host, &target.host)).with_context(still_there)?,
         dir: dir.into(),
+        within_line: watch.companion.finish().with_context(still_there)?,
     };
     let failure = &run.summary.failure;
     receipts.close(target, stem, failure.as_ref())?;
@@ -339,9 +377,12 @@ fn see_through(
     if !left_to_server {
         fetch(&host, &run).with_context(still_there)?;
     }
-    match run.summary.failure {
-        Some(failure) => Err(blamed(failure)),
-        None => {
+    let status = run.summary.workload.get(EXIT_STATUS);
+    let status = status.and_then(|status| u8::try_from(status.as_u64()?).ok());
+    match (run.summary.failure.clone(), status) {
+        (Some(failure), Some(status @ 1..)) => Err(error::with_status(status, failure)),
+        (Some(failure), _) => Err(blamed(failure)),
+        (None, _) => {
             progress::conclude(&run.summary);
             Ok(run)
         }
@@ -354,7 +395,7 @@ fn fetch(host: &Host, run: &Completed) -> Result<()> {
         host.download(&remote, &run.file(extension))?;
     }
     ui::note(format_args!("Results: {}", run.file("*").display()));
-    Ok(())
+    companion::unpack_collected(run)
 }
 
 fn blamed(failure: Failure) -> anyhow::Error {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use formats::job::{Compression, Hiding, Kernel, Memory};
+use formats::job::{Compression, Hiding, Kernel, Memory, is_plain_name};
 use formats::paths;
 use serde::Serialize;
 
@@ -28,6 +28,16 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Run")]
     #[serde(serialize_with = "super::params::in_seconds")]
     pub timeout: Option<Duration>,
+
+    /// Start from this snapshot on the host, in place of booting. The guest must have its shape.
+    #[arg(long, value_name = "NAME", value_parser = snapshot, help_heading = "Snapshots")]
+    #[arg(conflicts_with_all = ["stock", "roomy", "guest_kernel", "append"])]
+    pub restore: Option<String>,
+
+    /// Save the guest on the host under this name, once the workload has succeeded.
+    #[arg(long, value_name = "NAME", value_parser = snapshot, help_heading = "Snapshots")]
+    #[arg(conflicts_with_all = ["stock", "roomy"])]
+    pub save: Option<String>,
 
     /// Check the request and print it as a job, without touching any machine.
     #[arg(long = "dry_run", help_heading = "Run")]
@@ -144,6 +154,8 @@ impl Options {
             clock,
             kernel,
             timeout: None,
+            restore: None,
+            save: None,
             dry_run: false,
             detach: false,
             results_dir,
@@ -189,9 +201,14 @@ impl Options {
 pub fn without_guest(arg: clap::Arg) -> clap::Arg {
     match (arg.get_id().as_str(), arg.get_help_heading()) {
         ("stock" | "disable_thp", _) | (_, Some("Run")) => arg.global(true),
-        (_, Some("Memory" | "Clock" | "Kernel")) => arg.hide(true),
+        (_, Some("Memory" | "Clock" | "Snapshots" | "Kernel")) => arg.hide(true),
         _ => arg,
     }
+}
+
+fn snapshot(name: &str) -> Result<String, &'static str> {
+    let name = is_plain_name(name).then(|| name.into());
+    name.ok_or("a snapshot stays on the host, under a name of letters, digits, - and _")
 }
 
 /// For `value_parser`: a length of time.

@@ -13,6 +13,8 @@ use crate::ui::{self, Step};
 pub struct Display {
     guest: Option<Size>,
     step: Option<Step>,
+    /// The terminal has been lent to the guest.
+    lent: bool,
     /// The phase's first report, from which its rate is taken.
     first: Option<(Instant, u64)>,
 }
@@ -22,6 +24,7 @@ impl Display {
         Self {
             guest,
             step: None,
+            lent: false,
             first: None,
         }
     }
@@ -42,7 +45,16 @@ impl Display {
             step.finish();
         }
         self.first = None;
+        // The screen is the program's, and the terminal may still be raw as it ends.
+        self.lent |= phase == Phase::Terminal;
+        if self.lent || phase == Phase::Program {
+            return;
+        }
         self.step = Some(Step::start(match phase {
+            Phase::Restore => "Restoring the guest".into(),
+            Phase::Prepare => "Preparing the guest".into(),
+            Phase::Debugger(_) => "Waiting for the debugger".into(),
+            Phase::Save => "Saving the guest".into(),
             Phase::Boot => format!(
                 "Booting a guest of {}",
                 HumanBytes(self.guest.map_or(0, Size::bytes))
@@ -50,7 +62,7 @@ impl Display {
             Phase::Calibrate => "Calibrating its clock".into(),
             Phase::HostBuild => "Starting a kernel build on the host".into(),
             Phase::Warmup => "Warming up".into(),
-            Phase::Workload => "Running the workload".into(),
+            Phase::Workload | Phase::Program | Phase::Terminal => "Running the workload".into(),
             Phase::Collect => "Collecting results".into(),
         }));
     }
@@ -106,6 +118,9 @@ pub fn conclude(summary: &Summary) {
             HumanBytes(summary.stored_bytes_peak),
             HumanBytes(summary.spilled_bytes_peak),
         ));
+    }
+    if let Some(bytes) = summary.snapshot_bytes {
+        ui::note(format_args!("The snapshot takes {}", HumanBytes(bytes)));
     }
     if summary.clock != Clock::Hardware {
         ui::note(

@@ -166,7 +166,9 @@ fn cancel(selection: &Selection) -> Result<()> {
     }
     let interrupt = Interrupt::catch()?;
     supervisor::stop(&host, &run.stem, Stop::Cancel)?;
-    let summary = Watch::resuming(&run, interrupt).until_end(&mut host, &selection.target.host)?;
+    let mut watch = Watch::resuming(&run, interrupt);
+    watch.companion.silent = true;
+    let summary = watch.until_end(&mut host, &selection.target.host)?;
     let verdict = match summary.outcome {
         Outcome::Cancelled => "is cancelled",
         _ => "has ended already",

@@ -51,6 +51,20 @@ pub fn follow(
     })
 }
 
+/// Prints a program's output and error from these offsets on, in frames, until the run ends.
+pub fn output(stem: &str, offsets: [u64; 2]) -> Cmd {
+    let offsets = offsets.map(|offset| offset.to_string());
+    supervisor("output")
+        .arg(stem)
+        .args(offsets)
+        .deadline(Duration::MAX)
+}
+
+/// Talks to the guest's `terminal` or `debugger`.
+pub fn connect(name: &str) -> Cmd {
+    supervisor("connect").arg(name).deadline(Duration::MAX)
+}
+
 pub fn stop(host: &Host, stem: &str, stop: Stop) -> Result<()> {
     let verb = match stop {
         Stop::Cancel => "cancel",

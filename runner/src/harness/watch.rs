@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use formats::event::{Event, RunStatus};
+use formats::event::{Event, Phase, RunStatus};
 use formats::job::Job;
 use formats::summary::{Clock, Summary};
 
+use super::companion::Companion;
 use super::interrupt::Interrupt;
 use super::progress::Display;
 use super::supervisor::{self, Stop};
@@ -21,6 +22,9 @@ const LAB_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Watch<'a> {
     pub stem: &'a str,
+    pub companion: Companion,
+    /// A phase that was under way before we came.
+    joined: Option<Phase>,
     display: Display,
     interrupt: Interrupt,
     deadline: Option<Deadline>,
@@ -34,6 +38,8 @@ impl<'a> Watch<'a> {
         let timeout = job.timeout.filter(|_| host.clock() == Clock::Counted);
         Self {
             stem: &job.stem,
+            companion: Companion::default(),
+            joined: None,
             display: Display::new(job.guest.as_ref().map(|guest| guest.size)),
             interrupt,
             deadline: timeout.map(Deadline::after),
@@ -45,11 +51,14 @@ impl<'a> Watch<'a> {
     /// Goes on from where `run` has come to, without replaying its past.
     pub fn resuming(run: &'a RunStatus, interrupt: Interrupt) -> Self {
         let mut display = Display::new(run.guest);
-        if let Some(phase) = run.phase.filter(|_| run.supervised) {
+        let joined = run.phase.filter(|_| run.supervised);
+        if let Some(phase) = joined {
             display.show(&Event::Phase(phase));
         }
         Self {
             stem: &run.stem,
+            companion: Companion::default(),
+            joined,
             display,
             interrupt,
             deadline: None,
@@ -58,11 +67,14 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub fn until_end(mut self, host: &mut Host, name: &HostName) -> Result<Summary> {
+    pub fn until_end(&mut self, host: &mut Host, name: &HostName) -> Result<Summary> {
         let patience = match name {
             HostName::Lab(_) => LAB_PATIENCE,
             HostName::Machine { .. } => MACHINE_PATIENCE,
         };
+        if let Some(phase) = self.joined {
+            self.companion.notice(phase, host, self.stem);
+        }
         loop {
             match self.follow(host) {
                 Ok(Some(summary)) => return Ok(summary),
@@ -86,6 +98,9 @@ impl<'a> Watch<'a> {
         supervisor::follow(host, self.stem, self.events_seen, |event| {
             self.events_seen += usize::from(event != Event::Heartbeat);
             self.display.show(&event);
+            if let Event::Phase(phase) = event {
+                self.companion.notice(phase, host, self.stem);
+            }
             if let Event::End(last) = event {
                 summary = Some(*last);
             } else if self.stopping.is_none() {

@@ -1,6 +1,7 @@
 //! One running command. Its three streams share a window, so all are served without blocking.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -33,6 +34,8 @@ pub struct Running<'a> {
     last_heard: Instant,
     /// `None` once the command has been told that no more will come.
     stdin: Option<&'a mut dyn Read>,
+    /// Becomes readable when `stdin` has more, if that can be waited for.
+    pub alarm: Option<BorrowedFd<'a>>,
     unsent: Vec<u8>,
     buffer: Vec<u8>,
     stderr: Vec<u8>,
@@ -55,6 +58,7 @@ impl<'a> Running<'a> {
             deadline: Deadline::after(cmd.deadline),
             last_heard: Instant::now(),
             stdin: Some(stdin),
+            alarm: None,
             unsent: Vec::new(),
             buffer: vec![0; CHUNK_BYTES],
             stderr: Vec::new(),
@@ -106,8 +110,13 @@ impl<'a> Running<'a> {
             return Ok(false);
         };
         if self.unsent.is_empty() {
-            (stdin.take(CHUNK_BYTES as u64).read_to_end(&mut self.unsent))
-                .with_context(|| format!("cannot read the input of `{}`", self.cmd))?;
+            match stdin.take(CHUNK_BYTES as u64).read_to_end(&mut self.unsent) {
+                Err(error) if error.kind() != ErrorKind::WouldBlock => {
+                    return Err(error).context(format!("cannot read the input of `{}`", self.cmd));
+                }
+                Err(_) if self.unsent.is_empty() => return Ok(false),
+                _ => {}
+            }
         }
         let sent = match self.unsent.as_slice() {
             [] => self.channel.send_eof().map(|()| 0).map_err(io::Error::from),
@@ -148,7 +157,11 @@ impl<'a> Running<'a> {
                 self.unless_blocked(sent.map_err(io::Error::from))?;
             }
         }
-        let mut sockets = [PollFd::new(&self.host.socket, events)];
+        let mut sockets = vec![PollFd::new(&self.host.socket, events)];
+        let alarm = self
+            .alarm
+            .filter(|_| self.stdin.is_some() && self.unsent.is_empty());
+        sockets.extend(alarm.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
         if rustix::io::retry_on_intr(|| poll(&mut sockets, Some(&POLL_INTERVAL)))? > 0 {
             self.last_heard = Instant::now();
         }
@@ -163,6 +176,21 @@ impl<'a> Running<'a> {
         match result {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
             result => (result.map(Some)).with_context(|| link_lost(self.host, self.cmd)),
+        }
+    }
+}
+
+/// Reads what there is, and gives `WouldBlock` in place of waiting.
+pub struct WhenReady<'a>(pub BorrowedFd<'a>);
+
+impl Read for WhenReady<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match poll(
+            &mut [PollFd::new(&self.0, PollFlags::IN)],
+            Some(&Timespec::default()),
+        )? {
+            0 => Err(ErrorKind::WouldBlock.into()),
+            _ => Ok(rustix::io::read(self.0, buffer)?),
         }
     }
 }

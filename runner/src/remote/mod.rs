@@ -11,6 +11,7 @@ mod transfer;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::ops::ControlFlow;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -142,6 +143,17 @@ impl Host {
     /// Runs `cmd`, which must succeed, between a local reader and a local writer.
     pub fn pipe(&self, cmd: &Cmd, stdin: &mut dyn Read, stdout: &mut dyn Write) -> Result<()> {
         self.require_success(cmd, &self.exchange(cmd, stdin, stdout)?)
+    }
+
+    /// Like [`Host::pipe`], but sends input as soon as there is any.
+    pub fn converse(&self, cmd: &Cmd, input: impl AsFd, stdout: &mut dyn Write) -> Result<()> {
+        let mut stdin = channel::WhenReady(input.as_fd());
+        let mut running = channel::Running::start(self, cmd, &mut stdin)?;
+        running.alarm = Some(input.as_fd());
+        while let Some(chunk) = running.next_chunk()? {
+            stdout.write_all(chunk)?;
+        }
+        self.require_success(cmd, &running.finish()?)
     }
 
     fn exchange(

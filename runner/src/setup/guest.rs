@@ -1,5 +1,6 @@
 //! The guest's disk and kernel.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Result};
 use formats::paths;
 
 use super::files::{self, HostFile};
+use crate::error::usage;
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host};
 use crate::ui;
@@ -16,7 +18,7 @@ use crate::workstation::{cache, packages};
 /// The agent is the guest's init, so there is no other.
 const DEBIAN: Bootstrap = Bootstrap {
     variant: "essential",
-    packages: &["memcached", "procps", "redis-server"],
+    packages: &["kmod", "memcached", "procps", "redis-server"],
     before: "",
     after: "echo guest > /etc/hostname
             echo '127.0.0.1 localhost guest' > /etc/hosts
@@ -25,7 +27,7 @@ const DEBIAN: Bootstrap = Bootstrap {
 
 /// Guests write to an overlay that is thrown away, so a journal would only cost time.
 const PACK: &str = r#"
-    mke2fs -q -t ext4 -O ^has_journal -N 65536 -E assume_storage_prezeroed=1 -d "$1" root.img 4G
+    mke2fs -q -t ext4 -O ^has_journal -N 262144 -E assume_storage_prezeroed=1 -d "$1" root.img 64G
     tar --create --sparse --use-compress-program 'zstd -9 -T0' --file root.tar.zst root.img
     rm root.img
 "#;
@@ -45,35 +47,72 @@ const RECEIVE: &str = r#"
 pub struct Disk {
     archive: PathBuf,
     recipe: String,
+    /// Its place on a host.
+    path: String,
 }
 
 impl Disk {
     /// Builds the disk, unless the cache has it.
     pub fn build() -> Result<Self> {
-        let recipe = cache::fingerprint([&DEBIAN.fingerprint(), PACK]);
+        Self::of(&DEBIAN, |_| paths::GUEST_DISK.into())
+    }
+
+    /// The same with more of Debian. A host keeps it beside the usual one.
+    pub fn with_packages(more: &[String]) -> Result<Self> {
+        let more = more.iter().map(String::as_str);
+        let packages = BTreeSet::from_iter(DEBIAN.packages.iter().copied().chain(more));
+        let packages = &Vec::from_iter(packages);
+        let path = |recipe: &str| format!("{}-{recipe}", paths::GUEST_DISK);
+        Self::of(&Bootstrap { packages, ..DEBIAN }, path).map_err(|error| {
+            let log = format!("{error:#}");
+            match log.lines().find(|line| {
+                line.starts_with("E: Unable to locate")
+                    || line.ends_with("no installation candidate")
+            }) {
+                Some(line) => usage(format_args!(
+                    "{}; `apt-cache search` finds names",
+                    &line[3..]
+                )),
+                None => error,
+            }
+        })
+    }
+
+    fn of(debian: &Bootstrap, path: impl Fn(&str) -> String) -> Result<Self> {
+        let recipe = cache::fingerprint([&debian.fingerprint(), PACK]);
         let dir = cache::entry("guest-disks", &recipe, |dir| {
             packages::require(&["zstd"])?;
-            ui::step("Building the guest's disk", |s| DEBIAN.build(dir, PACK, s))
+            ui::step("Building the guest's disk", |s| debian.build(dir, PACK, s))
         })?;
         let archive = dir.join("root.tar.zst");
-        Ok(Self { archive, recipe })
+        let path = path(&recipe);
+        Ok(Self {
+            archive,
+            recipe,
+            path,
+        })
+    }
+
+    /// Returns its path on the host.
+    pub fn install(&self, host: &Host) -> Result<String> {
+        const TITLE: &str = "Installing the guest's disk";
+
+        let stamp = format!("{}.recipe", self.path);
+        let args = [&self.path, &stamp, &self.recipe];
+        let is_current = Cmd::script(r#"[ -e "$1" ] && [ "$(cat "$2")" = "$3" ]"#);
+        let receive = Cmd::script(RECEIVE).args(args);
+        files::unpack(host, TITLE, &self.archive, &is_current.args(args), receive)
+            .context("cannot unpack the guest's disk, which needs --host_dep done and 200M free")?;
+        Ok(self.path.clone())
     }
 }
 
 pub fn install(host: &Host, disk: &Disk, kernel: &Kernel) -> Result<()> {
-    const TITLE: &str = "Installing the guest's disk";
-
     let image = HostFile {
         path: paths::GUEST_KERNEL,
         contents: &fs::read(kernel.image())?,
         mode: 0o644,
     };
     files::install(host, &[image])?;
-
-    let stamp = format!("{}.recipe", paths::GUEST_DISK);
-    let args = [paths::GUEST_DISK, &stamp, &disk.recipe];
-    let is_current = Cmd::script(r#"[ -e "$1" ] && [ "$(cat "$2")" = "$3" ]"#);
-    let receive = Cmd::script(RECEIVE).args(args);
-    files::unpack(host, TITLE, &disk.archive, &is_current.args(args), receive)
-        .context("cannot unpack the guest's disk, which needs --host_dep done and 200M free")
+    disk.install(host).map(drop)
 }

@@ -5,7 +5,7 @@
 mod drivers;
 mod files;
 mod grub;
-mod guest;
+pub mod guest;
 pub mod guest_kernel;
 mod host_build;
 mod host_kernel;

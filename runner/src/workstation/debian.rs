@@ -16,17 +16,17 @@ const UNREAD_FILES: [&str; 4] = ["doc", "info", "locale", "man"];
 
 /// A recipe for a root file system.
 #[derive(Debug)]
-pub struct Bootstrap {
+pub struct Bootstrap<'a> {
     /// One of mmdebstrap's package sets.
     pub variant: &'static str,
-    pub packages: &'static [&'static str],
+    pub packages: &'a [&'a str],
     /// Shell run before the packages are installed, with the new root as `$1`.
     pub before: &'static str,
     /// Shell run inside the new root once they are.
     pub after: &'static str,
 }
 
-impl Bootstrap {
+impl Bootstrap<'_> {
     pub fn fingerprint(&self) -> String {
         let texts = [SUITE, self.variant, self.before, self.after];
         cache::fingerprint(texts.iter().chain(self.packages))

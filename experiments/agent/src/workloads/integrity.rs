@@ -1,6 +1,6 @@
 //! Writes seeded data from every core and through the disk, overwrites it, and checks every byte.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::{iter, thread};
 
@@ -18,32 +18,65 @@ const BLOCK_BYTES: usize = 8 * PAGE_BYTES;
 /// A run this long makes the host bring in a whole frame, and a run of one does not.
 const LONG_RUN: usize = 32;
 const THROUGH_DISK_ONE_IN: u32 = 16;
+const LASTING_DATA: &str = "/dev/shm/integrity";
+const LASTING_SEEDS: &str = "/var/tmp/integrity.seeds";
 const TEXT: &[u8] = b"a host that loses one byte of its guest has lost the whole experiment; ";
 
 pub fn run(settings: &Integrity, sink: &mut Sink) -> Result<()> {
-    let total_bytes = memory::to_fill(settings.size, sink)?;
-    let mut mapping = Mapping::new(total_bytes, false)?;
+    let left: Option<Vec<u64>> = match fs::read(LASTING_SEEDS) {
+        Ok(text) => Some(serde_json::from_slice(&text)?),
+        Err(_) => None,
+    };
+    let total_bytes = match &left {
+        Some(seeds) => (seeds.len() * BLOCK_BYTES) as u64,
+        None => memory::to_fill(settings.size, sink)?,
+    };
+    let mut mapping = match settings.lasting {
+        true => lasting_mapping(total_bytes)?,
+        false => Mapping::new(total_bytes, false)?,
+    };
     let mut seeds = Rng::with_seed(settings.seed);
     let cores = thread::available_parallelism()?.get();
     let workers = iter::repeat_with(|| Worker::new(seeds.fork(), settings.incompressible));
     let mut workers: Vec<_> = workers.take(cores).collect::<Result<_>>()?;
     for (index, memory) in mapping.bytes().chunks_exact_mut(BLOCK_BYTES).enumerate() {
-        workers[index % cores]
-            .blocks
-            .push(Block { memory, seed: 0 });
+        let seed = left.as_ref().map_or(0, |seeds| seeds[index]);
+        workers[index % cores].blocks.push(Block { memory, seed });
     }
 
-    let passes = [Worker::write_all, Worker::churn, Worker::check_all];
+    let first = if left.is_some() {
+        Worker::check_all
+    } else {
+        Worker::write_all
+    };
+    let passes = [first, Worker::churn, Worker::check_all];
     sink.progress(0, total_bytes)?;
     for (done, pass) in (1..).zip(passes) {
         cores::in_parallel(&mut workers, pass)?;
         sink.progress(total_bytes * done / passes.len() as u64, total_bytes)?;
     }
 
+    if settings.lasting {
+        let blocks = (0..).map_while(|index| workers[index % cores].blocks.get(index / cores));
+        let seeds = Vec::from_iter(blocks.map(|block| block.seed));
+        fs::write(LASTING_SEEDS, serde_json::to_vec(&seeds)?)?;
+        sink.fact("inherited_bytes", left.map_or(0, |_| total_bytes))?;
+    }
     let sum = |count: fn(&Worker) -> u64| workers.iter().map(count).sum::<u64>();
     sink.fact("filled_bytes", total_bytes)?;
     sink.fact("checked_bytes", sum(|worker| worker.checked_bytes))?;
     sink.fact("disk_bytes", sum(|worker| worker.disk_bytes))
+}
+
+fn lasting_mapping(bytes: u64) -> Result<Mapping> {
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(LASTING_DATA)?;
+    file.set_len(bytes)?;
+    Mapping::of_file(&file)
 }
 
 struct Block<'a> {

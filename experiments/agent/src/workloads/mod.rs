@@ -14,6 +14,7 @@ mod memhog;
 mod mix;
 mod pressure;
 mod redis;
+mod program;
 mod time_loop;
 mod touch;
 
@@ -53,5 +54,7 @@ fn perform(workload: &Workload, run: &Run, sink: &mut Sink) -> Result<()> {
         Workload::Locality(settings) => locality::run(settings, sink),
         Workload::Faults(settings) => faults::run(settings, run.tsc_khz, sink),
         Workload::Drift(settings) => drift::run(settings, run.tsc_khz, sink),
+        Workload::Prepare(settings) => program::prepare(settings, sink),
+        Workload::Program(settings) => program::run(settings, run.tsc_khz, sink),
     }
 }

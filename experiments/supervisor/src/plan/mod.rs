@@ -7,7 +7,7 @@ mod tuning;
 use std::time::Duration;
 
 use formats::Size;
-use formats::job::{Guest, Hiding, Job, Kernel, Memory};
+use formats::job::{Guest, Hiding, Job, Kernel, Memory, Outfit};
 use formats::size::{GIB, MIB, TIB};
 use formats::summary::{Blame, Clock, Failure};
 
@@ -16,6 +16,9 @@ use crate::clock::Drift;
 use crate::host::knobs::Setting;
 use crate::host::probe::Facts;
 use crate::store::FRAME_BYTES;
+
+/// How long a guest may stand at a breakpoint.
+const DEBUGGING_LIMIT: Duration = Duration::from_secs(48 * 3600);
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -28,6 +31,8 @@ pub struct Plan {
     pub boot_limit: Duration,
     /// How long a guest may go without a word. Prefaulting all of it is one silent step.
     pub silence_limit: Duration,
+    /// How long it may leave a ping unanswered.
+    pub hang_limit: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +50,7 @@ pub struct GuestPlan {
     pub drift: Option<Drift>,
     pub kernel: Kernel,
     pub swap: Option<Size>,
+    pub outfit: Outfit,
 }
 
 impl Plan {
@@ -76,6 +82,7 @@ impl Plan {
             warning: None,
             boot_limit: limit(2, 0, 0, host),
             silence_limit: limit(10, 300, host.total_bytes, host),
+            hang_limit: limit(1, 0, 0, host),
         })
     }
 
@@ -127,24 +134,34 @@ impl Plan {
             format!("{cause}{shortage}")
         })?;
 
+        let outfit = &guest.outfit;
+        let limit = |minutes, minutes_per_tib| match outfit.gdb_port {
+            Some(_) => DEBUGGING_LIMIT,
+            None => limit(minutes, minutes_per_tib, ram, host),
+        };
         Ok(Plan {
             guest: Some(GuestPlan {
                 ram,
                 cores: guest.cores,
                 huge_pages: job.huge_pages,
-                backends: layout::backends(ram),
+                backends: match &outfit.nodes[..] {
+                    [] => layout::backends(ram),
+                    nodes => Vec::from_iter(nodes.iter().map(|node| node.size.bytes())),
+                },
                 backing,
                 phys_bits: bits.max(host.phys_bits),
                 shadow_table_bytes: shadow_paging.then(|| memory::shadow_table_bytes(host)),
                 drift: guest.hiding.map(|hiding| drift(hiding, guest.cores, host)),
                 kernel: guest.kernel.clone(),
                 swap: guest.swap,
+                outfit: outfit.clone(),
             }),
             build_jobs: None,
             settings: tuning::settings(guest.memory, shadow_paging, host),
             warning: memory::swap_warning(job, guest, ram, host),
-            boot_limit: limit(2 + u64::from(guest.cores) / 4, 20, ram, host),
-            silence_limit: limit(10, 300, ram, host),
+            boot_limit: limit(2 + u64::from(guest.cores) / 4, 20),
+            silence_limit: limit(10, 300),
+            hang_limit: limit(1, 1) / 2,
         })
     }
 }

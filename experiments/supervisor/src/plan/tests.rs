@@ -33,6 +33,7 @@ fn job_in(memory: Memory, size: &str) -> Job {
             shadow_paging: false,
             kernel: Kernel::default(),
             swap: None,
+            outfit: Default::default(),
         }),
         huge_pages: true,
         busy_host: false,

@@ -5,17 +5,27 @@ use std::path::Path;
 
 use formats::job::SWAP_SERIAL;
 use formats::message::PORT;
-use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
-use formats::size::MIB;
+use formats::node::Node;
+use formats::paths::{GUEST_INITRAMFS, GUEST_KERNEL};
+use formats::program::TERMINAL_PORT;
+use formats::size::{MIB, TIB};
 use formats::summary::Clock;
 
 use crate::host::probe::Facts;
 use crate::plan::{Backing, GuestPlan};
+use crate::relay::socket_path;
+
+/// Every guest has a disk of this size for the user's files, so that any can go on from a snapshot.
+pub const INPUTS_BYTES: u64 = TIB;
 
 /// What QEMU is given to write to and to map.
 pub struct Files<'a> {
     pub console: &'a Path,
     pub agent: RawFd,
+    pub qmp: RawFd,
+    pub disk: &'a str,
+    /// What a snapshot's guest had written to that disk.
+    pub overlay: Option<RawFd>,
     /// One for each backend, if the store is used.
     pub windows: &'a [RawFd],
 }
@@ -51,7 +61,12 @@ pub fn command(plan: &GuestPlan, host: &Facts, files: &Files) -> Vec<String> {
         None => add("-accel", "kvm"),
     }
     add("-cpu", &cpu(plan, host));
-    add("-smp", &plan.cores.to_string());
+    let nodes = &plan.outfit.nodes;
+    match nodes.is_empty() {
+        true => add("-smp", &plan.cores.to_string()),
+        // Linux complains of a socket that spans nodes.
+        false => add("-smp", &format!("{0},sockets={0}", plan.cores)),
+    }
 
     add("-m", &format!("{}M", plan.ram / MIB));
     for (index, size) in plan.backends.iter().enumerate() {
@@ -67,9 +82,17 @@ pub fn command(plan: &GuestPlan, host: &Facts, files: &Files) -> Vec<String> {
             "-object",
             &format!("{backend},id=ram{index},size={size},merge=off"),
         );
-        match plan.backends.len() {
-            1 => add("-machine", "memory-backend=ram0"),
-            _ => add("-numa", &format!("node,memdev=ram{index}")),
+        match (plan.backends.len(), nodes.is_empty()) {
+            (1, true) => add("-machine", "memory-backend=ram0"),
+            _ => add(
+                "-numa",
+                &format!("node,memdev=ram{index}{}", cpus(nodes, index)),
+            ),
+        }
+    }
+    for (from, node) in nodes.iter().enumerate() {
+        for (to, distance) in node.distances.iter().enumerate() {
+            add("-numa", &format!("dist,src={from},dst={to},val={distance}"));
         }
     }
 
@@ -79,11 +102,14 @@ pub fn command(plan: &GuestPlan, host: &Facts, files: &Files) -> Vec<String> {
     );
     add("-initrd", GUEST_INITRAMFS);
     add("-append", &kernel_command_line(plan, host));
-    add(
-        "-drive",
-        &format!("id=root,file={GUEST_DISK},format=raw,if=none,snapshot=on"),
-    );
+    add("-drive", &format!("id=root,if=none,{}", root_disk(files)));
     add("-device", "virtio-blk-pci,drive=root");
+    let inputs = match &plan.outfit.inputs {
+        Some(archive) => format!("file={archive},format=raw"),
+        None => format!("driver=null-co,read-zeroes=on,size={INPUTS_BYTES}"),
+    };
+    add("-drive", &format!("id=inputs,if=none,readonly=on,{inputs}"));
+    add("-device", "virtio-blk-pci,drive=inputs");
     if let Some(size) = plan.swap {
         let disk = format!("driver=null-co,read-zeroes=on,size={}", size.bytes());
         add("-drive", &format!("id=swap,{disk},if=none,snapshot=on"));
@@ -94,12 +120,57 @@ pub fn command(plan: &GuestPlan, host: &Facts, files: &Files) -> Vec<String> {
     }
     add("-serial", &format!("file:{}", files.console.display()));
     add("-chardev", &format!("socket,id=agent,fd={}", files.agent));
-    add("-device", "virtio-serial-pci,max_ports=2");
+    add("-device", "virtio-serial-pci,max_ports=3");
     add(
         "-device",
         &format!("virtserialport,chardev=agent,name={PORT}"),
     );
+    let listening = |name| {
+        format!(
+            "socket,id={name},path={},server=on,wait=off",
+            socket_path(name)
+        )
+    };
+    add("-chardev", &listening("terminal"));
+    add(
+        "-device",
+        &format!("virtserialport,chardev=terminal,name={TERMINAL_PORT}"),
+    );
+    if plan.outfit.gdb_port.is_some() {
+        add("-chardev", &listening("debugger"));
+        add("-gdb", "chardev:debugger");
+    }
+    add("-chardev", &format!("socket,id=qmp,fd={}", files.qmp));
+    add("-mon", "chardev=qmp,mode=control");
+    if plan.outfit.restore.is_some() {
+        add("-incoming", "defer");
+    }
     args
+}
+
+fn cpus(nodes: &[Node], index: usize) -> String {
+    let before = |end| {
+        nodes
+            .iter()
+            .take(end)
+            .map(|node| u32::from(node.cores))
+            .sum::<u32>()
+    };
+    match (before(index), before(index + 1)) {
+        (first, end) if first < end => format!(",cpus={first}-{}", end - 1),
+        _ => String::new(),
+    }
+}
+
+fn root_disk(files: &Files) -> String {
+    let disk = files.disk;
+    match files.overlay {
+        None => format!("file={disk},format=raw,snapshot=on"),
+        Some(fd) => format!(
+            "file=/proc/self/fd/{fd},format=qcow2,cache=unsafe,\
+             backing.driver=raw,backing.file.filename={disk}"
+        ),
+    }
 }
 
 fn cpu(plan: &GuestPlan, host: &Facts) -> String {
@@ -123,7 +194,7 @@ fn cpu(plan: &GuestPlan, host: &Facts) -> String {
 fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
     let huge_pages = if plan.huge_pages { "always" } else { "never" };
     // Backends are nodes only because QEMU has no other way to join them.
-    let numa = if plan.backends.len() > 1 {
+    let numa = if plan.backends.len() > 1 && plan.outfit.nodes.is_empty() {
         " numa=off"
     } else {
         ""
@@ -134,10 +205,12 @@ fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
     } else {
         " noxsave"
     };
+    // A debugger's symbols must be where the image says.
+    let kaslr = plan.outfit.gdb_port.map_or("", |_| " nokaslr");
     let asked = String::from_iter(plan.kernel.args.iter().flat_map(|arg| [" ", arg]));
     format!(
         "console=ttyS0 quiet panic=-1 tsc=reliable tsc_early_khz={} pmtmr=0 no_timer_check \
-         transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}{xsave}{asked}",
+         transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}{xsave}{kaslr}{asked}",
         host.tsc_khz
     )
 }
@@ -152,6 +225,9 @@ mod tests {
         let files = Files {
             console: "console".as_ref(),
             agent: 3,
+            qmp: 7,
+            disk: "root.img",
+            overlay: None,
             windows: &[4, 5, 6],
         };
         command(&guest_plan(&job, host), host, &files).join(" ")

@@ -1,6 +1,7 @@
 //! The QEMU process, which never outlives the supervisor.
 
 pub mod args;
+pub mod qmp;
 
 use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,6 +18,9 @@ use crate::{host, journal};
 
 /// After these QEMU pauses the guest and stays.
 const FATAL_MESSAGES: [&str; 3] = ["kvm run failed", "KVM internal error", "KVM: entry failed"];
+
+/// How QEMU names the overlays that it makes and unlinks.
+pub const OVERLAY_PREFIX: &str = "vl.";
 
 pub struct Qemu {
     child: Child,
@@ -56,11 +60,12 @@ impl Qemu {
 
     /// A copy of QEMU's descriptor for the KVM virtual machine.
     pub fn vm(&self) -> Result<OwnedFd> {
-        let is_vm = |target: PathBuf| target == Path::new("anon_inode:kvm-vm");
-        let entry = (fs::read_dir(format!("/proc/{}/fd", self.pid()))?.flatten())
-            .find(|entry| fs::read_link(entry.path()).is_ok_and(is_vm))
-            .context("QEMU has no KVM virtual machine")?;
-        let number = entry.file_name().to_string_lossy().parse()?;
+        let path = self.open_file("anon_inode:kvm-vm")?;
+        let number = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .parse()?;
         let qemu = process::pidfd_open(Pid::from_child(&self.child), PidfdFlags::empty())?;
         Ok(process::pidfd_getfd(
             qemu,
@@ -77,6 +82,22 @@ impl Qemu {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap_or_default();
         let fields = stat.rsplit(") ").next().unwrap_or_default();
         (fields.split(' ').nth(GUEST_TIME)).is_some_and(|ticks| ticks != "0")
+    }
+
+    /// What the guest has written to its disk, in the qcow2 format.
+    pub fn overlay(&self) -> Result<File> {
+        Ok(File::open(self.open_file(OVERLAY_PREFIX)?)?)
+    }
+
+    /// The path under `/proc` of a file that has no other, by how its name began.
+    fn open_file(&self, prefix: &str) -> Result<PathBuf> {
+        let is_wanted = |target: PathBuf| {
+            (target.file_name()).is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+        };
+        (fs::read_dir(format!("/proc/{}/fd", self.pid()))?.flatten())
+            .map(|entry| entry.path())
+            .find(|path| fs::read_link(path).is_ok_and(is_wanted))
+            .with_context(|| format!("QEMU has no {prefix} open"))
     }
 
     /// Gives each vCPU a processor of its own, if there are enough.

@@ -1,0 +1,71 @@
+//! Streams between a run and the runner's SSH connection.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::net::Shutdown;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use formats::message;
+use formats::paths::RESULTS;
+use formats::program::STREAMS;
+
+use crate::host::lock::RUNTIME_DIR;
+use crate::journal::RunDir;
+
+const CHUNK_BYTES: u64 = 256 << 10;
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// One of QEMU's sockets. The name is short, as a socket's must be, since a host has one run.
+pub fn socket_path(name: &str) -> String {
+    format!("{RUNTIME_DIR}/{name}.socket")
+}
+
+/// Joins standard input and output to one of QEMU's sockets, until QEMU lets go.
+pub fn connect(name: &str) -> Result<()> {
+    let socket = UnixStream::connect(socket_path(name));
+    let mut socket = socket.with_context(|| format!("no guest offers a {name}"))?;
+    let mut inward = socket.try_clone()?;
+    thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut inward);
+        inward.shutdown(Shutdown::Both)
+    });
+    io::copy(&mut socket, &mut unbuffered_stdout()?)?;
+    Ok(())
+}
+
+/// Prints a command's output and error from these offsets on, until the run has ended. The
+/// message of each frame says whether it is of the error.
+pub fn output(stem: &str, mut offsets: [u64; 2]) -> Result<()> {
+    let dir = RunDir::of(stem)?;
+    let stdout = unbuffered_stdout()?;
+    loop {
+        // Asked before reading, so that no last word is missed.
+        let has_ended = dir.take_over()?.is_some();
+        let before = offsets;
+        for (index, offset) in offsets.iter_mut().enumerate() {
+            let Ok(mut file) = File::open(format!("{RESULTS}/{stem}.{}", STREAMS[index])) else {
+                continue;
+            };
+            let mut chunk = Vec::new();
+            file.seek(SeekFrom::Start(*offset))?;
+            *offset += file.take(CHUNK_BYTES).read_to_end(&mut chunk)? as u64;
+            if !chunk.is_empty() {
+                message::send(&stdout, &(index == 1), &chunk)?;
+            }
+        }
+        match (offsets == before, has_ended) {
+            (true, true) => return Ok(()),
+            (true, false) => thread::sleep(POLL_INTERVAL),
+            (false, _) => {}
+        }
+    }
+}
+
+/// Rust's own would hold back all that follows the last newline.
+fn unbuffered_stdout() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}

@@ -1,0 +1,151 @@
+//! What the user brings to a guest: files, packages and a kernel.
+
+use std::fs::{self, File};
+use std::io::BufWriter;
+use std::os::unix::fs::FileExt;
+use std::path::{self, Component, Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use formats::job::Job;
+use formats::paths;
+use formats::program::WORK_DIR;
+use serde::Serialize;
+
+use super::settings::Settings;
+use crate::error::usage;
+use crate::remote::Host;
+use crate::setup::guest::Disk;
+use crate::ui;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Copied {
+    from: PathBuf,
+    /// Absolute.
+    to: PathBuf,
+}
+
+impl Copied {
+    /// `to` is relative to the guest's working folder. One that ends in `/` is a folder to copy into.
+    pub fn new(from: &Path, to: Option<&str>) -> Result<Self> {
+        let real =
+            fs::canonicalize(from).with_context(|| format!("cannot read {}", from.display()))?;
+        let to = to.unwrap_or("./");
+        let mut target = Path::new(WORK_DIR).join(to);
+        if to.ends_with('/') {
+            target.push(from.file_name().or(real.file_name()).unwrap_or_default());
+        }
+        ensure!(
+            !target.components().any(|part| part == Component::ParentDir),
+            "write the place in the guest without `..`"
+        );
+        Ok(Self {
+            from: real,
+            to: path::absolute(target)?,
+        })
+    }
+}
+
+impl FromStr for Copied {
+    type Err = anyhow::Error;
+
+    /// A colon is part of the name if such a file exists.
+    fn from_str(text: &str) -> Result<Self> {
+        let mut splits = text.match_indices(':').map(|(at, _)| text.split_at(at));
+        match splits.rfind(|(from, _)| Path::new(from).exists()) {
+            Some((from, to)) if !Path::new(text).exists() => {
+                Self::new(from.as_ref(), Some(&to[1..]))
+            }
+            _ => Self::new(text.as_ref(), None),
+        }
+        .map_err(|error| anyhow::anyhow!("{error:#}"))
+    }
+}
+
+/// For `value_parser`: a Debian package's name.
+pub fn package(text: &str) -> Result<String> {
+    let name = text.trim().to_lowercase();
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    ensure!(
+        name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_allowed),
+        "a Debian package's name has only letters, digits and + - ."
+    );
+    Ok(name)
+}
+
+/// For `value_parser`: a kernel's image or source tree.
+pub fn kernel(text: &str) -> Result<PathBuf> {
+    const MAGIC_OFFSET: u64 = 0x202;
+
+    let file = File::open(text).map_err(|error| anyhow::anyhow!("cannot read {text}: {error}"))?;
+    let mut magic = [0; 4];
+    let is_image = file.read_exact_at(&mut magic, MAGIC_OFFSET).is_ok() && magic == *b"HdrS";
+    ensure!(
+        is_image || Path::new(text).join("Kbuild").exists(),
+        "{text} is neither a bzImage, such as arch/x86/boot/bzImage, nor the top of a source tree"
+    );
+    Ok(fs::canonicalize(text)?)
+}
+
+/// Builds what has to be built, sends it to the host, and tells `job` where it is.
+pub fn supply(settings: &Settings, host: &Host, job: &mut Job) -> Result<()> {
+    let guest = job.guest.as_mut().expect("the design has a guest");
+    let boots = guest.outfit.restore.is_none();
+    if boots && !settings.packages.is_empty() {
+        let disk = Disk::with_packages(&settings.packages)?;
+        guest.outfit.disk = Some(disk.install(host)?);
+    }
+
+    let archive = tempfile::NamedTempFile::new()?;
+    let mut files = tar::Builder::new(BufWriter::new(archive.as_file()));
+    files.follow_symlinks(false);
+    for Copied { from, to } in &settings.copy {
+        let name = Path::new(".").join(to.strip_prefix("/")?);
+        let added = match from.is_dir() {
+            true => files.append_dir_all(name, from),
+            false => files.append_path_with_name(from, name),
+        };
+        added.map_err(|error| usage(format_args!("cannot copy {}: {error}", from.display())))?;
+    }
+    files
+        .into_inner()?
+        .into_inner()
+        .map_err(|e| e.into_error())?;
+
+    let uploads = paths::uploads(&job.stem);
+    if let Some(kernel) = settings.kernel.as_ref().filter(|_| boots) {
+        let image = guest.kernel.image.insert(format!("{uploads}/bzImage"));
+        host.upload_as_root(kernel, image)?;
+    }
+    if !settings.copy.is_empty() {
+        let inputs = guest.outfit.inputs.insert(format!("{uploads}/files.tar"));
+        ui::step("Sending files", |_| {
+            host.upload_as_root(archive.path(), inputs)
+        })?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_land_where_cp_would_put_them() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("a:b"), "").unwrap();
+        let to = |suffix| {
+            let text = format!("{}/a:b{suffix}", dir.path().display());
+            text.parse::<Copied>().map(|copied| copied.to)
+        };
+        for (suffix, place) in [
+            ("", "/root/a:b"),
+            (":c", "/root/c"),
+            (":/opt/", "/opt/a:b"),
+            (":/opt/c:d", "/opt/c:d"),
+        ] {
+            assert_eq!(to(suffix).unwrap(), Path::new(place));
+        }
+        assert!(to(":../c").is_err() && to("c").is_err());
+    }
+}

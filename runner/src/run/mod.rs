@@ -1,0 +1,118 @@
+//! `runner run` and `runner shell`: the user's own programs, on the harness of the experiments.
+
+mod file;
+mod inputs;
+mod settings;
+
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+use formats::job::Job;
+use serde::Serialize;
+
+use crate::error::usage;
+use crate::harness::{Design, Experiment};
+use crate::remote::Host;
+use file::ExperimentFile;
+use settings::Settings;
+
+#[derive(clap::Args, Serialize)]
+#[command(after_help = "Examples:
+  runner run lab sim --vm_size 1T -- free -h
+  runner run lab sim -v 64 -C 2 --copy bench --collect report.csv -- ./bench --all
+  runner run lab sim --file examples/pgbench.toml")]
+pub struct Run {
+    #[command(flatten)]
+    #[serde(flatten)]
+    guest: Described,
+
+    /// The program and its arguments. It starts in /root, with no input.
+    #[arg(last = true, required_unless_present = "file")]
+    command: Vec<String>,
+}
+
+#[derive(clap::Args, Serialize)]
+#[command(after_help = "Example:\n  runner shell lab sim --vm_size 1T --package numactl")]
+pub struct Shell {
+    #[command(flatten)]
+    #[serde(flatten)]
+    guest: Described,
+
+    /// What to run on the terminal [default: bash].
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+#[derive(clap::Args, Serialize)]
+struct Described {
+    /// An experiment file. Flags override its single values, and add to its lists.
+    #[arg(long, value_name = "EXPERIMENT.toml", value_parser = ExperimentFile::read)]
+    file: Option<ExperimentFile>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    flags: Settings,
+}
+
+impl Described {
+    fn settings(&self, command: &[String]) -> Settings {
+        let mut settings = self.flags.clone();
+        settings.command = command.into();
+        match &self.file {
+            Some(file) => settings.over(file.settings.clone()),
+            None => settings,
+        }
+    }
+}
+
+impl Run {
+    fn settings(&self) -> Settings {
+        self.guest.settings(&self.command)
+    }
+}
+
+impl Shell {
+    fn settings(&self) -> Settings {
+        let mut settings = match self.command.is_empty() {
+            true => self.guest.settings(&["bash".into()]),
+            false => self.guest.settings(&self.command),
+        };
+        let term = std::env::var("TERM").ok();
+        let term = term.filter(|_| io::stdout().is_terminal());
+        (settings.env).insert(0, ("TERM".into(), term.unwrap_or("dumb".into())));
+        settings.terminal = true;
+        settings
+    }
+}
+
+impl Experiment for Run {
+    const NUMBER: Option<u32> = None;
+
+    fn design(&self) -> Design {
+        self.settings().design()
+    }
+
+    fn refine(&self, job: &mut Job) -> Result<()> {
+        self.settings().refine(job).map_err(usage)
+    }
+
+    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
+        inputs::supply(&self.settings(), host, job)
+    }
+}
+
+impl Experiment for Shell {
+    const NUMBER: Option<u32> = None;
+
+    fn design(&self) -> Design {
+        self.settings().design()
+    }
+
+    fn refine(&self, job: &mut Job) -> Result<()> {
+        self.settings().refine(job).map_err(usage)
+    }
+
+    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
+        inputs::supply(&self.settings(), host, job)
+    }
+}
