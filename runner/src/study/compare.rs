@@ -145,7 +145,12 @@ impl Comparison<'_> {
         ]);
         for Group { name, values, mean } in [&self.a, &self.b] {
             let (runs, margin) = (values.len().to_string(), rounded(mean.margin));
-            table.add_row([name.to_string(), runs, rounded(mean.value), format!("± {margin}")]);
+            table.add_row([
+                name.to_string(),
+                runs,
+                rounded(mean.value),
+                format!("± {margin}"),
+            ]);
         }
         let verdict = match self.verdict {
             Verdict::Better => "better than",

@@ -40,13 +40,6 @@ pub fn single_operations_are_timed_with_and_without_a_guest(lab: &Lab) {
     busy.end().expect(3, "--host_bmks");
 }
 
-fn patched_lab() -> Lab {
-    let lab = Lab::new();
-    lab.succeed("lab up --memory 1G");
-    lab.succeed("setup00000 lab sim");
-    lab
-}
-
 fn seconds(summary: &Summary, fact: &str) -> f64 {
     summary.workload[fact].as_f64().unwrap() / (summary.tsc_khz as f64 * 1e3)
 }
@@ -54,7 +47,7 @@ fn seconds(summary: &Summary, fact: &str) -> f64 {
 #[test]
 #[ignore = "slow"]
 fn the_host_compiles_during_a_run_and_no_longer() {
-    let lab = patched_lab();
+    let lab = Lab::patched();
     lab.succeed("setup00000 lab sim --host_bmks");
     lab.succeed("exp00009 lab sim 1 1 -z --results_dir busy");
     assert!(lab.results("busy").read("kbuild").contains("  CC "));
@@ -64,7 +57,7 @@ fn the_host_compiles_during_a_run_and_no_longer() {
 #[test]
 #[ignore = "slow"]
 fn a_vcpu_that_stalls_for_a_minute_sees_no_jump() {
-    let lab = patched_lab();
+    let lab = Lab::patched();
     let stalled = |dir: &str, flags: &str| {
         let line = format!("clock_check lab sim 1 2 --drift 10s --results_dir {dir}{flags}");
         let running = lab.start_working(&line);
@@ -85,7 +78,7 @@ fn a_vcpu_that_stalls_for_a_minute_sees_no_jump() {
 #[test]
 #[ignore = "slow"]
 fn twenty_boots_in_a_row_keep_time() {
-    let lab = patched_lab();
+    let lab = Lab::patched();
     for boot in 0..20 {
         lab.succeed(&format!(
             "exp00002 lab sim 1000 -t -v 4 -C 8 --results_dir {boot}"

@@ -22,6 +22,14 @@ impl Lab {
         }
     }
 
+    /// One that is set up, for a test of its own.
+    pub fn patched() -> Self {
+        let lab = Self::new();
+        lab.succeed("lab up --memory 1G");
+        lab.succeed("setup00000 lab sim");
+        lab
+    }
+
     fn runner(&self) -> Command {
         let mut runner = Command::new(env!("CARGO_BIN_EXE_runner"));
         runner
@@ -31,10 +39,14 @@ impl Lab {
     }
 
     pub fn start(&self, line: &str) -> Running {
-        eprintln!("$ runner {line}");
+        self.start_words(&Vec::from_iter(line.split(' ')))
+    }
+
+    pub fn start_words(&self, words: &[&str]) -> Running {
+        eprintln!("$ runner {}", words.join(" "));
         let mut runner = self.runner();
         runner
-            .args(line.split(' '))
+            .args(words)
             .stdin(Stdio::null())
             .stdout(Stdio::piped());
         let mut child = runner.stderr(Stdio::piped()).spawn().unwrap();
@@ -55,11 +67,7 @@ impl Lab {
     /// Returns as the experiment's workload begins.
     pub fn start_working(&self, line: &str) -> Running {
         let mut running = self.start(line);
-        assert!(
-            running
-                .stderr
-                .any(|line| line.starts_with("Running the workload"))
-        );
+        running.await_line("Running the workload");
         running
     }
 
@@ -115,6 +123,11 @@ pub struct Running {
 }
 
 impl Running {
+    #[track_caller]
+    pub fn await_line(&mut self, start: &str) {
+        assert!(self.stderr.any(|line| line.starts_with(start)));
+    }
+
     pub fn end(mut self) -> Ended {
         let stderr = Vec::from_iter(self.stderr).join("\n");
         let mut stdout = String::new();

@@ -3,6 +3,7 @@
 mod clock;
 mod kernel;
 mod lab;
+mod own;
 mod runs;
 
 use std::fs;
@@ -37,6 +38,8 @@ fn from_nothing_to_a_figure() {
         clock::single_operations_are_timed_with_and_without_a_guest,
         kernel::the_kernels_own_tests_pass,
         kernel::no_byte_is_lost_and_no_memory_kept,
+        own::text_stays_text_and_the_status_is_passed_on,
+        own::a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused,
         a_guest_that_cannot_fit_is_refused,
         a_killed_workload_leaves_its_evidence,
         an_interrupt_cancels_and_a_busy_host_says_so,

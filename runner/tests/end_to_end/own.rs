@@ -1,0 +1,169 @@
+//! The user's own programs: `run`, `shell`, snapshots, `scale` and `compare`.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+
+use formats::paths::SNAPSHOTS;
+use formats::summary::Outcome;
+use serde_json::Value;
+
+use crate::lab::Lab;
+
+const AWKWARD: &str = "a b'c\"d $(reboot) \\n é\n-*:";
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
+
+fn words<'a>(line: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+    Vec::from_iter(line.split(' ').chain(more.iter().copied()))
+}
+
+pub fn text_stays_text_and_the_status_is_passed_on(lab: &Lab) {
+    fs::write(lab.dir.path().join(AWKWARD), "contents").unwrap();
+    let script = r#"printf '%s|' "$1" "$NAME"; cat "$1" >&2; cat /sys/devices/system/node/node1/distance > "$1"; exit 42"#;
+    let variable = format!("NAME={AWKWARD}");
+    let line = "run lab sim --node 512M:1:10,40 --node 1:0:40,10 --monitor smaps --results_dir own";
+    let more = [
+        "--copy",
+        AWKWARD,
+        "--collect",
+        AWKWARD,
+        "--env",
+        &variable,
+        "--",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        AWKWARD,
+    ];
+    let ended = lab
+        .start_words(&words(line, &more))
+        .end()
+        .expect(42, "contents");
+    assert_eq!(ended.stdout, format!("{AWKWARD}|{AWKWARD}|"));
+
+    let run = lab.results("own");
+    assert_eq!(run.summary.outcome, Outcome::Failed);
+    assert_eq!(
+        (run.read("out"), &*run.read("err")),
+        (ended.stdout, "contents")
+    );
+    let collected = run.json.with_extension("collected").join(AWKWARD);
+    assert_eq!(fs::read_to_string(collected).unwrap(), "40 10\n");
+    lab.shell("! ls /var/lib/0sim/uploads/*");
+}
+
+pub fn a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused(lab: &Lab) {
+    lab.succeed("stress lab sim 2 1 -s 64M --save filled");
+    lab.succeed("stress lab sim 2 1 --seed 2 --restore filled --results_dir restored");
+    let summary = lab.results("restored").summary;
+    assert_eq!(summary.workload["inherited_bytes"], 64 << 20);
+    assert_eq!(summary.fidelity.marks, [""; 0]);
+
+    let restore = |size| {
+        lab.start(&format!("run lab sim -v {size} --restore filled -- true"))
+            .end()
+    };
+    restore(4).expect(2, "--vm_size 2G --cores 1");
+    lab.shell(&format!("sudo truncate --size -1 {SNAPSHOTS}/filled"));
+    restore(2).expect(2, "cut short");
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_examples_run_as_they_are() {
+    let lab = Lab::patched();
+    let run = |name: &str| {
+        let file = Path::new(EXAMPLES).join(name).with_extension("toml");
+        let line = format!("run lab sim --results_dir {name} --file");
+        let ended = lab
+            .start_words(&words(&line, &[file.to_str().unwrap()]))
+            .end();
+        (ended.expect(0, "").stdout, lab.results(name))
+    };
+    assert!(run("fill").1.read("smaps").contains("/usr/bin/dd"));
+    assert!(run("cxl").0.contains("node 2 cpus:\n"));
+    let (out, pgbench) = run("pgbench");
+    assert!(out.contains("processed: 400/400"), "{out}");
+    assert!(pgbench.lines::<u64>("commits").last() > Some(&400));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_guest_that_crashes_or_hangs_ends_its_run() {
+    let lab = Lab::patched();
+    let run = |script| {
+        lab.start_words(&words("run lab sim -v 1 -- sh -c", &[script]))
+            .end()
+    };
+    run("echo c > /proc/sysrq-trigger").expect(1, "Kernel panic");
+    run("echo -1 > /proc/sys/kernel/sched_rt_runtime_us; chrt -f 99 sh -c 'while :; do :; done'")
+        .expect(1, "the guest hangs");
+    lab.start("run lab sim -v 1 -- absent")
+        .end()
+        .expect(127, "--package");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_debugger_stops_the_guests_clock() {
+    let lab = Lab::patched();
+    let port = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
+    let mut running = lab.start(&format!("run lab sim -v 1 --gdb {port} -- sleep 10"));
+    running.await_line("In gdb");
+
+    let mut gdb = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let pause = |seconds| std::thread::sleep(std::time::Duration::from_secs(seconds));
+    gdb.write_all(b"$c#63").unwrap();
+    running.await_line("Waiting for the debugger: done");
+    pause(3);
+    gdb.write_all(b"\x03").unwrap();
+    let mut reply = Vec::new();
+    BufReader::new((&gdb).take(999))
+        .read_until(b'#', &mut reply)
+        .unwrap();
+    assert!(reply.windows(4).any(|word| word == b"$T02"), "{reply:?}");
+    pause(60);
+    gdb.write_all(b"+$c#63").unwrap();
+
+    running.end().expect(0, "");
+    let summary = lab.results("results").summary;
+    assert!(
+        summary.wall_seconds > 60.0 && summary.guest_seconds < 15.0,
+        "{summary:?}"
+    );
+}
+
+#[test]
+#[ignore = "slow"]
+fn scale_and_compare_find_what_was_planted() {
+    let lab = Lab::patched();
+    lab.succeed("lab down");
+    lab.succeed("lab up --clock counted");
+    let count = |rounds: &str| format!("for ((i = 0; i < {rounds}; i++)); do :; done");
+    let study = |line: &str, rounds: &str, status| -> Value {
+        let ended = lab
+            .start_words(&words(line, &["--", "bash", "-c", &count(rounds)]))
+            .end();
+        serde_json::from_str(&ended.expect(status, "").stdout).unwrap()
+    };
+
+    let scale = "scale 1 2 4 --json --metric seconds -- run lab sim -v {size}";
+    for (rounds, is_quadratic) in [
+        ("GUEST_BYTES >> 17", false),
+        ("(GUEST_BYTES >> 24) ** 2", true),
+    ] {
+        let growth = study(scale, &format!("({rounds})"), 0);
+        assert_eq!(growth[0]["faster_than_linear"], is_quadratic, "{growth}");
+    }
+    for (b, verdict, status) in [("020000", "same", 0), ("21000", "worse", 1)] {
+        let flags = "--repeats 3 --json --fail_on_regression";
+        let line = format!("compare 20000 {b} {flags} -- run lab sim -v 512M");
+        assert_eq!(study(&line, "10#{side}", status)["verdict"], verdict);
+    }
+}
