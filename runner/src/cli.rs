@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::usage;
-use crate::{bench, demo, exp, harness, lab, plot, setup, study};
+use crate::{bench, demo, exp, harness, lab, manual_pages, plot, setup, study, workstation};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -28,12 +28,16 @@ enum Command {
     /// Manage local virtual machines that stand in for a server.
     #[command(subcommand)]
     Lab(lab::cli::Command),
+    /// Say what would work on a host, and what to do about the rest. It changes nothing.
+    Doctor(setup::doctor::Command),
     /// Make a host ready for experiments: packages, swap, the guest and the patched kernel.
     Setup00000(setup::Command),
     /// Give a host's guests the instrumented kernel that some experiments need.
     Setup00001(setup::guest_kernel::Instrumented),
     /// Give a host's guests a kernel built from any git repository, folder or tarball.
     Setup00002(setup::guest_kernel::Custom),
+    /// Undo setup, rebooting the host into its distribution's kernel. Results stay.
+    Teardown(setup::teardown::Command),
     #[command(flatten)]
     Experiment(exp::Command),
     #[command(flatten)]
@@ -48,6 +52,10 @@ enum Command {
     Report(plot::ReportCommand),
     /// Measure 0sim against its targets.
     Bench(bench::Command),
+    /// Show or prune the kernels and disks that this machine has built.
+    Cache(workstation::inventory::Command),
+    #[command(flatten)]
+    Pages(manual_pages::Command),
 }
 
 impl Cli {
@@ -61,6 +69,10 @@ impl Cli {
             Command::Bench(command) => command.run(),
             Command::Compare(command) => command.run(),
             Command::Scale(command) => command.run(),
+            Command::Cache(command) => command.run(),
+            Command::Doctor(command) => command.run(),
+            Command::Pages(command) => command.run(),
+            Command::Teardown(command) => command.run(),
             Command::Demo(command) => command.run(),
             Command::Experiment(command) => command.request().run(self.print_results_path),
             Command::Plot(command) => command.run(),

@@ -8,6 +8,7 @@ pub mod exp;
 pub mod harness;
 pub mod kernel;
 pub mod lab;
+pub mod manual_pages;
 pub mod plot;
 pub mod programs;
 pub mod remote;

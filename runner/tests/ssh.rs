@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use runner::remote::{Clock, Cmd, Endpoint, Host, Unreachable};
+use runner::remote::{Clock, Cmd, Endpoint, Host, Proxy, Unreachable};
 use tempfile::TempDir;
 
 /// Serves one connection with `sshd -i`, which ends when the client leaves.
@@ -99,12 +99,30 @@ fn endpoint_of(listener: &TcpListener) -> Endpoint {
         address: "127.0.0.1".into(),
         port: listener.local_addr().unwrap().port(),
         user: "nobody".into(),
+        proxy: None,
         use_agent: false,
         key_files: Vec::new(),
         known_hosts_files: Vec::new(),
         host_key_alias: Some("test".into()),
         clock: Clock::Hardware,
     }
+}
+
+#[test]
+fn a_proxy_carries_the_connection() {
+    let server = Server::start();
+    let settings = server.path("sshd_config");
+    let line = format!(
+        "/usr/sbin/sshd -i -f {} -oSetEnv=VIA=%h:%p%%",
+        settings.display()
+    );
+    let endpoint = Endpoint {
+        proxy: Some(Proxy::Command(line)),
+        ..server.endpoint.clone()
+    };
+    let host = Host::connect(endpoint).unwrap();
+    let via = host.run(&Cmd::new("printenv").arg("VIA")).unwrap();
+    assert_eq!(via, format!("127.0.0.1:{}%\n", server.endpoint.port));
 }
 
 #[test]

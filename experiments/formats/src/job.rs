@@ -113,6 +113,10 @@ pub enum Compression {
     PoolPercent(u8),
 }
 
+impl Compression {
+    pub const USUAL: Self = Self::PoolPercent(50);
+}
+
 /// How the host's time is hidden from the guest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hiding {

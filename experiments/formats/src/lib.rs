@@ -18,6 +18,7 @@ pub mod program;
 pub mod receipt;
 pub mod size;
 pub mod summary;
+pub mod survey;
 pub mod workload;
 
 pub use size::Size;

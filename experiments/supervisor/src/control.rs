@@ -14,7 +14,7 @@ use rustix::process::Pid;
 
 use crate::host::knobs::Knobs;
 use crate::host::lock::HostLock;
-use crate::host::probe::Facts;
+use crate::host::probe::{Facts, Kvm};
 use crate::journal::{self, Events, Record, RunDir};
 use crate::plan::Plan;
 use crate::report::{self, Report};
@@ -45,7 +45,7 @@ pub fn start(job: Job) -> Result<()> {
     Knobs::new(&lock)
         .restore()
         .context("cannot undo an earlier run's settings")?;
-    let facts = Facts::probe()?;
+    let facts = Facts::probe(Kvm::Load)?;
     let plan = Plan::new(&job, &facts)?;
 
     let summary = report::first_summary(&plan, &facts);

@@ -26,6 +26,7 @@ use anyhow::{Result, bail};
 use formats::job::Job;
 use formats::summary::{Blame, Failure};
 
+use crate::host::probe::{Facts, Kvm};
 use crate::journal::RunDir;
 use crate::report::Stopped;
 use crate::signals::Order;
@@ -36,6 +37,7 @@ usage: supervisor start < JOB        start a run and leave it; prints the verdic
        supervisor list NAME          print the latest runs with this stem or id, or any if empty
        supervisor output STEM O E    print a program's output and error, from these offsets on
        supervisor connect NAME       talk to the guest's terminal or debugger
+       supervisor survey             print what this host could run
        supervisor cancel STEM        end a run as cancelled
        supervisor time_out STEM      end a run as timed out
        supervisor kill STEM          send SIGKILL to a run's workload";
@@ -64,6 +66,10 @@ fn dispatch(args: &[&str]) -> Result<()> {
         ["list", name] => Ok(serde_json::to_writer(io::stdout(), &control::list(name)?)?),
         ["output", stem, out, err] => relay::output(stem, [out.parse()?, err.parse()?]),
         ["connect", name] => relay::connect(name),
+        ["survey"] => Ok(serde_json::to_writer(
+            io::stdout(),
+            &plan::survey(&Facts::probe(Kvm::AsFound)?),
+        )?),
         ["cancel", stem] => control::order(stem, Order::Cancel),
         ["time_out", stem] => control::order(stem, Order::TimeOut),
         ["kill", stem] => control::order(stem, Order::KillWorkload),

@@ -8,7 +8,6 @@ use formats::paths;
 use serde::Serialize;
 
 pub const DEFAULT_RESULTS_DIR: &str = "results";
-const DEFAULT_POOL_PERCENT: u8 = 50;
 
 #[derive(Clone, Debug, clap::Args, Serialize)]
 pub struct Options {
@@ -176,7 +175,7 @@ impl Options {
     pub(super) fn backing(&self) -> Memory {
         let compression = match self.memory.disable_zswap {
             true => Compression::Off,
-            false => Compression::PoolPercent(self.memory.zswap.unwrap_or(DEFAULT_POOL_PERCENT)),
+            false => (self.memory.zswap).map_or(Compression::USUAL, Compression::PoolPercent),
         };
         match self.memory {
             MemoryOptions { roomy: true, .. } => Memory::Roomy,

@@ -76,6 +76,21 @@ impl Lab {
         })
     }
 
+    /// The file in the cache that its disk is a thin copy of, if it has a disk.
+    pub fn base_image(&self) -> Result<Option<PathBuf>> {
+        let disk = self.dir.join(qemu::DISK);
+        if !disk.exists() {
+            return Ok(None);
+        }
+        let mut info = command("qemu-img");
+        let info = info
+            .args(["info", "--force-share", "--output=json"])
+            .arg(disk)
+            .run()?;
+        let info: serde_json::Value = serde_json::from_str(&info)?;
+        Ok(info["backing-filename"].as_str().map(PathBuf::from))
+    }
+
     /// Creates, reshapes and starts the lab as far as needed, then logs in.
     pub fn up(&self, options: &ShapeOptions) -> Result<Host> {
         let lock = cache::lock(&self.dir)?;
@@ -188,6 +203,7 @@ impl Lab {
             address: Ipv4Addr::LOCALHOST.to_string(),
             port: state.ssh_port,
             user: USER.into(),
+            proxy: None,
             use_agent: false,
             key_files: vec![self.dir.join(CLIENT_KEY)],
             known_hosts_files: vec![self.dir.join(KNOWN_HOSTS)],

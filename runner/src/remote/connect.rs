@@ -1,6 +1,7 @@
 //! Dialling a host and logging in.
 
 use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::OwnedFd;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -21,11 +22,10 @@ const KEEPALIVE_SECONDS: u32 = 10;
 #[error("{0}")]
 pub struct Unreachable(pub(super) String);
 
-pub fn log_in(endpoint: &Endpoint) -> Result<(Session, TcpStream)> {
+pub fn log_in(endpoint: &Endpoint) -> Result<(Session, OwnedFd)> {
     let deadline = Deadline::after(LOGIN_LIMIT);
     let known = KnownKeys::of(endpoint)?;
     let socket = dial(endpoint, deadline).with_context(|| unreachable(endpoint))?;
-    socket.set_nodelay(true)?;
 
     let mut session = Session::new()?;
     session.set_tcp_stream(socket.try_clone()?);
@@ -41,7 +41,10 @@ pub fn log_in(endpoint: &Endpoint) -> Result<(Session, TcpStream)> {
     Ok((session, socket))
 }
 
-fn dial(endpoint: &Endpoint, deadline: Deadline) -> Result<TcpStream> {
+fn dial(endpoint: &Endpoint, deadline: Deadline) -> Result<OwnedFd> {
+    if let Some(proxy) = &endpoint.proxy {
+        return proxy.dial(endpoint);
+    }
     // The resolver has no timeout of its own.
     let (sender, receiver) = mpsc::channel();
     let name = (endpoint.address.clone(), endpoint.port);
@@ -52,7 +55,7 @@ fn dial(endpoint: &Endpoint, deadline: Deadline) -> Result<TcpStream> {
     let mut cause = anyhow!("the name has no address");
     for address in addresses.take_while(|_| !deadline.has_passed()) {
         match TcpStream::connect_timeout(&address, DIAL_LIMIT.min(deadline.remaining())) {
-            Ok(socket) => return Ok(socket),
+            Ok(socket) => return Ok(socket.set_nodelay(true).map(|()| socket.into())?),
             Err(error) => cause = error.into(),
         }
     }

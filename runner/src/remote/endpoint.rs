@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::Clock;
+use super::{Clock, Proxy};
 
 /// Stands for the account that `ssh` would choose.
 pub(super) const USUAL_USER: &str = "-";
@@ -17,6 +17,7 @@ pub struct Endpoint {
     pub address: String,
     pub port: u16,
     pub user: String,
+    pub proxy: Option<Proxy>,
     pub use_agent: bool,
     pub key_files: Vec<PathBuf>,
     pub known_hosts_files: Vec<PathBuf>,
@@ -48,6 +49,7 @@ impl Endpoint {
             address: name.into(),
             port: 22,
             user: user.into(),
+            proxy: None,
             use_agent: true,
             key_files: Vec::new(),
             known_hosts_files: Vec::new(),
@@ -65,10 +67,8 @@ impl Endpoint {
                     let files = value.split(' ').map(expand_home);
                     endpoint.known_hosts_files.extend(files);
                 }
-                "proxyjump" | "proxycommand" => bail!(
-                    "{name} is behind a proxy ({value}), which the runner cannot dial. Forward a \
-                     local port to it with `ssh -L`, and give localhost:PORT as the host"
-                ),
+                "proxyjump" => endpoint.proxy = Some(Proxy::Jump(value.into())),
+                "proxycommand" => endpoint.proxy = Some(Proxy::Command(value.into())),
                 _ => {}
             }
         }
@@ -108,6 +108,7 @@ mod tests {
 
     #[test]
     fn a_proxy_is_never_bypassed() {
-        assert!(Endpoint::from_settings("big", "ann", "proxyjump gate\n").is_err());
+        let endpoint = Endpoint::from_settings("big", "ann", "proxyjump gate\n").unwrap();
+        assert_eq!(endpoint.proxy, Some(Proxy::Jump("gate".into())));
     }
 }

@@ -5,13 +5,13 @@ mod cmd;
 mod connect;
 mod endpoint;
 mod host_key;
+mod proxy;
 mod target;
 mod transfer;
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
 use std::ops::ControlFlow;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -20,6 +20,7 @@ pub use cmd::Cmd;
 pub use connect::Unreachable;
 pub use endpoint::Endpoint;
 pub use formats::summary::Clock;
+pub use proxy::Proxy;
 pub use target::{HostName, Target};
 
 use crate::wait::{self, Attempt};
@@ -28,7 +29,7 @@ use crate::wait::{self, Attempt};
 pub struct Host {
     endpoint: Endpoint,
     session: ssh2::Session,
-    socket: TcpStream,
+    socket: OwnedFd,
 }
 
 /// What a command that ran to its end left behind.

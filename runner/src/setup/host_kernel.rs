@@ -4,22 +4,19 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use formats::size::MIB;
+use indicatif::HumanBytes;
 
-use super::drivers;
 use super::grub::{self, Menu};
-use super::probe::{self, Boot};
+use super::probe::{self, Problem};
+use super::{checks, drivers, trial};
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host};
-use crate::{ui, wait};
+use crate::ui;
 
-/// A large server can spend ten minutes in its firmware, and a failed trial boots twice.
-const REBOOT_LIMIT: Duration = Duration::from_secs(25 * 60);
-
-/// The variable's value is its last byte.
-const SECURE_BOOT_IS_ON: &str =
-    "cat /sys/firmware/efi/efivars/SecureBoot-* | tail -c 1 | od -An -tu1 | grep -qw 1";
+/// Room for the image, which is under 10 MiB unless options are added.
+const IMAGE_BYTES: u64 = 32 * MIB;
 
 /// Removes our earlier kernels, except `$1` and any that GRUB has been told to boot.
 const REMOVE_EARLIER: &str = r#"
@@ -40,39 +37,93 @@ const INSTALL_MODULES_AND_INITRAMFS: &str = r#"
     if [ -e "/boot/initrd.img-$1" ]; then cp "/boot/initrd.img-$1" "/boot/initrd.img-$2"; fi
 "#;
 
-/// Finds any reason to refuse, without changing the host.
+/// The distribution's newest kernel.
+const NEWEST_OTHER: &str =
+    "ls /boot | sed -n s/^vmlinuz-//p | grep -vF -e -0sim- | sort -V | tail -n 1";
+
+/// Finds the reasons to refuse that do not depend on the kernel, so before it is built.
+pub fn check_host(host: &Host) -> Result<()> {
+    // A host that runs one of our kernels has passed before, and may need no other.
+    if !is_ours(&probe::boot(host)?.release) {
+        grub::check(host)?;
+        checks::secure_boot(host)?;
+        boot_space(host)?;
+    }
+    Ok(())
+}
+
+/// Finds the rest, without changing the host.
 pub fn check(host: &Host, kernel: &Kernel, new_swap: &[&str]) -> Result<()> {
-    let (name, running) = (host.name(), probe::boot(host)?.release);
-    if running == kernel.release {
+    if probe::boot(host)?.release == kernel.release {
         return Ok(());
     }
     grub::check(host)?;
+    boot_space(host)?;
     drivers::check(host, kernel, new_swap)?;
-    ensure!(
-        !host.test(&Cmd::script(SECURE_BOOT_IS_ON))?,
-        "Secure Boot on {name} would reject the kernel; turn it off in the firmware"
-    );
-
-    let stat = Cmd::new("stat").args(["--format=%s", &format!("/boot/initrd.img-{running}")]);
-    let initramfs: u64 = host.output(&stat)?.stdout.trim().parse().unwrap_or(0);
-    let needed = initramfs + kernel.image().metadata()?.len() + MIB;
-    ensure!(
-        probe::free_bytes(host, "/boot")? >= needed,
-        "/boot on {name} needs {}M free; remove a kernel that it no longer uses",
-        needed.div_ceil(MIB)
-    );
     probe::require_no_guests(host, "reboot it")
 }
 
-pub fn install(host: Host, kernel: &Kernel) -> Result<Host> {
+pub fn boot_space(host: &Host) -> Result<String> {
+    let initramfs = format!("/boot/initrd.img-{}", probe::boot(host)?.release);
+    let size = host.output(&Cmd::new("stat").args(["--format=%s", &initramfs]))?;
+    let needed = size.stdout.trim().parse().unwrap_or(0) + IMAGE_BYTES;
+    let free = probe::free_bytes(host, "/boot")?;
+    ensure!(
+        free >= needed,
+        Problem::new(
+            format!("/boot on {} needs {} free", host.name(), HumanBytes(needed)),
+            "remove a kernel that it no longer uses",
+        )
+    );
+    Ok(format!("{} free", HumanBytes(free)))
+}
+
+fn is_ours(release: &str) -> bool {
+    release.contains("-0sim-")
+}
+
+/// Goes back to the distribution's kernel, and removes ours.
+pub fn remove(mut host: Host) -> Result<Host> {
+    let mut running = probe::boot(&host)?.release;
+    if is_ours(&running) {
+        let other = host.run(&Cmd::script(NEWEST_OTHER))?;
+        let (name, other) = (host.name().to_owned(), other.trim());
+        ensure!(
+            !other.is_empty(),
+            "{name} has no kernel but 0sim's; install linux-image-amd64 first"
+        );
+        host = ui::step(format_args!("Rebooting into {other}"), |_| {
+            Menu::rebuild(&host, &running)?.boot_once(&host, other, "")?;
+            let (host, after) = trial::reboot(host, Duration::ZERO)?;
+            ensure!(
+                after.release == other,
+                "{other} did not boot, so nothing was removed from {name}"
+            );
+            Ok(host)
+        })?;
+        running = other.into();
+    }
+    ui::step("Removing the kernel", |_| {
+        let ours = Cmd::script("ls /boot/vmlinuz-*-0sim-*");
+        if host.output(&ours)?.status == 0 {
+            Menu::rebuild(&host, &running)?;
+            host.run(&Cmd::script(REMOVE_EARLIER).arg(&running).sudo())?;
+        }
+        grub::restore(&host)
+    })?;
+    Ok(host)
+}
+
+pub fn install(host: Host, kernel: &Kernel, trial_time: Duration) -> Result<Host> {
     let release = &kernel.release;
     let title = format!("Installing the kernel {release}");
     let before = probe::boot(&host)?;
     if before.release == *release {
         // An earlier setup may have been cut off between the trial and its confirmation.
         if !grub::is_default(&host, release)? {
-            Menu::rebuild(&host, release)?;
+            Menu::rebuild(&host, release)?.boot_always(&host, release)?;
         }
+        trial::confirm(&host)?;
         super::already_done(title);
         return Ok(host);
     }
@@ -82,17 +133,7 @@ pub fn install(host: Host, kernel: &Kernel) -> Result<Host> {
         Menu::rebuild(&host, &before.release)
     })?;
     ui::step("Booting it on trial", |_| {
-        menu.boot_once(&host, release)?;
-        let (host, after) = reboot(host, &before)?;
-        ensure!(
-            after.release == *release,
-            "the new kernel did not boot, and {} is back on {}. Its console shows why; a missing \
-             driver can be added with --kernel_config",
-            host.name(),
-            after.release
-        );
-        menu.boot_always(&host, release)?;
-        Ok(host)
+        trial::run(host, &menu, release, trial_time)
     })
 }
 
@@ -109,30 +150,4 @@ fn copy_files(host: &Host, kernel: &Kernel, running: &str) -> Result<()> {
     host.upload_as_root(&kernel.config(), &format!("/boot/config-{release}"))?;
     // Last, since this is the file that puts a kernel in GRUB's menu.
     host.upload_as_root(&kernel.image(), &format!("/boot/vmlinuz-{release}"))
-}
-
-fn reboot(host: Host, before: &Boot) -> Result<(Host, Boot)> {
-    let endpoint = host.endpoint().clone();
-    // The link may close before the command reports back, so only a refusal counts.
-    let reboot = Cmd::new("reboot").sudo().deadline(Duration::from_secs(30));
-    if let Ok(output) = host.output(&reboot) {
-        ensure!(
-            output.status != 1,
-            "cannot reboot: {}",
-            output.stderr.trim()
-        );
-    }
-    drop(host);
-
-    // Even a refused login may pass here: hosts turn users away while they stop and start.
-    let look = || {
-        let host = Host::connect(endpoint.clone())?;
-        let after = probe::boot(&host)?;
-        ensure!(after.id != before.id, "it has not gone down");
-        Ok((host, after))
-    };
-    wait::until(&endpoint.name, REBOOT_LIMIT, || Ok(look().into())).with_context(|| {
-        let (name, old) = (&endpoint.name, &before.release);
-        format!("{name} has not come back; reset it, and it will boot {old} again")
-    })
 }

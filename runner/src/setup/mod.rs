@@ -2,6 +2,8 @@
 //!
 //! Every step looks at the host first, so it is safe to repeat and skipped when done.
 
+mod checks;
+pub mod doctor;
 mod drivers;
 mod files;
 mod grub;
@@ -13,9 +15,17 @@ mod options;
 mod packages;
 mod probe;
 pub mod programs;
+mod retired;
 mod swap;
+pub mod teardown;
+mod trial;
+
+use std::io::{self, Write};
+use std::time::Duration;
 
 use anyhow::Result;
+
+use formats::paths::ROOT;
 
 pub use options::{SetupOptions, Steps};
 
@@ -25,6 +35,7 @@ use crate::ui;
 use swap::Swap;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  runner setup00000 rack7 ann --swap_size 100G")]
 pub struct Command {
     #[command(flatten)]
     target: Target,
@@ -35,7 +46,13 @@ pub struct Command {
 impl Command {
     pub fn run(self) -> Result<()> {
         let plan = Plan::new(&self.options)?;
-        let host = plan.apply(self.target.connect()?)?;
+        plan.steps.retired.explain();
+        let host = self.target.connect()?;
+        if self.options.dry_run {
+            plan.check(&host)?;
+            return Ok(plan.print(host.name())?);
+        }
+        let host = plan.apply(host)?;
         ui::note(format_args!("Setup of {} is complete", host.name()));
         Ok(())
     }
@@ -46,6 +63,7 @@ pub struct Plan {
     steps: Steps,
     swap: Option<Swap>,
     recipe: Recipe,
+    trial_time: Duration,
 }
 
 impl Plan {
@@ -54,8 +72,65 @@ impl Plan {
         Ok(Self {
             swap: Swap::new(steps.swap.as_deref(), options.swap_size, &options.erase)?,
             recipe: Recipe::new(&options.kernel)?,
+            trial_time: options.trial_time.unwrap_or(trial::USUAL_TIME),
             steps,
         })
+    }
+
+    /// Finds the reasons to refuse the host that need nothing built. Returns its Debian release.
+    fn check(&self, host: &Host) -> Result<String> {
+        let suite = checks::system(host)?;
+        checks::sudo(host)?;
+        checks::virtualization(host)?;
+        if self.steps.host_kernel {
+            host_kernel::check_host(host)?;
+        }
+        Ok(suite)
+    }
+
+    fn print(&self, host: &str) -> io::Result<()> {
+        let Self { steps, .. } = self;
+        let swap = match self.swap.as_ref().map(Swap::device_paths).as_deref() {
+            None | Some([]) => format!("make a swap file in {ROOT}"),
+            Some(devices) => format!("ERASE {} for swap", devices.join(" and ")),
+        };
+        let time = humantime::format_duration(self.trial_time);
+        let mut stdout = io::stdout().lock();
+        writeln!(
+            stdout,
+            "{host} passes the checks. Where it is not done already, setup would:"
+        )?;
+        for (chosen, action) in [
+            (
+                steps.host_dep,
+                format!("install {}", packages::BASICS.join(", ")),
+            ),
+            (
+                self.swap.is_some(),
+                format!("{swap}, and list it in /etc/fstab"),
+            ),
+            (
+                steps.create_vm,
+                format!("put the guest's disk and kernel in {ROOT}"),
+            ),
+            (
+                steps.host_bmks,
+                "install a compiler and a part of Linux".into(),
+            ),
+            (
+                steps.host_kernel,
+                "build a kernel here, and check that it has the host's drivers".into(),
+            ),
+            (
+                steps.host_kernel,
+                format!("REBOOT into it, and keep it if it answers within {time}"),
+            ),
+        ] {
+            if chosen {
+                writeln!(stdout, "- {action}")?;
+            }
+        }
+        Ok(())
     }
 
     /// Sets the host up. It may be rebooted, so the connection to use afterwards is returned.
@@ -63,7 +138,7 @@ impl Plan {
         let Self { steps, .. } = self;
 
         // Whatever may refuse the host comes before the first change to it.
-        let suite = probe::debian_suite(&host)?;
+        let suite = self.check(&host)?;
         if let Some(swap) = &self.swap {
             swap.check(&host)?;
         }
@@ -95,7 +170,7 @@ impl Plan {
             host_build::install(&host, &suite, sample)?;
         }
         if let Some(kernel) = host_kernel {
-            host = host_kernel::install(host, kernel)?;
+            host = host_kernel::install(host, kernel, self.trial_time)?;
         }
         Ok(host)
     }

@@ -1,7 +1,11 @@
 //! The flags of `setup00000`.
 
+use std::time::Duration;
+
 use formats::Size;
 
+use super::retired::Retired;
+use crate::harness;
 use crate::kernel::KernelOptions;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -17,6 +21,14 @@ pub struct SetupOptions {
     /// Confirm that a device given to --swap may lose all it holds.
     #[arg(long, value_name = "DEVICE", num_args = 1.., requires = "swap", help_heading = "Swap")]
     pub erase: Vec<String>,
+
+    /// How long the new kernel has to answer before its watchdog reboots the host [default: 10m].
+    #[arg(long = "trial_time", value_name = "TIME", value_parser = trial_time, help_heading = "Kernel")]
+    pub trial_time: Option<Duration>,
+
+    /// Check the host and print the plan. Nothing is built or changed.
+    #[arg(long = "dry_run")]
+    pub dry_run: bool,
 
     #[command(flatten)]
     pub kernel: KernelOptions,
@@ -44,6 +56,17 @@ pub struct Steps {
     /// Install a compiler and the kernel source that exp00009 has the host build.
     #[arg(long = "host_bmks")]
     pub host_bmks: bool,
+
+    #[command(flatten)]
+    pub retired: Retired,
+}
+
+fn trial_time(text: &str) -> Result<Duration, String> {
+    let time = harness::time(text)?;
+    let is_usable = (30..=3600).contains(&time.as_secs());
+    is_usable
+        .then_some(time)
+        .ok_or("write a time from 30s to 1h".into())
 }
 
 impl Steps {
@@ -62,7 +85,7 @@ impl Steps {
             swap: Some(Vec::new()),
             create_vm: true,
             host_kernel: true,
-            host_bmks: false,
+            ..Self::default()
         }
     }
 }

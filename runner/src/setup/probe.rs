@@ -4,22 +4,19 @@ use anyhow::{Context, Result, ensure};
 
 use crate::remote::{Cmd, Host};
 
-/// Checks that setup can work on this host, and returns its Debian suite.
-pub fn debian_suite(host: &Host) -> Result<String> {
-    let name = host.name();
-    let script = r#". /etc/os-release; echo "$(uname -m) $ID ${VERSION_CODENAME:-unknown}""#;
-    let system = host.run(&Cmd::script(script))?;
-    let system = system.lines().last().unwrap_or_default();
-    let suite = (system.strip_prefix("x86_64 debian "))
-        .with_context(|| format!("{name} is {system}; setup needs Debian on x86_64"))?;
+/// A reason to refuse a host.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}; {remedy}")]
+pub struct Problem {
+    pub cause: String,
+    pub remedy: String,
+}
 
-    let user = &host.endpoint().user;
-    ensure!(
-        host.output(&Cmd::new("true").sudo())?.status == 0,
-        "{user} needs sudo without a password on {name}. Install sudo, and put \
-         `{user} ALL=(ALL) NOPASSWD: ALL` in /etc/sudoers.d/{user}"
-    );
-    Ok(suite.into())
+impl Problem {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        let (cause, remedy) = (cause.into(), remedy.into());
+        Self { cause, remedy }
+    }
 }
 
 /// The running kernel, and an identifier that changes at every boot.
@@ -55,8 +52,10 @@ pub fn require_no_guests(host: &Host, action: &str) -> Result<()> {
     let search = Cmd::script("cat /proc/[0-9]*/comm 2>/dev/null | grep -q ^qemu-");
     ensure!(
         !host.test(&search.sudo())?,
-        "a virtual machine is running on {}, and setup would {action}. Try again when it has ended",
-        host.name()
+        Problem::new(
+            format!("{} is busy with a virtual machine", host.name()),
+            format!("wait for it to end, so as not to {action}"),
+        )
     );
     Ok(())
 }

@@ -43,6 +43,20 @@ const PERSIST: &str = r#"
     echo "$1 none swap nofail 0 0" >> /etc/fstab
 "#;
 
+/// Undoes the three above, for the file `$1` and for every device that has our label.
+const REMOVE: &str = r#"
+    for area in "$1" $(blkid --match-token LABEL=0sim-swap --output device); do
+        if grep -q "^$area " /proc/swaps; then swapoff "$area"; fi
+        if [ -b "$area" ]; then area="UUID=$(blkid --probe -s UUID -o value "$area")"; fi
+        sed -i --follow-symlinks "\\|^$area none swap nofail 0 0\$|d" /etc/fstab
+    done
+"#;
+
+pub fn remove(host: &Host) -> Result<()> {
+    host.run(&Cmd::script(REMOVE).arg(FILE).sudo().deadline(LIMIT))
+        .map(drop)
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Swap {
     File(Option<Size>),

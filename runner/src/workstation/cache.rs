@@ -47,7 +47,7 @@ pub fn entry(kind: &str, key: &str, build: impl FnOnce(&Path) -> Result<()>) -> 
 
 /// Keeps other runners away from `path` until the returned file is dropped.
 pub fn lock(path: &Path) -> Result<File> {
-    let name = path.with_added_extension("lock");
+    let name = lock_file(path);
     let file = File::create(&name).with_context(|| format!("cannot write {}", name.display()))?;
     let what = format!("another runner to finish with {}", path.display());
     let mut waiting = None;
@@ -60,6 +60,39 @@ pub fn lock(path: &Path) -> Result<File> {
         }
     })?;
     Ok(file)
+}
+
+fn lock_file(path: &Path) -> PathBuf {
+    let is_partial = path.extension() == Some("partial".as_ref());
+    match is_partial {
+        true => path.with_extension("lock"),
+        false => path.with_added_extension("lock"),
+    }
+}
+
+/// Each use makes the lock's file anew.
+pub fn unused_for(entry: &Path) -> Result<Duration> {
+    let metadata = lock_file(entry).metadata().or_else(|_| entry.metadata())?;
+    Ok(metadata.modified()?.elapsed().unwrap_or_default())
+}
+
+/// Removes an entry, unless another runner has it locked.
+pub fn remove(entry: &Path) -> Result<bool> {
+    let lock = File::options()
+        .create(true)
+        .append(true)
+        .open(lock_file(entry))?;
+    if lock.try_lock().is_err() {
+        return Ok(false);
+    }
+    // Half of one must never pass for the whole.
+    let partial = lock_file(entry).with_extension("partial");
+    if partial != entry {
+        empty_dir(&partial)?;
+        fs::rename(entry, &partial)?;
+    }
+    fs::remove_dir_all(&partial).with_context(|| format!("cannot remove {}", partial.display()))?;
+    Ok(true)
 }
 
 pub fn empty_dir(dir: &Path) -> Result<()> {

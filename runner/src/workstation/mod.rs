@@ -2,5 +2,6 @@
 
 pub mod cache;
 pub mod debian;
+pub mod inventory;
 pub mod packages;
 pub mod tool;

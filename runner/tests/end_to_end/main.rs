@@ -5,6 +5,7 @@ mod kernel;
 mod lab;
 mod own;
 mod runs;
+mod server;
 
 use std::fs;
 
@@ -35,6 +36,7 @@ fn from_nothing_to_a_figure() {
         memcached_fills_a_guest_four_times_the_lab,
         a_touch_times_every_page_under_shadow_paging,
         stock_mode_hides_nothing,
+        server::the_doctor_finds_nothing_wrong,
         clock::single_operations_are_timed_with_and_without_a_guest,
         kernel::the_kernels_own_tests_pass,
         kernel::no_byte_is_lost_and_no_memory_kept,

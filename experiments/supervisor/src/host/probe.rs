@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use formats::paths::HOST_BUILD;
 use formats::summary::Clock;
 
@@ -39,6 +39,13 @@ impl Vendor {
     }
 }
 
+/// What a probe does if KVM is not loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kvm {
+    Load,
+    AsFound,
+}
+
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub kernel: String,
@@ -62,8 +69,7 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// Loads KVM if it is not loaded.
-    pub fn probe() -> Result<Facts> {
+    pub fn probe(kvm: Kvm) -> Result<Facts> {
         let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
         let field = |name| {
             let value = cpuinfo
@@ -78,6 +84,7 @@ impl Facts {
             _ => bail!("the host has no virtualization; enable it in the firmware, or use `lab`"),
         };
         if !vendor.nested_paging().path().exists() {
+            ensure!(kvm == Kvm::Load, "{} is not loaded", vendor.module());
             super::run("modprobe", &[vendor.module()])?;
         }
         let tsc_khz = guest_tsc_khz().context("cannot ask /dev/kvm for the TSC's rate")?;

@@ -2,6 +2,7 @@
 
 mod layout;
 mod memory;
+mod survey;
 mod tuning;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use formats::size::{GIB, MIB, TIB};
 use formats::summary::{Blame, Clock, Failure};
 
 pub use self::memory::Backing;
+pub use self::survey::survey;
 use crate::clock::Drift;
 use crate::host::knobs::Setting;
 use crate::host::probe::Facts;

@@ -1,0 +1,66 @@
+//! What a host needs before setup may change it. Each check says what it found, and changes nothing.
+
+use anyhow::{Result, ensure};
+
+use super::probe::Problem;
+use crate::remote::{Cmd, Host};
+
+/// The variable's value is its last byte.
+const SECURE_BOOT_IS_ON: &str =
+    "cat /sys/firmware/efi/efivars/SecureBoot-* | tail -c 1 | od -An -tu1 | grep -qw 1";
+pub const WITHOUT_KERNEL: &str = "leave out --host_kernel and run experiments with --stock";
+
+/// Returns the name of its Debian release.
+pub fn system(host: &Host) -> Result<String> {
+    let script = r#". /etc/os-release; echo "$(uname -m) $ID ${VERSION_CODENAME:-unknown}""#;
+    let system = host.output(&Cmd::script(script))?.stdout;
+    let system = system.lines().last().unwrap_or("an unknown system");
+    let problem = || {
+        Problem::new(
+            format!("{} is {system}", host.name()),
+            "use Debian on x86_64",
+        )
+    };
+    Ok(system
+        .strip_prefix("x86_64 debian ")
+        .ok_or_else(problem)?
+        .into())
+}
+
+pub fn sudo(host: &Host) -> Result<String> {
+    let (name, user) = (host.name(), &host.endpoint().user);
+    ensure!(
+        host.output(&Cmd::new("true").sudo())?.status == 0,
+        Problem::new(
+            format!("{user} needs sudo without a password on {name}"),
+            format!(
+                "install sudo, and put `{user} ALL=(ALL) NOPASSWD: ALL` in /etc/sudoers.d/{user}"
+            ),
+        )
+    );
+    Ok(format!("{user} has it without a password"))
+}
+
+pub fn virtualization(host: &Host) -> Result<String> {
+    let flag = Cmd::new("grep").args(["-m1", "-owE", "vmx|svm", "/proc/cpuinfo"]);
+    match host.output(&flag)?.stdout.lines().last() {
+        Some("vmx") => Ok("Intel VT-x".into()),
+        Some("svm") => Ok("AMD-V".into()),
+        _ => Err(Problem::new(
+            format!("{} has no virtualization, so KVM cannot run", host.name()),
+            "enable VT-x or SVM in the firmware, or use `lab` as the host",
+        )
+        .into()),
+    }
+}
+
+pub fn secure_boot(host: &Host) -> Result<String> {
+    ensure!(
+        !host.test(&Cmd::script(SECURE_BOOT_IS_ON))?,
+        Problem::new(
+            format!("Secure Boot on {} would reject the kernel", host.name()),
+            format!("turn it off in the firmware, or {WITHOUT_KERNEL}"),
+        )
+    );
+    Ok("off".into())
+}

@@ -1,0 +1,288 @@
+//! `runner doctor`: what would work on a host. It changes nothing.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail, ensure};
+use formats::Size;
+use formats::paths::{GUEST_DISK, GUEST_KERNEL, ROOT};
+use formats::size::GIB;
+use formats::summary::Clock;
+use formats::survey::Survey;
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use super::probe::{self, Problem};
+use super::{checks, grub, host_kernel};
+use crate::programs::SUPERVISOR;
+use crate::remote::{Cmd, Host, Target, Unreachable};
+
+/// The host's own supervisor may be absent or old, so ours visits.
+const SURVEY: &str = r#"
+    program=$(mktemp)
+    trap 'rm -f "$program"' EXIT
+    cat > "$program"
+    chmod +x "$program"
+    sudo -n "$program" survey
+"#;
+const LEAST_FREE_BYTES: u64 = 2 * GIB;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  runner doctor rack7 ann")]
+pub struct Command {
+    #[command(flatten)]
+    target: Target,
+    /// Print data in place of a table.
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    /// Experiments can run, but not all, or not as well as they might.
+    Warning,
+    Failure,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Status,
+    detail: String,
+    remedy: Option<String>,
+}
+
+struct Examination<'a> {
+    host: &'a Host,
+    /// The command that sets this host up.
+    setup: String,
+    findings: Vec<Finding>,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let host = self.target.connect()?;
+        let mut examination = Examination {
+            host: &host,
+            setup: format!(
+                "runner setup00000 {} {}",
+                self.target.host, self.target.user
+            ),
+            findings: Vec::new(),
+        };
+        let survey = examination.run()?;
+        let findings = examination.findings;
+        let is_ready = findings.iter().all(|it| it.status != Status::Failure);
+
+        let mut stdout = io::stdout().lock();
+        if self.json {
+            let report = serde_json::json!({
+                "format": 1, "ready": is_ready, "findings": findings, "survey": survey
+            });
+            writeln!(stdout, "{report:#}")?;
+        } else {
+            findings.iter().try_for_each(|it| it.print(&mut stdout))?;
+        }
+        ensure!(is_ready, "{} cannot run experiments yet", host.name());
+        Ok(())
+    }
+}
+
+impl Finding {
+    fn print(&self, mut to: impl Write) -> io::Result<()> {
+        let status = match self.status {
+            Status::Ok => "ok",
+            Status::Warning => "warning",
+            Status::Failure => "FAILURE",
+        };
+        writeln!(to, "{status:8} {:15} {}", self.check, self.detail)?;
+        (self.remedy.iter()).try_for_each(|remedy| writeln!(to, "{:24} remedy: {remedy}", ""))
+    }
+}
+
+impl Examination<'_> {
+    fn run(&mut self) -> Result<Option<Survey>> {
+        use Status::{Failure, Warning};
+
+        let host = self.host;
+        self.note(
+            "system",
+            Failure,
+            checks::system(host).map(|suite| format!("Debian {suite}")),
+        )?;
+        let has_sudo = self.note("sudo", Failure, checks::sudo(host))?;
+        let can_virtualize = self.note("virtualization", Failure, checks::virtualization(host))?;
+        self.note("secure_boot", Warning, checks::secure_boot(host))?;
+        if has_sudo {
+            self.note("boot_loader", Warning, grub::check(host))?;
+        }
+        self.note("boot_space", Warning, host_kernel::boot_space(host))?;
+        self.note("free_space", Warning, self.free_space())?;
+        self.note("qemu", Failure, self.qemu())?;
+        self.note("guest", Failure, self.guest())?;
+        if !(has_sudo && can_virtualize) {
+            return Ok(None);
+        }
+
+        let idle = probe::require_no_guests(host, "share it with a run");
+        self.note(
+            "idle",
+            Warning,
+            idle.map(|()| "no virtual machine is running".into()),
+        )?;
+        let survey = match self.survey() {
+            Ok(survey) => survey,
+            Err(error) => return self.note("kvm", Failure, Err(error)).map(|_| None),
+        };
+        self.note("kernel", Warning, self.kernel(&survey))?;
+        self.note("tsc", Warning, self.tsc(&survey))?;
+        self.note("address_bits", Warning, address_bits(&survey))?;
+        self.note("swap", Warning, self.swap(&survey))?;
+        self.note("largest_guest", Failure, largest_guest(&survey))?;
+        Ok(Some(survey))
+    }
+
+    /// Records what a check found, as `if_not` if it did not pass. Returns whether it did.
+    fn note(&mut self, check: &'static str, if_not: Status, found: Result<String>) -> Result<bool> {
+        let (status, detail, remedy) = match found.map_err(anyhow::Error::downcast::<Problem>) {
+            Ok(detail) => (Status::Ok, detail, None),
+            Err(Ok(Problem { cause, remedy })) => (if_not, cause, Some(remedy)),
+            Err(Err(error)) if error.is::<Unreachable>() => return Err(error),
+            Err(Err(error)) => {
+                let remedy = "find out on the host why that fails".into();
+                (if_not, format!("{error:#}"), Some(remedy))
+            }
+        };
+        self.findings.push(Finding {
+            check,
+            status,
+            detail,
+            remedy,
+        });
+        Ok(status == Status::Ok)
+    }
+
+    fn needs_setup(&self, cause: impl Into<String>, step: &str) -> Problem {
+        Problem::new(cause, format!("run `{}`, or only its {step}", self.setup))
+    }
+
+    fn free_space(&self) -> Result<String> {
+        let (system, home) = (
+            probe::free_bytes(self.host, ROOT)?,
+            probe::free_bytes(self.host, ".")?,
+        );
+        let found = format!(
+            "{} for {ROOT}, {} for results",
+            HumanBytes(system),
+            HumanBytes(home)
+        );
+        ensure!(
+            system.min(home) >= LEAST_FREE_BYTES,
+            Problem::new(
+                found,
+                format!("free at least {}", HumanBytes(LEAST_FREE_BYTES))
+            )
+        );
+        Ok(found)
+    }
+
+    fn qemu(&self) -> Result<String> {
+        let version = self
+            .host
+            .output(&Cmd::new("qemu-system-x86_64").arg("--version"))?;
+        match version.stdout.lines().find(|line| line.starts_with("QEMU")) {
+            Some(line) => Ok(line.into()),
+            None => bail!(self.needs_setup("it is not installed", "--host_dep")),
+        }
+    }
+
+    fn guest(&self) -> Result<String> {
+        let present = Cmd::script(r#"[ -e "$1" ] && [ -e "$2" ]"#).args([GUEST_DISK, GUEST_KERNEL]);
+        ensure!(
+            self.host.test(&present)?,
+            self.needs_setup("its disk and kernel are not installed", "--create_vm")
+        );
+        Ok("its disk and kernel are installed".into())
+    }
+
+    fn survey(&self) -> Result<Survey> {
+        let output = self.host.output(&Cmd::script(SURVEY).stdin(SUPERVISOR))?;
+        ensure!(
+            output.status == 0,
+            Problem::new(
+                output.stderr.trim(),
+                "load kvm_intel or kvm_amd with modprobe; dmesg says why if it will not load",
+            )
+        );
+        Ok(serde_json::from_str(&output.stdout)?)
+    }
+
+    fn kernel(&self, survey: &Survey) -> Result<String> {
+        let release = probe::boot(self.host)?.release;
+        ensure!(
+            survey.patched,
+            self.needs_setup(
+                format!("{release} is not 0sim's, so only --stock works"),
+                "--host_kernel"
+            )
+        );
+        Ok(format!("{release}, with the store and the guest clock"))
+    }
+
+    fn tsc(&self, survey: &Survey) -> Result<String> {
+        let sources = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+        ensure!(
+            self.host
+                .test(&Cmd::new("grep").args(["-qw", "tsc", sources]))?,
+            Problem::new(
+                "the kernel finds it unstable, so time cannot be hidden",
+                "see why in dmesg, or run experiments with --disable_tsc",
+            )
+        );
+        let kind = match survey.clock {
+            Clock::Hardware => "stable",
+            Clock::Emulated => "emulated, in real time",
+            Clock::Counted => "emulated, counting instructions",
+        };
+        Ok(format!("{} kHz, {kind}", survey.tsc_khz))
+    }
+
+    fn swap(&self, survey: &Survey) -> Result<String> {
+        ensure!(
+            survey.free_swap_bytes > 0,
+            self.needs_setup("none is free for data that does not compress", "--swap")
+        );
+        Ok(format!("{} free", HumanBytes(survey.free_swap_bytes)))
+    }
+}
+
+fn address_bits(survey: &Survey) -> Result<String> {
+    let bits = survey.phys_bits;
+    ensure!(
+        survey.nested_paging,
+        Problem::new(
+            format!("{bits}, but every guest needs shadow paging, which is slow"),
+            "load kvm_intel with ept=Y, or kvm_amd with npt=Y",
+        )
+    );
+    let reach = HumanBytes(1 << bits);
+    Ok(format!(
+        "{bits}; a guest that nears {reach} uses shadow paging"
+    ))
+}
+
+fn largest_guest(survey: &Survey) -> Result<String> {
+    let spell = |size: Option<Size>| size.map_or("none".into(), |size| size.to_string());
+    let (patched, stock) = (survey.largest_guest, survey.largest_stock_guest);
+    let found = format!(
+        "{} on 0sim's kernel, {} with --stock",
+        spell(patched),
+        spell(stock)
+    );
+    ensure!(
+        if survey.patched { patched } else { stock }.is_some(),
+        Problem::new(found, "free some of the host's memory")
+    );
+    Ok(found)
+}

@@ -1,0 +1,37 @@
+//! `runner teardown`: undoing setup. Results and packages stay.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use formats::paths::{RESULTS, ROOT};
+
+use super::{checks, host_kernel, probe, swap};
+use crate::remote::{Cmd, Target};
+use crate::ui;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  runner teardown rack7 ann")]
+pub struct Command {
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let host = self.target.connect_existing()?;
+        checks::sudo(&host)?;
+        probe::require_no_guests(&host, "pull the host from under it")?;
+
+        let host = host_kernel::remove(host)?;
+        ui::step("Removing swap space, the guest and snapshots", |_| {
+            swap::remove(&host)?;
+            let remove = Cmd::new("rm").args(["-rf", "--one-file-system", ROOT, "/run/0sim"]);
+            host.run(&remove.sudo().deadline(Duration::from_secs(1800)))
+        })?;
+        let name = host.name();
+        ui::note(format_args!(
+            "{name} has nothing of 0sim left but its packages and ~/{RESULTS}"
+        ));
+        Ok(())
+    }
+}

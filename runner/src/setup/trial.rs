@@ -1,0 +1,87 @@
+//! Booting a kernel once, so that the host comes back by itself unless the kernel answers.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::grub::Menu;
+use super::probe::{self, Boot};
+use crate::remote::{Cmd, Host};
+use crate::wait;
+
+pub const USUAL_TIME: Duration = Duration::from_secs(10 * 60);
+/// A large server can spend ten minutes in its firmware, and a failed trial boots twice.
+const FIRMWARE_LIMIT: Duration = Duration::from_secs(25 * 60);
+
+/// Closing the device after a `V` stops the watchdog.
+const DISARM: &str = r#"
+    if grep -q softdog.soft_active_on_boot /proc/cmdline; then printf V > /dev/watchdog; fi
+"#;
+
+/// Prints the last complaints of the boot before this one, if that was of the kernel `$1`.
+const TRIAL_LOG: &str = r#"
+    journalctl --boot -1 --dmesg --output cat | grep -F "Linux version $1" > /dev/null
+    journalctl --boot -1 --priority warning --output cat --lines 5 --quiet
+"#;
+
+/// Makes `release` the default if it answers within `time` of its start.
+pub fn run(host: Host, menu: &Menu, release: &str, time: Duration) -> Result<Host> {
+    let arguments = format!(
+        "softdog.soft_active_on_boot=1 softdog.soft_margin={} softlockup_panic=1 oops=panic",
+        time.as_secs()
+    );
+    menu.boot_once(&host, release, &arguments)?;
+    let start = Instant::now();
+    let (host, after) = reboot(host, time)?;
+    if after.release == release {
+        menu.boot_always(&host, release)?;
+        confirm(&host)?;
+        return Ok(host);
+    }
+
+    let log = host.output(&Cmd::script(TRIAL_LOG).arg(release).sudo())?;
+    let cause = match (start.elapsed() < time, log.status == 0) {
+        (true, _) => "crashed",
+        (false, true) => "reached its disk, but then hung or had no network",
+        (false, false) => "crashed or hung before it wrote to its disk",
+    };
+    bail!(
+        "the new kernel {cause}, and {} is back on {}. Its console shows more; a missing driver \
+         can be added with --kernel_config\n{}",
+        host.name(),
+        after.release,
+        log.stdout.trim_end()
+    )
+}
+
+/// Lets the running kernel stay.
+pub fn confirm(host: &Host) -> Result<()> {
+    host.run(&Cmd::script(DISARM).sudo()).map(drop)
+}
+
+/// Waits for the firmware, and `more` beyond that.
+pub fn reboot(host: Host, more: Duration) -> Result<(Host, Boot)> {
+    let (endpoint, before) = (host.endpoint().clone(), probe::boot(&host)?);
+    // The link may close before the command reports back, so only a refusal counts.
+    let reboot = Cmd::new("reboot").sudo().deadline(Duration::from_secs(30));
+    if let Ok(output) = host.output(&reboot) {
+        ensure!(
+            output.status != 1,
+            "cannot reboot: {}",
+            output.stderr.trim()
+        );
+    }
+    drop(host);
+
+    // Even a refused login may pass here: hosts turn users away while they stop and start.
+    let look = || {
+        let host = Host::connect(endpoint.clone())?;
+        let after = probe::boot(&host)?;
+        ensure!(after.id != before.id, "it has not gone down");
+        Ok((host, after))
+    };
+    let name = &endpoint.name;
+    wait::until(name, FIRMWARE_LIMIT + more, || Ok(look().into())).with_context(|| {
+        format!("{name} has not come back; reset it, and it boots its default kernel")
+    })
+}

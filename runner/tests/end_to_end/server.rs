@@ -1,0 +1,88 @@
+//! A lab made to look like a server on which things go wrong.
+
+use serde_json::Value;
+
+use crate::lab::Lab;
+
+/// What setup may change and teardown must put back. Packages bring files of their own.
+const STATE: &str = "sudo update-grub 2> /dev/null; uname -r; cat /proc/swaps; ls /boot /lib/modules /var/lib; \
+    sudo find /etc /boot/grub/grub.cfg /boot/grub/grubenv -type f -exec md5sum {} + | sort";
+
+/// Has the lab run `$FAULT` early in each boot of our kernel.
+const PLANT: &str = r#"printf '%s\n' '[Unit]' 'ConditionKernelVersion=*0sim*' DefaultDependencies=no \
+    Before=sysinit.target After=systemd-journal-flush.service '[Service]' Type=oneshot \
+    "ExecStart=sh -c 'journalctl --sync; $FAULT'" '[Install]' WantedBy=sysinit.target |
+    sudo tee /etc/systemd/system/fault.service && sudo systemctl enable fault.service"#;
+
+/// The status of each check that did not pass.
+fn doubts(lab: &Lab, status: i32) -> Vec<String> {
+    let ended = lab.start("doctor lab sim --json").end().expect(status, "");
+    let report: Value = serde_json::from_str(&ended.stdout).unwrap();
+    let findings = report["findings"].as_array().unwrap().iter();
+    let doubts = findings.filter(|finding| finding["status"] != "ok");
+    Vec::from_iter(doubts.map(|finding| {
+        assert!(finding["remedy"].is_string());
+        finding["check"].as_str().unwrap().into()
+    }))
+}
+
+pub fn the_doctor_finds_nothing_wrong(lab: &Lab) {
+    assert_eq!(doubts(lab, 0), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
+    let lab = Lab::new();
+    lab.succeed("lab up --memory 1G");
+    assert_eq!(doubts(&lab, 3), ["qemu", "guest", "kernel", "swap"]);
+    lab.succeed("setup00000 lab sim --host_dep");
+    let as_found = lab.shell(STATE);
+
+    for (break_it, mend_it, refusal) in [
+        (
+            "mount -t tmpfs -o size=1M x /mnt; cp -r /boot/grub /mnt; mount --bind /boot/grub /mnt/grub; \
+          mount --rbind /mnt /boot",
+            "umount -l /boot /mnt",
+            "/boot on lab needs",
+        ),
+        (
+            "mount -t tmpfs x /sys/firmware; mkdir -p /sys/firmware/efi/efivars; \
+          printf \"\\6\\0\\0\\0\\1\" > /sys/firmware/efi/efivars/SecureBoot-0",
+            "umount /sys/firmware",
+            "Secure Boot",
+        ),
+        (
+            "sed s/svm//g /proc/cpuinfo > /run/cpuinfo; mount --bind /run/cpuinfo /proc/cpuinfo",
+            "umount /proc/cpuinfo",
+            "no virtualization",
+        ),
+    ] {
+        lab.shell(&format!("sudo sh -c '{break_it}'"));
+        lab.start("setup00000 lab sim").end().expect(3, refusal);
+        lab.shell(&format!("sudo {mend_it}"));
+    }
+    lab.succeed("setup00000 lab sim --dry_run");
+    assert_eq!(lab.shell(STATE), as_found);
+
+    for (fault, cause) in [
+        ("echo c > /proc/sysrq-trigger", "the new kernel crashed"),
+        ("sleep infinity", "hung or had no network"),
+        (
+            "systemctl mask --runtime systemd-networkd.service",
+            "hung or had no network",
+        ),
+    ] {
+        lab.shell(&format!("FAULT='{fault}'; {PLANT}"));
+        let setup = lab.start("setup00000 lab sim --host_kernel --trial_time 2m");
+        setup.end().expect(3, cause).expect(3, "is back on");
+    }
+    lab.shell("sudo systemctl disable fault.service && sudo rm /etc/systemd/system/fault.service");
+
+    lab.succeed("setup00000 lab sim --trial_time 2m");
+    lab.succeed("run lab sim -v 1 -- sleep 120");
+    lab.succeed("teardown lab sim");
+    assert_eq!(lab.shell(STATE), as_found);
+    lab.shell("ls vm_shared/results/*.json");
+    lab.succeed("teardown lab sim");
+}
