@@ -62,6 +62,12 @@ impl Source {
         Ok(Self { path, stamp })
     }
 
+    /// Whether Kbuild would take it as it is: nothing has been built inside it.
+    pub fn is_clean_folder(&self) -> bool {
+        let built = [".config", "include/config", "arch/x86/include/generated"];
+        self.path.is_dir() && !built.iter().any(|path| self.path.join(path).exists())
+    }
+
     /// Fills the empty folder `dir`. The original is never written to.
     pub fn unpack(&self, dir: &Path) -> Result<()> {
         if self.path.is_dir() {

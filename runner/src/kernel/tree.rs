@@ -99,8 +99,13 @@ impl Tree {
         packages::require(&["rsync"])?;
         let incoming = self.dir.join("incoming/");
         cache::empty_dir(&incoming)?;
-        source.unpack(&incoming)?;
+        let mut clean = source.path.join("");
+        if !source.is_clean_folder() {
+            source.unpack(&incoming)?;
+            clean.clone_from(&incoming);
+        }
         command("rsync")
+            .arg("--exclude=/.git")
             .args([
                 "--recursive",
                 "--links",
@@ -108,7 +113,7 @@ impl Tree {
                 "--checksum",
                 "--delete",
             ])
-            .args([&incoming, &self.source_dir()])
+            .args([&clean, &self.source_dir()])
             .run()?;
         fs::remove_dir_all(incoming)?;
         Series::forget(&self.dir.join("originals"))?;

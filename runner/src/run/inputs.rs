@@ -10,13 +10,19 @@ use anyhow::{Context, Result, ensure};
 use formats::job::Job;
 use formats::paths;
 use formats::program::WORK_DIR;
+use formats::workload::Workload;
 use serde::Serialize;
+use tempfile::NamedTempFile;
 
 use super::settings::Settings;
 use crate::error::usage;
+use crate::kernel::{Kernel, Recipe, Source};
 use crate::remote::Host;
 use crate::setup::guest::Disk;
 use crate::ui;
+
+const MODULES: &str = "/run/modules.tar";
+const INSTALL_MODULES: &str = "mkdir -p /lib/modules; tar -xf $1 -C /lib/modules; rm $1; depmod";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Copied {
@@ -96,10 +102,44 @@ pub fn supply(settings: &Settings, host: &Host, job: &mut Job) -> Result<()> {
         guest.outfit.disk = Some(disk.install(host)?);
     }
 
-    let archive = tempfile::NamedTempFile::new()?;
+    let uploads = paths::uploads(&job.stem);
+    let mut copy = settings.copy.clone();
+    if let Some(mut image) = settings.kernel.clone().filter(|_| boots) {
+        if image.is_dir() {
+            let kernel = build(&image, settings.kernel_config.as_deref())?;
+            image = kernel.image();
+            copy.push(Copied::new(&kernel.modules(), Some(MODULES))?);
+            if let Some(Workload::Prepare(prepare)) = &mut job.warmup {
+                let step = ["sh", "-ec", INSTALL_MODULES, "sh", MODULES];
+                prepare.steps.insert(0, step.map(String::from).into());
+            }
+        }
+        let on_host = guest.kernel.image.insert(format!("{uploads}/bzImage"));
+        host.upload_as_root(&image, on_host)?;
+    }
+    if !copy.is_empty() {
+        let on_host = guest.outfit.inputs.insert(format!("{uploads}/files.tar"));
+        ui::step("Sending files", |_| {
+            host.upload_as_root(archive(&copy)?.path(), on_host)
+        })?;
+    }
+    Ok(())
+}
+
+fn build(tree: &Path, fragment: Option<&Path>) -> Result<Kernel> {
+    let read = |path: &Path| {
+        fs::read_to_string(path)
+            .map_err(|e| usage(format_args!("cannot read {}: {e}", path.display())))
+    };
+    let options = fragment.map(read).transpose()?.unwrap_or_default();
+    Recipe::custom(Source::named(tree)?, false, &options)?.build()
+}
+
+fn archive(copy: &[Copied]) -> Result<NamedTempFile> {
+    let archive = NamedTempFile::new()?;
     let mut files = tar::Builder::new(BufWriter::new(archive.as_file()));
     files.follow_symlinks(false);
-    for Copied { from, to } in &settings.copy {
+    for Copied { from, to } in copy {
         let name = Path::new(".").join(to.strip_prefix("/")?);
         let added = match from.is_dir() {
             true => files.append_dir_all(name, from),
@@ -111,19 +151,7 @@ pub fn supply(settings: &Settings, host: &Host, job: &mut Job) -> Result<()> {
         .into_inner()?
         .into_inner()
         .map_err(|e| e.into_error())?;
-
-    let uploads = paths::uploads(&job.stem);
-    if let Some(kernel) = settings.kernel.as_ref().filter(|_| boots) {
-        let image = guest.kernel.image.insert(format!("{uploads}/bzImage"));
-        host.upload_as_root(kernel, image)?;
-    }
-    if !settings.copy.is_empty() {
-        let inputs = guest.outfit.inputs.insert(format!("{uploads}/files.tar"));
-        ui::step("Sending files", |_| {
-            host.upload_as_root(archive.path(), inputs)
-        })?;
-    }
-    Ok(())
+    Ok(archive)
 }
 
 #[cfg(test)]

@@ -41,6 +41,10 @@ pub struct Settings {
     #[arg(conflicts_with_all = ["guest_kernel", "restore"], help_heading = "Kernel")]
     pub kernel: Option<PathBuf>,
 
+    /// More options for that tree, as `CONFIG_NAME=y` or `=m` lines.
+    #[arg(long = "kernel_config", value_name = "FILE", help_heading = "Kernel")]
+    pub kernel_config: Option<PathBuf>,
+
     /// Stop the guest before the command, for a debugger on this port of 127.0.0.1.
     #[arg(long, value_name = "PORT", help_heading = "Kernel")]
     #[arg(num_args = 0..=1, default_missing_value = "1234")]
@@ -97,6 +101,7 @@ impl Settings {
                 self.nodes
             },
             kernel: self.kernel.or(file.kernel),
+            kernel_config: self.kernel_config.or(file.kernel_config),
             packages: [file.packages, self.packages].concat(),
             copy: [file.copy, self.copy].concat(),
             env: [file.env, self.env].concat(),
@@ -153,6 +158,10 @@ impl Settings {
             self.vm_size.is_none_or(|asked| asked == size)
                 && self.cores.is_none_or(|asked| asked == cores),
             "the nodes come to {size} and {cores} cores; leave out vm_size and cores"
+        );
+        ensure!(
+            self.kernel_config.is_none() || self.kernel.as_ref().is_some_and(|path| path.is_dir()),
+            "kernel_config is for a kernel that is a source tree; leave it out"
         );
         harness::vm_size(&size.to_string()).and(harness::cores(&cores.to_string()))?;
         for (index, monitor) in self.monitors.iter().enumerate() {

@@ -13,8 +13,8 @@ mod memcached;
 mod memhog;
 mod mix;
 mod pressure;
-mod redis;
 mod program;
+mod redis;
 mod time_loop;
 mod touch;
 
