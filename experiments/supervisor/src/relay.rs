@@ -1,7 +1,7 @@
 //! Streams between a run and the runner's SSH connection.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -27,13 +27,21 @@ pub fn socket_path(name: &str) -> String {
 /// Joins standard input and output to one of QEMU's sockets, until QEMU lets go.
 pub fn connect(name: &str) -> Result<()> {
     let socket = UnixStream::connect(socket_path(name));
-    let mut socket = socket.with_context(|| format!("no guest offers a {name}"))?;
-    let mut inward = socket.try_clone()?;
+    let socket = socket.with_context(|| format!("no guest offers a {name}"))?;
+    let inward = socket.try_clone()?;
     thread::spawn(move || {
-        let _ = io::copy(&mut io::stdin(), &mut inward);
+        let _ = forward(io::stdin(), &inward);
         inward.shutdown(Shutdown::Both)
     });
-    io::copy(&mut socket, &mut unbuffered_stdout()?)?;
+    Ok(forward(socket, unbuffered_stdout()?)?)
+}
+
+/// `io::copy` would use splice(2), which locks sshd's pipe for as long as the guest says nothing.
+fn forward(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    while let length @ 1.. = from.read(&mut buffer)? {
+        to.write_all(&buffer[..length])?;
+    }
     Ok(())
 }
 

@@ -30,7 +30,7 @@ impl Lab {
         lab
     }
 
-    fn runner(&self) -> Command {
+    pub fn runner(&self) -> Command {
         let mut runner = Command::new(env!("CARGO_BIN_EXE_runner"));
         runner
             .current_dir(&self.dir)

@@ -72,6 +72,51 @@ pub fn a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused(lab: &Lab) {
 
 #[test]
 #[ignore = "slow"]
+fn a_shell_has_our_terminal() {
+    use rustix::process::{Pid, Signal, kill_process};
+    use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+    use rustix::termios::{LocalModes, tcgetattr, tcgetwinsize, tcsetwinsize};
+
+    let lab = Lab::patched();
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let terminal = fs::File::from(openpt(flags).unwrap());
+    unlockpt(&terminal).unwrap();
+    let side = || ioctl_tiocgptpeer(&terminal, flags).unwrap();
+    let mut shell = (lab
+        .runner()
+        .args(words("shell lab sim -v 1 --timeout 10m", &[])))
+    .stdin(side())
+    .stdout(side())
+    .spawn()
+    .unwrap();
+    let converse = |keys: &str, answer: &str| {
+        (&terminal).write_all(keys.as_bytes()).unwrap();
+        let (mut seen, mut byte) = (Vec::new(), [0]);
+        while !seen.ends_with(answer.as_bytes()) {
+            (&terminal).read_exact(&mut byte).unwrap();
+            seen.extend(byte);
+        }
+    };
+
+    converse("", "~# ");
+    let mut size = tcgetwinsize(&terminal).unwrap();
+    (size.ws_row, size.ws_col) = (40, 120);
+    tcsetwinsize(&terminal, size).unwrap();
+    kill_process(Pid::from_child(&shell), Signal::WINCH).unwrap();
+    converse("sleep 2; sh -c 'stty size; exec sleep 9999'\r", "40 120");
+    converse("\x03", "~# ");
+    converse("exit 7\r", "exit");
+    assert_eq!(shell.wait().unwrap().code(), Some(7));
+    assert!(
+        tcgetattr(&terminal)
+            .unwrap()
+            .local_modes
+            .contains(LocalModes::ECHO)
+    );
+}
+
+#[test]
+#[ignore = "slow"]
 fn the_examples_run_as_they_are() {
     let lab = Lab::patched();
     let run = |name: &str| {
