@@ -18,6 +18,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const CANCELLATION_LIMIT: Duration = Duration::from_secs(20);
 const RESTART_LIMIT: Duration = Duration::from_secs(600);
+const QUIET_SPELL: Duration = Duration::from_secs(3);
 const WATCHED_ROWS: u32 = 12;
 
 /// Longer as a wait goes on.
@@ -48,7 +49,7 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
         let last: Listing = server.ask(&Request::Jobs(Selection::of(vec![Ref::Last])))?;
         *job = last.jobs.first().map_or(Ref::Last, |last| Ref::Id(last.id));
     }
-    let request = Request::Tally(jobs);
+    let (request, mut stalls) = (Request::Tally(jobs), BTreeSet::new());
     let (mut tally, mut last_heard): (Tally, _) = (server.ask(&request)?, start);
     while !tally.keys().all(|state| state.is_final()) {
         ensure!(
@@ -57,6 +58,9 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
             list::describe(&tally)
         );
         pause(start);
+        if start.elapsed() > QUIET_SPELL {
+            warn_of_stalls(server, &mut stalls);
+        }
         match server.ask(&request) {
             Err(error) if error.is::<NoAnswer>() && last_heard.elapsed() < RESTART_LIMIT => {}
             answer => (tally, last_heard) = (answer?, Instant::now()),
@@ -68,6 +72,17 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
         list::describe(&tally)
     );
     print(["OK"])
+}
+
+/// Each is told once.
+fn warn_of_stalls(server: &Endpoint, told: &mut BTreeSet<String>) {
+    let (selection, most) = (Selection::default(), 0);
+    let listing = server
+        .ask(&Request::Rows { selection, most })
+        .unwrap_or_default();
+    list::stalls(&listing)
+        .filter(|it| told.insert(it.clone()))
+        .for_each(warn);
 }
 
 pub fn watch(server: &Endpoint, interval: Millis) -> Result<()> {

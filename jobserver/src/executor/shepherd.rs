@@ -45,6 +45,10 @@ pub fn run(folder: &Folder) -> Result<()> {
         signal_hook::flag::register(signal, Arc::clone(&shepherd.signalled))?;
     }
 
+    // The step was withdrawn, and has been cleared away.
+    if !folder.0.exists() && folder.0.parent().is_some_and(Path::exists) {
+        return Ok(());
+    }
     let claim = claim();
     let is_first = (folder.claim(&claim)).with_context(|| {
         let folder = folder.0.display();

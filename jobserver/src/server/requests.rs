@@ -114,18 +114,16 @@ fn in_pool(store: &Store, machines: &Machines) -> Result<Vec<String>> {
                 .address,
         );
     }
-    addresses.extend(of_classes(store, &machines.classes)?);
-    Ok(distinct(addresses))
-}
-
-fn of_classes(store: &Store, classes: &[String]) -> Result<Vec<String>> {
-    let mut machines = store.machines()?;
-    machines.retain(|machine| classes.contains(&machine.class));
-    for class in classes {
-        let is_known = machines.iter().any(|machine| machine.class == *class);
-        ensure!(is_known, "No such machine: class {class} has none");
+    let pool = store.machines()?;
+    for class in &machines.classes {
+        let mut members = pool.iter().filter(|it| it.class == *class).peekable();
+        ensure!(
+            members.peek().is_some(),
+            "No such machine: class {class} has none"
+        );
+        addresses.extend(members.map(|machine| machine.address.clone()));
     }
-    Ok(machines.into_iter().map(|it| it.address).collect())
+    Ok(distinct(addresses))
 }
 
 fn distinct(mut addresses: Vec<String>) -> Vec<String> {

@@ -2,12 +2,14 @@
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
+
+use crate::log;
 
 const NAME: &str = "jobs.db";
 const BACKUP: &str = "jobs.previous";
@@ -44,10 +46,10 @@ pub fn open(dir: &Path) -> Result<(Connection, File)> {
     // A write-ahead log would drop the commits that follow a damaged block, and say nothing.
     db.execute_batch("PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL")?;
     if db.query_row("SELECT next_id > 0 FROM server", [], |row| row.get(0))? {
-        replace(&backup, |draft| {
-            Ok(db.execute("VACUUM INTO ?", [draft.to_str()]).map(drop)?)
-        })
-        .with_context(|| format!("cannot write {}", backup.display()))?;
+        let copy = |draft: &Path| Ok(db.execute("VACUUM INTO ?", [draft.to_str()]).map(drop)?);
+        if let Err(error) = replace(&backup, copy) {
+            log::line(format_args!("Cannot renew {}: {error:#}", backup.display()));
+        }
     }
     Ok((db, lock))
 }
@@ -104,7 +106,7 @@ fn connect(path: &Path) -> Result<(Connection, i32)> {
     Ok((db, version))
 }
 
-fn replace(path: &Path, write: impl FnOnce(&PathBuf) -> Result<()>) -> Result<()> {
+fn replace(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let draft = path.with_extension("draft");
     let file = owner_only(&draft)?;
     write(&draft)?;
