@@ -3,13 +3,14 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 use formats::event::Phase;
 use formats::program::COLLECTED;
 
-use super::{Completed, output, supervisor, terminal};
+use super::{output, supervisor, terminal};
 use crate::remote::{Endpoint, Host};
 use crate::ui;
 use crate::workstation::tool::{Tool, command};
@@ -69,12 +70,13 @@ fn serve_debugger(port: u16, endpoint: Endpoint) -> Result<()> {
     Ok(())
 }
 
-/// Unpacks what the run collected, if anything, into a folder beside its files.
-pub fn unpack_collected(run: &Completed) -> Result<()> {
-    if !run.summary.files.iter().any(|file| file == COLLECTED) {
+/// Unpacks what a run collected, if anything, into a folder beside its summary.
+pub fn unpack_collected(summary: &Path) -> Result<()> {
+    let archive = summary.with_extension(COLLECTED);
+    if !archive.exists() {
         return Ok(());
     }
-    let dir = run.file("collected");
+    let dir = summary.with_extension("collected");
     fs::create_dir_all(&dir)?;
     command("tar")
         .args([
@@ -83,7 +85,7 @@ pub fn unpack_collected(run: &Completed) -> Result<()> {
             "--no-same-permissions",
             "--touch",
         ])
-        .stdin(fs::File::open(run.file(COLLECTED))?)
+        .stdin(fs::File::open(archive)?)
         .current_dir(&dir)
         .run()?;
     ui::note(format_args!("Collected: {}", dir.display()));

@@ -21,7 +21,7 @@ use anyhow::{Context, Result};
 use formats::job::{self, Guest, Job, Kernel, Outfit};
 use formats::monitor::Monitor;
 use formats::program::EXIT_STATUS;
-use formats::summary::{Blame, Failure, Summary};
+use formats::summary::{self, Blame, Failure, Summary};
 use formats::workload::Workload;
 use formats::{Size, paths};
 use serde::Serialize;
@@ -395,7 +395,7 @@ fn fetch(host: &Host, run: &Completed) -> Result<()> {
         host.download(&remote, &run.file(extension))?;
     }
     ui::note(format_args!("Results: {}", run.file("*").display()));
-    companion::unpack_collected(run)
+    companion::unpack_collected(&run.file(summary::EXTENSION))
 }
 
 fn blamed(failure: Failure) -> anyhow::Error {

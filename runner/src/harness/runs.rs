@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Local};
 use formats::event::{Phase, RunStatus};
 use formats::paths;
-use formats::summary::Outcome;
+use formats::summary::{self, Outcome};
 use indicatif::HumanBytes;
 
 use super::interrupt::Interrupt;
 use super::receipt::Receipts;
 use super::supervisor::{self, Stop};
 use super::watch::Watch;
-use super::{DEFAULT_RESULTS_DIR, prepare_results_dir};
+use super::{DEFAULT_RESULTS_DIR, companion, prepare_results_dir};
 use crate::error::{self, usage};
 use crate::remote::{Cmd, Host, Target};
 use crate::{setup, ui};
@@ -214,10 +214,14 @@ fn fetch_prefix(host: &Host, prefix: &str, dir: &Path) -> Result<()> {
         )));
     }
     // A copy of the summary shows that the other copies are whole.
-    files.sort_by_key(|file| file.ends_with(".json"));
+    let summary = format!("{prefix}{}", summary::EXTENSION);
+    files.sort_by_key(|file| *file == summary);
     for file in &files {
         let name = Path::new(file).file_name().context("a file has no name")?;
         host.download(file, &dir.join(name))?;
+        if *file == summary && prefix.starts_with(paths::RESULTS) {
+            companion::unpack_collected(&dir.join(name))?;
+        }
     }
     let name = prefix.rsplit('/').next().unwrap_or(prefix);
     ui::note(format_args!("Results: {}*", dir.join(name).display()));
