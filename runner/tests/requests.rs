@@ -154,3 +154,95 @@ fn a_run_with_no_guest_takes_only_the_flags_that_it_can_honour() {
         assert_eq!(request("exp00010", args).status.code(), Some(2), "{args}");
     }
 }
+
+#[test]
+fn the_case_studies_take_the_originals_command_lines() {
+    for (experiment, args, stem) in [
+        ("exp00000", "1024 1 -r", "bmk_-app_Redis_-vm_size1024-"),
+        (
+            "exp00000",
+            "4096 8 -M",
+            "bmk_-app_MatrixMult2_-vm_size4096-cores8-",
+        ),
+        (
+            "exp00001",
+            "3 -c",
+            "bmk_-app_TimeMmapTouch_-vm_size4-size3-",
+        ),
+        (
+            "exp00003",
+            "1024 -C 1 --continual_compaction 1",
+            "memcached_per_page_thp_ops_-continual_compaction1-size1033-vm_size1024-",
+        ),
+        (
+            "exp00003",
+            "8 -s 4",
+            "memcached_per_page_thp_ops_-continual_compactionnull-size4-vm_size8-",
+        ),
+        (
+            "exp00004",
+            "16",
+            "memcached_thp_ops_per_page_bare_metal_-size16-",
+        ),
+        ("exp00005", "3600", "nas_cg_class_e_-vm_size2048-cores1-"),
+        ("exp00005", "60 4 -C 2", "nas_cg_class_a_-vm_size4-cores2-"),
+        (
+            "exp00006",
+            "1024 8 2",
+            "ktask_boot_mem_init_-vm_size1024-cores8-ktask_div2-",
+        ),
+        (
+            "exp00006",
+            "1024 8 --no_ktask",
+            "boot_mem_init_-vm_size1024-cores8-",
+        ),
+        (
+            "exp00007",
+            "30 -x --vm_size 1024 -C 1",
+            "fragmentation_-app_Mix_-vm_size1024-cores1-",
+        ),
+        (
+            "exp00007",
+            "30 -h -w --eager",
+            "fragmentation_-app_Memhog_-warmuptrue-eagertrue-vm_size2048-",
+        ),
+        (
+            "exp00008",
+            "30 -h -f -1",
+            "swap_memhog_-vm_size2048-cores1-factor-1-",
+        ),
+    ] {
+        let job = job_of(experiment, args);
+        assert!(
+            job.stem.starts_with(&format!("workload_{stem}")),
+            "{}",
+            job.stem
+        );
+        let needs_setup00001 =
+            matches!(experiment, "exp00006" | "exp00008") || args.contains("eager");
+        let kernel = job.guest.map(|guest| guest.kernel).unwrap_or_default();
+        assert_eq!(kernel.instrumentation.is_some(), needs_setup00001, "{args}");
+    }
+}
+
+#[test]
+fn bad_requests_for_studies_and_kernels_are_refused_in_words() {
+    for (command, args, words) in [
+        ("exp00005", "60 4 --class Z", "S, W, A"),
+        ("exp00006", "4 2", "DIV"),
+        ("exp00006", "4 2 1 --no_ktask", "cannot be used with"),
+        ("exp00007", "0 -r", "more than zero"),
+        ("exp00007", "1ms -r", "at least 10ms"),
+        ("exp00007", "30 -r -x", "cannot be used with"),
+        ("exp00008", "30 -m -f 21", "-5..=20"),
+        ("setup00001", "markm_typo", "markm_instrument_swap"),
+        ("setup00002", "nowhere", "no folder or tarball"),
+        ("setup00002", ". +CONFIG_A", "Linux source tree"),
+        ("setup00002", ". +SWAP", "+CONFIG_X"),
+    ] {
+        let output = request(command, args);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(2), "{args}: {stderr}");
+        assert!(stderr.contains(words), "{args}: {stderr}");
+    }
+}

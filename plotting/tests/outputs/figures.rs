@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use plotting::{Chart, Figure, Output, Remarks};
+use plotting::{Chart, Figure, Mark, Output, Remarks};
 use tempfile::TempDir;
 
 const INSERTIONS: &str = "DONE 0 Duration { secs: 0, nanos: 1000 } 0
@@ -14,10 +14,7 @@ const SUMMARY: &str = r#"{"outcome": "completed", "tsc_khz": 1000000, "clock": "
 
 /// Draws `arg`, in which `@` stands for a folder that holds `files`.
 fn draw(figure: Figure, files: &[(&str, &str)], arg: &str) -> anyhow::Result<(Chart, Remarks)> {
-    let dir = TempDir::new().unwrap();
-    for (name, text) in files {
-        fs::write(dir.path().join(name), text).unwrap();
-    }
+    let dir = crate::folder_of(files);
     figure.draw_from_args(&[arg.replace('@', dir.path().to_str().unwrap())])
 }
 
@@ -113,4 +110,102 @@ fn every_format_is_written_and_labels_stay_as_typed() {
     let svg = String::from_utf8(save("f.svg")).unwrap();
     assert!(svg.contains(r">$a_1$ \$ &lt;b&gt;&amp;<"), "{svg}");
     assert!(Output::new("f.jpg").is_err());
+}
+
+#[test]
+fn a_touch_is_placed_by_the_pages_that_it_has_reached() {
+    let files = [(
+        "a.out",
+        "First: 1000\nLast: 9\nStride: 262144\n262145000\n786433000\n",
+    )];
+    let chart = |figure, arg| draw(figure, &files, arg).unwrap().0;
+    assert_eq!(
+        chart(Figure::TouchTimePerOp, "x:@/a.out:1e6").series[0].points,
+        [(1.0, 0.001), (2.0, 0.002)]
+    );
+    let elapsed = chart(Figure::TouchTimeElapsed, "x:@/a.out");
+    assert_eq!(
+        elapsed.series[0].points[1],
+        (2.0, 786_432_000.0 / 3.5e9 / 60.0)
+    );
+    assert!(elapsed.caveat.unwrap().contains("3.5 GHz"));
+}
+
+#[test]
+fn a_run_stands_for_its_data() {
+    let files = [
+        ("a.json", SUMMARY),
+        ("a.out", "7 0\nNEXT!\n"),
+        ("a.memcached_latency", "1000\nNEXT!\n2000\n"),
+        ("b.json", SUMMARY),
+        ("b.local", "10\n"),
+        ("b.nonlocal", "500\n"),
+    ];
+    let (chart, remarks) = draw(Figure::CyclesCdf, &files, "x:@/a.out::1e6").unwrap();
+    assert_eq!(
+        (&*steps(&chart), remarks.warnings.len()),
+        ("1.00@50 2.00@100", 0)
+    );
+    let (chart, _) = draw(Figure::DerivCyclesCdf, &files, "x:@/b").unwrap();
+    assert_eq!(chart.series[1].label, "x-nonlocal");
+}
+
+#[test]
+fn free_memory_is_summed_over_any_zones_and_nodes() {
+    let sample = |blocks| {
+        format!(
+            "Node 0, zone  DMA32  262144 0\nNode 0, zone Normal 0 {blocks}\nNode 1, zone Normal 0 {blocks}\n"
+        )
+    };
+    let text = sample(65536) + &sample(131_072) + "Node 0, zone DMA32 1 1\n";
+    let files = [
+        ("a.out", &*text),
+        ("a.params", "stats_interval:10 workload:\"fragmentation\""),
+        ("a.out_times", "0.000 3\n12.500 3\n"),
+    ];
+    for (known, seconds) in [(1, 30.0), (2, 10.0), (3, 12.5)] {
+        let (chart, remarks) = draw(Figure::Buddyinfo, &files[..known], "@/a.out").unwrap();
+        assert_eq!(chart.series[0].points, [(0.0, 1.0), (seconds, 1.0)]);
+        assert_eq!(chart.series[1].points, [(0.0, 1.0), (seconds, 2.0)]);
+        assert!(remarks.warnings[0].contains("not whole"));
+    }
+}
+
+#[test]
+fn one_sample_of_many_is_not_thinned_away() {
+    let line = |at| {
+        format!(
+            "Node 0, zone Normal {} 8\n",
+            if at == 7001 { 262_144 } else { 1 }
+        )
+    };
+    let text = String::from_iter((0..20_000).map(line));
+    let (chart, _) = draw(Figure::Buddyinfo, &[("a.out", &text)], "@/a.out").unwrap();
+    let points = &chart.series[0].points;
+    assert!(points.len() < 5000 && points.contains(&(7001.0 * 30.0 / 3600.0, 1.0)));
+}
+
+#[test]
+fn overhead_comes_from_our_runs_and_the_originals() {
+    let params = |cores| format!(r#"workload:"bmk" app:"Memcached" cores:{cores} host:"h""#);
+    let files = [
+        ("a.params", &*params(1)),
+        (
+            "a.json",
+            r#"{"outcome": "completed", "wall_seconds": 60, "guest_seconds": 20}"#,
+        ),
+        ("b.params", &params(2)),
+        ("b.time", "Start VM: 9.5s\nWorkload: 100.0s\n\n"),
+        (
+            "b.sim",
+            "Simulation Stats (Host)\n=====\n80000000000 70000000000 0\n\nSimulation Stats (Guest)\n",
+        ),
+        ("c.params", r#"workload:"time_loop""#),
+    ];
+    let (chart, _) = draw(Figure::Overhead, &files, "x:@:1e6").unwrap();
+    assert_eq!(chart.series[0].points, [(1.0, 60.0), (2.0, 100.0)]);
+    let Mark::BarsAndLines { lines, .. } = chart.mark else {
+        panic!()
+    };
+    assert_eq!(lines[0].points, [(1.0, 3.0), (2.0, 5.0)]);
 }

@@ -1,0 +1,244 @@
+//! `runner reproduce`: the paper's experiments at one scale, and a report on its findings.
+
+mod ledger;
+mod runs;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use formats::size::{KIB, MIB};
+use formats::summary::Outcome;
+use formats::{Size, paths};
+use plotting::findings::{Cast, FINDINGS, Finding, Role};
+use plotting::{Report, Run};
+
+use self::ledger::Ledger;
+use self::runs::Scale;
+use crate::error;
+use crate::harness::{self, DEFAULT_RESULTS_DIR};
+use crate::kernel::Recipe;
+use crate::remote::{Cmd, Host, HostName, Target};
+use crate::setup::{self, SetupOptions, Steps, guest_kernel};
+use crate::{cli, plot, ui};
+
+/// A quarter of it must still boot.
+const SMALLEST: Size = Size::gib(1);
+
+#[derive(clap::Args)]
+pub struct Command {
+    #[command(flatten)]
+    target: Target,
+
+    /// The guests' memory: GiB, or as in 64G or 1.5T.
+    #[arg(long, default_value = "1024", value_parser = size)]
+    size: Size,
+
+    /// Only these, as in fig6,table4. `fig3` stands for fig3a, fig3b and fig3c.
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = finding)]
+    only: Vec<String>,
+
+    /// The cores of the runs that have several.
+    #[arg(short = 'C', long, value_name = "N", default_value_t = 8)]
+    #[arg(value_parser = clap::value_parser!(u32).range(2..=255))]
+    cores: u32,
+
+    /// Give every run --stock.
+    #[arg(long)]
+    stock: bool,
+
+    /// Give every run this limit: seconds, or as in 90m.
+    #[arg(long, value_name = "TIME", value_parser = harness::time)]
+    timeout: Option<Duration>,
+
+    /// Print the runs' command lines, without touching any machine.
+    #[arg(long = "dry_run")]
+    dry_run: bool,
+
+    /// Where to copy the results. Runs that are already there are not repeated.
+    #[arg(long = "results_dir", value_name = "DIR", default_value = DEFAULT_RESULTS_DIR)]
+    results_dir: PathBuf,
+
+    /// The report [default: report.html among the results].
+    #[arg(short, long, value_name = "FILE", value_parser = plot::page)]
+    output: Option<PathBuf>,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let is_chosen = |finding: &&Finding| {
+            self.only.is_empty() || self.only.iter().any(|name| is_named(finding, name))
+        };
+        let findings = Vec::from_iter(FINDINGS.into_iter().filter(is_chosen));
+        let mut roles: Vec<Role> = Vec::new();
+        for role in findings.iter().flat_map(|finding| finding.roles) {
+            roles.extend((!roles.contains(role)).then_some(role));
+        }
+        if self.dry_run {
+            let scale = self.scale(Size::mib(512));
+            ui::note("The runs with no guest are sized here for a host of 2 GiB");
+            let print = |&role| writeln!(io::stdout(), "runner {}", self.line(&scale, role));
+            return Ok(roles.iter().try_for_each(print)?);
+        }
+
+        harness::prepare_results_dir(&self.results_dir)?;
+        let mut ledger = Ledger::open(&self.results_dir)?;
+        let host = self.target.connect()?;
+        let scale = self.scale(quarter_of(&host)?);
+        let lines = Vec::from_iter(roles.iter().map(|&role| (role, self.line(&scale, role))));
+        let mut to_do = lines.clone();
+        to_do.retain(|(_, line)| !self.fetched(&ledger, line).is_some_and(|run| has_completed(&run)));
+
+        self.prepare(host, &Vec::from_iter(to_do.iter().map(|&(role, _)| role)))?;
+        let mut done = lines.len() - to_do.len();
+        if done > 0 {
+            ui::note(format_args!("{done} of {} runs are already done", lines.len()));
+        }
+        let result = to_do.iter().try_for_each(|(_, line)| {
+            done += 1;
+            ui::note(format_args!("\nRun {done} of {}: {line}", lines.len()));
+            self.perform(&mut ledger, line)
+        });
+
+        let missing = self.report(&findings, &lines, &ledger)?;
+        result.context("stopped; the same command resumes")?;
+        match missing {
+            0 => Ok(()),
+            _ => Err(error::workload(format_args!(
+                "{missing} run(s) did not complete; the same command tries them again"
+            ))),
+        }
+    }
+
+    fn scale(&self, quarter_of_host: Size) -> Scale {
+        Scale {
+            size: self.size,
+            cores: self.cores,
+            on_host: quarter_of_host.min(Size::mib(self.size.bytes() / MIB / 2)),
+        }
+    }
+
+    /// All that decides a run's results.
+    fn line(&self, scale: &Scale, role: Role) -> String {
+        let Target { host, user } = &self.target;
+        let stock = if self.stock { " --stock" } else { "" };
+        scale.line(role).replacen(' ', &format!(" {host} {user} "), 1) + stock
+    }
+
+    /// Adds what these runs need. Only a lab is set up from nothing, since that reboots a host.
+    fn prepare(&self, mut host: Host, roles: &[Role]) -> Result<()> {
+        let has = |path| host.test(&Cmd::new("test").args(["-e", path]));
+        let is_ready = has(paths::GUEST_DISK)? && (self.stock || has("/dev/zerosim")?);
+        let Target { host: name, user } = &self.target;
+        ensure!(
+            is_ready || matches!(name, HostName::Lab(_)),
+            "{name} is not set up; run `runner setup00000 {name} {user}`"
+        );
+        let mut options = SetupOptions::default();
+        if !is_ready {
+            options.steps = Steps::usual();
+        }
+        options.steps.host_bmks = roles.contains(&Role::MemcachedBusyHost);
+        if options.steps != Steps::default() {
+            host = setup::Plan::new(&options)?.apply(host)?;
+        }
+        if roles.iter().copied().any(runs::is_instrumented) {
+            let kernel = Recipe::instrumented(None)?.build()?;
+            guest_kernel::install(host, &kernel, guest_kernel::INSTRUMENTED)?;
+        }
+        Ok(())
+    }
+
+    /// A run that fails is left for the report to show. Anything else ends the reproduction.
+    fn perform(&self, ledger: &mut Ledger, line: &str) -> Result<()> {
+        let watch = |ledger: &Ledger, stem: &str| {
+            let result = harness::runs::rejoin(&self.target, stem, &self.results_dir);
+            let summary = self.fetched(ledger, line).and_then(|run| run.summary);
+            (result.map(drop), summary.map(|summary| summary.outcome))
+        };
+        // A run outlives a runner that is killed, and may have ended well since.
+        if let Some(stem) = ledger.stem(line)
+            && self.fetched(ledger, line).is_none()
+        {
+            match watch(ledger, stem) {
+                (result, Some(Outcome::Cancelled)) => return result,
+                (result, _) => result.unwrap_or_else(|error| ui::warn(format_args!("{error:#}"))),
+            }
+        }
+        if self.fetched(ledger, line).is_some_and(|run| has_completed(&run)) {
+            return Ok(());
+        }
+
+        let timeout = (self.timeout).map(|time| format!("--timeout={}ms", time.as_millis().max(1)));
+        let words = line.split(' ').chain(timeout.as_deref());
+        let stem = cli::experiment(words)?.request().launch()?;
+        ledger.record(line, &stem)?;
+        match watch(ledger, &stem) {
+            (Err(error), Some(Outcome::Failed | Outcome::TimedOut)) => {
+                ui::error(&error);
+                Ok(())
+            }
+            (result, _) => result,
+        }
+    }
+
+    /// The line's latest run, if it has ended and its files are here.
+    fn fetched(&self, ledger: &Ledger, line: &str) -> Option<Run> {
+        let run = Run::of(&self.results_dir.join(ledger.stem(line)?)).ok()?;
+        let files = &run.summary.as_ref()?.files;
+        files.iter().all(|extension| run.file(extension).is_file()).then_some(run)
+    }
+
+    /// Prints the verdicts and writes the page. Returns how many runs it had to do without.
+    fn report(&self, findings: &[&Finding], lines: &[(Role, String)], ledger: &Ledger) -> Result<usize> {
+        let (mut cast, mut runs) = (Cast::default(), Vec::<Run>::new());
+        for (role, line) in lines {
+            let Some(run) = self.fetched(ledger, line) else { continue };
+            cast.0.extend(has_completed(&run).then(|| (*role, run.clone())));
+            runs.extend(runs.iter().all(|other| other.stem() != run.stem()).then_some(run));
+        }
+        let judged = Vec::from_iter(findings.iter().map(|&finding| (finding, finding.judge(&cast))));
+        let report = Report {
+            title: &format!("The 0sim paper, reproduced with guests of {}", self.size),
+            findings: &judged,
+            runs: &runs,
+        };
+        plot::save_report(&report, &(self.output.clone()).unwrap_or(self.results_dir.join("report.html")))?;
+        for (finding, judgement) in &judged {
+            writeln!(io::stdout(), "{} [{}]\n    {}", finding.title, judgement.verdict(), judgement.ours)?;
+        }
+        Ok(lines.len() - cast.0.len())
+    }
+}
+
+fn has_completed(run: &Run) -> bool {
+    (run.summary.as_ref()).is_some_and(|summary| summary.outcome == Outcome::Completed)
+}
+
+/// A round figure, which does not change with the host's kernel.
+fn quarter_of(host: &Host) -> Result<Size> {
+    let total = Cmd::new("awk").args(["/^MemTotal:/ { print $2 }", "/proc/meminfo"]);
+    let mib = host.run(&total)?.trim().parse::<u64>()? * KIB / MIB;
+    Ok(Size::mib(mib.next_power_of_two() / 4))
+}
+
+fn is_named(finding: &Finding, name: &str) -> bool {
+    [finding.id, finding.id.trim_end_matches(['a', 'b', 'c'])].contains(&name)
+}
+
+fn finding(text: &str) -> Result<String> {
+    let name = text.to_lowercase().replace([' ', '.'], "").replace("figure", "fig");
+    ensure!(
+        FINDINGS.iter().any(|finding| is_named(finding, &name)),
+        "choose from {}",
+        FINDINGS.map(|finding| finding.id).join(", ")
+    );
+    Ok(name)
+}
+
+fn size(text: &str) -> Result<Size> {
+    let size = text.parse()?;
+    ensure!(size >= SMALLEST, "the smallest scale is {SMALLEST}");
+    Ok(size)
+}

@@ -1,0 +1,79 @@
+//! The command line of each run that the paper's findings rest on.
+
+use formats::Size;
+use formats::paths::DEFAULT_KERNEL;
+use formats::size::{MIB, TIB};
+use plotting::findings::Role;
+
+use crate::setup::guest_kernel::INSTRUMENTED;
+
+pub struct Scale {
+    pub size: Size,
+    /// For the runs with several.
+    pub cores: u32,
+    /// What a run with no guest fills.
+    pub on_host: Size,
+}
+
+impl Scale {
+    /// The experiment, and what follows HOST and USER.
+    pub fn line(&self, role: Role) -> String {
+        let Self { size, cores, on_host } = *self;
+        let quarter = Size::mib(size.bytes() / MIB / 4);
+        let region = on_host.min(Size::gib(4));
+        let per_tib = |amount: u64| amount * size.bytes() / TIB;
+        let interval = format!("{}ms", per_tib(30_000).clamp(250, 30_000));
+        let line = match role {
+            Role::TimeLoopOnHost => return "exp00010 time_loop 1000000".into(),
+            Role::TouchOnHost => return format!("exp00010 time_mmap_touch {on_host} -z"),
+            Role::MemcachedOnHost => return format!("exp00010 memcached {on_host}"),
+            Role::LocalityOnHost => return format!("exp00010 locality_mem_access 100000 -s {region}"),
+            Role::TimeLoop => format!("exp00002 1000000 -t -v {size}"),
+            Role::Touch => format!("exp00000 {size} 1 -z"),
+            Role::Memcached => format!("exp00000 {size} 1 -m"),
+            Role::MemcachedBusyHost => format!("exp00009 {size} 1 -m"),
+            Role::MemcachedHalfTheCores => format!("exp00000 {size} {} -m", cores / 2),
+            Role::MemcachedAllCores => format!("exp00000 {size} {cores} -m"),
+            Role::Locality => format!("exp00002 100000 -l -v {size} -s {region}"),
+            Role::Redis => format!("exp00000 {size} 1 -r"),
+            Role::Matrix => format!("exp00000 {size} 1 -M"),
+            Role::Cg => format!("exp00005 {} {size}", per_tib(3 * 3600).max(300)),
+            Role::FragmentedByRedis => format!("exp00007 {interval} -r --vm_size {size}"),
+            Role::FragmentedByMix => format!("exp00007 {interval} -x --vm_size {size}"),
+            Role::Reclaim => format!("exp00008 {interval} -m --vm_size {size}"),
+            Role::Reclaim4x => format!("exp00008 {interval} -m --vm_size {size} --factor 2"),
+            Role::BootQuarterSize => format!("exp00006 {quarter} 1 1"),
+            Role::Boot => format!("exp00006 {size} 1 1"),
+            Role::BootAllCores => format!("exp00006 {size} {cores} 1"),
+            Role::BootNoKtask => format!("exp00006 {size} {cores} --no_ktask"),
+            Role::NoCompaction => format!("exp00003 {size}"),
+            Role::Compaction => format!("exp00003 {size} --continual_compaction 1"),
+        };
+        // Whatever kernel the host's guests boot otherwise.
+        let kernel = if is_instrumented(role) { INSTRUMENTED } else { DEFAULT_KERNEL };
+        format!("{line} --guest_kernel {kernel}")
+    }
+}
+
+pub fn is_instrumented(role: Role) -> bool {
+    use Role::*;
+    matches!(role, Reclaim | Reclaim4x | BootQuarterSize | Boot | BootAllCores | BootNoKtask)
+}
+
+#[cfg(test)]
+mod tests {
+    use plotting::findings::FINDINGS;
+
+    use super::*;
+
+    #[test]
+    fn every_line_is_an_experiment_at_any_scale() {
+        for size in [Size::gib(1), Size::mib(1500), Size::gib(4096)] {
+            let scale = Scale { size, cores: 2, on_host: Size::mib(512) };
+            for &role in FINDINGS.iter().flat_map(|finding| finding.roles) {
+                let line = scale.line(role).replacen(' ', " lab sim ", 1);
+                assert!(crate::cli::experiment(line.split(' ')).is_ok(), "{line}");
+            }
+        }
+    }
+}
