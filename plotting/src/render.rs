@@ -12,7 +12,7 @@ use kuva::prelude::{
     Layout, LegendPosition, LinePlot, LineStyle, MarkerShape, Plot, ScatterPlot, StackedAreaPlot,
     TickFormat,
 };
-use kuva::render::render::{Scene, render_multiple, render_twin_y};
+use kuva::render::render::{Primitive, Scene, render_multiple, render_twin_y};
 
 use crate::chart::{Chart, Mark, Scale, Series};
 use crate::png;
@@ -136,6 +136,17 @@ impl Chart {
     }
 
     fn scene(&self, style: &Style) -> Scene {
+        let mut scene = self.draw(style);
+        // The library leaves too little room for a legend of several rows.
+        for element in &scene.elements {
+            if let Primitive::Text { y, size, .. } = element {
+                scene.height = scene.height.max((y + f64::from(*size)).ceil());
+            }
+        }
+        scene
+    }
+
+    fn draw(&self, style: &Style) -> Scene {
         let x = Span::new(self.x.scale, points(&self.series).map(|point| point.0));
         let y = match self.mark {
             Mark::Stacked => Span::new(self.y.scale, stack_heights(&self.series)),

@@ -278,14 +278,25 @@ impl FromStr for BuddyLine {
     fn from_str(line: &str) -> Result<Self, NotData> {
         let rest = line.trim_start().strip_prefix("Node").ok_or(NotData)?;
         let (node, rest) = rest.split_once(',').ok_or(NotData)?;
-        let mut words = rest.split_ascii_whitespace();
-        let (Some("zone"), Some(zone)) = (words.next(), words.next()) else {
-            return Err(NotData);
-        };
-        let mut blocks = Vec::with_capacity(Self::MOST_ORDERS);
-        for word in words {
-            blocks.push(word.parse().map_err(|_| NotData)?);
+        let rest = rest.trim_ascii_start().strip_prefix("zone").ok_or(NotData)?;
+        let (zone, counts) = (rest.trim_ascii_start().split_once([' ', '\t'])).ok_or(NotData)?;
+
+        // In one pass, since this is most of the time that a long file takes to plot.
+        let (mut blocks, mut count) = (Vec::with_capacity(Self::MOST_ORDERS), None);
+        for byte in counts.bytes() {
+            match (byte, count) {
+                (b'0'..=b'9', None | Some(..=0xffff_ffff_ffff)) => {
+                    count = Some(count.unwrap_or(0) * 10 + u64::from(byte - b'0'));
+                }
+                (b' ' | b'\t' | b'\r', None) => {}
+                (b' ' | b'\t' | b'\r', Some(whole)) => {
+                    blocks.push(whole);
+                    count = None;
+                }
+                _ => return Err(NotData),
+            }
         }
+        blocks.extend(count);
         if !(1..=Self::MOST_ORDERS).contains(&blocks.len()) {
             return Err(NotData);
         }
