@@ -7,7 +7,10 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::usage;
-use crate::{bench, demo, exp, harness, lab, manual_pages, plot, setup, study, workstation};
+use crate::{
+    bench, demo, exp, harness, lab, manual, manual_pages, plot, reproduce, setup, study,
+    workstation,
+};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -39,6 +42,8 @@ enum Command {
     Setup00002(setup::guest_kernel::Custom),
     /// Undo setup, rebooting the host into its distribution's kernel. Results stay.
     Teardown(setup::teardown::Command),
+    /// Prepare a host by hand, and leave a guest running on it.
+    Manual(manual::Command),
     #[command(flatten)]
     Experiment(exp::Command),
     #[command(flatten)]
@@ -51,6 +56,8 @@ enum Command {
     Plot(plot::Command),
     /// Put runs on one page: their figures, outcomes, fidelity and settings.
     Report(plot::ReportCommand),
+    /// Run all of the 0sim paper at one scale, and report which of its findings hold.
+    Reproduce(reproduce::Command),
     /// Measure 0sim against its targets.
     Bench(bench::Command),
     /// Show or prune the kernels and disks that this machine has built.
@@ -77,7 +84,9 @@ impl Cli {
             Command::Demo(command) => command.run(),
             Command::Experiment(command) => command.request().run(self.print_results_path),
             Command::Plot(command) => command.run(),
+            Command::Manual(command) => command.run(),
             Command::Report(command) => command.run(),
+            Command::Reproduce(command) => command.run(),
             Command::Runs(command) => command.run(self.print_results_path),
             Command::Setup00000(command) => command.run(),
             Command::Setup00001(command) => command.run(),

@@ -1,6 +1,7 @@
 //! `runner manual`: chosen steps of a host's preparation, and a guest with no experiment in it.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use anyhow::Result;
 use formats::Size;
@@ -10,6 +11,7 @@ use crate::remote::{Cmd, Target};
 use crate::setup::{self, SetupOptions};
 use crate::{cli, ui};
 
+const BOOT_LIMIT: Duration = Duration::from_secs(600);
 const PERFORMANCE: &str = r#"
     for governor in /sys/devices/system/cpu/cpufreq/policy*/scaling_governor; do
         [ ! -e "$governor" ] || echo performance > "$governor"
@@ -102,7 +104,9 @@ impl Command {
         }
 
         let stem = shell.request().launch()?;
-        ui::step("Booting the guest", |_| runs::await_workload(&self.target, &stem))?;
+        ui::step("Booting the guest", |_| {
+            runs::await_terminal(&self.target, &stem)
+        })?;
         ui::note(format_args!(
             "The guest is running. `runner attach {host} {user}` gives its shell, and `runner \
              cancel {host} {user}` ends it"
@@ -115,7 +119,8 @@ impl Steps {
     fn take(&self, target: &Target) -> Result<()> {
         let mut host = target.connect()?;
         if self.reboot {
-            host = ui::step("Rebooting the host", |_| setup::reboot(host))?;
+            setup::require_no_guests(&host, "reboot it")?;
+            (host, _) = ui::step("Rebooting the host", |_| setup::reboot(host, BOOT_LIMIT))?;
         }
         if self.setup_swap {
             let mut options = SetupOptions::default();
@@ -126,7 +131,11 @@ impl Steps {
             host.run(&Cmd::script(PERFORMANCE).sudo())?;
         }
         if let Some(level) = self.printk {
-            host.run(&Cmd::new("dmesg").args(["--console-level", &level.to_string()]).sudo())?;
+            host.run(
+                &Cmd::new("dmesg")
+                    .args(["--console-level", &level.to_string()])
+                    .sudo(),
+            )?;
         }
         if self.update_exp {
             setup::programs::install(&host)?;
@@ -139,12 +148,16 @@ impl Guest {
     /// As `runner shell` takes them.
     fn flags(&self) -> impl Iterator<Item = String> {
         let flags = [
-            Some(format!("--vm_size={}", self.vm_size.unwrap_or(Size::gib(1024)))),
+            Some(format!(
+                "--vm_size={}",
+                self.vm_size.unwrap_or(Size::gib(1024))
+            )),
             self.vm_cores.map(|cores| format!("--cores={cores}")),
             self.disable_tsc.then(|| "--disable_tsc".into()),
             self.disable_ept.then(|| "--disable_ept".into()),
             self.zswap.map(|percent| format!("--zswap={percent}")),
-            self.drift_thresh.map(|cycles| format!("--drift_thresh={cycles}")),
+            self.drift_thresh
+                .map(|cycles| format!("--drift_thresh={cycles}")),
             self.delay.map(|nanos| format!("--delay={nanos}")),
         ];
         flags.into_iter().flatten()

@@ -278,7 +278,10 @@ impl FromStr for BuddyLine {
     fn from_str(line: &str) -> Result<Self, NotData> {
         let rest = line.trim_start().strip_prefix("Node").ok_or(NotData)?;
         let (node, rest) = rest.split_once(',').ok_or(NotData)?;
-        let rest = rest.trim_ascii_start().strip_prefix("zone").ok_or(NotData)?;
+        let rest = rest
+            .trim_ascii_start()
+            .strip_prefix("zone")
+            .ok_or(NotData)?;
         let (zone, counts) = (rest.trim_ascii_start().split_once([' ', '\t'])).ok_or(NotData)?;
 
         // In one pass, since this is most of the time that a long file takes to plot.

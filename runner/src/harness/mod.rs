@@ -198,6 +198,9 @@ pub trait Request {
 
     /// Runs the experiment. Its results are fetched whether or not it completes.
     fn execute(&self) -> Result<Completed>;
+
+    /// Starts the experiment and leaves it to the host. Returns its stem.
+    fn launch(&self) -> Result<String>;
 }
 
 impl<E: Experiment> Request for Command<E> {
@@ -219,6 +222,16 @@ impl<E: Experiment> Request for Command<E> {
     fn execute(&self) -> Result<Completed> {
         self.watch(&Receipts::default(), true)
     }
+
+    fn launch(&self) -> Result<String> {
+        let mut job = self.job()?;
+        let (host, interrupt) = self.start(&mut job, &Receipts::default())?;
+        if interrupt.has_come() {
+            supervisor::stop(&host, &job.stem, supervisor::Stop::Cancel)?;
+            return Err(error::workload("the run was cancelled"));
+        }
+        Ok(job.stem)
+    }
 }
 
 impl<E: Experiment> Command<E> {
@@ -239,18 +252,13 @@ impl<E: Experiment> Command<E> {
                  idle; leave out --detach or --print_results_path",
             ));
         }
-        let mut job = self.job()?;
-        let (host, interrupt) = self.start(&mut job, &Receipts::default())?;
-        if interrupt.has_come() {
-            supervisor::stop(&host, &job.stem, supervisor::Stop::Cancel)?;
-            return Err(error::workload("the run was cancelled"));
-        }
+        let stem = self.launch()?;
         let Target { host, user } = &self.target;
-        let id = job.stem.rsplit('-').next().unwrap_or(&job.stem);
+        let id = stem.rsplit('-').next().unwrap_or(&stem);
         ui::note(format_args!(
             "The run goes on. To watch it and get its results: runner attach {host} {user} {id}"
         ));
-        Ok(writeln!(io::stdout(), "{}", job.stem)?)
+        Ok(writeln!(io::stdout(), "{stem}")?)
     }
 
     fn start(&self, job: &mut Job, receipts: &Receipts) -> Result<(Host, Interrupt)> {

@@ -1,11 +1,12 @@
 //! Coming back to a run that has outlived its watcher.
 
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use chrono::{DateTime, Local};
-use formats::event::{Phase, RunStatus};
+use formats::event::{Event, Phase, RunStatus};
 use formats::paths;
 use formats::summary::{self, Outcome};
 use indicatif::HumanBytes;
@@ -14,7 +15,7 @@ use super::interrupt::Interrupt;
 use super::receipt::Receipts;
 use super::supervisor::{self, Stop};
 use super::watch::Watch;
-use super::{DEFAULT_RESULTS_DIR, companion, prepare_results_dir};
+use super::{Completed, DEFAULT_RESULTS_DIR, companion, prepare_results_dir};
 use crate::error::{self, usage};
 use crate::remote::{Cmd, Host, Target};
 use crate::{setup, ui};
@@ -155,6 +156,39 @@ fn attach(selection: &Selection, dir: &Path, print_results_path: bool) -> Result
     let watch = Watch::resuming(&run, Interrupt::catch()?);
     let run = super::see_through(host, target, watch, dir, &Receipts::as_asked())?;
     run.announce(print_results_path)
+}
+
+/// Watches a run that has been launched, and fetches its results whether or not it completes.
+pub fn rejoin(target: &Target, stem: &str, dir: &Path) -> Result<Completed> {
+    let host = target.connect_existing()?;
+    let interrupt = Interrupt::catch()?;
+    let run = launched(&host, stem)?;
+    let watch = Watch::resuming(&run, interrupt);
+    super::see_through(host, target, watch, dir, &Receipts::default())
+}
+
+/// Returns once a shell that has been launched is ready for `attach`.
+pub fn await_terminal(target: &Target, stem: &str) -> Result<()> {
+    let host = target.connect_existing()?;
+    let mut result = Err(anyhow!("the run's events ended before it did"));
+    supervisor::follow(&host, stem, 0, |event| {
+        match event {
+            Event::Phase(Phase::Terminal) => result = Ok(()),
+            Event::End(summary) => {
+                result = Err(summary
+                    .failure
+                    .map_or(anyhow!("the guest has ended"), super::blamed));
+            }
+            _ => return ControlFlow::Continue(()),
+        }
+        ControlFlow::Break(())
+    })?;
+    result
+}
+
+fn launched(host: &Host, stem: &str) -> Result<RunStatus> {
+    let run = supervisor::list(host, stem)?.into_iter().next();
+    run.with_context(|| format!("{} no longer has the run {stem}", host.name()))
 }
 
 fn cancel(selection: &Selection) -> Result<()> {

@@ -38,16 +38,28 @@ impl Ledger {
             )));
         }
         let read = || match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Stored { format: FORMAT, runs: BTreeMap::new() }),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Stored {
+                format: FORMAT,
+                runs: BTreeMap::new(),
+            }),
             bytes => {
                 let stored: Stored = serde_json::from_slice(&bytes?)?;
                 ensure!(stored.format == FORMAT, "it is from a later release");
                 Ok(stored)
             }
         };
-        let stored = (read().with_context(|| format!("cannot resume from {}; remove it to start again", path.display())))
-            .map_err(usage)?;
-        Ok(Self { path, stored, _lock })
+        let stored = (read().with_context(|| {
+            format!(
+                "cannot resume from {}; remove it to start again",
+                path.display()
+            )
+        }))
+        .map_err(usage)?;
+        Ok(Self {
+            path,
+            stored,
+            _lock,
+        })
     }
 
     pub fn stem(&self, line: &str) -> Option<&str> {
@@ -76,7 +88,10 @@ mod tests {
 
         let copy = tempfile::tempdir().unwrap();
         fs::copy(&first.path, copy.path().join(NAME)).unwrap();
-        assert_eq!(Ledger::open(copy.path()).unwrap().stem("line"), Some("stem"));
+        assert_eq!(
+            Ledger::open(copy.path()).unwrap().stem("line"),
+            Some("stem")
+        );
 
         let later = tempfile::tempdir().unwrap();
         fs::write(later.path().join(NAME), r#"{"format": 2, "runs": {}}"#).unwrap();

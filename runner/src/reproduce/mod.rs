@@ -88,12 +88,19 @@ impl Command {
         let scale = self.scale(quarter_of(&host)?);
         let lines = Vec::from_iter(roles.iter().map(|&role| (role, self.line(&scale, role))));
         let mut to_do = lines.clone();
-        to_do.retain(|(_, line)| !self.fetched(&ledger, line).is_some_and(|run| has_completed(&run)));
+        to_do.retain(|(_, line)| {
+            !self
+                .fetched(&ledger, line)
+                .is_some_and(|run| has_completed(&run))
+        });
 
         self.prepare(host, &Vec::from_iter(to_do.iter().map(|&(role, _)| role)))?;
         let mut done = lines.len() - to_do.len();
         if done > 0 {
-            ui::note(format_args!("{done} of {} runs are already done", lines.len()));
+            ui::note(format_args!(
+                "{done} of {} runs are already done",
+                lines.len()
+            ));
         }
         let result = to_do.iter().try_for_each(|(_, line)| {
             done += 1;
@@ -123,7 +130,10 @@ impl Command {
     fn line(&self, scale: &Scale, role: Role) -> String {
         let Target { host, user } = &self.target;
         let stock = if self.stock { " --stock" } else { "" };
-        scale.line(role).replacen(' ', &format!(" {host} {user} "), 1) + stock
+        scale
+            .line(role)
+            .replacen(' ', &format!(" {host} {user} "), 1)
+            + stock
     }
 
     /// Adds what these runs need. Only a lab is set up from nothing, since that reboots a host.
@@ -166,7 +176,10 @@ impl Command {
                 (result, _) => result.unwrap_or_else(|error| ui::warn(format_args!("{error:#}"))),
             }
         }
-        if self.fetched(ledger, line).is_some_and(|run| has_completed(&run)) {
+        if self
+            .fetched(ledger, line)
+            .is_some_and(|run| has_completed(&run))
+        {
             return Ok(());
         }
 
@@ -187,26 +200,54 @@ impl Command {
     fn fetched(&self, ledger: &Ledger, line: &str) -> Option<Run> {
         let run = Run::of(&self.results_dir.join(ledger.stem(line)?)).ok()?;
         let files = &run.summary.as_ref()?.files;
-        files.iter().all(|extension| run.file(extension).is_file()).then_some(run)
+        files
+            .iter()
+            .all(|extension| run.file(extension).is_file())
+            .then_some(run)
     }
 
     /// Prints the verdicts and writes the page. Returns how many runs it had to do without.
-    fn report(&self, findings: &[&Finding], lines: &[(Role, String)], ledger: &Ledger) -> Result<usize> {
+    fn report(
+        &self,
+        findings: &[&Finding],
+        lines: &[(Role, String)],
+        ledger: &Ledger,
+    ) -> Result<usize> {
         let (mut cast, mut runs) = (Cast::default(), Vec::<Run>::new());
         for (role, line) in lines {
-            let Some(run) = self.fetched(ledger, line) else { continue };
-            cast.0.extend(has_completed(&run).then(|| (*role, run.clone())));
-            runs.extend(runs.iter().all(|other| other.stem() != run.stem()).then_some(run));
+            let Some(run) = self.fetched(ledger, line) else {
+                continue;
+            };
+            cast.0
+                .extend(has_completed(&run).then(|| (*role, run.clone())));
+            runs.extend(
+                runs.iter()
+                    .all(|other| other.stem() != run.stem())
+                    .then_some(run),
+            );
         }
-        let judged = Vec::from_iter(findings.iter().map(|&finding| (finding, finding.judge(&cast))));
+        let judged = Vec::from_iter(
+            findings
+                .iter()
+                .map(|&finding| (finding, finding.judge(&cast))),
+        );
         let report = Report {
             title: &format!("The 0sim paper, reproduced with guests of {}", self.size),
             findings: &judged,
             runs: &runs,
         };
-        plot::save_report(&report, &(self.output.clone()).unwrap_or(self.results_dir.join("report.html")))?;
+        plot::save_report(
+            &report,
+            &(self.output.clone()).unwrap_or(self.results_dir.join("report.html")),
+        )?;
         for (finding, judgement) in &judged {
-            writeln!(io::stdout(), "{} [{}]\n    {}", finding.title, judgement.verdict(), judgement.ours)?;
+            writeln!(
+                io::stdout(),
+                "{} [{}]\n    {}",
+                finding.title,
+                judgement.verdict(),
+                judgement.ours
+            )?;
         }
         Ok(lines.len() - cast.0.len())
     }
@@ -228,7 +269,10 @@ fn is_named(finding: &Finding, name: &str) -> bool {
 }
 
 fn finding(text: &str) -> Result<String> {
-    let name = text.to_lowercase().replace([' ', '.'], "").replace("figure", "fig");
+    let name = text
+        .to_lowercase()
+        .replace([' ', '.'], "")
+        .replace("figure", "fig");
     ensure!(
         FINDINGS.iter().any(|finding| is_named(finding, &name)),
         "choose from {}",

@@ -18,7 +18,11 @@ pub struct Scale {
 impl Scale {
     /// The experiment, and what follows HOST and USER.
     pub fn line(&self, role: Role) -> String {
-        let Self { size, cores, on_host } = *self;
+        let Self {
+            size,
+            cores,
+            on_host,
+        } = *self;
         let quarter = Size::mib(size.bytes() / MIB / 4);
         let region = on_host.min(Size::gib(4));
         let per_tib = |amount: u64| amount * size.bytes() / TIB;
@@ -27,7 +31,9 @@ impl Scale {
             Role::TimeLoopOnHost => return "exp00010 time_loop 1000000".into(),
             Role::TouchOnHost => return format!("exp00010 time_mmap_touch {on_host} -z"),
             Role::MemcachedOnHost => return format!("exp00010 memcached {on_host}"),
-            Role::LocalityOnHost => return format!("exp00010 locality_mem_access 100000 -s {region}"),
+            Role::LocalityOnHost => {
+                return format!("exp00010 locality_mem_access 100000 -s {region}");
+            }
             Role::TimeLoop => format!("exp00002 1000000 -t -v {size}"),
             Role::Touch => format!("exp00000 {size} 1 -z"),
             Role::Memcached => format!("exp00000 {size} 1 -m"),
@@ -50,14 +56,21 @@ impl Scale {
             Role::Compaction => format!("exp00003 {size} --continual_compaction 1"),
         };
         // Whatever kernel the host's guests boot otherwise.
-        let kernel = if is_instrumented(role) { INSTRUMENTED } else { DEFAULT_KERNEL };
+        let kernel = if is_instrumented(role) {
+            INSTRUMENTED
+        } else {
+            DEFAULT_KERNEL
+        };
         format!("{line} --guest_kernel {kernel}")
     }
 }
 
 pub fn is_instrumented(role: Role) -> bool {
     use Role::*;
-    matches!(role, Reclaim | Reclaim4x | BootQuarterSize | Boot | BootAllCores | BootNoKtask)
+    matches!(
+        role,
+        Reclaim | Reclaim4x | BootQuarterSize | Boot | BootAllCores | BootNoKtask
+    )
 }
 
 #[cfg(test)]
@@ -69,7 +82,11 @@ mod tests {
     #[test]
     fn every_line_is_an_experiment_at_any_scale() {
         for size in [Size::gib(1), Size::mib(1500), Size::gib(4096)] {
-            let scale = Scale { size, cores: 2, on_host: Size::mib(512) };
+            let scale = Scale {
+                size,
+                cores: 2,
+                on_host: Size::mib(512),
+            };
             for &role in FINDINGS.iter().flat_map(|finding| finding.roles) {
                 let line = scale.line(role).replacen(' ', " lab sim ", 1);
                 assert!(crate::cli::experiment(line.split(' ')).is_ok(), "{line}");

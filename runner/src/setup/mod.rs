@@ -28,6 +28,8 @@ use anyhow::Result;
 use formats::paths::ROOT;
 
 pub use options::{SetupOptions, Steps};
+pub use probe::require_no_guests;
+pub use trial::reboot;
 
 use crate::kernel::Recipe;
 use crate::remote::{Host, Target};

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use formats::workload::Memhog;
+use rustix::mm::{Advice, madvise, mlock};
 
 use crate::memory::{self, Mapping, PAGE_BYTES};
 use crate::procfs::Counters;
@@ -15,17 +16,19 @@ pub fn run(settings: &Memhog, sink: &mut Sink) -> Result<()> {
     let rounds = u64::from(settings.rounds);
     for round in 0..rounds {
         let report = |done| sink.progress(round * bytes + done, rounds * bytes);
-        Hog::take(bytes, Pin::No, report)?.check()?;
+        Hog::take(bytes, Pages::Usual, report)?.check()?;
     }
     sink.fact("filled_bytes", bytes)?;
     sink.fact("rounds", rounds)
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pin {
-    No,
+pub enum Pages {
+    Usual,
     /// With `mlock`, as a driver might keep its buffers.
-    Yes,
+    Pinned,
+    /// Never huge.
+    Small,
 }
 
 /// Memory that has all been touched.
@@ -33,13 +36,29 @@ pub struct Hog(Mapping);
 
 impl Hog {
     /// `report` hears how many bytes are done.
-    pub fn take(bytes: u64, pin: Pin, mut report: impl FnMut(u64) -> Result<()>) -> Result<Hog> {
+    pub fn take(
+        bytes: u64,
+        pages: Pages,
+        mut report: impl FnMut(u64) -> Result<()>,
+    ) -> Result<Hog> {
         let mut mapping = Mapping::new(bytes, false)?;
+        if pages == Pages::Small {
+            let memory = mapping.bytes();
+            // SAFETY: the range is a live slice, and the advice does not change it.
+            unsafe {
+                madvise(
+                    memory.as_mut_ptr().cast(),
+                    memory.len(),
+                    Advice::LinuxNoHugepage,
+                )
+            }
+            .context("cannot refuse huge pages")?;
+        }
         let mut done = 0;
         for (number, batch) in (1u64..).zip(mapping.bytes().chunks_mut(BATCH_BYTES)) {
-            if pin == Pin::Yes {
+            if pages == Pages::Pinned {
                 // SAFETY: the range is a live slice, and locking does not change it.
-                unsafe { rustix::mm::mlock(batch.as_mut_ptr().cast(), batch.len()) }
+                unsafe { mlock(batch.as_mut_ptr().cast(), batch.len()) }
                     .context("cannot pin memory")?;
             }
             (batch.chunks_mut(PAGE_BYTES)).for_each(|page| memory::store(page, 0));
@@ -47,7 +66,7 @@ impl Hog {
             done += batch.len() as u64;
             report(done)?;
         }
-        if pin == Pin::Yes {
+        if pages == Pages::Pinned {
             let pinned = Counters::read("/proc/self/status")?.get("VmLck")?;
             ensure!(pinned >= bytes, "only {pinned} of {bytes} bytes are pinned");
         }
@@ -71,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_lost_page_is_noticed() {
-        let take = || Hog::take(65 << 20, Pin::No, |_| Ok(())).unwrap();
+        let take = || Hog::take(65 << 20, Pages::Usual, |_| Ok(())).unwrap();
         take().check().unwrap();
         let mut hog = take();
         hog.0.bytes()[BATCH_BYTES] = 0;

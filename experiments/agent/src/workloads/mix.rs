@@ -7,7 +7,7 @@ use formats::size::MIB;
 use formats::workload::Redis;
 
 use super::matrix::Product;
-use super::memhog::{Hog, Pin};
+use super::memhog::{Hog, Pages};
 use super::redis;
 use crate::cores::alongside;
 use crate::memory;
@@ -21,7 +21,7 @@ pub fn run(settings: &Redis, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
     let hog = |ended: &AtomicBool| {
         let mut rounds = 0u64;
         while rounds == 0 || !ended.load(Ordering::Relaxed) {
-            Hog::take(third, Pin::Yes, |_| Ok(()))?.check()?;
+            Hog::take(third, Pages::Pinned, |_| Ok(()))?.check()?;
             rounds += 1;
         }
         Ok(rounds)

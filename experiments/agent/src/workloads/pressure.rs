@@ -3,13 +3,14 @@
 use anyhow::Result;
 use formats::size::MIB;
 
-use super::memhog::{Hog, Pin};
+use super::memhog::{Hog, Pages};
 use crate::procfs::{self, Counters};
 use crate::sink::Sink;
 
 pub fn run(workload: impl FnOnce(&mut Sink) -> Result<()>, sink: &mut Sink) -> Result<()> {
     let bytes = Counters::meminfo()?.get("MemAvailable")? / MIB * MIB;
-    let hog = Hog::take(bytes, Pin::No, |done| sink.progress(done, bytes))?;
+    // Splitting a huge page frees its pages of zeros, which reclaim would then never count.
+    let hog = Hog::take(bytes, Pages::Small, |done| sink.progress(done, bytes))?;
     sink.fact("hog_bytes", bytes)?;
     workload(sink)?;
     hog.check()?;
