@@ -4,6 +4,7 @@ mod clock;
 mod kernel;
 mod lab;
 mod own;
+mod paper;
 mod runs;
 mod server;
 
@@ -42,6 +43,9 @@ fn from_nothing_to_a_figure() {
         kernel::no_byte_is_lost_and_no_memory_kept,
         own::text_stays_text_and_the_status_is_passed_on,
         own::a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused,
+        paper::the_mix_is_sampled_and_reported,
+        paper::compaction_is_counted_and_the_host_restored,
+        paper::a_missing_kernel_is_named,
         a_guest_that_cannot_fit_is_refused,
         a_killed_workload_leaves_its_evidence,
         an_interrupt_cancels_and_a_busy_host_says_so,

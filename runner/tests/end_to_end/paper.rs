@@ -1,0 +1,80 @@
+//! The paper's case studies, at the smallest sizes that show them working.
+
+use std::fs;
+
+use formats::lines::{BuddyLine, CompactionLine, ReclaimLine, SampleLine};
+
+use crate::lab::Lab;
+
+pub fn the_mix_is_sampled_and_reported(lab: &Lab) {
+    lab.succeed("exp00007 lab sim 500ms -x --vm_size 512M -s 192M --results_dir mix");
+    let run = lab.results("mix");
+    for count in [
+        "snapshots",
+        "memhog_rounds",
+        "tiles_checked",
+        "items_in_server",
+    ] {
+        assert!(run.summary.workload[count].as_u64() > Some(0), "{count}");
+    }
+    let times = run.lines::<SampleLine>("out_times");
+    assert!(times.len() > 2 && times.is_sorted_by_key(|time| time.seconds));
+    let lines: u64 = times.iter().map(|time| time.lines).sum();
+    assert_eq!(run.lines::<BuddyLine>("out").len() as u64, lines);
+
+    lab.succeed("report mix -o mix.html");
+    let page = fs::read_to_string(lab.dir.path().join("mix.html")).unwrap();
+    assert!(page.contains("Free memory (GiB)"));
+}
+
+pub fn compaction_is_counted_and_the_host_restored(lab: &Lab) {
+    let defrag = || lab.shell("cat /sys/kernel/mm/transparent_hugepage/defrag");
+    let before = defrag();
+    lab.succeed("exp00004 lab sim 48M --continual_compaction 1 --results_dir compaction");
+    assert_eq!(defrag(), before);
+
+    let run = lab.results("compaction");
+    let latencies = run.read(CompactionLine::LATENCY_EXTENSION);
+    let phases = latencies
+        .split("NEXT!\n")
+        .map(|phase| phase.lines().count());
+    assert_eq!(Vec::from_iter(phases), [96, 32, 48]);
+    assert!(run.read("out").ends_with("DONE!\n"));
+    assert!(run.summary.workload["compaction_passes"].as_u64() > Some(0));
+}
+
+pub fn a_missing_kernel_is_named(lab: &Lab) {
+    lab.start("exp00006 lab sim 1 1 1")
+        .end()
+        .expect(3, "runner setup00001 lab sim");
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_instrumented_kernel_counts_reclaim_and_pages_eagerly() {
+    let lab = Lab::patched();
+    lab.succeed("setup00001 lab sim markm_instrument_swap");
+    lab.succeed("exp00008 lab sim 1 -h --vm_size 512M -f 2 --results_dir reclaim");
+    let lines = lab.results("reclaim").lines::<ReclaimLine>("out");
+    let ReclaimLine { idle, direct } = lines[lines.len() - 1];
+    assert!(idle.nanos > 0 && (idle.reclaimed + direct.reclaimed) * 4096 > 128 << 20);
+    lab.succeed("exp00007 lab sim 1 -r --vm_size 512M --eager");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_reproduction_survives_being_killed() {
+    let lab = Lab::patched();
+    let line = "reproduce lab sim --size 2 -C 2";
+    let mut first = lab.start_working(line);
+    first.child.kill().unwrap();
+    first.child.wait().unwrap();
+
+    let ended = lab.succeed(line);
+    assert!(!ended.stdout.contains("Not measured"), "{}", ended.stdout);
+    let runs = || lab.shell("ls vm_shared/results/*.json");
+    let before = runs();
+    assert_eq!(before.matches("workload_time_loop").count(), 1);
+    lab.succeed(line);
+    assert_eq!(runs(), before);
+}
