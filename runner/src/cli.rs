@@ -45,7 +45,7 @@ enum Command {
     /// Prepare a host by hand, and leave a guest running on it.
     Manual(manual::Command),
     #[command(flatten)]
-    Experiment(exp::Command),
+    Experiment(Box<exp::Command>),
     #[command(flatten)]
     Runs(harness::runs::Command),
     /// Run an experiment at several sizes, and see how each of its figures grows.
@@ -102,7 +102,7 @@ pub fn experiment(words: impl IntoIterator<Item = impl Into<OsString>>) -> Resul
         .into_iter()
         .chain(words.into_iter().map(Into::into));
     match Cli::try_parse_from(respell_flags(Cli::command(), args)).map(|cli| cli.command) {
-        Ok(Command::Experiment(experiment)) => Ok(experiment),
+        Ok(Command::Experiment(experiment)) => Ok(*experiment),
         Ok(_) => Err(usage(
             "that is not an experiment; begin with `run` or `exp000NN`",
         )),

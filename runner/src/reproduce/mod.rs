@@ -23,7 +23,6 @@ use crate::remote::{Cmd, Host, HostName, Target};
 use crate::setup::{self, SetupOptions, Steps, guest_kernel};
 use crate::{cli, plot, ui};
 
-/// A quarter of it must still boot.
 const SMALLEST: Size = Size::gib(1);
 
 #[derive(clap::Args)]

@@ -23,7 +23,9 @@ impl Scale {
             cores,
             on_host,
         } = *self;
-        let quarter = Size::mib(size.bytes() / MIB / 4);
+        // A small guest has too few pages for the kernel to defer any.
+        let booted = size.max(Size::gib(4));
+        let quarter = Size::mib(booted.bytes() / MIB / 4);
         let region = on_host.min(Size::gib(4));
         let per_tib = |amount: u64| amount * size.bytes() / TIB;
         let interval = format!("{}ms", per_tib(30_000).clamp(250, 30_000));
@@ -49,9 +51,9 @@ impl Scale {
             Role::Reclaim => format!("exp00008 {interval} -m --vm_size {size}"),
             Role::Reclaim4x => format!("exp00008 {interval} -m --vm_size {size} --factor 2"),
             Role::BootQuarterSize => format!("exp00006 {quarter} 1 1"),
-            Role::Boot => format!("exp00006 {size} 1 1"),
-            Role::BootAllCores => format!("exp00006 {size} {cores} 1"),
-            Role::BootNoKtask => format!("exp00006 {size} {cores} --no_ktask"),
+            Role::Boot => format!("exp00006 {booted} 1 1"),
+            Role::BootAllCores => format!("exp00006 {booted} {cores} 1"),
+            Role::BootNoKtask => format!("exp00006 {booted} {cores} --no_ktask"),
             Role::NoCompaction => format!("exp00003 {size}"),
             Role::Compaction => format!("exp00003 {size} --continual_compaction 1"),
         };
