@@ -57,13 +57,13 @@ impl Scale {
             Role::NoCompaction => format!("exp00003 {size}"),
             Role::Compaction => format!("exp00003 {size} --continual_compaction 1"),
         };
-        // Whatever kernel the host's guests boot otherwise.
+        // Whatever the host's guests boot otherwise, and with the vCPUs' clocks as in the paper.
         let kernel = if is_instrumented(role) {
             INSTRUMENTED
         } else {
             DEFAULT_KERNEL
         };
-        format!("{line} --guest_kernel {kernel}")
+        format!("{line} --guest_kernel {kernel} --no_multicore_offsetting")
     }
 }
 
