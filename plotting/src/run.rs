@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use formats::summary::{self, Summary};
+use formats::summary::{self, Outcome, Summary};
 use serde_json::{Map, Value};
 
 use crate::Input;
@@ -84,6 +84,11 @@ impl Run {
         self.summary.is_some() || !self.params.is_empty()
     }
 
+    /// `None` if it has no summary to say.
+    pub fn has_completed(&self) -> Option<bool> {
+        (self.summary.as_ref()).map(|summary| summary.outcome == Outcome::Completed)
+    }
+
     pub fn stem(&self) -> String {
         let file = self.file("params");
         file.file_stem().unwrap_or_default().display().to_string()
@@ -155,7 +160,11 @@ impl Named {
         for arg in args {
             let input: Input = arg.parse()?;
             let runs = match input.file.is_dir() {
-                true => Run::find(std::slice::from_ref(&input.file))?,
+                true => {
+                    let mut runs = Run::find(std::slice::from_ref(&input.file))?;
+                    runs.retain(|run| run.has_completed() != Some(false));
+                    runs
+                }
                 false => vec![Run::of(&input.file)?],
             };
             for run in runs {
@@ -177,7 +186,7 @@ impl Named {
         }
         ensure!(
             !all.is_empty(),
-            "none of these is a run of the right experiment"
+            "none of these is a completed run of the right experiment"
         );
         Ok(all)
     }

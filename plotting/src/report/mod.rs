@@ -115,7 +115,7 @@ impl Report<'_> {
             let whole = self
                 .runs
                 .iter()
-                .filter(|run| run::has_completed(run) != Some(false));
+                .filter(|run| run.has_completed() != Some(false));
             Vec::from_iter(whole.filter(|run| wanted(run)).map(Named::of))
         };
         let mut parts = Vec::new();

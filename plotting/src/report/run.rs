@@ -4,17 +4,13 @@ use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
 use formats::lines::CompactionLine;
-use formats::summary::{Clock, Outcome, Summary};
+use formats::summary::{Clock, Summary};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use super::{Exhibit, badge, or_why_not};
 use crate::run::Study;
 use crate::{Figure, Input, Run, Tail};
-
-pub fn has_completed(run: &Run) -> Option<bool> {
-    (run.summary.as_ref()).map(|summary| summary.outcome == Outcome::Completed)
-}
 
 pub fn is_emulated(run: &Run) -> bool {
     (run.summary.as_ref()).is_some_and(|summary| summary.clock != Clock::Hardware)
@@ -89,7 +85,7 @@ fn outcome(run: &Run) -> Markup {
     let word = (run.summary.as_ref()).map_or("no summary".into(), |summary| {
         plain(&json!(summary.outcome))
     });
-    badge(has_completed(run), &word)
+    badge(run.has_completed(), &word)
 }
 
 fn overview(summary: &Summary) -> Vec<(&'static str, String)> {

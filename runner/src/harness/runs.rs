@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use chrono::{DateTime, Local};
@@ -159,11 +160,16 @@ fn attach(selection: &Selection, dir: &Path, print_results_path: bool) -> Result
 }
 
 /// Watches a run that has been launched, and fetches its results whether or not it completes.
-pub fn rejoin(target: &Target, stem: &str, dir: &Path) -> Result<Completed> {
+pub fn rejoin(
+    target: &Target,
+    stem: &str,
+    timeout: Option<Duration>,
+    dir: &Path,
+) -> Result<Completed> {
     let host = target.connect_existing()?;
     let interrupt = Interrupt::catch()?;
     let run = launched(&host, stem)?;
-    let watch = Watch::resuming(&run, interrupt);
+    let watch = Watch::resuming(&run, interrupt).within(timeout, &host);
     super::see_through(host, target, watch, dir, &Receipts::default())
 }
 

@@ -34,18 +34,24 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub fn from_start(job: &'a Job, host: &Host, interrupt: Interrupt) -> Self {
-        // A counted host cannot tell real time.
-        let timeout = job.timeout.filter(|_| host.clock() == Clock::Counted);
-        Self {
+        let watch = Self {
             stem: &job.stem,
             companion: Companion::default(),
             joined: None,
             display: Display::new(job.guest.as_ref().map(|guest| guest.size)),
             interrupt,
-            deadline: timeout.map(Deadline::after),
+            deadline: None,
             events_seen: 0,
             stopping: None,
-        }
+        };
+        watch.within(job.timeout, host)
+    }
+
+    /// Keeps the run's time limit for a counted host, which cannot tell real time.
+    pub fn within(mut self, timeout: Option<Duration>, host: &Host) -> Self {
+        let timeout = timeout.filter(|_| host.clock() == Clock::Counted);
+        self.deadline = timeout.map(Deadline::after);
+        self
     }
 
     /// Goes on from where `run` has come to, without replaying its past.

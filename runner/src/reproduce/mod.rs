@@ -162,7 +162,7 @@ impl Command {
     /// A run that fails is left for the report to show. Anything else ends the reproduction.
     fn perform(&self, ledger: &mut Ledger, line: &str) -> Result<()> {
         let watch = |ledger: &Ledger, stem: &str| {
-            let result = harness::runs::rejoin(&self.target, stem, &self.results_dir);
+            let result = harness::runs::rejoin(&self.target, stem, self.timeout, &self.results_dir);
             let summary = self.fetched(ledger, line).and_then(|run| run.summary);
             (result.map(drop), summary.map(|summary| summary.outcome))
         };
@@ -253,7 +253,7 @@ impl Command {
 }
 
 fn has_completed(run: &Run) -> bool {
-    (run.summary.as_ref()).is_some_and(|summary| summary.outcome == Outcome::Completed)
+    run.has_completed() == Some(true)
 }
 
 /// A round figure, which does not change with the host's kernel.
