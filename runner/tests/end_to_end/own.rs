@@ -1,11 +1,13 @@
 //! The user's own programs: `run`, `shell`, snapshots, `scale` and `compare`.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
+use std::process::Stdio;
 
 use formats::paths::SNAPSHOTS;
+use formats::size::{GIB, MIB};
 use formats::summary::Outcome;
 use serde_json::Value;
 
@@ -72,12 +74,51 @@ pub fn a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused(lab: &Lab) {
 
 #[test]
 #[ignore = "slow"]
-fn a_shell_has_our_terminal() {
+fn the_slower_uses_work_too() {
+    let lab = Lab::patched();
+    for step in [
+        a_shell_has_our_terminal,
+        a_debugger_stops_the_guests_clock,
+        a_guest_that_crashes_or_hangs_ends_its_run,
+        the_examples_run_as_they_are,
+        a_gigabyte_of_output_passes_through,
+        scale_and_compare_find_what_was_planted,
+    ] {
+        step(&lab);
+    }
+}
+
+fn a_gigabyte_of_output_passes_through(lab: &Lab) {
+    let line = "run lab sim -v 1 --results_dir flood -- head -c 1G /dev/zero";
+    let mut runner = lab.runner();
+    let mut runner = runner
+        .args(words(line, &[]))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut stdout = runner.stdout.take().unwrap();
+    // Short of the end by more than a pipe holds, so that the runner is still there.
+    let early = io::copy(&mut (&mut stdout).take(GIB - MIB), &mut io::sink()).unwrap();
+    let status = fs::read_to_string(format!("/proc/{}/status", runner.id())).unwrap();
+    let peak_kib = status
+        .split_once("VmHWM:")
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next();
+    assert!(
+        peak_kib.unwrap().parse::<u64>().unwrap() < 100 << 10,
+        "{status}"
+    );
+    assert_eq!(early + io::copy(&mut stdout, &mut io::sink()).unwrap(), GIB);
+    assert!(runner.wait().unwrap().success());
+}
+
+fn a_shell_has_our_terminal(lab: &Lab) {
     use rustix::process::{Pid, Signal, kill_process};
     use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
     use rustix::termios::{LocalModes, tcgetattr, tcgetwinsize, tcsetwinsize};
 
-    let lab = Lab::patched();
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let terminal = fs::File::from(openpt(flags).unwrap());
     unlockpt(&terminal).unwrap();
@@ -115,10 +156,7 @@ fn a_shell_has_our_terminal() {
     );
 }
 
-#[test]
-#[ignore = "slow"]
-fn the_examples_run_as_they_are() {
-    let lab = Lab::patched();
+fn the_examples_run_as_they_are(lab: &Lab) {
     let run = |name: &str| {
         let file = Path::new(EXAMPLES).join(name).with_extension("toml");
         let line = format!("run lab sim --results_dir {name} --file");
@@ -134,10 +172,7 @@ fn the_examples_run_as_they_are() {
     assert!(pgbench.lines::<u64>("commits").last() > Some(&400));
 }
 
-#[test]
-#[ignore = "slow"]
-fn a_guest_that_crashes_or_hangs_ends_its_run() {
-    let lab = Lab::patched();
+fn a_guest_that_crashes_or_hangs_ends_its_run(lab: &Lab) {
     let run = |script| {
         lab.start_words(&words("run lab sim -v 1 -- sh -c", &[script]))
             .end()
@@ -150,16 +185,15 @@ fn a_guest_that_crashes_or_hangs_ends_its_run() {
         .expect(127, "--package");
 }
 
-#[test]
-#[ignore = "slow"]
-fn a_debugger_stops_the_guests_clock() {
-    let lab = Lab::patched();
+fn a_debugger_stops_the_guests_clock(lab: &Lab) {
     let port = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
         .unwrap()
         .port();
-    let mut running = lab.start(&format!("run lab sim -v 1 --gdb {port} -- sleep 10"));
+    let mut running = lab.start(&format!(
+        "run lab sim -v 1 --gdb {port} --results_dir gdb -- sleep 10"
+    ));
     running.await_line("In gdb");
 
     let mut gdb = TcpStream::connect(("127.0.0.1", port)).unwrap();
@@ -177,17 +211,14 @@ fn a_debugger_stops_the_guests_clock() {
     gdb.write_all(b"+$c#63").unwrap();
 
     running.end().expect(0, "");
-    let summary = lab.results("results").summary;
+    let summary = lab.results("gdb").summary;
     assert!(
         summary.wall_seconds > 60.0 && summary.guest_seconds < 15.0,
         "{summary:?}"
     );
 }
 
-#[test]
-#[ignore = "slow"]
-fn scale_and_compare_find_what_was_planted() {
-    let lab = Lab::patched();
+fn scale_and_compare_find_what_was_planted(lab: &Lab) {
     lab.succeed("lab down");
     lab.succeed("lab up --clock counted");
     let count = |rounds: &str| format!("for ((i = 0; i < {rounds}; i++)); do :; done");
