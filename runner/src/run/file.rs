@@ -68,7 +68,7 @@ struct Top {
 #[serde(deny_unknown_fields)]
 struct NodeTable {
     size: Spanned<Text>,
-    cores: u8,
+    cores: Spanned<Text>,
     #[serde(default)]
     distances: Vec<u8>,
 }
@@ -242,7 +242,9 @@ impl NodeTable {
     fn check(self) -> Result<Node, Mistake> {
         Ok(Node {
             size: one(self.size, |size| Ok(size.text().parse()?))?,
-            cores: self.cores,
+            cores: one(self.cores, |cores| {
+                cores.text().parse().context("write a number from 0 to 255")
+            })?,
             distances: self.distances,
         })
     }
@@ -292,7 +294,10 @@ impl Mistake {
         let Self(span, message) = self;
         let index = text[..span.start].matches('\n').count();
         let line = text.lines().nth(index).unwrap_or_default();
-        let hint = suggestion(message).unwrap_or_default();
+        let hint = match text[span.start..].starts_with(['\u{a0}', '“', '”', '‘', '’']) {
+            true => ". Retype its no-break space or curly quote as a plain one".into(),
+            false => suggestion(message).unwrap_or_default(),
+        };
         format!("line {}: {message}{hint}\n    {line:.200}", index + 1)
     }
 }
@@ -360,6 +365,8 @@ mod tests {
             ("copy = [\n'absent']", 2, "cannot read"),
             ("cores = 1\nCores = 2", 1, "given twice"),
             ("\ncommand = ls", 2, "quoted"),
+            ("command = “ls”", 1, "curly quote"),
+            ("cores =\u{a0}1", 1, "no-break space"),
             ("command = []", 1, "needs a program"),
         ] {
             let message = read(text).unwrap_err().to_string();
