@@ -25,7 +25,6 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-#[allow(clippy::large_enum_variant, reason = "a process has one")]
 enum Command {
     /// Go from nothing to a figure: make a lab, set it up, and fill memcached in 8 times its memory.
     Demo(demo::Command),
