@@ -14,7 +14,7 @@ use crate::{
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, mut_subcommands = crate::examples::add)]
 pub struct Cli {
     /// End a successful run with a `RESULTS:` line on stdout, for the job server.
     #[arg(long = "print_results_path", global = true)]

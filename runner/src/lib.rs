@@ -4,6 +4,7 @@ pub mod bench;
 pub mod cli;
 pub mod demo;
 pub mod error;
+mod examples;
 pub mod exp;
 pub mod harness;
 pub mod kernel;

@@ -11,10 +11,8 @@ use crate::cli::Cli;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print completions for a shell.
-    #[command(after_help = "Example:\n  source <(runner completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Write a man page for each command into a folder.
-    #[command(after_help = "Example:\n  runner man ~/.local/share/man/man1")]
     Man { dir: PathBuf },
 }
 

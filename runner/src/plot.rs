@@ -17,8 +17,6 @@ use crate::ui;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
-#[command(after_help = "Example:\n  \
-    runner plot memcached_gen_data-time_per_op '1 TiB:big.out' '64 GiB:small.out' -o figure.pdf")]
 pub struct Command {
     /// The figure or table.
     #[arg(required = true, ignore_case = true, value_parser = names())]

@@ -17,10 +17,6 @@ use file::ExperimentFile;
 use settings::Settings;
 
 #[derive(clap::Args, Serialize)]
-#[command(after_help = "Examples:
-  runner run lab sim --vm_size 1T -- free -h
-  runner run lab sim -v 64 -C 2 --copy bench --collect report.csv -- ./bench --all
-  runner run lab sim --file examples/pgbench.toml")]
 pub struct Run {
     #[command(flatten)]
     #[serde(flatten)]
@@ -32,7 +28,6 @@ pub struct Run {
 }
 
 #[derive(clap::Args, Serialize)]
-#[command(after_help = "Example:\n  runner shell lab sim --vm_size 1T --package numactl")]
 pub struct Shell {
     #[command(flatten)]
     #[serde(flatten)]

@@ -27,7 +27,6 @@ const SURVEY: &str = r#"
 const LEAST_FREE_BYTES: u64 = 2 * GIB;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  runner doctor rack7 ann")]
 pub struct Command {
     #[command(flatten)]
     target: Target,

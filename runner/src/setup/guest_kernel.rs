@@ -54,10 +54,7 @@ impl Instrumented {
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "runner setup00002 [OPTIONS] <HOST> <USER> <SOURCE> [BRANCH] [+CONFIG_X|-CONFIG_Y]...",
-    after_help = "Examples:\n  \
-    runner setup00002 lab sim ~/linux +CONFIG_LRU_GEN -CONFIG_ZSWAP\n  \
-    runner setup00002 lab sim --https https://example.org/linux.git v6.12 --tag"
+    override_usage = "runner setup00002 [OPTIONS] <HOST> <USER> <SOURCE> [BRANCH] [+CONFIG_X|-CONFIG_Y]..."
 )]
 pub struct Custom {
     #[command(flatten)]

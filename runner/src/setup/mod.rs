@@ -37,7 +37,6 @@ use crate::ui;
 use swap::Swap;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  runner setup00000 rack7 ann --swap_size 100G")]
 pub struct Command {
     #[command(flatten)]
     target: Target,

@@ -10,7 +10,6 @@ use crate::remote::{Cmd, Target};
 use crate::ui;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  runner teardown rack7 ann")]
 pub struct Command {
     #[command(flatten)]
     target: Target,

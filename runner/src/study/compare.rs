@@ -13,9 +13,6 @@ use crate::error::{self, usage};
 use crate::ui;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  runner compare results/before results/after
-  runner compare old/bzImage ~/linux -- run lab sim --kernel {side} --copy bench -- ./bench")]
 pub struct Command {
     /// The baseline: a folder of results, or what stands for {side} in the experiment.
     a: String,

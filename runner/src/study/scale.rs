@@ -21,8 +21,6 @@ use crate::ui;
 const MOST_LINEAR: f64 = 1.2;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  runner scale 16 64 256 1T -o scale.png -- run lab sim --vm_size {size} --copy bench -- ./bench")]
 pub struct Command {
     /// What stands for {size} in the experiment.
     #[arg(required = true, num_args = 2..)]

@@ -14,7 +14,6 @@ use crate::lab::Lab;
 use crate::{harness, ui};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  runner cache\n  runner cache prune --unused_for 30d")]
 pub struct Command {
     #[command(subcommand)]
     action: Option<Action>,
