@@ -18,7 +18,7 @@ const EXAMPLES: &str = r#"
     runner exp00003 lab sim 4
     runner exp00004 lab sim 1
     runner exp00005 lab sim 60 4
-    runner exp00006 lab sim 64 4
+    runner exp00006 lab sim 64 4 1
     runner exp00007 lab sim 10 -v 4 -m
     runner exp00008 lab sim 10 -v 4 -m
     runner exp00009 lab sim 4 1 -z

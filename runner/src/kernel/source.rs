@@ -1,5 +1,6 @@
 //! Where the unpatched kernel source comes from.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -16,6 +17,8 @@ pub struct Source {
     pub path: PathBuf,
     /// Changes whenever a file does.
     pub stamp: String,
+    /// What the stamp is made of: a line for each file, of its path, size and time.
+    pub listing: String,
 }
 
 impl Source {
@@ -59,7 +62,20 @@ impl Source {
         let mut files = Vec::from_iter(listing.lines());
         files.sort_unstable();
         let stamp = cache::fingerprint(files);
-        Ok(Self { path, stamp })
+        Ok(Self {
+            path,
+            stamp,
+            listing,
+        })
+    }
+
+    /// The files that have changed, come or gone since `earlier` was the listing.
+    pub fn changed_since<'a>(&'a self, earlier: &'a str) -> BTreeSet<&'a str> {
+        let [now, then] =
+            [&self.listing, earlier].map(|text| HashSet::<_>::from_iter(text.lines()));
+        (now.symmetric_difference(&then))
+            .filter_map(|line| line.rsplitn(3, ' ').last())
+            .collect()
     }
 
     /// Whether Kbuild would take it as it is: nothing has been built inside it.
@@ -85,5 +101,28 @@ impl Source {
                 .run()?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_was_edited_has_changed() {
+        let dir = tempfile::tempdir().unwrap();
+        let write = |name, text| fs::write(dir.path().join(name), text).unwrap();
+        for name in ["a b.c", "gone.c", "same.c"] {
+            write(name, "1");
+        }
+        let before = Source::at(dir.path()).unwrap();
+        write("a b.c", "22");
+        write("new.c", "22");
+        fs::remove_file(dir.path().join("gone.c")).unwrap();
+        let after = Source::at(dir.path()).unwrap();
+        assert_eq!(
+            after.changed_since(&before.listing),
+            ["a b.c", "gone.c", "new.c"].into()
+        );
     }
 }

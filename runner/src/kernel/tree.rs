@@ -97,6 +97,44 @@ impl Tree {
     /// Makes the source the same as `source`, and unpatched.
     fn update(&self, source: &Source, step: &Step) -> Result<()> {
         packages::require(&["rsync"])?;
+        // It is there only while the tree is a copy of a clean folder.
+        let listing = self.dir.join("source-listing");
+        let earlier = fs::read_to_string(&listing).ok();
+        earlier.iter().try_for_each(|_| fs::remove_file(&listing))?;
+        match earlier.filter(|_| source.is_clean_folder()) {
+            Some(earlier) => self.copy_edits(source, &earlier, step)?,
+            None => self.copy_all(source, step)?,
+        }
+        if source.is_clean_folder() {
+            fs::write(listing, &source.listing)?;
+        }
+        Ok(())
+    }
+
+    /// Comparing every file would take longer than compiling the few that were edited.
+    fn copy_edits(&self, source: &Source, earlier: &str, step: &Step) -> Result<()> {
+        self.patch(&Series::default())?;
+        Series::forget(&self.dir.join("originals"))?;
+        let changed = Vec::from_iter(source.changed_since(earlier)).join("\n");
+        let list = self.dir.join("changed");
+        fs::write(&list, &changed)?;
+        command("rsync")
+            .args([
+                "--perms",
+                "--checksum",
+                "--force",
+                "--delete-missing-args",
+                "--files-from",
+            ])
+            .args([&list, &source.path, &self.source_dir()])
+            .run()?;
+        match changed.contains("Kconfig") {
+            true => self.make_tiny_config(step),
+            false => Ok(()),
+        }
+    }
+
+    fn copy_all(&self, source: &Source, step: &Step) -> Result<()> {
         let incoming = self.dir.join("incoming/");
         cache::empty_dir(&incoming)?;
         let mut clean = source.path.join("");

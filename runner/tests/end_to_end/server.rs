@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::lab::Lab;
 
 /// What setup may change and teardown must put back. Packages bring files of their own.
-const STATE: &str = "sudo update-grub 2> /dev/null; uname -r; cat /proc/swaps; ls /boot /lib/modules /var/lib; \
+const STATE: &str = "sudo update-grub 2> /dev/null; uname -r; cat /proc/swaps; ls /boot /lib/modules; \
     sudo find /etc /boot/grub/grub.cfg /boot/grub/grubenv -type f -exec md5sum {} + | sort";
 
 /// Has the lab run `$FAULT` early in each boot of our kernel.
@@ -83,6 +83,6 @@ fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
     lab.succeed("run lab sim -v 1 -- sleep 120");
     lab.succeed("teardown lab sim");
     assert_eq!(lab.shell(STATE), as_found);
-    lab.shell("ls vm_shared/results/*.json");
+    lab.shell("ls vm_shared/results/*.json && ! ls /var/lib/0sim");
     lab.succeed("teardown lab sim");
 }
