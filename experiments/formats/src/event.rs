@@ -1,7 +1,5 @@
 //! What a run tells those who watch it, one JSON object a line.
 
-use std::time::SystemTime;
-
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
@@ -67,7 +65,8 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunStatus {
     pub stem: String,
-    pub started: SystemTime,
+    /// In seconds since 1970.
+    pub started: u64,
     pub guest: Option<Size>,
     /// Its supervisor is alive.
     pub supervised: bool,

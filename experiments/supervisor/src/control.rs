@@ -119,7 +119,7 @@ fn status(stem: String, started: SystemTime) -> Result<RunStatus> {
     let guest = dir.record().ok().and_then(|record| record.job.guest);
     let mut status = RunStatus {
         stem,
-        started,
+        started: started.duration_since(SystemTime::UNIX_EPOCH)?.as_secs(),
         guest: guest.map(|guest| guest.size),
         supervised: dir.take_over()?.is_none(),
         events: 0,

@@ -131,10 +131,14 @@ fn a_sick_node_is_excluded() {
         "job matrix add c 'sick {{MACHINE}} {sick}' out A=1 -x 8"
     ));
     eventually("the diagnosis", || server.classes() == ["c", "c-broken"]);
+    eventually("the exclusion", || {
+        let excluded = cluster.ask("squeue -h -r -t PENDING -o %x");
+        Vec::from_iter(excluded.lines()) == [sick; 8]
+    });
+    let failures = server.calls("sick").len();
     server.write("g", "");
     server.ok("job wait");
-    // A job or two may start there before the server has heard of the fourth failure.
-    assert!(server.calls(&format!("sick {sick} ")).len() <= 8);
+    assert_eq!(server.calls("sick").len(), failures + 8);
 }
 
 #[test]

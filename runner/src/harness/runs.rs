@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow};
 use chrono::{DateTime, Local};
@@ -119,7 +119,8 @@ fn status(selection: &Selection, json: bool) -> Result<()> {
         ui::note(format_args!("{} has had no runs", host.name()));
     }
     for run in runs.iter().rev() {
-        let started = DateTime::<Local>::from(run.started).format("%F %R");
+        let started = UNIX_EPOCH + Duration::from_secs(run.started);
+        let started = DateTime::<Local>::from(started).format("%F %R");
         let (state, detail) = describe(run);
         writeln!(stdout, "{started}  {state:11}  {}{detail}", run.stem)?;
     }
