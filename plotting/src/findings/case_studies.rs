@@ -15,20 +15,27 @@ pub const FIG_6: Finding = Finding {
     id: "fig6",
     title: "Figure 6: a mix of workloads fragments memory, and redis alone does not",
     paper: "Under the mix almost 100 GB, a tenth of memory, is free but in blocks too small for a huge page. redis alone causes no such thing.",
-    rule: "such blocks reach 1% of the guest's memory under the mix, and not under redis",
+    rule: "such blocks, at their median over a run's last quarter, come to 1% of the guest's memory under the mix and not under redis",
     roles: &[Role::FragmentedByRedis, Role::FragmentedByMix],
     judge: |cast| {
         let measure = |role, title| {
             let (run, input) = (cast.run(role)?, cast.input(role, title, "out")?);
             let samples = buddyinfo::samples(&input.file, &mut Remarks::default())?;
-            let peak = samples
-                .iter()
-                .map(Sample::fragmented_bytes)
-                .fold(0.0, f64::max);
+            // The peak comes only as the workload is freed, which the paper does not show.
+            let late = samples.last().map_or(0, |last| last.index / 4 * 3);
+            let late = samples.iter().filter(|sample| sample.index >= late);
+            let mut late = Vec::from_iter(late.map(Sample::fragmented_bytes));
+            late.sort_by(f64::total_cmp);
+            let bytes = late.get(late.len() / 2).context("a run has no samples")?;
+            let after = samples.last().map_or(0.0, Sample::fragmented_bytes);
             let summary = run.summary.as_ref().context("a run has no summary")?;
-            let percent = 100.0 * peak / summary.guest_bytes as f64;
+            let percent = 100.0 * bytes / summary.guest_bytes as f64;
             let (chart, _) = Figure::Buddyinfo.draw(&[input], Tail::Linear)?;
-            let words = format!("{:.0} MiB ({percent:.2}%)", peak / MIB as f64);
+            let words = format!(
+                "{:.0} MiB ({percent:.2}%), and {:.0} MiB just after it ends",
+                bytes / MIB as f64,
+                after / MIB as f64
+            );
             anyhow::Ok((percent, words, Exhibit::chart(chart, title)?))
         };
         let redis = measure(Role::FragmentedByRedis, "redis alone")?;
@@ -36,7 +43,7 @@ pub const FIG_6: Finding = Finding {
         Ok(Judgement {
             holds: Some(mix.0 >= 1.0 && redis.0 < 1.0),
             ours: format!(
-                "Free memory in such blocks peaks at {} under the mix, and {} under redis alone.",
+                "Late in the mix, free memory in such blocks is {}. For redis alone it is {}.",
                 mix.1, redis.1
             ),
             exhibits: vec![mix.2, redis.2],

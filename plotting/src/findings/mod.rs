@@ -79,11 +79,17 @@ pub struct Judgement {
 
 impl Finding {
     pub fn judge(&self, cast: &Cast) -> Judgement {
-        (self.judge)(cast).unwrap_or_else(|error| Judgement {
+        let mut judgement = (self.judge)(cast).unwrap_or_else(|error| Judgement {
             holds: None,
             ours: format!("Not measured: {error:#}."),
             exhibits: Vec::new(),
-        })
+        });
+        let runs = self.roles.iter().filter_map(|role| cast.0.get(role));
+        let mut summaries = runs.filter_map(|run| run.summary.as_ref());
+        if summaries.any(|summary| (1..=summary.host_bytes).contains(&summary.guest_bytes)) {
+            judgement.ours += " A guest here fits in its host, which then has little to hide.";
+        }
+        judgement
     }
 }
 
