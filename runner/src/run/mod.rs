@@ -60,13 +60,18 @@ impl Described {
     }
 }
 
-impl Run {
+/// What `run` and `shell` differ in.
+trait Own: clap::Args + Serialize {
+    fn settings(&self) -> Settings;
+}
+
+impl Own for Run {
     fn settings(&self) -> Settings {
         self.guest.settings(&self.command)
     }
 }
 
-impl Shell {
+impl Own for Shell {
     fn settings(&self) -> Settings {
         let mut settings = match self.command.is_empty() {
             true => self.guest.settings(&["bash".into()]),
@@ -80,23 +85,7 @@ impl Shell {
     }
 }
 
-impl Experiment for Run {
-    const NUMBER: Option<u32> = None;
-
-    fn design(&self) -> Design {
-        self.settings().design()
-    }
-
-    fn refine(&self, job: &mut Job) -> Result<()> {
-        self.settings().refine(job).map_err(usage)
-    }
-
-    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
-        inputs::supply(&self.settings(), host, job)
-    }
-}
-
-impl Experiment for Shell {
+impl<T: Own> Experiment for T {
     const NUMBER: Option<u32> = None;
 
     fn design(&self) -> Design {
