@@ -26,10 +26,11 @@ fn zeroed_blocks_in_the_store_are_reported() {
 #[test]
 fn a_server_restarts_on_any_history_and_a_half_written_change() {
     let mut server = Server::with(&["m"]);
+    server.ok("job add c 'results r' out");
+    server.ok("job add c 'exit 1' out --retry --max_failures 1");
+    // A retry that came later would be the `last` job.
+    server.drain();
     for line in [
-        "job add c 'results r' out",
-        "job add c 'exit 1' out --retry --max_failures 1",
-        "job wait 0",
         "job matrix add idle say out A=1,2,3",
         "job hold last",
         "job clone last -x 2",

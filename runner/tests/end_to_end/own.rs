@@ -178,8 +178,7 @@ fn a_guest_that_crashes_or_hangs_ends_its_run(lab: &Lab) {
             .end()
     };
     run("echo c > /proc/sysrq-trigger").expect(1, "Kernel panic");
-    run("echo -1 > /proc/sys/kernel/sched_rt_runtime_us; chrt -f 99 sh -c 'while :; do :; done'")
-        .expect(1, "the guest hangs");
+    run("sysctl kernel.panic=0; echo c > /proc/sysrq-trigger").expect(1, "the guest hangs");
     lab.start("run lab sim -v 1 -- absent")
         .end()
         .expect(127, "--package");
