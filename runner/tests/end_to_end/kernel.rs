@@ -70,7 +70,7 @@ fn kasan_and_lockdep_find_nothing() {
     std::fs::write(lab.dir.path().join("debug.config"), config).unwrap();
     lab.succeed("lab up --memory 1G --cores 2");
     lab.succeed("setup00000 lab sim --host_dep --swap --create_vm");
-    lab.succeed("setup00000 lab sim --host_kernel --kernel_config debug.config");
+    lab.succeed("setup00000 lab sim --host_kernel --kernel_config debug.config --trial_time 1h");
     the_kernels_own_tests_pass(&lab);
     no_byte_is_lost_and_no_memory_kept(&lab);
     the_kernel_logged_no_fault(&lab);
