@@ -17,6 +17,21 @@ pub struct Failure {
     message: String,
 }
 
+/// A reason to refuse a host.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}; {remedy}")]
+pub struct Problem {
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl Problem {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        let (cause, remedy) = (cause.into(), remedy.into());
+        Self { cause, remedy }
+    }
+}
+
 /// The request is wrong, and would be on any host.
 pub fn usage(message: impl Display) -> anyhow::Error {
     with_status(USAGE, message)

@@ -30,7 +30,7 @@ pub fn error(error: &anyhow::Error) {
 
 /// Asks a yes-or-no question. Returns `None` when there is no terminal to ask on.
 pub fn confirm(question: impl Display) -> Result<Option<bool>> {
-    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    if !can_ask() {
         return Ok(None);
     }
     BARS.suspend(|| {
@@ -39,6 +39,19 @@ pub fn confirm(question: impl Display) -> Result<Option<bool>> {
         io::stdin().read_line(&mut answer)?;
         Ok(Some(matches!(&*answer.trim().to_lowercase(), "y" | "yes")))
     })
+}
+
+/// Asks for a line that is not echoed. Returns `None` when there is no terminal to ask on.
+pub fn ask_unseen(question: &str) -> Result<Option<String>> {
+    let ask = || {
+        write!(io::stderr(), "{question}")?;
+        console::Term::stderr().read_secure_line()
+    };
+    Ok(can_ask().then(|| BARS.suspend(ask)).transpose()?)
+}
+
+fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 /// Shows `title` while `work` runs, then how long it took.

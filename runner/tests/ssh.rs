@@ -126,6 +126,24 @@ fn a_proxy_carries_the_connection() {
 }
 
 #[test]
+fn a_banner_and_a_chatty_shell_change_no_output() {
+    let server = Server::start();
+    let settings = fs::read_to_string(server.path("sshd_config")).unwrap();
+    let chatter = format!(
+        "Banner {}\nForceCommand echo hello; echo there >&2; eval \"$SSH_ORIGINAL_COMMAND\"\n",
+        server.path("host.pub").display()
+    );
+    let chatty = server.path("chatty_config");
+    fs::write(&chatty, settings + &chatter).unwrap();
+    let endpoint = Endpoint {
+        proxy: Some(Proxy::Command(format!("/usr/sbin/sshd -i -f {}", chatty.display()))),
+        ..server.endpoint.clone()
+    };
+    let host = Host::connect(endpoint).unwrap();
+    assert_eq!(host.run(&Cmd::new("cat").stdin("\x1edata")).unwrap(), "\x1edata");
+}
+
+#[test]
 fn odd_arguments_arrive_unchanged() {
     let server = Server::start();
     let args = [

@@ -18,6 +18,11 @@ pub const HOST_BUILD: &str = "/var/lib/0sim/linux/rebuild.sh";
 pub const RUNS: &str = "/var/lib/0sim/runs";
 /// Saved guests, by name.
 pub const SNAPSHOTS: &str = "/var/lib/0sim/snapshots";
+/// The volume that `--mapper_device` makes, and the pool under it.
+pub const THIN_SWAP: &str = "/dev/mapper/zerosim-swap";
+pub const THIN_POOL: &str = "/dev/mapper/zerosim-pool-tpool";
+/// Where the RHEL family keeps QEMU. Others have it on the path.
+pub const RED_HAT_QEMU: &str = "/usr/libexec/qemu-kvm";
 /// Relative to the user's home.
 pub const RESULTS: &str = "vm_shared/results";
 

@@ -9,6 +9,7 @@ use formats::size::{MIB, PAGE};
 use formats::summary::{Blame, Stored};
 
 use crate::host::procfs::{self, Counters};
+use crate::host::thin;
 use crate::report::Report;
 use crate::store::{Stats, Store};
 
@@ -91,6 +92,7 @@ impl Monitor {
             }
         };
         self.record(counters, report)?;
+        thin::check_room()?;
         stats.map_or(Ok(()), |stats| self.check_room(&stats, report))
     }
 

@@ -12,13 +12,10 @@ use super::companion::Companion;
 use super::interrupt::Interrupt;
 use super::progress::Display;
 use super::supervisor::{self, Stop};
+use crate::lab::{Lab, Status};
 use crate::remote::{Host, HostName, Unreachable};
 use crate::ui;
 use crate::wait::Deadline;
-
-/// A network may be down for a while. A lab that does not answer is not coming back.
-const MACHINE_PATIENCE: Duration = Duration::from_secs(15 * 60);
-const LAB_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Watch<'a> {
     pub stem: &'a str,
@@ -74,10 +71,6 @@ impl<'a> Watch<'a> {
     }
 
     pub fn until_end(&mut self, host: &mut Host, name: &HostName) -> Result<Summary> {
-        let patience = match name {
-            HostName::Lab(_) => LAB_PATIENCE,
-            HostName::Machine { .. } => MACHINE_PATIENCE,
-        };
         if let Some(phase) = self.joined {
             self.companion.notice(phase, host, self.stem);
         }
@@ -90,7 +83,7 @@ impl<'a> Watch<'a> {
                 }
                 Err(error) => return Err(error),
             }
-            *host = host.reconnect(patience)?;
+            *host = host.reconnect(patience(name)?)?;
         }
     }
 
@@ -134,4 +127,13 @@ impl<'a> Watch<'a> {
             .filter(Deadline::has_passed)
             .map(|_| Stop::TimeOut)
     }
+}
+
+/// A network may be down for a while, but a lab that is switched off is not coming back.
+fn patience(host: &HostName) -> Result<Duration> {
+    let is_off = match host {
+        HostName::Lab(name) => !matches!(Lab::named(name)?.status()?, Status::Up(_)),
+        HostName::Machine { .. } => false,
+    };
+    Ok(Duration::from_secs(if is_off { 30 } else { 15 * 60 }))
 }

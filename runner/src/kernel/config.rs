@@ -29,11 +29,15 @@ impl Config {
         for file in files {
             config.merge(str::from_utf8(file.contents())?)?;
         }
-        for path in extra {
-            (config.merge_file(path))
+        config.with_files(extra)
+    }
+
+    pub fn with_files(mut self, paths: &[PathBuf]) -> Result<Self> {
+        for path in paths {
+            (self.merge_file(path))
                 .map_err(|error| usage(format_args!("{}: {error:#}", path.display())))?;
         }
-        Ok(config)
+        Ok(self)
     }
 
     fn merge_file(&mut self, path: &Path) -> Result<()> {
@@ -82,7 +86,10 @@ impl Config {
         granted.merge(resolved)?;
         let value_of = |name| granted.0.iter().find(|(n, _)| n == name).map(|(_, v)| v);
         let refused: Vec<_> = (self.0.iter())
-            .filter(|(name, value)| value_of(name).map_or("n", String::as_str) != value)
+            .filter(|(name, value)| match value_of(name) {
+                Some(granted) => granted != value,
+                None => !matches!(&**value, "n" | r#""""#),
+            })
             .map(|(name, value)| format!("{name}={value}"))
             .collect();
         if !refused.is_empty() {
@@ -128,7 +135,8 @@ mod tests {
 
     #[test]
     fn options_that_did_not_take_are_named() {
-        let wanted = config("CONFIG_A=y\nCONFIG_B=y\nCONFIG_C=n\nCONFIG_D=y").unwrap();
+        let wanted =
+            config("CONFIG_A=y\nCONFIG_B=y\nCONFIG_C=n\nCONFIG_D=y\nCONFIG_E=\"\"").unwrap();
         let error = wanted.verify("CONFIG_A=y\nCONFIG_B=m").unwrap_err();
         assert!(error.to_string().contains(": CONFIG_B=y, CONFIG_D=y."));
     }

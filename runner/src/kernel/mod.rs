@@ -8,13 +8,16 @@ mod series;
 mod source;
 mod tree;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
+use serde::{Deserialize, Serialize};
 
 use crate::ui;
+use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
 use config::Config;
 pub use git::Revision;
@@ -37,6 +40,7 @@ const BUILD_PACKAGES: &[&str] = &[
     "libssl-dev",
     "make",
     "patch",
+    "perl",
     "xz-utils",
 ];
 
@@ -47,9 +51,24 @@ pub struct KernelOptions {
     #[arg(long = "kernel_source", value_name = "PATH")]
     pub source: Option<PathBuf>,
 
-    /// More kernel options, such as the host's drivers, as `CONFIG_NAME=y` lines. May be repeated.
+    /// More options for the host's kernel, as `CONFIG_NAME=y` lines. May be repeated.
     #[arg(long = "kernel_config", value_name = "FILE")]
     pub fragments: Vec<PathBuf>,
+}
+
+/// A distribution's configuration, and the modules that one host has a use for.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Basis {
+    pub config: String,
+    pub modules: BTreeSet<String>,
+}
+
+/// What a kernel is for. Each purpose has a build tree of its own.
+enum Purpose {
+    /// Guests, and a host that needs no more than they do.
+    Shared,
+    Guest,
+    Host(Basis),
 }
 
 /// Everything that decides what kernel comes out, read and checked.
@@ -59,8 +78,7 @@ pub struct Recipe {
     config: Config,
     /// The options that must take effect.
     required: Config,
-    /// It is built in the guests' tree, which leaves the host's as it is.
-    for_guest: bool,
+    purpose: Purpose,
 }
 
 impl Recipe {
@@ -71,7 +89,19 @@ impl Recipe {
             series: Series::embedded("host")?,
             required: config.clone(),
             config,
-            for_guest: false,
+            purpose: Purpose::Shared,
+        })
+    }
+
+    pub fn for_host(options: &KernelOptions, basis: Basis) -> Result<Self> {
+        let mut config = Config::default();
+        config.merge(embedded("host/essential.config")?)?;
+        let config = config.with_files(&options.fragments)?;
+        Ok(Self {
+            required: config.clone(),
+            config,
+            purpose: Purpose::Host(basis),
+            ..Self::new(options)?
         })
     }
 
@@ -92,7 +122,7 @@ impl Recipe {
             series: Series::default(),
             config: Config::default(),
             required: Config::default(),
-            for_guest: true,
+            purpose: Purpose::Guest,
         };
         recipe.config.merge(embedded("config/base.config")?)?;
         recipe.require(options)?;
@@ -108,7 +138,7 @@ impl Recipe {
     fn with_guest_series(mut self) -> Result<Self> {
         self.series.append(Series::embedded("guest")?);
         self.require(embedded("guest/guest.config")?)?;
-        self.for_guest = true;
+        self.purpose = Purpose::Guest;
         Ok(self)
     }
 
@@ -120,11 +150,25 @@ impl Recipe {
     /// Builds the kernel, unless the cache has it.
     pub fn build(&self) -> Result<Kernel> {
         let dir = self.cached("kernels", "Building the kernel", |tree, key, dir, step| {
-            self.required.verify(&tree.configure(&self.config, step)?)?;
+            self.configure(tree, step)?;
             tree.build(&format!("-0sim-{key}"), dir, step)
         })?;
         let release = fs::read_to_string(dir.join("release"))?.trim().into();
         Ok(Kernel { dir, release })
+    }
+
+    /// The `.config` that a build would have.
+    pub fn resolve(&self) -> Result<String> {
+        let tree = self.patched_tree(&self.source()?)?;
+        ui::step("Configuring the kernel", |step| self.configure(&tree, step))
+    }
+
+    fn configure(&self, tree: &Tree, step: &ui::Step) -> Result<String> {
+        let resolved = match &self.purpose {
+            Purpose::Host(basis) => tree.configure_from(basis, &self.config, step)?,
+            Purpose::Shared | Purpose::Guest => tree.configure(&self.config, step)?,
+        };
+        self.required.verify(&resolved).map(|()| resolved)
     }
 
     /// Builds the patches' self-tests: static programs to run as root on the host.
@@ -143,22 +187,32 @@ impl Recipe {
         title: &str,
         build: impl FnOnce(&Tree, &str, &Path, &ui::Step) -> Result<()>,
     ) -> Result<PathBuf> {
-        let source = self.source.clone().map_or_else(Source::debian, Ok)?;
-        let config = self.config.to_string();
+        let source = self.source()?;
+        let mut config = self.config.to_string();
+        if let Purpose::Host(basis) = &self.purpose {
+            config += &serde_json::to_string(basis)?;
+        }
         let inputs = [RECIPE_VERSION, &source.stamp, &config];
         let key = cache::fingerprint(inputs.into_iter().chain(self.series.texts()));
 
         cache::entry(kind, &key, |dir| {
-            packages::require(BUILD_PACKAGES)?;
-            let tree = match self.for_guest {
-                true => Tree::open_for_guest(&source)?,
-                false => Tree::open(&source)?,
-            };
-            ui::step(title, |step| {
-                tree.patch(&self.series)?;
-                build(&tree, &key, dir, step)
-            })
+            let tree = self.patched_tree(&source)?;
+            ui::step(title, |step| build(&tree, &key, dir, step))
         })
+    }
+
+    fn source(&self) -> Result<Source> {
+        self.source.clone().map_or_else(Source::debian, Ok)
+    }
+
+    fn patched_tree(&self, source: &Source) -> Result<Tree> {
+        packages::require(BUILD_PACKAGES)?;
+        let tree = match self.purpose {
+            Purpose::Shared => Tree::open(source)?,
+            Purpose::Guest => Tree::open_for_guest(source)?,
+            Purpose::Host(_) => Tree::open_for_host(source)?,
+        };
+        tree.patch(&self.series).map(|()| tree)
     }
 }
 
@@ -191,9 +245,16 @@ impl Kernel {
     /// The drivers and file systems in the image itself, by module name.
     pub fn built_in(&self) -> Result<Vec<String>> {
         let paths = fs::read_to_string(self.dir.join("modules.builtin"))?;
-        let names = paths.lines().filter_map(|path| path.rsplit('/').next());
-        Ok(names
-            .map(|name| name.trim_end_matches(".ko").replace('-', "_"))
-            .collect())
+        Ok(module_names(&paths))
     }
+
+    pub fn loadable(&self) -> Result<Vec<String>> {
+        let paths = command("tar").arg("-tf").arg(self.modules()).run()?;
+        Ok(module_names(&paths))
+    }
+}
+
+fn module_names(paths: &str) -> Vec<String> {
+    let names = (paths.lines()).filter_map(|path| path.rsplit('/').next()?.strip_suffix(".ko"));
+    names.map(|name| name.replace('-', "_")).collect()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{BUILD_PACKAGES, Recipe, Source, Tree};
+use super::{BUILD_PACKAGES, Recipe, Tree};
 use crate::ui;
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
@@ -21,7 +21,7 @@ pub struct Sample {
 impl Recipe {
     /// Packs the sample, unless the cache has it.
     pub fn sample(&self) -> Result<Sample> {
-        let source = self.source.clone().map_or_else(Source::debian, Ok)?;
+        let source = self.source()?;
         let recipe = cache::fingerprint([&source.stamp, PACK, REBUILD]);
         let dir = cache::entry("kernel-samples", &recipe, |dir| {
             packages::require(&[BUILD_PACKAGES, &["zstd"]].concat())?;

@@ -8,12 +8,13 @@ use std::thread;
 
 use anyhow::Result;
 
-use super::{Config, Series, Source};
+use super::{Basis, Config, Series, Source};
 use crate::ui::{self, Step};
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
 
 const GUESTS: &str = "guests";
+const HOSTS: &str = "-hosts";
 const CONFIG: &str = "obj/.config";
 /// What every configuration starts from. It takes a while to make, so it is kept.
 const TINY_CONFIG: &str = "tiny.config";
@@ -29,8 +30,17 @@ pub struct Tree {
 impl Tree {
     /// Takes the tree of `source` for this process, unpacking it afresh if the source has changed.
     pub fn open(source: &Source) -> Result<Self> {
+        Self::open_with_suffix(source, "")
+    }
+
+    /// The same for distributions' configurations, which share no object with the usual one.
+    pub fn open_for_host(source: &Source) -> Result<Self> {
+        Self::open_with_suffix(source, HOSTS)
+    }
+
+    fn open_with_suffix(source: &Source, suffix: &str) -> Result<Self> {
         let name = cache::fingerprint([source.path.as_os_str().as_bytes()]);
-        let dir = cache::shelf("kernel-trees")?.join(name);
+        let dir = cache::shelf("kernel-trees")?.join(name + suffix);
         let _lock = cache::lock(&dir)?;
         let tree = Self { dir, _lock };
         let stamp = tree.dir.join("source-stamp");
@@ -43,7 +53,7 @@ impl Tree {
         Ok(tree)
     }
 
-    /// Takes the one tree that all guest kernels share. It starts as a copy of a host's, and only
+    /// Takes the one tree that all guest kernels share. It starts as a copy of the usual one, and only
     /// files that differ are ever replaced, so a related source costs a fraction of a build.
     pub fn open_for_guest(source: &Source) -> Result<Self> {
         let shelf = cache::shelf("kernel-trees")?;
@@ -51,8 +61,10 @@ impl Tree {
         let _lock = cache::lock(&dir)?;
         let tree = Self { dir, _lock };
         let mut trees = fs::read_dir(shelf)?.flatten().map(|entry| entry.path());
-        let is_built =
-            |dir: &PathBuf| dir.extension().is_none() && dir.join("obj/vmlinux").exists();
+        let is_built = |dir: &PathBuf| {
+            let is_usual = dir.extension().is_none() && !dir.to_string_lossy().ends_with(HOSTS);
+            is_usual && dir.join("obj/vmlinux").exists()
+        };
         if !tree.dir.exists()
             && let Some(built) = trees.find(is_built)
         {
@@ -184,9 +196,24 @@ impl Tree {
     /// Kbuild tracks each option on its own, so writing `.config` anew rebuilds nothing by itself.
     /// Returns what Kconfig made of it.
     pub fn configure(&self, config: &Config, step: &Step) -> Result<String> {
-        let path = self.dir.join(CONFIG);
         let tiny = fs::read_to_string(self.dir.join(TINY_CONFIG))?;
-        fs::write(&path, format!("{tiny}{config}"))?;
+        self.resolve(&format!("{tiny}{config}"), step)
+    }
+
+    /// Starts from `basis` in place of nothing, less the modules that its host has no use for.
+    pub fn configure_from(&self, basis: &Basis, config: &Config, step: &Step) -> Result<String> {
+        self.resolve(&format!("{}\n{config}", basis.config), step)?;
+        let lsmod = self.dir.join("lsmod");
+        let lines = basis.modules.iter().map(|module| format!("{module} 0 0\n"));
+        fs::write(&lsmod, String::from_iter(lines))?;
+        (self.make().arg("localmodconfig").env("LSMOD", lsmod)).run_logged(&self.log(), step)?;
+        let trimmed = fs::read_to_string(self.dir.join(CONFIG))?;
+        self.resolve(&format!("{trimmed}{config}"), step)
+    }
+
+    fn resolve(&self, wishes: &str, step: &Step) -> Result<String> {
+        let path = self.dir.join(CONFIG);
+        fs::write(&path, wishes)?;
         self.make()
             .arg("olddefconfig")
             .run_logged(&self.log(), step)?;

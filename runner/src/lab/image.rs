@@ -7,30 +7,25 @@ use std::path::PathBuf;
 use anyhow::Result;
 use formats::size::TIB;
 
+use super::shape::{Firmware, Release, Shape};
 use crate::ui;
 use crate::workstation::cache;
 use crate::workstation::debian::Bootstrap;
 
-const DEBIAN: Bootstrap = Bootstrap {
-    variant: "apt",
-    packages: &[
-        "e2fsprogs",
-        "grub-pc-bin",
-        "grub2-common",
-        "initramfs-tools",
-        // The smaller cloud flavour has no zswap, which stock mode needs.
-        "linux-image-6.12-amd64",
-        "mount",
-        "openssh-server",
-        "procps",
-        "qemu-system-x86",
-        "sudo",
-        "systemd-sysv",
-        "zstd",
-    ],
-    before: include_str!("files/before.sh"),
-    after: include_str!("files/after.sh"),
-};
+const PACKAGES: [&str; 11] = [
+    "e2fsprogs",
+    "grub-pc-bin",
+    "grub2-common",
+    "initramfs-tools",
+    "mount",
+    "openssh-server",
+    "procps",
+    "qemu-system-x86",
+    "sudo",
+    "systemd-sysv",
+    "zstd",
+];
+const UEFI_PACKAGES: [&str; 3] = ["dosfstools", "grub-efi-amd64-bin", "mtools"];
 
 /// Sparse. It leaves room for the swap file of a large guest on stock mechanisms.
 const DISK_BYTES: u64 = TIB;
@@ -50,16 +45,36 @@ pub struct Image(PathBuf);
 
 impl Image {
     /// Builds the image, unless the cache has it.
-    pub fn build() -> Result<Self> {
+    pub fn build(shape: &Shape) -> Result<Self> {
+        // The smaller cloud flavour of the kernel has no zswap, which stock mode needs.
+        let (suite, kernel) = match shape.debian {
+            Release::Bookworm => ("bookworm", "linux-image-6.12-amd64"),
+            Release::Trixie => ("trixie", "linux-image-amd64"),
+        };
+        let mut packages = [&PACKAGES[..], &[kernel]].concat();
+        let mut after = String::from(include_str!("files/after.sh"));
         let kibibytes = (DISK_BYTES - PARTITION_START) / 1024;
-        let pack = format!("start={PARTITION_START} kibibytes={kibibytes} {PACK}");
-        let key = cache::fingerprint([&DEBIAN.fingerprint(), &pack]);
+        let mut pack = format!("start={PARTITION_START} kibibytes={kibibytes} {PACK}");
+        if shape.firmware == Firmware::Uefi {
+            packages.extend(UEFI_PACKAGES);
+            after += include_str!("files/uefi.sh");
+            pack += r#"cp "$1/root/esp.img" ."#;
+        }
+        packages.sort_unstable();
+        let debian = Bootstrap {
+            suite,
+            variant: "apt",
+            packages: &packages,
+            before: include_str!("files/before.sh"),
+            after: &after,
+        };
+        let key = cache::fingerprint([&debian.fingerprint(), &pack]);
         let dir = cache::entry("lab-images", &key, |dir| {
             // The disk holds the lab's private host key.
             DirBuilder::new().mode(0o700).create(dir.join("private"))?;
             let image = Self(dir.into());
             File::create(image.disk())?.set_len(DISK_BYTES)?;
-            ui::step("Building the lab's disk", |s| DEBIAN.build(dir, &pack, s))?;
+            ui::step("Building the lab's disk", |s| debian.build(dir, &pack, s))?;
             image.install_grub()
         })?;
         Ok(Self(dir))
@@ -67,6 +82,10 @@ impl Image {
 
     pub fn disk(&self) -> PathBuf {
         self.0.join("private/disk.img")
+    }
+
+    pub fn efi_partition(&self) -> PathBuf {
+        self.0.join("esp.img")
     }
 
     pub fn client_key(&self) -> PathBuf {

@@ -38,6 +38,7 @@ const PACKAGES: &[&str] = &["openssh-client", "qemu-system-x86", "qemu-utils"];
 const CLIENT_KEY: &str = "client_key";
 const KNOWN_HOSTS: &str = "known_hosts";
 const HOST_KEY_ALIAS: &str = "lab";
+const SPARE_SIZE: &str = "16G";
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(90);
 
@@ -98,8 +99,14 @@ impl Lab {
             Status::Absent => {
                 let shape = Shape::default().with(options);
                 shape.check(workstation_memory())?;
-                self.create()?;
+                self.create(&shape)?;
                 self.start(shape)?;
+            }
+            Status::Down(shape) | Status::Up(shape) if !shape.can_become(&shape.with(options)) => {
+                return Err(usage(format_args!(
+                    "{} keeps the --debian and --firmware that it was made with; name another lab",
+                    self.name.as_host()
+                )));
             }
             Status::Down(shape) => self.start(shape.with(options))?,
             Status::Up(shape) if shape.with(options) == shape => {}
@@ -139,9 +146,9 @@ impl Lab {
         Ok(())
     }
 
-    fn create(&self) -> Result<()> {
+    fn create(&self, shape: &Shape) -> Result<()> {
         packages::require(PACKAGES)?;
-        let image = Image::build()?;
+        let image = Image::build(shape)?;
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -152,6 +159,17 @@ impl Lab {
             self.dir.join(KNOWN_HOSTS),
             format!("{HOST_KEY_ALIAS} {host_key}"),
         )?;
+        if shape.firmware == shape::Firmware::Uefi {
+            packages::require(&["ovmf"])?;
+            fs::copy(image.efi_partition(), self.dir.join(qemu::EFI_PARTITION))?;
+        }
+        for disk in qemu::SPARE_DISKS {
+            let create = ["create", "-f", "qcow2", disk, SPARE_SIZE];
+            command("qemu-img")
+                .args(create)
+                .current_dir(&self.dir)
+                .run()?;
+        }
         command("qemu-img")
             .args(["create", "-f", "qcow2", "-F", "raw", "-b"])
             .args([image.disk(), self.dir.join(qemu::DISK)])

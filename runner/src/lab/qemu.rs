@@ -9,10 +9,13 @@ use anyhow::Result;
 use formats::size::MIB;
 
 use super::keeper;
-use super::shape::{LabClock, Shape};
+use super::shape::{Firmware, LabClock, Shape};
 use crate::remote::Clock;
 
 pub const DISK: &str = "disk.qcow2";
+/// Blank, for trying `--swap`, `--mapper_device` and `--home_device`.
+pub const SPARE_DISKS: [&str; 2] = ["vdb.qcow2", "vdc.qcow2"];
+pub const EFI_PARTITION: &str = "esp.img";
 pub const CONSOLE: &str = "console.log";
 const COUNTED_TSC_KHZ: u64 = 1_000_000;
 
@@ -36,6 +39,7 @@ pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<(
     let args = [
         processor_args(shape, clock),
         machine_args(shape, tsc_khz, ssh_port),
+        extra_disk_args(dir, shape),
     ];
     keeper::start(dir, &args.concat())
 }
@@ -70,6 +74,18 @@ fn machine_args(shape: &Shape, tsc_khz: u64, ssh_port: u16) -> Vec<String> {
         "type=11,value=tsc=reliable tsc_early_khz={tsc_khz}"
     ));
     args
+}
+
+fn extra_disk_args(dir: &Path, shape: &Shape) -> Vec<String> {
+    // Labs that earlier runners made have no spares.
+    let spares = (SPARE_DISKS.iter()).filter(|disk| dir.join(disk).exists());
+    let mut args = String::from_iter(
+        spares.map(|disk| format!("-drive file={disk},format=qcow2,if=virtio,discard=unmap ")),
+    );
+    if shape.firmware == Firmware::Uefi {
+        args += &format!("-bios OVMF.fd -drive file={EFI_PARTITION},format=raw,if=virtio");
+    }
+    words(&args)
 }
 
 fn words(text: &str) -> Vec<String> {

@@ -21,12 +21,34 @@ pub enum LabClock {
     Counted,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Release {
+    #[default]
+    #[value(name = "12", alias = "bookworm")]
+    Bookworm,
+    #[value(name = "13", alias = "trixie")]
+    Trixie,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Firmware {
+    #[default]
+    Bios,
+    Uefi,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
     pub memory: Size,
     pub cores: u8,
     pub clock: LabClock,
     pub phys_bits: u8,
+    #[serde(default)]
+    pub debian: Release,
+    #[serde(default)]
+    pub firmware: Firmware,
 }
 
 /// Changes to a lab's shape. What is left out stays as it was.
@@ -48,6 +70,14 @@ pub struct ShapeOptions {
     #[arg(long = "phys_bits", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u8).range(36..=52))]
     pub phys_bits: Option<u8>,
+
+    /// Its release of Debian, which stays for the lab's life [a new lab: 12].
+    #[arg(long, value_name = "RELEASE")]
+    pub debian: Option<Release>,
+
+    /// How it boots, which stays too [a new lab: bios].
+    #[arg(long)]
+    pub firmware: Option<Firmware>,
 }
 
 impl Default for Shape {
@@ -57,6 +87,8 @@ impl Default for Shape {
             cores: 1,
             clock: LabClock::Real,
             phys_bits: 46,
+            debian: Release::default(),
+            firmware: Firmware::default(),
         }
     }
 }
@@ -68,6 +100,8 @@ impl From<Shape> for ShapeOptions {
             cores: Some(shape.cores),
             clock: Some(shape.clock),
             phys_bits: Some(shape.phys_bits),
+            debian: Some(shape.debian),
+            firmware: Some(shape.firmware),
         }
     }
 }
@@ -79,7 +113,13 @@ impl Shape {
             cores: options.cores.unwrap_or(self.cores),
             clock: options.clock.unwrap_or(self.clock),
             phys_bits: options.phys_bits.unwrap_or(self.phys_bits),
+            debian: options.debian.unwrap_or(self.debian),
+            firmware: options.firmware.unwrap_or(self.firmware),
         }
+    }
+
+    pub fn can_become(&self, other: &Self) -> bool {
+        (self.debian, self.firmware) == (other.debian, other.firmware)
     }
 
     pub fn check(&self, workstation_bytes: u64) -> Result<()> {
@@ -110,7 +150,14 @@ impl fmt::Display for Shape {
             f,
             "--memory {} --cores {} --clock {clock} --phys_bits {}",
             self.memory, self.cores, self.phys_bits
-        )
+        )?;
+        if self.debian == Release::Trixie {
+            f.write_str(" --debian 13")?;
+        }
+        if self.firmware == Firmware::Uefi {
+            f.write_str(" --firmware uefi")?;
+        }
+        Ok(())
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ssh2::BlockDirections;
 
-use super::cmd::STATUS_MARK;
+use super::cmd::{START_MARK, STATUS_MARK};
 use super::{Cmd, Host, Unreachable};
 use crate::wait::Deadline;
 
@@ -37,13 +37,15 @@ pub struct Running<'a> {
     /// Becomes readable when `stdin` has more, if that can be waited for.
     pub alarm: Option<BorrowedFd<'a>>,
     unsent: Vec<u8>,
+    has_started: bool,
     buffer: Vec<u8>,
     stderr: Vec<u8>,
 }
 
 impl<'a> Running<'a> {
     pub fn start(host: &'a Host, cmd: &'a Cmd, stdin: &'a mut dyn Read) -> Result<Self> {
-        let line = cmd.reporting_status()?;
+        let password = cmd.sudo.then(|| host.sudo_password()).transpose()?;
+        let (line, script) = cmd.launch(password.flatten().as_deref())?;
         let patience = cmd.deadline.min(SILENCE_LIMIT).as_millis().max(1);
         host.session.set_timeout(patience.try_into()?);
         host.session.set_blocking(true);
@@ -59,7 +61,8 @@ impl<'a> Running<'a> {
             last_heard: Instant::now(),
             stdin: Some(stdin),
             alarm: None,
-            unsent: Vec::new(),
+            unsent: script.into(),
+            has_started: false,
             buffer: vec![0; CHUNK_BYTES],
             stderr: Vec::new(),
         })
@@ -83,10 +86,23 @@ impl<'a> Running<'a> {
                 0 => self.last_heard = Instant::now(),
                 length => {
                     self.last_heard = Instant::now();
-                    return Ok(Some(&self.buffer[..length]));
+                    let start = self.profile_bytes(length);
+                    if start < length {
+                        return Ok(Some(&self.buffer[start..length]));
+                    }
                 }
             }
         }
+    }
+
+    /// How much of the `length` bytes just read came before the command's own output.
+    fn profile_bytes(&mut self, length: usize) -> usize {
+        if self.has_started {
+            return 0;
+        }
+        let mark = (self.buffer[..length].iter()).position(|&byte| byte == START_MARK);
+        self.has_started = mark.is_some();
+        mark.map_or(length, |mark| mark + 1)
     }
 
     pub fn finish(mut self) -> Result<Exit> {

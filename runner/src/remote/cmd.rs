@@ -9,6 +9,9 @@ use anyhow::{Context, Result};
 /// reports 0 when the server sends none, as happens when a command is killed.
 pub(super) const STATUS_MARK: &str = "0sim-exit-status:";
 
+/// Precedes the command's stdout. What comes earlier is from the user's profile.
+pub(super) const START_MARK: u8 = 0o36;
+
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);
 
 /// A program and its arguments, which reach it exactly as given.
@@ -16,7 +19,7 @@ const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);
 #[must_use]
 pub struct Cmd {
     words: Vec<String>,
-    sudo: bool,
+    pub(super) sudo: bool,
     stdin: Vec<u8>,
     pub(super) deadline: Duration,
 }
@@ -51,6 +54,14 @@ impl Cmd {
         self
     }
 
+    /// As root, and after any such command that an interrupted runner left going. It must need no
+    /// input, or a lost link could leave it holding the lock.
+    pub fn alone(self) -> Self {
+        let flock = Self::new("flock").args(["--close", "/run/0sim-setup.lock"]);
+        let words = flock.args(self.words).words;
+        Self { words, ..self }.sudo()
+    }
+
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.stdin = bytes.into();
         self
@@ -68,17 +79,34 @@ impl Cmd {
 
     /// The command as a shell would need it typed.
     pub fn quoted(&self) -> Result<String> {
-        let sudo = self.sudo.then_some(["sudo", "-n", "--"]);
-        let words = self.words.iter().map(String::as_str);
-        shlex::try_join(sudo.into_iter().flatten().chain(words))
-            .context("a command's arguments cannot hold a NUL byte")
+        self.quoted_with(None)
     }
 
-    /// The line for the login shell: the command, then a report of its status.
-    pub(super) fn reporting_status(&self) -> Result<String> {
-        let script = format!(r#"("$@"); echo "{STATUS_MARK}$?" >&2"#);
-        let wrapper = Self::new("sh").args(["-c", &script, "sh"]);
-        Ok(format!("{} {}", wrapper.quoted()?, self.quoted()?))
+    fn quoted_with(&self, password: Option<&str>) -> Result<String> {
+        let sudo = match password {
+            _ if !self.sudo => String::new(),
+            None => "sudo -n -- ".into(),
+            // sudo gives its helper the prompt, so the password is in no argument and no input.
+            Some(password) => format!(
+                "ZEROSIM_PASSWORD={} SUDO_ASKPASS=/usr/bin/printenv sudo -Ap ZEROSIM_PASSWORD -- ",
+                shlex::try_quote(password)?
+            ),
+        };
+        let words = shlex::try_join(self.words.iter().map(String::as_str))
+            .context("a command's arguments cannot hold a NUL byte")?;
+        Ok(sudo + &words)
+    }
+
+    /// A line for the login shell, and the script that it reads from the start of its input.
+    ///
+    /// Only the line has to mean the same to sh, csh and fish. The brackets make a script that
+    /// was cut short a syntax error.
+    pub(super) fn launch(&self, password: Option<&str>) -> Result<(String, String)> {
+        let command = self.quoted_with(password)?;
+        let script =
+            format!(r#"printf '\{START_MARK:o}'; ({command}); echo "{STATUS_MARK}$?" >&2"#);
+        let read = format!("dd bs={} count=1 iflag=fullblock status=none", script.len());
+        Ok((format!(r#"sh -c 'eval "$({read})"'"#), script))
     }
 }
 

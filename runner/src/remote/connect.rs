@@ -6,11 +6,11 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
-use ssh2::{ErrorCode, MethodType, Session};
+use anyhow::{Context, Result, anyhow};
+use ssh2::{MethodType, Session};
 
-use super::Endpoint;
 use super::host_key::KnownKeys;
+use super::{Endpoint, login};
 use crate::wait::Deadline;
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(15);
@@ -36,7 +36,8 @@ pub fn log_in(endpoint: &Endpoint) -> Result<(Session, OwnedFd)> {
     session.handshake().with_context(|| unreachable(endpoint))?;
 
     known.verify(session.host_key().context("the host showed no key")?.0)?;
-    authenticate(&session, endpoint, deadline)?;
+    limit(&session, deadline);
+    login::authenticate(&session, endpoint)?;
     session.set_keepalive(true, KEEPALIVE_SECONDS);
     Ok((session, socket))
 }
@@ -62,70 +63,13 @@ fn dial(endpoint: &Endpoint, deadline: Deadline) -> Result<OwnedFd> {
     Err(cause)
 }
 
-/// Offers each of the agent's keys, then each key file.
-fn authenticate(session: &Session, endpoint: &Endpoint, deadline: Deadline) -> Result<()> {
-    let Endpoint { name, user, .. } = endpoint;
-    let mut agent = session.agent()?;
-    let agent_keys = if endpoint.use_agent && agent.connect().is_ok() {
-        agent.list_identities().and_then(|()| agent.identities())?
-    } else {
-        Vec::new()
-    };
-    let key_files = endpoint.key_files.iter().filter(|file| file.exists());
-
-    let mut refused = Vec::new();
-    limit(session, deadline);
-    let from_agent = (agent_keys.iter()).map(|key| {
-        (
-            format!("{} (agent)", key.comment()),
-            agent.userauth(user, key),
-        )
-    });
-    let from_files = key_files.map(|file| {
-        let result = session.userauth_pubkey_file(user, None, file, None);
-        (file.display().to_string(), result)
-    });
-    for (key, result) in from_agent.chain(from_files) {
-        match result {
-            Ok(()) => return Ok(()),
-            Err(error) if is_link_fault(&error) => {
-                return Err(error).context(unreachable(endpoint));
-            }
-            Err(_) => refused.push(key),
-        }
-        limit(session, deadline);
-    }
-    if refused.is_empty() {
-        bail!("no SSH key to offer {name}: make one with `ssh-keygen`, then run `ssh-copy-id`");
-    }
-    bail!(
-        "{name} refused the login of {user} with {}. Check the user name, install a key with \
-         `ssh-copy-id -p {} {user}@{}`, and load any key that has a passphrase with `ssh-add`",
-        refused.join(", "),
-        endpoint.port,
-        endpoint.address
-    )
-}
-
-fn is_link_fault(error: &ssh2::Error) -> bool {
-    use libssh2_sys::{
-        LIBSSH2_ERROR_SOCKET_RECV, LIBSSH2_ERROR_SOCKET_SEND, LIBSSH2_ERROR_TIMEOUT,
-    };
-    matches!(
-        error.code(),
-        ErrorCode::Session(
-            LIBSSH2_ERROR_TIMEOUT | LIBSSH2_ERROR_SOCKET_RECV | LIBSSH2_ERROR_SOCKET_SEND
-        )
-    )
-}
-
 fn limit(session: &Session, deadline: Deadline) {
     // Zero would mean for ever.
     let millis = deadline.remaining().as_millis().max(1);
     session.set_timeout(millis.try_into().unwrap_or(u32::MAX));
 }
 
-fn unreachable(endpoint: &Endpoint) -> Unreachable {
+pub fn unreachable(endpoint: &Endpoint) -> Unreachable {
     Unreachable(format!(
         "cannot reach {} ({}, port {}); check the name and port, and that the host is up and \
          runs sshd",

@@ -5,7 +5,10 @@ mod cmd;
 mod connect;
 mod endpoint;
 mod host_key;
+mod login;
 mod proxy;
+mod secret;
+mod sudo;
 mod target;
 mod transfer;
 

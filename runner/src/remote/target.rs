@@ -17,7 +17,7 @@ pub struct Target {
     /// NAME, NAME:PORT, an alias from ~/.ssh/config, `lab` or `lab:NAME`.
     pub host: HostName,
 
-    /// The account on the host, which needs sudo without a password. A lab's is `sim`.
+    /// The account on the host, which needs sudo. A lab's is `sim`.
     /// `-` is the account that ssh would choose.
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub user: String,

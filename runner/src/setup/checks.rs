@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::probe::Problem;
+use crate::error::Problem;
 use crate::remote::{Cmd, Host};
 
 /// The variable's value is its last byte.
@@ -10,35 +10,16 @@ const SECURE_BOOT_IS_ON: &str =
     "cat /sys/firmware/efi/efivars/SecureBoot-* | tail -c 1 | od -An -tu1 | grep -qw 1";
 pub const WITHOUT_KERNEL: &str = "leave out --host_kernel and run experiments with --stock";
 
-/// Returns the name of its Debian release.
-pub fn system(host: &Host) -> Result<String> {
-    let script = r#". /etc/os-release; echo "$(uname -m) $ID ${VERSION_CODENAME:-unknown}""#;
-    let system = host.output(&Cmd::script(script))?.stdout;
-    let system = system.lines().last().unwrap_or("an unknown system");
-    let problem = || {
-        Problem::new(
-            format!("{} is {system}", host.name()),
-            "use Debian on x86_64",
-        )
-    };
-    Ok(system
-        .strip_prefix("x86_64 debian ")
-        .ok_or_else(problem)?
-        .into())
-}
-
 pub fn sudo(host: &Host) -> Result<String> {
     let (name, user) = (host.name(), &host.endpoint().user);
     ensure!(
         host.output(&Cmd::new("true").sudo())?.status == 0,
         Problem::new(
-            format!("{user} needs sudo without a password on {name}"),
-            format!(
-                "install sudo, and put `{user} ALL=(ALL) NOPASSWD: ALL` in /etc/sudoers.d/{user}"
-            ),
+            format!("{user} cannot use sudo on {name}"),
+            format!("install sudo, and put `{user} ALL=(ALL) ALL` in /etc/sudoers.d/{user}"),
         )
     );
-    Ok(format!("{user} has it without a password"))
+    Ok(format!("{user} has it"))
 }
 
 pub fn virtualization(host: &Host) -> Result<String> {

@@ -4,15 +4,16 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 use formats::Size;
-use formats::paths::{GUEST_DISK, GUEST_KERNEL, ROOT};
+use formats::paths::{GUEST_DISK, GUEST_KERNEL, RED_HAT_QEMU, ROOT};
 use formats::size::GIB;
 use formats::summary::Clock;
 use formats::survey::Survey;
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::probe::{self, Problem};
-use super::{checks, grub, host_kernel};
+use super::system::System;
+use super::{checks, host_kernel, probe};
+use crate::error::Problem;
 use crate::programs::SUPERVISOR;
 use crate::remote::{Cmd, Host, Target, Unreachable};
 
@@ -22,7 +23,7 @@ const SURVEY: &str = r#"
     trap 'rm -f "$program"' EXIT
     cat > "$program"
     chmod +x "$program"
-    sudo -n "$program" survey
+    "$program" survey
 "#;
 const LEAST_FREE_BYTES: u64 = 2 * GIB;
 
@@ -105,18 +106,20 @@ impl Examination<'_> {
         use Status::{Failure, Warning};
 
         let host = self.host;
-        self.note(
-            "system",
-            Failure,
-            checks::system(host).map(|suite| format!("Debian {suite}")),
-        )?;
+        let (name, system) = match System::of(host) {
+            Ok(system) => (Ok(system.to_string()), Some(system)),
+            Err(error) => (Err(error), None),
+        };
+        self.note("system", Failure, name)?;
         let has_sudo = self.note("sudo", Failure, checks::sudo(host))?;
         let can_virtualize = self.note("virtualization", Failure, checks::virtualization(host))?;
         self.note("secure_boot", Warning, checks::secure_boot(host))?;
-        if has_sudo {
-            self.note("boot_loader", Warning, grub::check(host))?;
+        if let Some(system) = &system {
+            if has_sudo {
+                self.note("boot_loader", Warning, system.boot_loader().check(host))?;
+            }
+            self.note("boot_space", Warning, host_kernel::boot_space(host, system))?;
         }
-        self.note("boot_space", Warning, host_kernel::boot_space(host))?;
         self.note("free_space", Warning, self.free_space())?;
         self.note("qemu", Failure, self.qemu())?;
         self.note("guest", Failure, self.guest())?;
@@ -187,9 +190,8 @@ impl Examination<'_> {
     }
 
     fn qemu(&self) -> Result<String> {
-        let version = self
-            .host
-            .output(&Cmd::new("qemu-system-x86_64").arg("--version"))?;
+        let version = Cmd::script(r#"qemu-system-x86_64 --version || "$1" --version"#);
+        let version = self.host.output(&version.arg(RED_HAT_QEMU))?;
         match version.stdout.lines().find(|line| line.starts_with("QEMU")) {
             Some(line) => Ok(line.into()),
             None => bail!(self.needs_setup("it is not installed", "--host_dep")),
@@ -206,7 +208,9 @@ impl Examination<'_> {
     }
 
     fn survey(&self) -> Result<Survey> {
-        let output = self.host.output(&Cmd::script(SURVEY).stdin(SUPERVISOR))?;
+        let output = self
+            .host
+            .output(&Cmd::script(SURVEY).sudo().stdin(SUPERVISOR))?;
         ensure!(
             output.status == 0,
             Problem::new(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host};
@@ -10,28 +10,43 @@ use crate::remote::{Cmd, Host};
 /// Prints a line for each need: a module's name, then what it is needed for.
 const LIST_NEEDS: &str = include_str!("list-drivers.sh");
 
-pub fn check(host: &Host, kernel: &Kernel, new_swap: &[&str]) -> Result<()> {
-    let list = Cmd::new("sh").arg("-s").args(new_swap.iter().copied());
-    let needs = host.run(&list.stdin(LIST_NEEDS))?;
-    let missing = Vec::from_iter(missing(&needs, &kernel.built_in()?));
-    ensure!(
-        missing.is_empty(),
-        "{} needs what the new kernel lacks: {}. Nothing has been changed. Put \
-         their options in a file, as CONFIG_NAME=y lines, and add --kernel_config FILE; or leave \
-         out --host_kernel and run experiments with --stock",
-        host.name(),
-        missing.join(", ")
-    );
-    Ok(())
-}
+/// Modules, each with what it is needed for.
+pub struct Needs(BTreeSet<(String, String)>);
 
-fn missing(needs: &str, built_in: &[String]) -> BTreeSet<String> {
-    let needs = needs.lines().filter_map(|line| line.split_once(' '));
-    needs
-        .filter_map(|(name, purpose)| Some((module_for(name)?, purpose)))
-        .filter(|(module, _)| !built_in.contains(module))
-        .map(|(module, purpose)| format!("{module} (for {purpose})"))
-        .collect()
+impl Needs {
+    pub fn of(host: &Host, new_devices: &[&str]) -> Result<Self> {
+        let list = Cmd::script(LIST_NEEDS).args(new_devices.iter().copied());
+        Ok(Self::parse(&host.run(&list)?))
+    }
+
+    fn parse(list: &str) -> Self {
+        let needs = list.lines().filter_map(|line| line.split_once(' '));
+        let needs = needs.filter_map(|(name, purpose)| Some((module_for(name)?, purpose.into())));
+        Self(needs.collect())
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(module, _)| module.clone())
+    }
+
+    /// Names those that are not among `present`, if any.
+    pub fn missing(&self, present: &[String]) -> Option<String> {
+        let missing = (self.0.iter())
+            .filter(|(module, _)| !present.contains(module))
+            .map(|(module, purpose)| format!("{module} (for {purpose})"));
+        Some(Vec::from_iter(missing).join(", ")).filter(|list| !list.is_empty())
+    }
+
+    pub fn require(&self, host: &str, kernel: &Kernel) -> Result<()> {
+        if let Some(missing) = self.missing(&[kernel.built_in()?, kernel.loadable()?].concat()) {
+            bail!(
+                "{host} needs what the new kernel lacks: {missing}. Nothing has been changed. Put \
+                 their options in a file, as CONFIG_NAME=y lines, and add --kernel_config FILE; \
+                 or leave out --host_kernel and run experiments with --stock"
+            );
+        }
+        Ok(())
+    }
 }
 
 /// The module behind a driver or file system, or `None` if the host can boot without.
@@ -55,9 +70,8 @@ mod tests {
     #[test]
     fn only_absent_drivers_are_named() {
         let needs = "ext3 /\nvirtio-pci /\npcieport eno1\nigb eno1\nigb eno1\nvfat /boot/efi\n";
-        assert_eq!(
-            Vec::from_iter(missing(needs, &["ext4".into(), "virtio_pci".into()])),
-            ["igb (for eno1)", "vfat (for /boot/efi)"]
-        );
+        let missing = Needs::parse(needs).missing(&["ext4".into(), "virtio_pci".into()]);
+        assert_eq!(missing.unwrap(), "igb (for eno1), vfat (for /boot/efi)");
+        assert_eq!(Needs::parse("ext4 /").missing(&["ext4".into()]), None);
     }
 }

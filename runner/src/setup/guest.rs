@@ -17,6 +17,7 @@ use crate::workstation::{cache, packages};
 
 /// The agent is the guest's init, so there is no other.
 const DEBIAN: Bootstrap = Bootstrap {
+    suite: "bookworm",
     variant: "essential",
     packages: &["kmod", "memcached", "procps", "redis-server"],
     before: "",

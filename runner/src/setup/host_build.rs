@@ -3,12 +3,18 @@
 use anyhow::{Context, Result};
 use formats::paths::HOST_BUILD;
 
-use super::{files, packages};
+use super::files;
+use super::packages::{Installer, Packages};
 use crate::kernel::Sample;
-use crate::remote::{Cmd, Host};
+use crate::remote::Cmd;
 
 const TITLE: &str = "Installing a kernel for the host to build";
-const PACKAGES: &[&str] = &["bc", "gcc", "make", "zstd"];
+const NAMES: &[&str] = &["bc", "gcc", "make", "zstd"];
+const PACKAGES: Packages = Packages {
+    title: "Installing the host's compiler",
+    apt: NAMES,
+    dnf: NAMES,
+};
 
 /// Replaces the folder of the script `$1`, and records its recipe `$2` there.
 const RECEIVE: &str = r#"
@@ -22,14 +28,14 @@ const RECEIVE: &str = r#"
     mv "$dir.new" "$dir"
 "#;
 
-pub fn install(host: &Host, suite: &str, sample: &Sample) -> Result<()> {
-    packages::install(host, suite, "Installing the host's compiler", PACKAGES)?;
+pub fn install(installer: &Installer, sample: &Sample) -> Result<()> {
+    installer.install(&PACKAGES)?;
 
     let args = [HOST_BUILD, &sample.recipe];
     let is_current = Cmd::script(r#"[ "$(cat "$(dirname "$1")/recipe")" = "$2" ]"#);
     let receive = Cmd::script(RECEIVE).args(args);
     files::unpack(
-        host,
+        installer.host,
         TITLE,
         &sample.archive,
         &is_current.args(args),

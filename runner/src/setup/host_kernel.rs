@@ -8,63 +8,60 @@ use anyhow::{Result, ensure};
 use formats::size::MIB;
 use indicatif::HumanBytes;
 
-use super::grub::{self, Menu};
-use super::probe::{self, Problem};
-use super::{checks, drivers, trial};
+use super::kernel_choice::HostKernel;
+use super::system::{Family, System};
+use super::{checks, probe, trial};
+use crate::error::Problem;
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host};
 use crate::ui;
 
-/// Room for the image, which is under 10 MiB unless options are added.
+/// Room for the image, which is under 20 MiB.
 const IMAGE_BYTES: u64 = 32 * MIB;
+const LIMIT: Duration = Duration::from_secs(1800);
 
 /// Removes our earlier kernels, except `$1` and any that GRUB has been told to boot.
 const REMOVE_EARLIER: &str = r#"
     for image in /boot/vmlinuz-*-0sim-*; do
         release=${image#/boot/vmlinuz-}
-        if [ -e "$image" ] && [ "$release" != "$1" ] && ! grep -qF "$release" /boot/grub/grubenv
+        if [ -e "$image" ] && [ "$release" != "$1" ] && ! grep -qF "$release" /boot/grub*/grubenv
         then
-            rm -rf "$image" "/boot/initrd.img-$release" "/boot/config-$release" \
-                "/lib/modules/$release"
+            rm -rf /boot/loader/entries/*-"$release".conf "$image" "/boot/config-$release" \
+                "/boot/initrd.img-$release" "/boot/initramfs-$release.img" "/lib/modules/$release"
         fi
     done
 "#;
-
-/// The new kernel `$2` has its drivers built in, so the initramfs of `$1` serves it too.
-const INSTALL_MODULES_AND_INITRAMFS: &str = r#"
+const INSTALL_MODULES: &str = r#"
     tar --extract --no-overwrite-dir --directory /lib/modules
-    depmod "$2"
-    if [ -e "/boot/initrd.img-$1" ]; then cp "/boot/initrd.img-$1" "/boot/initrd.img-$2"; fi
+    depmod "$1"
 "#;
-
 /// The distribution's newest kernel.
 const NEWEST_OTHER: &str =
-    "ls /boot | sed -n s/^vmlinuz-//p | grep -vF -e -0sim- | sort -V | tail -n 1";
+    "ls /boot | sed -n s/^vmlinuz-//p | grep -v -e -0sim- -e ^0-rescue | sort -V | tail -n 1";
 
 /// Finds the reasons to refuse that do not depend on the kernel, so before it is built.
-pub fn check_host(host: &Host) -> Result<()> {
+pub fn check_host(host: &Host, system: &System) -> Result<()> {
     // A host that runs one of our kernels has passed before, and may need no other.
     if !is_ours(&probe::boot(host)?.release) {
-        grub::check(host)?;
+        system.boot_loader().check(host)?;
         checks::secure_boot(host)?;
-        boot_space(host)?;
+        boot_space(host, system)?;
     }
     Ok(())
 }
 
 /// Finds the rest, without changing the host.
-pub fn check(host: &Host, kernel: &Kernel, new_swap: &[&str]) -> Result<()> {
+pub fn check(host: &Host, system: &System, kernel: &Kernel) -> Result<()> {
     if probe::boot(host)?.release == kernel.release {
         return Ok(());
     }
-    grub::check(host)?;
-    boot_space(host)?;
-    drivers::check(host, kernel, new_swap)?;
+    system.boot_loader().check(host)?;
+    boot_space(host, system)?;
     probe::require_no_guests(host, "reboot it")
 }
 
-pub fn boot_space(host: &Host) -> Result<String> {
-    let initramfs = format!("/boot/initrd.img-{}", probe::boot(host)?.release);
+pub fn boot_space(host: &Host, system: &System) -> Result<String> {
+    let initramfs = system.initramfs(&probe::boot(host)?.release);
     let size = host.output(&Cmd::new("stat").args(["--format=%s", &initramfs]))?;
     let needed = size.stdout.trim().parse().unwrap_or(0) + IMAGE_BYTES;
     let free = probe::free_bytes(host, "/boot")?;
@@ -78,22 +75,29 @@ pub fn boot_space(host: &Host) -> Result<String> {
     Ok(format!("{} free", HumanBytes(free)))
 }
 
-fn is_ours(release: &str) -> bool {
+pub fn is_ours(release: &str) -> bool {
     release.contains("-0sim-")
 }
 
+pub fn newest_other(host: &Host) -> Result<String> {
+    let release = host.run(&Cmd::script(NEWEST_OTHER).sudo())?;
+    ensure!(
+        !release.is_empty(),
+        "{} has no kernel but 0sim's; install its distribution's first",
+        host.name()
+    );
+    Ok(release.trim().into())
+}
+
 /// Goes back to the distribution's kernel, and removes ours.
-pub fn remove(mut host: Host) -> Result<Host> {
+pub fn remove(mut host: Host, system: &System) -> Result<Host> {
+    let loader = system.boot_loader();
     let mut running = probe::boot(&host)?.release;
     if is_ours(&running) {
-        let other = host.run(&Cmd::script(NEWEST_OTHER))?;
-        let (name, other) = (host.name().to_owned(), other.trim());
-        ensure!(
-            !other.is_empty(),
-            "{name} has no kernel but 0sim's; install linux-image-amd64 first"
-        );
+        let (name, other) = (host.name().to_owned(), newest_other(&host)?);
         host = ui::step(format_args!("Rebooting into {other}"), |_| {
-            Menu::rebuild(&host, &running)?.boot_once(&host, other, "")?;
+            loader.relist(&host, &running)?;
+            loader.boot_once(&host, &other, "", &running)?;
             let (host, after) = trial::reboot(host, Duration::ZERO)?;
             ensure!(
                 after.release == other,
@@ -101,53 +105,65 @@ pub fn remove(mut host: Host) -> Result<Host> {
             );
             Ok(host)
         })?;
-        running = other.into();
+        running = other;
     }
     ui::step("Removing the kernel", |_| {
-        let ours = Cmd::script("ls /boot/vmlinuz-*-0sim-*");
+        let ours = Cmd::script("ls /boot/vmlinuz-*-0sim-*").sudo();
         if host.output(&ours)?.status == 0 {
-            Menu::rebuild(&host, &running)?;
+            loader.relist(&host, &running)?;
             host.run(&Cmd::script(REMOVE_EARLIER).arg(&running).sudo())?;
         }
-        grub::restore(&host)
+        loader.restore(&host)
     })?;
     Ok(host)
 }
 
-pub fn install(host: Host, kernel: &Kernel, trial_time: Duration) -> Result<Host> {
-    let release = &kernel.release;
+pub fn install(host: Host, system: &System, new: &HostKernel, time: Duration) -> Result<Host> {
+    let (loader, release) = (system.boot_loader(), &new.kernel.release);
     let title = format!("Installing the kernel {release}");
-    let before = probe::boot(&host)?;
-    if before.release == *release {
+    let running = probe::boot(&host)?.release;
+    if running == *release {
         // An earlier setup may have been cut off between the trial and its confirmation.
-        if !grub::is_default(&host, release)? {
-            Menu::rebuild(&host, release)?.boot_always(&host, release)?;
+        if !loader.is_default(&host, release)? {
+            loader.relist(&host, release)?;
+            loader.boot_always(&host, release)?;
         }
         trial::confirm(&host)?;
         super::already_done(title);
         return Ok(host);
     }
 
-    let menu = ui::step(title, |_| {
-        copy_files(&host, kernel, &before.release)?;
-        Menu::rebuild(&host, &before.release)
+    ui::step(title, |_| {
+        // A distribution boots its newest kernel, and must not take the new one for that.
+        if !loader.is_default(&host, &running)? {
+            loader.relist(&host, &running)?;
+        }
+        new.remember(&host)?;
+        copy_files(&host, system, new, &running)?;
+        loader.relist(&host, &running)
     })?;
     ui::step("Booting it on trial", |_| {
-        trial::run(host, &menu, release, trial_time)
+        trial::run(host, loader, release, time)
     })
 }
 
-fn copy_files(host: &Host, kernel: &Kernel, running: &str) -> Result<()> {
+fn copy_files(host: &Host, system: &System, new: &HostKernel, running: &str) -> Result<()> {
+    let HostKernel { kernel, basis } = new;
     let release = &kernel.release;
     host.run(&Cmd::script(REMOVE_EARLIER).arg(running).sudo())?;
-    let install = Cmd::script(INSTALL_MODULES_AND_INITRAMFS).args([running, release]);
-    let install = install.sudo().deadline(Duration::from_secs(1800));
-    host.pipe(
-        &install,
-        &mut File::open(kernel.modules())?,
-        &mut io::sink(),
-    )?;
+    let install = Cmd::script(INSTALL_MODULES).arg(release).sudo();
+    let modules = &mut File::open(kernel.modules())?;
+    host.pipe(&install.deadline(LIMIT), modules, &mut io::sink())?;
     host.upload_as_root(&kernel.config(), &format!("/boot/config-{release}"))?;
+
+    let (old, new) = (system.initramfs(running), system.initramfs(release));
+    let initramfs = match (basis, &system.family) {
+        // The guests' kernel has its drivers built in, so any initramfs serves it.
+        (None, _) => Cmd::script(r#"if [ -e "$1" ]; then cp "$1" "$2"; fi"#).args([old, new]),
+        (_, Family::RedHat) => Cmd::new("dracut").args(["--force", &new, release]),
+        _ => Cmd::new("update-initramfs").args(["-c", "-k", release]),
+    };
+    host.run(&initramfs.alone().deadline(LIMIT))?;
     // Last, since this is the file that puts a kernel in GRUB's menu.
     host.upload_as_root(&kernel.image(), &format!("/boot/vmlinuz-{release}"))
 }

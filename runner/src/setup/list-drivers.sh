@@ -19,7 +19,7 @@ drivers() (
 {
     findmnt --real --raw --noheadings --nofsroot --output FSTYPE,SOURCE,TARGET
     awk '$2 == "partition" { print "swap", $1, "swap" }' /proc/swaps
-    for device; do echo "swap $device swap"; done
+    for device; do echo "swap $device $device"; done
 } |
     while read -r type source target; do
         [ "$type" = swap ] || echo "$type $target"

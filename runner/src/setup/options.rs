@@ -13,14 +13,23 @@ pub struct SetupOptions {
     #[command(flatten)]
     pub steps: Steps,
 
-    /// Size of the swap file; --stock needs as much as the guest has memory [default: half the
-    /// free space, at most 32G].
+    /// Size of the swap file or of thin swap; --stock needs as much as the guest has memory
+    /// [default: half the free space, at most 32G; thin: 32 times the host's memory].
     #[arg(long = "swap_size", value_name = "SIZE", help_heading = "Swap")]
     pub swap_size: Option<Size>,
 
-    /// Confirm that a device given to --swap may lose all it holds.
-    #[arg(long, value_name = "DEVICE", num_args = 1.., requires = "swap", help_heading = "Swap")]
+    /// Confirm that a device given to another flag may lose all it holds.
+    #[arg(long, value_name = "DEVICE", num_args = 1.., help_heading = "Swap")]
     pub erase: Vec<String>,
+
+    /// The proxy through which the host reaches its package mirrors.
+    #[arg(long, value_name = "HOST:PORT", value_parser = proxy)]
+    pub proxy: Option<String>,
+
+    /// Start the host's kernel from its distribution's configuration, even in a virtual machine
+    /// that the guests' kernel would serve.
+    #[arg(long = "host_config", help_heading = "Kernel")]
+    pub host_config: bool,
 
     /// How long the new kernel has to answer before its watchdog reboots the host [default: 10m].
     #[arg(long = "trial_time", value_name = "TIME", value_parser = trial_time, help_heading = "Kernel")]
@@ -35,7 +44,7 @@ pub struct SetupOptions {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
-#[command(next_help_heading = "Steps (with none, all but --host_bmks, and swap in a file)")]
+#[command(next_help_heading = "Steps (with none: --host_dep --swap --create_vm --host_kernel)")]
 pub struct Steps {
     /// Install QEMU and the other packages that a host needs.
     #[arg(long = "host_dep")]
@@ -44,6 +53,14 @@ pub struct Steps {
     /// Provide swap space: a file, or the devices named.
     #[arg(long, value_name = "DEVICE", num_args = 0..)]
     pub swap: Option<Vec<String>>,
+
+    /// Provide swap space on a thin volume, which may be far larger than this device.
+    #[arg(long = "mapper_device", value_name = "DEVICE", conflicts_with = "swap")]
+    pub mapper_device: Option<String>,
+
+    /// Move the user's home, where results are kept, to this device.
+    #[arg(long = "home_device", value_name = "DEVICE")]
+    pub home_device: Option<String>,
 
     /// Install the guest's disk and kernel, the supervisor and the agent.
     #[arg(long = "create_vm")]
@@ -67,6 +84,16 @@ fn trial_time(text: &str) -> Result<Duration, String> {
     is_usable
         .then_some(time)
         .ok_or("write a time from 30s to 1h".into())
+}
+
+fn proxy(text: &str) -> Result<String, String> {
+    match text.rsplit_once(':') {
+        _ if text.contains("://") => Ok(text.into()),
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => {
+            Ok(format!("http://{text}"))
+        }
+        _ => Err("write HOST:PORT, or a URL".into()),
+    }
 }
 
 impl Steps {

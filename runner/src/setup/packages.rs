@@ -4,91 +4,154 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use super::system::{Family, System};
+use crate::error::Problem;
 use crate::remote::{Cmd, Host};
 use crate::ui::{self, Step};
 use crate::workstation::debian;
 use crate::workstation::tool::{Tool, command};
 
-pub const BASICS: &[&str] = &["kmod", "qemu-system-x86", "zstd"];
-const PUSHED: &str = "/var/lib/0sim/packages";
-const APT_GET: [&str; 8] = [
-    "env",
-    "DEBIAN_FRONTEND=noninteractive",
+/// The same software, as each kind of system names it.
+pub struct Packages {
+    pub title: &'static str,
+    pub apt: &'static [&'static str],
+    pub dnf: &'static [&'static str],
+}
+
+pub const BASICS: Packages = Packages {
+    title: "Installing the host's packages",
+    apt: &["kmod", "qemu-system-x86", "zstd"],
+    dnf: &["kmod", "qemu-kvm-core", "tar", "zstd"],
+};
+
+const APT_GET: [&str; 7] = [
     "apt-get",
     "--yes",
     "--no-install-recommends",
     "--no-remove",
+    "--fix-broken",
     "-oDPkg::Use-Pty=0",
     "-oDPkg::Lock::Timeout=600",
 ];
+/// Prints the folder. An earlier setup that was cut off may still be installing from its own.
+const RECEIVE: &str = r#"
+    mkdir -p /var/lib/0sim
+    dir=$(mktemp -d /var/lib/0sim/packages.XXXXXX)
+    tar --extract --no-same-owner --directory "$dir"
+    echo "$dir"
+"#;
+const INSTALL_PUSHED: &str = r#"dir=$1; shift; "$@" "$dir"/*.deb; rm -rf /var/lib/0sim/packages.*"#;
 const LIMIT: Duration = Duration::from_secs(3600);
 
-/// Installs what is missing: through the host's mirror if it has one, else through ours.
-pub fn install(host: &Host, suite: &str, title: &str, packages: &[&str]) -> Result<()> {
-    let query = Cmd::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}\n"]);
-    let states = host.output(&query.args(packages.iter().copied()))?.stdout;
-    if states.lines().filter(|&s| s == "installed").count() == packages.len() {
-        super::already_done(title);
-        return Ok(());
-    }
-    ui::step(title, |step| {
-        if reaches_mirror(host)? {
-            follow(
-                host,
-                apt_get("install").args(packages.iter().copied()),
-                step,
-            )
-        } else {
-            push(host, suite, packages, step)
+impl Packages {
+    pub fn on(&self, system: &System) -> &'static [&'static str] {
+        match system.family {
+            Family::RedHat => self.dnf,
+            Family::Debian { .. } | Family::Ubuntu => self.apt,
         }
-    })
+    }
 }
 
-fn reaches_mirror(host: &Host) -> Result<bool> {
-    let update = apt_get("update").args([
-        "--error-on=any",
-        "-oAcquire::Retries=0",
-        "-oAcquire::http::Timeout=15",
-    ]);
-    Ok(host.output(&update)?.status == 0)
+pub struct Installer<'a> {
+    pub host: &'a Host,
+    pub system: &'a System,
+    /// A URL, through which the host reaches its mirrors.
+    pub proxy: Option<&'a str>,
 }
 
-fn push(host: &Host, suite: &str, packages: &[&str], step: &Step) -> Result<()> {
-    let status = host.run(&Cmd::new("cat").arg("/var/lib/dpkg/status"))?;
-    let work = tempfile::tempdir()?;
-    let debs = debian::download(suite, &status, packages, work.path(), step)?;
-    let archive = work.path().join("debs.tar");
-    let mut tar = command("tar");
-    tar.args(["--create", "--file"]).arg(&archive).arg(".");
-    tar.current_dir(debs).run()?;
+impl Installer<'_> {
+    /// Installs what is missing: through the host's mirror if it has one, else through ours.
+    pub fn install(&self, packages: &Packages) -> Result<()> {
+        let names = packages.on(self.system);
+        if self.are_installed(names)? {
+            super::already_done(packages.title);
+            return Ok(());
+        }
+        ui::step(packages.title, |step| match self.system.family {
+            Family::RedHat => {
+                let dnf = [
+                    "dnf",
+                    "--assumeyes",
+                    "--setopt=install_weak_deps=0",
+                    "install",
+                ];
+                self.follow(self.tool(&[&dnf, names].concat()), step)
+            }
+            Family::Debian { .. } | Family::Ubuntu => self.apt(names, step),
+        })
+    }
 
-    step.status("sending the packages");
-    let receive = r#"rm -rf "$1"; mkdir -p "$1"; tar -x --no-same-owner -C "$1""#;
-    let receive = Cmd::script(receive).arg(PUSHED).sudo().deadline(LIMIT);
-    host.pipe(&receive, &mut File::open(archive)?, &mut io::sink())?;
+    fn are_installed(&self, names: &[&str]) -> Result<bool> {
+        let query = match self.system.family {
+            Family::RedHat => Cmd::new("rpm").args(["--query", "--queryformat=installed\\n"]),
+            _ => Cmd::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}\\n"]),
+        };
+        let states = self.host.output(&query.args(names.iter().copied()))?.stdout;
+        Ok(states.lines().filter(|&state| state == "installed").count() >= names.len())
+    }
 
-    let install = r#"cd "$1"; trap 'rm -rf "$PWD"' EXIT; shift; "$@" "$PWD"/*.deb"#;
-    let install = Cmd::script(install)
-        .arg(PUSHED)
-        .args(APT_GET)
-        .arg("install");
-    follow(host, install.sudo().deadline(LIMIT), step)
-}
+    fn apt(&self, names: &[&str], step: &Step) -> Result<()> {
+        // apt does nothing after an installation that was cut short. It reports what this leaves.
+        let resume = self.tool(&["dpkg", "--configure", "--pending"]);
+        self.host.output(&resume.alone().deadline(LIMIT))?;
 
-fn apt_get(verb: &str) -> Cmd {
-    let [program, args @ ..] = APT_GET;
-    Cmd::new(program)
-        .args(args)
-        .arg(verb)
-        .sudo()
-        .deadline(LIMIT)
-}
+        let update = self.tool(&APT_GET[..1]).args([
+            "update",
+            "--error-on=any",
+            "-oAcquire::Retries=0",
+            "-oAcquire::http::Timeout=15",
+        ]);
+        let update = self.host.output(&update.alone().deadline(LIMIT))?;
+        if let (1.., Family::Debian { suite }) = (update.status, &self.system.family) {
+            return self.push(suite, names, step);
+        }
+        ensure!(
+            update.status == 0,
+            Problem::new(
+                format!("the host reaches no mirror ({})", update.stderr.trim()),
+                format!("give --proxy, or install {} by hand", names.join(", ")),
+            )
+        );
+        self.follow(
+            self.tool(&[&APT_GET[..], &["install"], names].concat()),
+            step,
+        )
+    }
 
-fn follow(host: &Host, cmd: Cmd, step: &Step) -> Result<()> {
-    host.stream(&cmd, |line| {
-        step.status(line.trim());
-        Ok(std::ops::ControlFlow::Continue(()))
-    })
+    fn push(&self, suite: &str, names: &[&str], step: &Step) -> Result<()> {
+        let status = (self.host).run(&Cmd::new("cat").arg("/var/lib/dpkg/status"))?;
+        let work = tempfile::tempdir()?;
+        let debs = debian::download(suite, &status, names, work.path(), step)?;
+        let is_deb = |file: std::fs::DirEntry| file.path().extension() == Some("deb".as_ref());
+        if !debs.read_dir()?.flatten().any(is_deb) {
+            return Ok(());
+        }
+        let archive = work.path().join("debs.tar");
+        let mut tar = command("tar");
+        tar.args(["--create", "--file"]).arg(&archive).arg(".");
+        tar.current_dir(debs).run()?;
+
+        step.status("sending the packages");
+        let (receive, mut dir) = (Cmd::script(RECEIVE).sudo().deadline(LIMIT), Vec::new());
+        (self.host).pipe(&receive, &mut File::open(archive)?, &mut dir)?;
+        let dir = io::read_to_string(&dir[..])?;
+        let install = self.tool(&["sh", "-euc", INSTALL_PUSHED, "sh", dir.trim()]);
+        self.follow(install.args(APT_GET).arg("install"), step)
+    }
+
+    fn tool(&self, words: &[&str]) -> Cmd {
+        let proxy = (self.proxy.iter())
+            .flat_map(|url| [format!("http_proxy={url}"), format!("https_proxy={url}")]);
+        let env = Cmd::new("env").arg("DEBIAN_FRONTEND=noninteractive");
+        env.args(proxy).args(words.iter().copied())
+    }
+
+    fn follow(&self, cmd: Cmd, step: &Step) -> Result<()> {
+        self.host.stream(&cmd.alone().deadline(LIMIT), |line| {
+            step.status(line.trim());
+            Ok(std::ops::ControlFlow::Continue(()))
+        })
+    }
 }

@@ -2,22 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
+use crate::error::Problem;
 use crate::remote::{Cmd, Host};
-
-/// A reason to refuse a host.
-#[derive(Debug, thiserror::Error)]
-#[error("{cause}; {remedy}")]
-pub struct Problem {
-    pub cause: String,
-    pub remedy: String,
-}
-
-impl Problem {
-    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        let (cause, remedy) = (cause.into(), remedy.into());
-        Self { cause, remedy }
-    }
-}
 
 /// The running kernel, and an identifier that changes at every boot.
 #[derive(Debug, PartialEq, Eq)]

@@ -1,12 +1,15 @@
 //! Swap space, for the guest memory that the host cannot keep.
 
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use formats::Size;
+use formats::paths::THIN_SWAP;
 use formats::size::{GIB, MIB};
 
-use super::probe;
+use super::device::{self, Device};
+use super::{SetupOptions, Steps, probe, thin};
 use crate::error::usage;
 use crate::remote::{Cmd, Host};
 use crate::ui;
@@ -16,6 +19,9 @@ const LARGEST_DEFAULT: Size = Size::gib(32);
 /// Left free for the guest's disk and for results.
 const RESERVE_BYTES: u64 = GIB;
 const LIMIT: Duration = Duration::from_secs(1800);
+/// `nofail` lets the host boot if the area is gone.
+const FIELDS: &str = "none swap nofail 0 0";
+const THIN_FIELDS: &str = "none swap nofail,discard 0 0";
 
 const MAKE_FILE: &str = r#"
     if grep -q "^$1 " /proc/swaps; then swapoff "$1"; fi
@@ -24,83 +30,67 @@ const MAKE_FILE: &str = r#"
     trap 'rm -f "$1"' EXIT
     install -m 600 /dev/null "$1"
     fallocate --length "$2" "$1"
-    mkswap "$1"
+    mkswap --quiet "$1"
     swapon "$1"
     trap - EXIT
 "#;
 
 const MAKE_DEVICE: &str = r#"
     wipefs --all --quiet "$1"
-    mkswap --label 0sim-swap "$1"
+    mkswap --quiet --label 0sim-swap "$1"
     swapon "$1"
 "#;
 
-/// Devices go by UUID, since names can change. `nofail` lets the host boot if the area is gone.
-const PERSIST: &str = r#"
-    if [ -b "$1" ]; then set -- "UUID=$(blkid --probe -s UUID -o value "$1")"; fi
-    grep -q "^$1[[:space:]]" /etc/fstab && exit
-    [ -z "$(tail -c 1 /etc/fstab)" ] || echo >> /etc/fstab
-    echo "$1 none swap nofail 0 0" >> /etc/fstab
-"#;
-
-/// Undoes the three above, for the file `$1` and for every device that has our label.
-const REMOVE: &str = r#"
-    for area in "$1" $(blkid --match-token LABEL=0sim-swap --output device); do
-        if grep -q "^$area " /proc/swaps; then swapoff "$area"; fi
-        if [ -b "$area" ]; then area="UUID=$(blkid --probe -s UUID -o value "$area")"; fi
-        sed -i --follow-symlinks "\\|^$area none swap nofail 0 0\$|d" /etc/fstab
+/// Takes the areas out of use and out of `/etc/fstab`.
+const RETIRE: &str = r#"
+    for area; do
+        if grep -q "^$(readlink -m "$area") " /proc/swaps; then swapoff "$area"; fi
+        if [ -b "$area" ]; then area="UUID=$(blkid --probe -s UUID -o value "$area" || true)"; fi
+        sed -i --follow-symlinks -E "\\|^$area none swap nofail(,discard)? 0 0\$|d" /etc/fstab
     done
 "#;
 
 pub fn remove(host: &Host) -> Result<()> {
-    host.run(&Cmd::script(REMOVE).arg(FILE).sudo().deadline(LIMIT))
-        .map(drop)
+    let ours = Cmd::new("blkid").args(["--match-token=LABEL=0sim-swap", "--output=device"]);
+    let devices = host.output(&ours.sudo())?.stdout;
+    retire(host, devices.lines().chain([FILE]))?;
+    thin::remove(host)
+}
+
+fn retire<'a>(host: &Host, areas: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let retire = Cmd::script(RETIRE).args(areas);
+    host.run(&retire.alone().deadline(LIMIT)).map(drop)
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Swap {
     File(Option<Size>),
     Devices(Vec<Device>),
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Device {
-    path: String,
-    may_erase: bool,
+    Thin(Device, Option<Size>),
 }
 
 impl Swap {
-    /// `devices` is `None` when the step was not asked for.
-    pub fn new(
-        devices: Option<&[String]>,
-        size: Option<Size>,
-        erase: &[String],
-    ) -> Result<Option<Self>> {
-        let paths = Vec::from_iter(devices.unwrap_or_default().iter().map(device_path));
-        let erase = Vec::from_iter(erase.iter().map(device_path));
-        if let Some(stray) = erase.iter().find(|path| !paths.contains(path)) {
-            return Err(usage(format_args!(
-                "--erase names {stray}, but --swap does not"
-            )));
-        }
-        match (devices, size) {
-            (Some([]), size) => Ok(Some(Self::File(size))),
-            (_, Some(_)) => Err(usage("--swap_size needs --swap, with no device")),
-            (None, None) => Ok(None),
-            (Some(_), None) => {
-                let devices = paths.into_iter().map(|path| Device {
-                    may_erase: erase.contains(&path),
-                    path,
-                });
-                Ok(Some(Self::Devices(devices.collect())))
+    /// `None` if the step was not asked for.
+    pub fn new(steps: &Steps, options: &SetupOptions) -> Result<Option<Self>> {
+        let device = |name: &String| Device::new(name, &options.erase);
+        let size = options.swap_size;
+        Ok(match (steps.swap.as_deref(), &steps.mapper_device, size) {
+            (_, Some(name), _) => Some(Self::Thin(device(name), size)),
+            (Some([]), ..) => Some(Self::File(size)),
+            (.., Some(_)) => {
+                return Err(usage(
+                    "--swap_size needs --mapper_device, or --swap with no device",
+                ));
             }
-        }
+            (names, ..) => names.map(|names| Self::Devices(names.iter().map(device).collect())),
+        })
     }
 
-    pub fn device_paths(&self) -> Vec<&str> {
+    pub fn devices(&self) -> &[Device] {
         match self {
-            Self::File(_) => Vec::new(),
-            Self::Devices(devices) => devices.iter().map(|device| &*device.path).collect(),
+            Self::File(_) => &[],
+            Self::Devices(devices) => devices,
+            Self::Thin(device, _) => std::slice::from_ref(device),
         }
     }
 
@@ -108,52 +98,60 @@ impl Swap {
     pub fn check(&self, host: &Host) -> Result<()> {
         match self {
             Self::File(size) => size_to_make(host, *size).map(drop),
-            Self::Devices(devices) => (devices.iter()).try_for_each(|device| device.check(host)),
+            Self::Thin(device, _) if thin::is_on(host, device)? => Ok(()),
+            _ => {
+                self.devices()
+                    .iter()
+                    .try_for_each(|device| match is_active(host, &device.path)? {
+                        true if matches!(self, Self::Devices(_)) => Ok(()),
+                        _ => device.check_erasable(host, "swap"),
+                    })
+            }
         }
     }
 
     pub fn provide(&self, host: &Host) -> Result<()> {
+        let run = |make: Cmd| move || host.run(&make.alone().deadline(LIMIT)).map(drop);
         match self {
             Self::File(size) => {
                 let make = |size: Size| Cmd::script(MAKE_FILE).args([FILE, &size.to_string()]);
-                provide_area(host, FILE, size_to_make(host, *size)?.map(make))
+                let make = size_to_make(host, *size)?.map(make).map(run);
+                provide_area(host, FILE, FIELDS, make)
             }
             Self::Devices(devices) => devices.iter().try_for_each(|Device { path, .. }| {
-                let make = Cmd::script(MAKE_DEVICE).arg(path);
-                provide_area(host, path, (!is_active(host, path)?).then_some(make))
+                let make = run(Cmd::script(MAKE_DEVICE).arg(path));
+                provide_area(
+                    host,
+                    path,
+                    FIELDS,
+                    (!is_active(host, path)?).then_some(make),
+                )
             }),
+            Self::Thin(device, size) => {
+                let is_done = thin::is_on(host, device)?
+                    && is_active(host, THIN_SWAP)?
+                    && size.is_none_or(|size| thin_bytes(host).ok() == Some(size.bytes()));
+                let make = || {
+                    probe::require_no_guests(host, "replace its swap")?;
+                    retire(host, [THIN_SWAP])?;
+                    thin::make(host, device, *size)
+                };
+                provide_area(host, THIN_SWAP, THIN_FIELDS, (!is_done).then_some(make))
+            }
         }
     }
 }
 
-impl Device {
-    fn check(&self, host: &Host) -> Result<()> {
-        let (path, name) = (&self.path, host.name());
-        let is_device = host.test(&Cmd::new("test").args(["-b", path]))?;
-        ensure!(is_device, "{name} has no block device {path}; see `lsblk`");
-        if is_active(host, path)? {
-            return Ok(());
+/// As a line of the plan.
+impl fmt::Display for Swap {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let paths = Vec::from_iter(self.devices().iter().map(|device| &*device.path));
+        match self {
+            Self::File(_) => write!(f, "make the swap file {FILE}"),
+            Self::Devices(_) => write!(f, "ERASE {} for swap", paths.join(" and ")),
+            Self::Thin(..) => write!(f, "install LVM, and ERASE {} for thin swap", paths[0]),
         }
-        // The kernel refuses an exclusive open of a device that is mounted or part of another.
-        let dry_run = Cmd::new("wipefs").args(["--all", "--no-act", path]).sudo();
-        let mounts = Cmd::new("lsblk").args(["--noheadings", "--output=MOUNTPOINT", path]);
-        ensure!(
-            host.run(&mounts)?.trim().is_empty() && host.output(&dry_run)?.status == 0,
-            "{path} is in use on {name}; choose another device, or leave it out to use a file"
-        );
-        let question = format_args!("Erase everything on {path} of {name}?");
-        if self.may_erase || ui::confirm(question)? == Some(true) {
-            return Ok(());
-        }
-        Err(usage(format_args!(
-            "swap on {path} would erase it; to confirm, add --erase {path}"
-        )))
     }
-}
-
-fn device_path(name: impl AsRef<str>) -> String {
-    let name = name.as_ref();
-    format!("/dev/{}", name.strip_prefix("/dev/").unwrap_or(name))
 }
 
 /// The size of file to make, or `None` if the one in use will do.
@@ -178,18 +176,28 @@ fn size_to_make(host: &Host, wanted: Option<Size>) -> Result<Option<Size>> {
     Ok(Some(size))
 }
 
+fn thin_bytes(host: &Host) -> Result<u64> {
+    let size = Cmd::new("blockdev").args(["--getsize64", THIN_SWAP]);
+    Ok(host.run(&size.sudo())?.trim().parse()?)
+}
+
 fn is_active(host: &Host, path: &str) -> Result<bool> {
     let search = r#"cut -d ' ' -f 1 /proc/swaps | grep -qxF "$(readlink -m "$1")""#;
     host.test(&Cmd::script(search).arg(path))
 }
 
-fn provide_area(host: &Host, path: &str, make: Option<Cmd>) -> Result<()> {
+fn provide_area(
+    host: &Host,
+    path: &str,
+    fields: &str,
+    make: Option<impl FnOnce() -> Result<()>>,
+) -> Result<()> {
     let title = format!("Making swap space in {path}");
     match make {
-        Some(make) => ui::step(title, |_| host.run(&make.sudo().deadline(LIMIT)).map(drop))?,
+        Some(make) => ui::step(title, |_| make())?,
         None => super::already_done(title),
     }
-    host.run(&Cmd::script(PERSIST).arg(path).sudo()).map(drop)
+    device::persist(host, path, fields)
 }
 
 #[cfg(test)]
@@ -197,21 +205,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_device_named_twice_may_be_erased() {
-        let devices = ["sdb".into(), "/dev/sdc".into()];
-        let swap = Swap::new(Some(&devices), None, &["/dev/sdb".into()]).unwrap();
-        let expected = [("/dev/sdb", true), ("/dev/sdc", false)].map(|(path, may_erase)| Device {
-            path: path.into(),
-            may_erase,
-        });
-        assert_eq!(swap, Some(Swap::Devices(expected.into())));
-    }
-
-    #[test]
-    fn flags_that_would_be_ignored_are_refused() {
-        let (sdb, size) = (["sdb".to_owned()], Some(Size::gib(1)));
-        assert!(Swap::new(Some(&[]), None, &sdb).is_err());
-        assert!(Swap::new(Some(&sdb), size, &[]).is_err());
-        assert!(Swap::new(None, size, &[]).is_err());
+    fn a_size_that_would_be_ignored_is_refused() {
+        let options = SetupOptions {
+            swap_size: Some(Size::gib(1)),
+            ..SetupOptions::default()
+        };
+        let with = |swap| Steps {
+            swap,
+            ..Steps::default()
+        };
+        assert!(Swap::new(&with(Some(Vec::new())), &options).is_ok());
+        assert!(Swap::new(&with(Some(vec!["sdb".into()])), &options).is_err());
+        assert!(Swap::new(&with(None), &options).is_err());
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use formats::paths::{RESULTS, ROOT};
 
+use super::system::System;
 use super::{checks, host_kernel, probe, swap};
 use crate::remote::{Cmd, Target};
 use crate::ui;
@@ -18,10 +19,11 @@ pub struct Command {
 impl Command {
     pub fn run(self) -> Result<()> {
         let host = self.target.connect_existing()?;
+        let system = System::of(&host)?;
         checks::sudo(&host)?;
         probe::require_no_guests(&host, "pull the host from under it")?;
 
-        let host = host_kernel::remove(host)?;
+        let host = host_kernel::remove(host, &system)?;
         ui::step("Removing swap space, the guest and snapshots", |_| {
             swap::remove(&host)?;
             let remove = Cmd::new("rm").args(["-rf", "--one-file-system", ROOT, "/run/0sim"]);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::grub::Menu;
+use super::boot_loader::BootLoader;
 use super::probe::{self, Boot};
 use crate::remote::{Cmd, Host};
 use crate::wait;
@@ -13,9 +13,19 @@ pub const USUAL_TIME: Duration = Duration::from_secs(10 * 60);
 /// A large server can spend ten minutes in its firmware, and a failed trial boots twice.
 const FIRMWARE_LIMIT: Duration = Duration::from_secs(25 * 60);
 
+/// What a kernel on trial is given. The last takes the watchdog's time.
+pub const ARGUMENTS: [&str; 4] = [
+    "oops=panic",
+    "softlockup_panic=1",
+    "softdog.soft_active_on_boot=1",
+    "softdog.soft_margin",
+];
+
 /// Closing the device after a `V` stops the watchdog.
 const DISARM: &str = r#"
-    if grep -q softdog.soft_active_on_boot /proc/cmdline; then printf V > /dev/watchdog; fi
+    if grep -q softdog.soft_active_on_boot /proc/cmdline && uname -r | grep -qF -e -0sim-; then
+        printf V > /dev/watchdog
+    fi
 "#;
 
 /// Prints the last complaints of the boot before this one, if that was of the kernel `$1`.
@@ -25,23 +35,22 @@ const TRIAL_LOG: &str = r#"
 "#;
 
 /// Makes `release` the default if it answers within `time` of its start.
-pub fn run(host: Host, menu: &Menu, release: &str, time: Duration) -> Result<Host> {
-    let arguments = format!(
-        "softdog.soft_active_on_boot=1 softdog.soft_margin={} softlockup_panic=1 oops=panic",
-        time.as_secs()
-    );
-    menu.boot_once(&host, release, &arguments)?;
+pub fn run(host: Host, loader: &dyn BootLoader, release: &str, time: Duration) -> Result<Host> {
+    let arguments = format!("{}={}", ARGUMENTS.join(" "), time.as_secs());
+    loader.boot_once(&host, release, &arguments, &probe::boot(&host)?.release)?;
     let start = Instant::now();
     let (host, after) = reboot(host, time)?;
     if after.release == release {
-        menu.boot_always(&host, release)?;
-        confirm(&host)?;
-        return Ok(host);
+        loader.boot_always(&host, release)?;
+        return confirm(&host).map(|()| host);
     }
 
+    // A fallback gets the trial's arguments too.
+    confirm(&host)?;
     let log = host.output(&Cmd::script(TRIAL_LOG).arg(release).sudo())?;
     let cause = match (start.elapsed() < time, log.status == 0) {
-        (true, _) => "crashed",
+        (true, true) => "crashed",
+        (true, false) => "crashed or could not be loaded",
         (false, true) => "reached its disk, but then hung or had no network",
         (false, false) => "crashed or hung before it wrote to its disk",
     };

@@ -9,7 +9,6 @@ use super::tool::{Tool, command};
 use super::{cache, packages};
 use crate::ui::Step;
 
-const SUITE: &str = "bookworm";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const KEYRING_PACKAGE: &str = "debian-archive-keyring";
 const UNREAD_FILES: [&str; 4] = ["doc", "info", "locale", "man"];
@@ -17,18 +16,19 @@ const UNREAD_FILES: [&str; 4] = ["doc", "info", "locale", "man"];
 /// A recipe for a root file system.
 #[derive(Debug)]
 pub struct Bootstrap<'a> {
+    pub suite: &'static str,
     /// One of mmdebstrap's package sets.
     pub variant: &'static str,
     pub packages: &'a [&'a str],
     /// Shell run before the packages are installed, with the new root as `$1`.
     pub before: &'static str,
     /// Shell run inside the new root once they are.
-    pub after: &'static str,
+    pub after: &'a str,
 }
 
 impl Bootstrap<'_> {
     pub fn fingerprint(&self) -> String {
-        let texts = [SUITE, self.variant, self.before, self.after];
+        let texts = [self.suite, self.variant, self.before, self.after];
         cache::fingerprint(texts.iter().chain(self.packages))
     }
 
@@ -58,8 +58,8 @@ impl Bootstrap<'_> {
                 r#"rm -f "$1"/etc/apt/apt.conf.d/99mmdebstrap"#,
             ])
             .envs([("BEFORE", self.before), ("AFTER", self.after)])
-            .args([SUITE, "root.tar"])
-            .args(sources(SUITE)?)
+            .args([self.suite, "root.tar"])
+            .args(sources(self.suite)?)
             .current_dir(dir)
             .run_logged(&log, step)?;
 

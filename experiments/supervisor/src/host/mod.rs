@@ -7,6 +7,7 @@ pub mod knobs;
 pub mod lock;
 pub mod probe;
 pub mod procfs;
+pub mod thin;
 
 use std::process::Command;
 

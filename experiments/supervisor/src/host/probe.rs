@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use formats::paths::HOST_BUILD;
+use formats::paths::{HOST_BUILD, RED_HAT_QEMU};
 use formats::summary::Clock;
 
 use super::knobs::Knob;
@@ -49,6 +49,7 @@ pub enum Kvm {
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub kernel: String,
+    pub qemu: &'static str,
     pub patched: bool,
     /// Whether setup has left a kernel for it to build.
     pub can_build: bool,
@@ -91,6 +92,10 @@ impl Facts {
         let meminfo = Counters::meminfo()?;
         Ok(Facts {
             kernel: rustix::system::uname().release().to_string_lossy().into(),
+            qemu: match Path::new(RED_HAT_QEMU).exists() {
+                true => RED_HAT_QEMU,
+                false => "qemu-system-x86_64",
+            },
             patched: [store::DEVICE, clock::DEVICE]
                 .iter()
                 .all(|path| Path::new(path).exists()),
@@ -171,6 +176,7 @@ impl Facts {
     pub fn example(gib: u64) -> Facts {
         Facts {
             kernel: "6.12".into(),
+            qemu: "qemu-system-x86_64",
             patched: true,
             can_build: true,
             processors: 4,

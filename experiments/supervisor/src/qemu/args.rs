@@ -31,15 +31,8 @@ pub struct Files<'a> {
 }
 
 pub fn command(plan: &GuestPlan, host: &Facts, files: &Files) -> Vec<String> {
-    let mut args = Vec::from(
-        [
-            "qemu-system-x86_64",
-            "-nodefaults",
-            "-no-user-config",
-            "-no-reboot",
-        ]
-        .map(String::from),
-    );
+    let mut args =
+        Vec::from([host.qemu, "-nodefaults", "-no-user-config", "-no-reboot"].map(String::from));
     let mut add = |flag: &str, value: &str| args.extend([flag.into(), value.into()]);
 
     add("-name", "0sim,debug-threads=on");

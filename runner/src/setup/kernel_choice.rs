@@ -1,0 +1,105 @@
+//! Which configuration the host's kernel starts from.
+//!
+//! A Debian virtual machine whose every need the guests' kernel meets can boot that, and is spared
+//! a second build. Any other host gets a kernel from its distribution's configuration.
+
+use anyhow::{Context, Result};
+
+use super::system::{Family, System};
+use super::{drivers, host_kernel, probe};
+use crate::error::Problem;
+use crate::kernel::{Basis, Kernel, KernelOptions, Recipe};
+use crate::remote::{Cmd, Host};
+use crate::ui;
+
+/// Once our kernel runs, the host no longer shows what its distribution's had loaded.
+const SAVED_BASIS: &str = "/var/lib/0sim/kernel-basis.json";
+
+pub struct Request<'a> {
+    pub system: &'a System,
+    pub options: &'a KernelOptions,
+    pub insists_on_own: bool,
+    /// Those that setup is about to put to use.
+    pub devices: &'a [&'a str],
+}
+
+pub struct HostKernel {
+    pub kernel: Kernel,
+    /// `None` for the kernel that guests have too.
+    pub basis: Option<Basis>,
+}
+
+impl Request<'_> {
+    pub fn build(&self, host: &Host) -> Result<HostKernel> {
+        let needs = drivers::Needs::of(host, self.devices)?;
+        let saved = saved_basis(host)?;
+        let running = probe::boot(host)?.release;
+        let basis = match saved.filter(|_| host_kernel::is_ours(&running)) {
+            Some(saved) => saved,
+            None => {
+                // The builds are long, and the link may not outlast them.
+                let basis = self.read_basis(host, &running, &needs);
+                if let Some(kernel) = self.shared_kernel(host, &needs)? {
+                    return Ok(HostKernel {
+                        kernel,
+                        basis: None,
+                    });
+                }
+                basis?
+            }
+        };
+        let kernel = Recipe::for_host(self.options, basis.clone())?.build()?;
+        needs.require(host.name(), &kernel)?;
+        let basis = Some(basis);
+        Ok(HostKernel { kernel, basis })
+    }
+
+    fn shared_kernel(&self, host: &Host, needs: &drivers::Needs) -> Result<Option<Kernel>> {
+        let is_virtual = Cmd::new("grep").args(["-qw", "hypervisor", "/proc/cpuinfo"]);
+        let is_debian = matches!(self.system.family, Family::Debian { .. });
+        if self.insists_on_own || !is_debian || !host.test(&is_virtual)? {
+            return Ok(None);
+        }
+        let kernel = Recipe::new(self.options)?.build()?;
+        let missing = needs.missing(&kernel.built_in()?);
+        if let Some(missing) = &missing {
+            ui::note(format_args!(
+                "The guests' kernel lacks {missing}, so the host gets one of its own"
+            ));
+        }
+        Ok(missing.is_none().then_some(kernel))
+    }
+
+    fn read_basis(&self, host: &Host, running: &str, needs: &drivers::Needs) -> Result<Basis> {
+        let release = match host_kernel::is_ours(running) {
+            true => host_kernel::newest_other(host)?,
+            false => running.into(),
+        };
+        let path = format!("/boot/config-{release}");
+        let config = host.run(&Cmd::new("cat").arg(&path).sudo());
+        let config = config.context(Problem::new(
+            format!("{} has no {path} to start from", host.name()),
+            "boot its distribution's kernel",
+        ))?;
+        let loaded = host.run(&Cmd::new("cut").args(["-d", " ", "-f1", "/proc/modules"]))?;
+        let modules = loaded.lines().map(String::from).chain(needs.modules());
+        let modules = modules.collect();
+        Ok(Basis { config, modules })
+    }
+}
+
+impl HostKernel {
+    /// Leaves on the host what a later setup needs in order to arrive at the same kernel.
+    pub fn remember(&self, host: &Host) -> Result<()> {
+        match &self.basis {
+            Some(basis) => host.write_as_root(SAVED_BASIS, &serde_json::to_vec(basis)?, 0o644),
+            None => (host.run(&Cmd::new("rm").args(["-f", SAVED_BASIS]).sudo())).map(drop),
+        }
+    }
+}
+
+fn saved_basis(host: &Host) -> Result<Option<Basis>> {
+    let saved = host.output(&Cmd::new("cat").arg(SAVED_BASIS).sudo())?;
+    let basis = (saved.status == 0).then(|| serde_json::from_str(&saved.stdout));
+    (basis.transpose()).with_context(|| format!("{SAVED_BASIS} is damaged; run `runner teardown`"))
+}

@@ -1,0 +1,122 @@
+//! Which distribution a host runs, and the names that differ with it.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+
+use super::boot_loader::BootLoader;
+use super::grub::Grub;
+use super::grubby::Grubby;
+use crate::error::Problem;
+use crate::remote::{Cmd, Host};
+
+const DESCRIBE: &str = r#"
+    . /etc/os-release
+    printf '%s\n' "$(uname -m)" "$ID" "${ID_LIKE:-}" "${VERSION_ID:-}" "${VERSION_CODENAME:-}"
+"#;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Family {
+    Debian { suite: String },
+    Ubuntu,
+    RedHat,
+}
+
+#[derive(Debug)]
+pub struct System {
+    name: String,
+    pub family: Family,
+}
+
+impl System {
+    pub fn of(host: &Host) -> Result<Self> {
+        let description = host.output(&Cmd::script(DESCRIBE))?.stdout;
+        Self::parse(&description).with_context(|| {
+            let words = Vec::from_iter(description.split_whitespace()).join(" ");
+            Problem::new(
+                format!(
+                    "{} runs a system that 0sim does not know ({words})",
+                    host.name()
+                ),
+                "use Debian 12, Ubuntu 24.04, the RHEL family's 9 or a later release, on x86_64",
+            )
+        })
+    }
+
+    /// Earlier releases have a QEMU that cannot describe a guest of terabytes.
+    fn parse(description: &str) -> Option<Self> {
+        let ["x86_64", id, like, version, codename] = Vec::from_iter(description.lines())[..]
+        else {
+            return None;
+        };
+        let major = version.split('.').next()?.parse::<u32>().ok();
+        let is_rhel = id == "rhel" || like.split(' ').any(|id| id == "rhel");
+        let family = match (id, major) {
+            // Debian's next release has no number yet.
+            ("debian", Some(12..) | None) => Family::Debian {
+                suite: codename.into(),
+            },
+            ("ubuntu", Some(24..)) => Family::Ubuntu,
+            (_, Some(9..)) if is_rhel => Family::RedHat,
+            _ => return None,
+        };
+        let name = format!("{id} {version}");
+        Some(Self { name, family })
+    }
+
+    pub fn boot_loader(&self) -> &'static dyn BootLoader {
+        match self.family {
+            Family::RedHat => &Grubby,
+            Family::Debian { .. } | Family::Ubuntu => &Grub,
+        }
+    }
+
+    pub fn initramfs(&self, release: &str) -> String {
+        match self.family {
+            Family::RedHat => format!("/boot/initramfs-{release}.img"),
+            Family::Debian { .. } | Family::Ubuntu => format!("/boot/initrd.img-{release}"),
+        }
+    }
+}
+
+impl fmt::Display for System {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name.trim())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn family(fields: &str) -> Option<Family> {
+        System::parse(&(fields.replace('|', "\n") + "\n")).map(|system| system.family)
+    }
+
+    #[test]
+    fn known_systems_get_their_family() {
+        let suite = "trixie".into();
+        for (fields, wanted) in [
+            ("x86_64|debian||13|trixie", Family::Debian { suite }),
+            ("x86_64|ubuntu|debian|24.04|noble", Family::Ubuntu),
+            ("x86_64|rhel|fedora|9.4|", Family::RedHat),
+            ("x86_64|rocky|rhel centos fedora|10.0|", Family::RedHat),
+        ] {
+            assert_eq!(family(fields), Some(wanted));
+        }
+    }
+
+    #[test]
+    fn old_and_foreign_ones_get_none() {
+        for fields in [
+            "",
+            "aarch64|debian||12|bookworm",
+            "x86_64|debian||11|bullseye",
+            "x86_64|ubuntu|debian|22.04|jammy",
+            "x86_64|centos|rhel fedora|7|",
+            "x86_64|arch|||",
+        ] {
+            assert_eq!(family(fields), None, "{fields}");
+        }
+    }
+}

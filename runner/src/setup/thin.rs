@@ -1,0 +1,72 @@
+//! Swap space that is larger than its device. Stock Linux takes a swap slot even for a page that
+//! zswap keeps, and a thin volume gives slots that cost nothing until they are written.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use formats::Size;
+use formats::paths::THIN_SWAP;
+
+use super::device::Device;
+use super::packages::Packages;
+use crate::remote::{Cmd, Host};
+
+pub const PACKAGES: Packages = Packages {
+    title: "Installing LVM",
+    apt: &["lvm2", "thin-provisioning-tools"],
+    dnf: &["lvm2"],
+};
+
+/// The default size, which costs the host 2% of its memory in tables.
+const TIMES_MEMORY: u64 = 32;
+const LIMIT: Duration = Duration::from_secs(1800);
+
+/// A full pool would otherwise stall every writer for a minute. Chunks are smaller than what
+/// swap discards at a time, so that the pool gets them back.
+const MAKE: &str = r#"
+    quiet='backup { backup = 0 archive = 0 }'
+    wipefs --all --quiet "$1"
+    vgcreate --config "$quiet" zerosim "$1"
+    lvcreate --config "$quiet" --yes --type thin-pool --name pool --extents 100%FREE \
+        --chunksize 512k --zero n --errorwhenfull y --poolmetadataspare n zerosim
+    lvcreate --config "$quiet" --yes --thin --name swap --virtualsize "$2"b zerosim/pool
+    mkswap --label 0sim-swap "$3"
+    swapon --discard "$3"
+"#;
+const REMOVE: &str = r#"
+    if command -v vgs && vgs zerosim; then
+        devices=$(vgs --noheadings --options pv_name zerosim)
+        vgremove --config 'backup { backup = 0 archive = 0 }' --force zerosim
+        pvremove $devices
+    fi
+"#;
+const HOLDS_POOL: &str = r#"
+    vgs --noheadings --options pv_name zerosim | grep -qwF "$(readlink -m "$1")"
+"#;
+
+/// Whether `device` is ours already, if only from a setup that was cut off.
+pub fn is_on(host: &Host, device: &Device) -> Result<bool> {
+    host.test(&Cmd::script(HOLDS_POOL).arg(&device.path).sudo())
+}
+
+pub fn make(host: &Host, device: &Device, size: Option<Size>) -> Result<()> {
+    let bytes = match size {
+        Some(size) => size.bytes(),
+        None => TIMES_MEMORY * memory_bytes(host)?,
+    };
+    remove(host)?;
+    let make = Cmd::script(MAKE).args([&device.path, &bytes.to_string(), THIN_SWAP]);
+    let made = host.run(&make.alone().deadline(LIMIT)).map(drop);
+    made.context("cannot make thin swap; if the kernel lacks dm_thin_pool, run --host_kernel first")
+}
+
+/// The volume must be out of use.
+pub fn remove(host: &Host) -> Result<()> {
+    let remove = Cmd::script(REMOVE).alone().deadline(LIMIT);
+    host.run(&remove).map(drop)
+}
+
+fn memory_bytes(host: &Host) -> Result<u64> {
+    let pages = host.run(&Cmd::new("getconf").arg("_PHYS_PAGES"))?;
+    Ok(pages.trim().parse::<u64>()? * formats::size::PAGE)
+}
