@@ -126,21 +126,25 @@ fn a_proxy_carries_the_connection() {
 }
 
 #[test]
-fn a_banner_and_a_chatty_shell_change_no_output() {
+fn a_banner_and_a_chatty_c_shell_change_nothing() {
     let server = Server::start();
     let settings = fs::read_to_string(server.path("sshd_config")).unwrap();
     let chatter = format!(
-        "Banner {}\nForceCommand echo hello; echo there >&2; eval \"$SSH_ORIGINAL_COMMAND\"\n",
+        "Banner {}\nForceCommand echo hello; echo there >&2; tcsh -fc \"$SSH_ORIGINAL_COMMAND\"\n",
         server.path("host.pub").display()
     );
     let chatty = server.path("chatty_config");
     fs::write(&chatty, settings + &chatter).unwrap();
     let endpoint = Endpoint {
-        proxy: Some(Proxy::Command(format!("/usr/sbin/sshd -i -f {}", chatty.display()))),
+        proxy: Some(Proxy::Command(format!(
+            "/usr/sbin/sshd -i -f {}",
+            chatty.display()
+        ))),
         ..server.endpoint.clone()
     };
     let host = Host::connect(endpoint).unwrap();
-    assert_eq!(host.run(&Cmd::new("cat").stdin("\x1edata")).unwrap(), "\x1edata");
+    let echo = Cmd::script(r#"cat; printf %s "$1""#).arg("a!b\n\\'");
+    assert_eq!(host.run(&echo.stdin("\x1e")).unwrap(), "\x1ea!b\n\\'");
 }
 
 #[test]

@@ -171,6 +171,9 @@ impl<'a> Agent<'a> {
             Some(Order::KillWorkload) => self.send(&Request::Kill),
             Some(Order::Cancel) => Err(Stopped::Cancelled.into()),
             Some(Order::TimeOut) => Err(Stopped::TimedOut.into()),
+            Some(Order::Terminate) => Err(anyhow!(
+                "the host was shut down, or its supervisor was told to stop; run it again"
+            )),
         }
     }
 }

@@ -11,30 +11,36 @@ pub enum Order {
     Cancel,
     TimeOut,
     KillWorkload,
+    /// Not from a runner: the host is shutting down, or its administrator has stepped in.
+    Terminate,
 }
 
 impl Order {
     pub fn signal(self) -> Signal {
         match self {
-            Order::Cancel => Signal::TERM,
+            Order::Cancel => Signal::INT,
             Order::TimeOut => Signal::ALARM,
             Order::KillWorkload => Signal::USR1,
+            Order::Terminate => Signal::TERM,
         }
     }
 }
 
-pub struct Orders([(Order, Arc<AtomicBool>); 3]);
+pub struct Orders([(Order, Arc<AtomicBool>); 4]);
 
 impl Orders {
     pub fn listen() -> Result<Orders> {
-        let flags = [Order::Cancel, Order::TimeOut, Order::KillWorkload]
-            .map(|order| (order, Arc::<AtomicBool>::default()));
+        let flags = [
+            Order::Cancel,
+            Order::TimeOut,
+            Order::KillWorkload,
+            Order::Terminate,
+        ]
+        .map(|order| (order, Arc::<AtomicBool>::default()));
         for (order, flag) in &flags {
             signal_hook::flag::register(order.signal().as_raw(), flag.clone())?;
         }
-        for signal in [Signal::INT, Signal::HUP] {
-            signal_hook::flag::register(signal.as_raw(), flags[0].1.clone())?;
-        }
+        signal_hook::flag::register(Signal::HUP.as_raw(), flags[3].1.clone())?;
         Ok(Orders(flags))
     }
 

@@ -402,6 +402,11 @@ fn fetch(host: &Host, run: &Completed) -> Result<()> {
         let remote = format!("{}/{}.{extension}", paths::RESULTS, run.stem);
         host.download(&remote, &run.file(extension))?;
     }
+    // A host whose disk is full has only been able to tell us.
+    if !run.summary.files.iter().any(|it| it == summary::EXTENSION) {
+        let json = serde_json::to_vec_pretty(&run.summary)?;
+        fs::write(run.file(summary::EXTENSION), json)?;
+    }
     ui::note(format_args!("Results: {}", run.file("*").display()));
     companion::unpack_collected(&run.file(summary::EXTENSION))
 }

@@ -1,11 +1,11 @@
 //! Driving the runner as a user does, and reading what it leaves.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::str::FromStr;
+use std::{env, fs};
 
 use formats::summary::Summary;
 use tempfile::TempDir;
@@ -31,10 +31,17 @@ impl Lab {
     }
 
     pub fn runner(&self) -> Command {
+        let dir = self.dir.path();
         let mut runner = Command::new(env!("CARGO_BIN_EXE_runner"));
         runner
             .current_dir(&self.dir)
-            .env("XDG_STATE_HOME", self.dir.path());
+            .env("XDG_STATE_HOME", dir)
+            // A test may put an `ssh` and an `askpass` there.
+            .env(
+                "PATH",
+                format!("{}:{}", dir.display(), env::var("PATH").unwrap()),
+            )
+            .envs(["SSH_ASKPASS", "SUDO_ASKPASS"].map(|name| (name, dir.join("askpass"))));
         runner
     }
 

@@ -1,8 +1,13 @@
 //! From nothing to a figure, on a real lab with the real kernel. The first run builds both.
 
+mod accounts;
 mod clock;
+mod devices;
+mod distributions;
+mod faults;
 mod kernel;
 mod lab;
+mod manual;
 mod own;
 mod paper;
 mod runs;
@@ -51,6 +56,7 @@ fn from_nothing_to_a_figure() {
         an_interrupt_cancels_and_a_busy_host_says_so,
         a_killed_supervisor_is_cleaned_up_after,
         runs::a_run_outlives_its_watcher,
+        accounts::a_guarded_account_is_enough,
         kernel::the_kernel_logged_no_fault,
     ] {
         step(&lab);

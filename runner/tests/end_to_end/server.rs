@@ -14,6 +14,10 @@ const PLANT: &str = r#"printf '%s\n' '[Unit]' 'ConditionKernelVersion=*0sim*' De
     "ExecStart=sh -c 'journalctl --sync; $FAULT'" '[Install]' WantedBy=sysinit.target |
     sudo tee /etc/systemd/system/fault.service && sudo systemctl enable fault.service"#;
 
+/// Empties our kernel's image whenever GRUB has listed it.
+const SPOIL_IMAGE: &str = r"printf '#!/bin/sh\ntruncate -cs 0 /boot/vmlinuz-*0sim*\n' |
+    sudo install /dev/stdin /etc/grub.d/99_fault";
+
 /// The status of each check that did not pass.
 fn doubts(lab: &Lab, status: i32) -> Vec<String> {
     let ended = lab.start("doctor lab sim --json").end().expect(status, "");
@@ -62,6 +66,16 @@ fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
         lab.start("setup00000 lab sim").end().expect(3, refusal);
         lab.shell(&format!("sudo {mend_it}"));
     }
+    lab.shell("sudo sh -c 'echo ID=arch > /run/os; mount --bind /run/os /etc/os-release'");
+    lab.start("setup00000 lab sim")
+        .end()
+        .expect(3, "does not know");
+    lab.shell("sudo umount /etc/os-release");
+    lab.shell("sudo systemd-run sh -c 'chmod u-s /usr/bin/sudo; until rm /tmp/go; do sleep 1; done; chmod u+s /usr/bin/sudo'; sleep 5");
+    lab.start("setup00000 lab sim")
+        .end()
+        .expect(3, "cannot use sudo");
+    lab.shell("touch /tmp/go; timeout 60 sh -c 'until sudo true; do sleep 1; done'");
     lab.succeed("setup00000 lab sim --dry_run");
     assert_eq!(lab.shell(STATE), as_found);
 
@@ -78,6 +92,11 @@ fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
         setup.end().expect(3, cause).expect(3, "is back on");
     }
     lab.shell("sudo systemctl disable fault.service && sudo rm /etc/systemd/system/fault.service");
+
+    lab.shell(SPOIL_IMAGE);
+    let setup = lab.start("setup00000 lab sim --host_kernel");
+    setup.end().expect(3, "could not be loaded");
+    lab.shell("sudo rm /etc/grub.d/99_fault");
 
     lab.succeed("setup00000 lab sim --trial_time 2m");
     lab.succeed("run lab sim -v 1 -- sleep 120");

@@ -1,0 +1,104 @@
+//! Setups and runs that are cut off.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use formats::summary::Outcome;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::lab::Lab;
+
+const STEPS: [&str; 5] = [
+    "Installing the host's packages: ",
+    "Making swap space",
+    "Installing the guest's disk",
+    "Installing the kernel",
+    "Booting it on trial",
+];
+
+const DROP_LINK: &str = "sudo systemd-run sh -c 'sleep 1; link=$(ls /sys/class/net | grep ^e); \
+    networkctl down $link; sleep 130; networkctl up $link'";
+
+#[test]
+#[ignore = "slow"]
+fn debian_12_recovers_from_every_fault() {
+    let lab = Lab::new();
+    lab.succeed("lab up --memory 1G");
+    setup_is_finished_after(&lab, Signal::KILL);
+    a_run_outlasts_two_minutes_without_a_link(&lab);
+    a_fault_of_the_host_is_named_and_the_next_run_works(&lab);
+}
+
+#[test]
+#[ignore = "slow"]
+fn debian_13_with_uefi_is_set_up_over_a_bad_link() {
+    let lab = Lab::new();
+    lab.succeed("lab up --memory 1G --debian 13 --firmware uefi");
+    // To the host, a runner that stands still is a link that has dropped without a word.
+    setup_is_finished_after(&lab, Signal::STOP);
+    lab.shell("test -d /sys/firmware/efi && mountpoint /boot/efi");
+    lab.succeed("exp00000 lab sim 4 1 -z");
+    lab.succeed("teardown lab sim");
+    assert!(!lab.shell("uname -r; ls /boot").contains("0sim"));
+}
+
+/// Each setup has to finish the step in which the one before it was cut off.
+fn setup_is_finished_after(lab: &Lab, signal: Signal) {
+    let victims = STEPS.map(|step| {
+        let mut setup = lab.start("setup00000 lab sim");
+        setup.await_line(step);
+        sleep(Duration::from_millis(500));
+        kill_process(Pid::from_child(&setup.child), signal).unwrap();
+        setup
+    });
+    // A host that is going down turns its users away.
+    sleep(Duration::from_secs(20));
+    lab.succeed("setup00000 lab sim");
+    for mut victim in victims {
+        victim.child.kill().unwrap();
+    }
+    crate::server::the_doctor_finds_nothing_wrong(lab);
+}
+
+fn a_run_outlasts_two_minutes_without_a_link(lab: &Lab) {
+    let script = "for i in $(seq 100); do echo $i; sleep 1; done";
+    let mut words = Vec::from_iter("run lab sim -v 1 --results_dir link -- sh -c".split(' '));
+    words.push(script);
+    let mut running = lab.start_words(&words);
+    running.await_line("Running");
+    lab.shell(DROP_LINK);
+    let ended = running.end().expect(0, "Reconnecting");
+    assert!(
+        lab.results("link")
+            .lines::<u32>("out")
+            .into_iter()
+            .eq(1..=100)
+    );
+    assert_eq!(ended.stdout, lab.results("link").read("out"));
+}
+
+fn a_fault_of_the_host_is_named_and_the_next_run_works(lab: &Lab) {
+    lab.shell("sudo mount -t tmpfs -o size=4M,uid=sim small vm_shared/results");
+    for (name, fault, cause) in [
+        (
+            "full",
+            "! cat /dev/zero > vm_shared/results/filler",
+            "No space left",
+        ),
+        (
+            "killed",
+            "sudo kill -9 $(grep -ls ^qemu /proc/[0-9]*/comm | cut -d / -f 3)",
+            "QEMU",
+        ),
+        ("rebooted", "sudo systemd-run reboot", "shut down"),
+    ] {
+        let running = lab.start_filling(name);
+        lab.shell(&format!("{} && {fault}", crate::AWAIT_DATA));
+        running.end().expect(3, cause);
+        let run = lab.results(name);
+        assert_eq!(run.summary.outcome, Outcome::Failed);
+        assert!(!run.read("out").is_empty());
+        lab.shell("! mountpoint vm_shared/results || sudo umount vm_shared/results");
+    }
+    lab.succeed("exp00000 lab sim 2 1 -z");
+}
