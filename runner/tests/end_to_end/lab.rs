@@ -22,10 +22,25 @@ impl Lab {
         }
     }
 
-    /// One that is set up, for a test of its own.
+    /// One that is set up, for a test of its own. Copying the first saves minutes for each other.
     pub fn patched() -> Self {
+        let copy = |from: &Path, to: &Path| {
+            let status = Command::new("cp").arg("-aT").args([from, to]).status();
+            assert!(status.unwrap().success());
+        };
+        let first = Path::new(env!("CARGO_TARGET_TMPDIR")).join("patched-lab");
+        let lock = fs::File::create(first.with_extension("lock")).unwrap();
+        lock.lock().unwrap();
         let lab = Self::new();
-        lab.succeed("lab up --memory 1G");
+        if first.exists() {
+            copy(&first, lab.dir.path());
+        } else {
+            lab.succeed("lab up --memory 1G");
+            lab.succeed("setup00000 lab sim");
+            lab.succeed("lab down");
+            copy(lab.dir.path(), &first);
+        }
+        drop(lock);
         lab.succeed("setup00000 lab sim");
         lab
     }

@@ -29,7 +29,7 @@ fn pages() -> Vec<(PathBuf, String)> {
 }
 
 fn commands() -> Vec<Vec<String>> {
-    let command = Regex::new(r"(?m)^(?:\$ )?(runner (?:.*\\\n)*.*)").unwrap();
+    let command = Regex::new(r"(?m)^(?:\$ )?(runner [a-z](?:.*\\\n)*.*)").unwrap();
     let mut commands = Vec::new();
     for (_, text) in pages() {
         let blocks = text.split("```").skip(1).step_by(2);
@@ -82,8 +82,7 @@ fn every_link_leads_somewhere() {
 #[test]
 #[ignore = "slow"]
 fn every_command_for_the_lab_runs_or_reaches_its_workload() {
-    let lab = Lab::new();
-    lab.succeed("setup00000 lab sim");
+    let lab = Lab::patched();
     for words in commands() {
         let line = words.join(" ");
         if !line.contains(" lab sim") || BEYOND_A_TEST.iter().any(|sign| line.contains(sign)) {
