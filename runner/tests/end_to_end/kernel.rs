@@ -44,9 +44,8 @@ pub fn the_kernel_logged_no_fault(lab: &Lab) {
 #[test]
 #[ignore = "slow"]
 fn data_larger_than_the_host_comes_back_until_swap_is_full() {
-    let lab = Lab::new();
-    lab.succeed("lab up --memory 512M");
-    lab.succeed("setup00000 lab sim --swap_size 1G");
+    let lab = Lab::patched_as("--memory 512M");
+    lab.succeed("setup00000 lab sim --swap --swap_size 1G");
     lab.start("stress lab sim 1G 1 --incompressible")
         .end()
         .expect(0, "spilling to swap");
@@ -65,11 +64,9 @@ fn data_larger_than_the_host_comes_back_until_swap_is_full() {
 #[test]
 #[ignore = "builds a second kernel"]
 fn kasan_and_lockdep_find_nothing() {
-    let lab = Lab::new();
+    let lab = Lab::patched_as("--cores 2");
     let config = include_str!("../../../kernel-patches/debug.config");
     std::fs::write(lab.dir.path().join("debug.config"), config).unwrap();
-    lab.succeed("lab up --memory 1G --cores 2");
-    lab.succeed("setup00000 lab sim --host_dep --swap --create_vm");
     lab.succeed("setup00000 lab sim --host_kernel --kernel_config debug.config --trial_time 1h");
     the_kernels_own_tests_pass(&lab);
     no_byte_is_lost_and_no_memory_kept(&lab);

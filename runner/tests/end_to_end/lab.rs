@@ -22,8 +22,13 @@ impl Lab {
         }
     }
 
-    /// One that is set up, for a test of its own. Copying the first saves minutes for each other.
+    /// One that is set up, for a test of its own.
     pub fn patched() -> Self {
+        Self::patched_as("--memory 1G")
+    }
+
+    /// Copying the first such lab saves minutes for each of the others.
+    pub fn patched_as(shape: &str) -> Self {
         let copy = |from: &Path, to: &Path| {
             let status = Command::new("cp").arg("-aT").args([from, to]).status();
             assert!(status.unwrap().success());
@@ -41,6 +46,7 @@ impl Lab {
             copy(lab.dir.path(), &first);
         }
         drop(lock);
+        lab.succeed(&format!("lab up {shape}"));
         lab.succeed("setup00000 lab sim");
         lab
     }

@@ -74,21 +74,8 @@ pub fn a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused(lab: &Lab) {
 
 #[test]
 #[ignore = "slow"]
-fn the_slower_uses_work_too() {
+fn a_gigabyte_of_output_passes_through() {
     let lab = Lab::patched();
-    for step in [
-        a_shell_has_our_terminal,
-        a_debugger_stops_the_guests_clock,
-        a_guest_that_crashes_or_hangs_ends_its_run,
-        the_examples_run_as_they_are,
-        a_gigabyte_of_output_passes_through,
-        scale_and_compare_find_what_was_planted,
-    ] {
-        step(&lab);
-    }
-}
-
-fn a_gigabyte_of_output_passes_through(lab: &Lab) {
     let line = "run lab sim -v 1 --results_dir flood -- head -c 1G /dev/zero";
     let mut runner = lab.runner();
     let mut runner = runner
@@ -114,11 +101,14 @@ fn a_gigabyte_of_output_passes_through(lab: &Lab) {
     assert!(runner.wait().unwrap().success());
 }
 
-fn a_shell_has_our_terminal(lab: &Lab) {
+#[test]
+#[ignore = "slow"]
+fn a_shell_has_our_terminal() {
     use rustix::process::{Pid, Signal, kill_process};
     use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
     use rustix::termios::{LocalModes, tcgetattr, tcgetwinsize, tcsetwinsize};
 
+    let lab = Lab::patched();
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let terminal = fs::File::from(openpt(flags).unwrap());
     unlockpt(&terminal).unwrap();
@@ -156,7 +146,10 @@ fn a_shell_has_our_terminal(lab: &Lab) {
     );
 }
 
-fn the_examples_run_as_they_are(lab: &Lab) {
+#[test]
+#[ignore = "slow"]
+fn the_examples_run_as_they_are() {
+    let lab = Lab::patched();
     let run = |name: &str| {
         let file = Path::new(EXAMPLES).join(name).with_extension("toml");
         let line = format!("run lab sim --results_dir {name} --file");
@@ -172,7 +165,10 @@ fn the_examples_run_as_they_are(lab: &Lab) {
     assert!(pgbench.lines::<u64>("commits").last() > Some(&400));
 }
 
-fn a_guest_that_crashes_or_hangs_ends_its_run(lab: &Lab) {
+#[test]
+#[ignore = "slow"]
+fn a_guest_that_crashes_or_hangs_ends_its_run() {
+    let lab = Lab::patched();
     let run = |script| {
         lab.start_words(&words("run lab sim -v 1 -- sh -c", &[script]))
             .end()
@@ -184,7 +180,10 @@ fn a_guest_that_crashes_or_hangs_ends_its_run(lab: &Lab) {
         .expect(127, "--package");
 }
 
-fn a_debugger_stops_the_guests_clock(lab: &Lab) {
+#[test]
+#[ignore = "slow"]
+fn a_debugger_stops_the_guests_clock() {
+    let lab = Lab::patched();
     let port = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
@@ -217,9 +216,10 @@ fn a_debugger_stops_the_guests_clock(lab: &Lab) {
     );
 }
 
-fn scale_and_compare_find_what_was_planted(lab: &Lab) {
-    lab.succeed("lab down");
-    lab.succeed("lab up --clock counted");
+#[test]
+#[ignore = "slow"]
+fn scale_and_compare_find_what_was_planted() {
+    let lab = Lab::patched_as("--clock counted");
     let count = |rounds: &str| format!("for ((i = 0; i < {rounds}; i++)); do :; done");
     let study = |line: &str, rounds: &str, status| -> Value {
         let ended = lab
