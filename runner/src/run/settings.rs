@@ -209,13 +209,18 @@ fn monitor(text: &str) -> Result<Monitor> {
 
 pub const BUILT_IN_MONITORS: [&str; 4] = ["meminfo", "vmstat", "buddyinfo", "smaps"];
 
+/// Of a process and its descendants, since a command is often a shell. Any may just have ended.
+const SMAPS: &str = r#"
+    of() { tail -vn +1 "/proc/$1/smaps"; for child in $(pgrep -P "$1"); do of "$child"; done; }
+    [ ! -e "$1" ] || of "$(cat "$1")"
+    true
+"#;
+
 pub fn built_in_source(name: &str) -> Result<Source> {
     match name {
-        // The first and last samples find no process.
-        "smaps" => {
-            let script = format!("cat /proc/$(cat {PID_FILE} || echo none)/smaps; true");
-            Ok(Source::Command(vec!["sh".into(), "-c".into(), script]))
-        }
+        "smaps" => Ok(Source::Command(
+            ["sh", "-c", SMAPS, "sh", PID_FILE].map(Into::into).into(),
+        )),
         _ if BUILT_IN_MONITORS.contains(&name) => Ok(Source::File(format!("/proc/{name}"))),
         _ => bail!(
             "no monitor is named `{name}`, only `{}`; an experiment file can monitor any command",
