@@ -29,10 +29,6 @@ impl Lab {
 
     /// Copying the first such lab saves minutes for each of the others.
     pub fn patched_as(shape: &str) -> Self {
-        let copy = |from: &Path, to: &Path| {
-            let status = Command::new("cp").arg("-aT").args([from, to]).status();
-            assert!(status.unwrap().success());
-        };
         let first = Path::new(env!("CARGO_TARGET_TMPDIR")).join("patched-lab");
         let lock = fs::File::create(first.with_extension("lock")).unwrap();
         lock.lock().unwrap();
@@ -42,13 +38,18 @@ impl Lab {
         } else {
             lab.succeed("lab up --memory 1G");
             lab.succeed("setup00000 lab sim");
-            lab.succeed("lab down");
-            copy(lab.dir.path(), &first);
+            lab.copy_to(&first);
         }
         drop(lock);
         lab.succeed(&format!("lab up {shape}"));
         lab.succeed("setup00000 lab sim");
         lab
+    }
+
+    /// Leaves both down.
+    pub fn copy_to(&self, dir: &Path) {
+        self.succeed("lab down");
+        copy(self.dir.path(), dir);
     }
 
     pub fn runner(&self) -> Command {
@@ -137,6 +138,11 @@ impl Lab {
             json,
         }
     }
+}
+
+fn copy(from: &Path, to: &Path) {
+    let status = Command::new("cp").arg("-aT").args([from, to]).status();
+    assert!(status.unwrap().success());
 }
 
 impl Drop for Lab {

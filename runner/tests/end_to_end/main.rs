@@ -13,12 +13,13 @@ mod paper;
 mod runs;
 mod server;
 
-use std::fs;
+use std::{fs, thread};
 
 use formats::lines::{HistogramLine, InsertLine, TouchLine};
 use formats::paths::SUPERVISOR;
 use formats::size::{GIB, PAGE};
 use formats::summary::{Outcome, Summary};
+use runner::kernel::{KernelOptions, Recipe};
 use rustix::process::{Pid, Signal, kill_process};
 
 use lab::Lab;
@@ -32,36 +33,55 @@ const HOST_STATE: &str = "cat /sys/kernel/mm/transparent_hugepage/enabled /proc/
 const AWAIT_DATA: &str = "stem=$(cat /run/0sim/lock); \
     timeout 300 sh -c 'until [ -s \"$0\" ]; do sleep 1; done' vm_shared/results/$stem.out";
 
-/// One test, because its steps share a lab that takes minutes to make.
+/// One test, because its steps share a lab that takes minutes to make. A lab keeps one core busy,
+/// so half of them get a copy.
 #[test]
 fn from_nothing_to_a_figure() {
     let lab = Lab::new();
-    set_up(&lab);
+    thread::scope(|scope| {
+        scope.spawn(|| Recipe::new(&KernelOptions::default())?.build());
+        set_up(&lab);
+    });
+    let twin = Lab::new();
+    lab.copy_to(twin.dir.path());
+    thread::scope(|scope| {
+        scope.spawn(|| take(&lab, MEASURING));
+        take(&twin, USING);
+    });
+}
+
+const MEASURING: &[fn(&Lab)] = &[
+    memcached_fills_a_guest_four_times_the_lab,
+    a_touch_times_every_page_under_shadow_paging,
+    stock_mode_hides_nothing,
+    server::the_doctor_finds_nothing_wrong,
+    clock::single_operations_are_timed_with_and_without_a_guest,
+    kernel::the_kernels_own_tests_pass,
+    kernel::no_byte_is_lost_and_no_memory_kept,
+    accounts::a_guarded_account_is_enough,
+];
+
+const USING: &[fn(&Lab)] = &[
+    own::text_stays_text_and_the_status_is_passed_on,
+    own::a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused,
+    paper::the_mix_is_sampled_and_reported,
+    paper::compaction_is_counted_and_the_host_restored,
+    paper::a_missing_kernel_is_named,
+    a_guest_that_cannot_fit_is_refused,
+    a_killed_workload_leaves_its_evidence,
+    an_interrupt_cancels_and_a_busy_host_says_so,
+    a_killed_supervisor_is_cleaned_up_after,
+    runs::a_run_outlives_its_watcher,
+];
+
+fn take(lab: &Lab, steps: &[fn(&Lab)]) {
+    lab.succeed("lab up");
     let as_found = lab.shell(HOST_STATE);
-    for step in [
-        memcached_fills_a_guest_four_times_the_lab,
-        a_touch_times_every_page_under_shadow_paging,
-        stock_mode_hides_nothing,
-        server::the_doctor_finds_nothing_wrong,
-        clock::single_operations_are_timed_with_and_without_a_guest,
-        kernel::the_kernels_own_tests_pass,
-        kernel::no_byte_is_lost_and_no_memory_kept,
-        own::text_stays_text_and_the_status_is_passed_on,
-        own::a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused,
-        paper::the_mix_is_sampled_and_reported,
-        paper::compaction_is_counted_and_the_host_restored,
-        paper::a_missing_kernel_is_named,
-        a_guest_that_cannot_fit_is_refused,
-        a_killed_workload_leaves_its_evidence,
-        an_interrupt_cancels_and_a_busy_host_says_so,
-        a_killed_supervisor_is_cleaned_up_after,
-        runs::a_run_outlives_its_watcher,
-        accounts::a_guarded_account_is_enough,
-        kernel::the_kernel_logged_no_fault,
-    ] {
-        step(&lab);
+    for step in steps {
+        step(lab);
         assert_eq!(lab.shell(HOST_STATE), as_found);
     }
+    kernel::the_kernel_logged_no_fault(lab);
 }
 
 fn set_up(lab: &Lab) {
