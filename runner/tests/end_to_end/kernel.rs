@@ -45,8 +45,8 @@ pub fn the_kernel_logged_no_fault(lab: &Lab) {
 #[ignore = "slow"]
 fn data_larger_than_the_host_comes_back_until_swap_is_full() {
     let lab = Lab::patched_as("--memory 512M");
-    lab.succeed("setup00000 lab sim --swap --swap_size 1G");
-    lab.start("stress lab sim 1G 1 --incompressible")
+    lab.succeed("setup00000 lab sim --swap --swap_size 768M");
+    lab.start("stress lab sim 1G 1 -s 600M --incompressible")
         .end()
         .expect(0, "spilling to swap");
 
