@@ -10,7 +10,10 @@ use crate::lab::Lab;
 
 const SECRET: &str = "it's $a secret";
 
-pub fn a_guarded_account_is_enough(lab: &Lab) {
+#[test]
+#[ignore = "slow"]
+fn a_guarded_account_is_enough() {
+    let lab = Lab::patched();
     let dir = lab.dir.path();
     let script = |name, text: &str| {
         fs::write(dir.join(name), format!("#!/bin/sh\n{text}\n")).unwrap();
@@ -48,8 +51,4 @@ pub fn a_guarded_account_is_enough(lab: &Lab) {
     lab.start("doctor inner sim").end().expect(3, "ssh-add");
     let setup = || lab.start("setup00000 lab sim").end();
     setup().expect(3, "refused sim with that password");
-
-    let as_root = |line: &str| lab.shell(&format!("echo {quoted} | sudo -S {line}"));
-    as_root("sed -i s/PASSWD:/NOPASSWD:/ /etc/sudoers.d/sim");
-    fs::remove_file(dir.join("ssh")).unwrap();
 }

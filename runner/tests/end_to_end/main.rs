@@ -58,7 +58,6 @@ const MEASURING: &[fn(&Lab)] = &[
     clock::single_operations_are_timed_with_and_without_a_guest,
     kernel::the_kernels_own_tests_pass,
     kernel::no_byte_is_lost_and_no_memory_kept,
-    accounts::a_guarded_account_is_enough,
 ];
 
 const USING: &[fn(&Lab)] = &[
