@@ -44,6 +44,8 @@ pub fn require(packages: &[&str]) -> Result<()> {
         apt_get
     };
     let log = cache::shelf("logs")?.join("apt.log");
+    // apt waits for dpkg's lock, but not for its own.
+    let _lock = cache::lock(&log)?;
     ui::step(format_args!("Installing {list}"), |step| {
         // An unrelated repository may be broken while the ones that matter are not.
         if let Err(error) = apt_get().arg("update").run_logged(&log, step) {

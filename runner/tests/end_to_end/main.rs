@@ -74,7 +74,8 @@ const USING: &[fn(&Lab)] = &[
 ];
 
 fn take(lab: &Lab, steps: &[fn(&Lab)]) {
-    lab.succeed("lab up");
+    // sshd may answer before KVM's module is loaded.
+    lab.shell("sudo udevadm settle");
     let as_found = lab.shell(HOST_STATE);
     for step in steps {
         step(lab);
