@@ -21,10 +21,11 @@ pub const ARGUMENTS: [&str; 4] = [
     "softdog.soft_margin",
 ];
 
-/// Closing the device after a `V` stops the watchdog.
+/// Closing the device after a `V` stops the watchdog. A stall must not end the host's runs either.
 const DISARM: &str = r#"
     if grep -q softdog.soft_active_on_boot /proc/cmdline && uname -r | grep -qF -e -0sim-; then
         printf V > /dev/watchdog
+        echo 0 | tee /proc/sys/kernel/softlockup_panic /proc/sys/kernel/panic_on_oops
     fi
 "#;
 

@@ -147,6 +147,10 @@ fn copy(from: &Path, to: &Path) {
 
 impl Drop for Lab {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let console = fs::read(self.dir.path().join("0sim/labs/default/console.log"));
+            eprintln!("{}", String::from_utf8_lossy(&console.unwrap_or_default()));
+        }
         let _ = self.runner().args(["lab", "destroy"]).status();
     }
 }

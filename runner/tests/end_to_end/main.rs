@@ -96,6 +96,7 @@ fn set_up(lab: &Lab) {
 
     lab.succeed("setup00000 lab sim");
     let patched_boot = boot_id();
+    assert_eq!(lab.shell("cat /proc/sys/kernel/softlockup_panic"), "0\n");
     let repeat = lab.succeed("setup00000 lab sim");
     assert!(repeat.stderr.contains("already done"), "{}", repeat.stderr);
     assert_eq!(boot_id(), patched_boot);
