@@ -222,6 +222,7 @@ fn embedded(path: &str) -> Result<&'static str> {
 }
 
 /// A finished build.
+#[derive(Clone)]
 pub struct Kernel {
     dir: PathBuf,
     /// What `uname -r` prints. It ends in a hash of the recipe.

@@ -18,6 +18,8 @@ const SAVED_BASIS: &str = "/var/lib/0sim/kernel-basis.json";
 pub struct Request<'a> {
     pub system: &'a System,
     pub options: &'a KernelOptions,
+    /// Of the guests' kernel, with those options.
+    pub shared: &'a Recipe,
     pub insists_on_own: bool,
     /// Those that setup is about to put to use.
     pub devices: &'a [&'a str],
@@ -60,7 +62,7 @@ impl Request<'_> {
         if self.insists_on_own || !is_debian || !host.test(&is_virtual)? {
             return Ok(None);
         }
-        let kernel = Recipe::new(self.options)?.build()?;
+        let kernel = self.shared.build()?;
         let missing = needs.missing(&kernel.built_in()?);
         if let Some(missing) = &missing {
             ui::note(format_args!(

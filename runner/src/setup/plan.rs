@@ -96,6 +96,7 @@ impl Plan {
         let request = Request {
             system,
             options: &self.options.kernel,
+            shared: &self.recipe,
             insists_on_own: self.options.host_config,
             devices: &self.devices(),
         };
@@ -137,13 +138,16 @@ impl Plan {
 
     /// `--kernel_config` is for the host, and reaches guests only if they share its kernel.
     fn guest_kernel(&self, for_host: &Option<HostKernel>) -> Result<Kernel> {
-        if for_host.as_ref().is_none_or(|new| new.basis.is_none()) {
-            return self.recipe.build();
+        match for_host {
+            None => self.recipe.build(),
+            Some(new) if new.basis.is_none() => Ok(new.kernel.clone()),
+            Some(_) => {
+                let options = KernelOptions {
+                    fragments: Vec::new(),
+                    ..self.options.kernel.clone()
+                };
+                Recipe::new(&options)?.build()
+            }
         }
-        let options = KernelOptions {
-            fragments: Vec::new(),
-            ..self.options.kernel.clone()
-        };
-        Recipe::new(&options)?.build()
     }
 }

@@ -99,14 +99,13 @@ impl Swap {
         match self {
             Self::File(size) => size_to_make(host, *size).map(drop),
             Self::Thin(device, _) if thin::is_on(host, device)? => Ok(()),
-            _ => {
-                self.devices()
-                    .iter()
-                    .try_for_each(|device| match is_active(host, &device.path)? {
-                        true if matches!(self, Self::Devices(_)) => Ok(()),
-                        _ => device.check_erasable(host, "swap"),
-                    })
-            }
+            Self::Thin(device, _) => device.check_erasable(host, "swap"),
+            Self::Devices(devices) => devices.iter().try_for_each(|device| {
+                if is_active(host, &device.path)? {
+                    return Ok(());
+                }
+                device.check_erasable(host, "swap")
+            }),
         }
     }
 

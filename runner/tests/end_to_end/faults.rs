@@ -6,7 +6,7 @@ use std::time::Duration;
 use formats::summary::Outcome;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::lab::Lab;
+use crate::lab::{Lab, words};
 
 const STEPS: [&str; 5] = [
     "Installing the host's packages: ",
@@ -62,9 +62,8 @@ fn setup_is_finished_after(lab: &Lab, signal: Signal) {
 
 fn a_run_outlasts_two_minutes_without_a_link(lab: &Lab) {
     let script = "for i in $(seq 100); do echo $i; sleep 1; done";
-    let mut words = Vec::from_iter("run lab sim -v 1 --results_dir link -- sh -c".split(' '));
-    words.push(script);
-    let mut running = lab.start_words(&words);
+    let line = "run lab sim -v 1 --results_dir link -- sh -c";
+    let mut running = lab.start_words(&words(line, &[script]));
     running.await_line("Running");
     lab.shell(DROP_LINK);
     let ended = running.end().expect(0, "Reconnecting");

@@ -68,7 +68,7 @@ impl Lab {
     }
 
     pub fn start(&self, line: &str) -> Running {
-        self.start_words(&Vec::from_iter(line.split(' ')))
+        self.start_words(&words(line, &[]))
     }
 
     pub fn start_words(&self, words: &[&str]) -> Running {
@@ -138,6 +138,10 @@ impl Lab {
             json,
         }
     }
+}
+
+pub fn words<'a>(line: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+    Vec::from_iter(line.split(' ').chain(more.iter().copied()))
 }
 
 fn copy(from: &Path, to: &Path) {

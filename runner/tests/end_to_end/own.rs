@@ -11,14 +11,10 @@ use formats::size::{GIB, MIB};
 use formats::summary::Outcome;
 use serde_json::Value;
 
-use crate::lab::Lab;
+use crate::lab::{Lab, words};
 
 const AWKWARD: &str = "a b'c\"d $(reboot) \\n é\n-*:";
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
-
-fn words<'a>(line: &'a str, more: &[&'a str]) -> Vec<&'a str> {
-    Vec::from_iter(line.split(' ').chain(more.iter().copied()))
-}
 
 pub fn text_stays_text_and_the_status_is_passed_on(lab: &Lab) {
     fs::write(lab.dir.path().join(AWKWARD), "contents").unwrap();
