@@ -18,6 +18,8 @@ const RMAPS_PER_TIB: u64 = 2560 * MIB;
 /// What an idle guest, mostly its `struct page`s, comes to in the store and in zswap.
 const STORED_PER_TIB: u64 = 200 * MIB;
 const STOCK_STORED_PER_TIB: u64 = 3500 * MIB;
+/// What a full pool leaves resident, if it can. With less, a guest evicts its own kernel.
+const WORKING_SET: u64 = 128 * MIB;
 const SWAP_MARGIN: u64 = 64 * MIB;
 /// What one run of the compiler takes.
 const COMPILER_BYTES: u64 = 128 * MIB;
@@ -104,7 +106,8 @@ pub fn back(
                     need_memory(2 * MIN_BUDGET + scaled(STORED_PER_TIB))?;
                     let share = host.total_bytes / 100 * u64::from(percent);
                     let index = index_bytes(ram, swap.min(ram)).min(budget / 4);
-                    config.pool_limit = share.min(budget - MIN_BUDGET - index);
+                    let resident = WORKING_SET.min(budget / 2);
+                    config.pool_limit = share.min(budget - resident - index);
                     let room = config.pool_limit + swap;
                     need("pool (--zswap) and swap", scaled(STORED_PER_TIB), room)?;
                 }

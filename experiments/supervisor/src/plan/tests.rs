@@ -61,6 +61,18 @@ fn terabytes_fit_in_gigabytes() {
 }
 
 #[test]
+fn a_full_pool_leaves_a_small_host_room_to_work() {
+    let host = Facts {
+        available_bytes: 420 << 20,
+        ..Facts::example(1)
+    };
+    let Backing::Store(config) = guest_plan(&job("1"), &host).backing else {
+        panic!("no store")
+    };
+    assert!((1..=config.budget / 2).contains(&config.pool_limit));
+}
+
+#[test]
 fn a_narrow_host_gets_shadow_paging() {
     let host = Facts {
         phys_bits: 39,
