@@ -13,7 +13,7 @@ use super::host_key::KnownKeys;
 use super::{Endpoint, login};
 use crate::wait::Deadline;
 
-const LOGIN_LIMIT: Duration = Duration::from_secs(15);
+pub(super) const LOGIN_LIMIT: Duration = Duration::from_secs(15);
 const DIAL_LIMIT: Duration = Duration::from_secs(6);
 const KEEPALIVE_SECONDS: u32 = 10;
 
@@ -36,8 +36,7 @@ pub fn log_in(endpoint: &Endpoint) -> Result<(Session, OwnedFd)> {
     session.handshake().with_context(|| unreachable(endpoint))?;
 
     known.verify(session.host_key().context("the host showed no key")?.0)?;
-    limit(&session, deadline);
-    login::authenticate(&session, endpoint)?;
+    login::authenticate(&session, endpoint, deadline)?;
     session.set_keepalive(true, KEEPALIVE_SECONDS);
     Ok((session, socket))
 }
@@ -63,7 +62,7 @@ fn dial(endpoint: &Endpoint, deadline: Deadline) -> Result<OwnedFd> {
     Err(cause)
 }
 
-fn limit(session: &Session, deadline: Deadline) {
+pub(super) fn limit(session: &Session, deadline: Deadline) {
     // Zero would mean for ever.
     let millis = deadline.remaining().as_millis().max(1);
     session.set_timeout(millis.try_into().unwrap_or(u32::MAX));

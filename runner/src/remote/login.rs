@@ -10,8 +10,9 @@ use libssh2_sys::{
 };
 use ssh2::{ErrorCode, Session};
 
-use super::connect::unreachable;
+use super::connect::{LOGIN_LIMIT, limit, unreachable};
 use super::{Endpoint, secret};
+use crate::wait::Deadline;
 
 /// From then on nobody may be watching, and a refusal is likelier a host that is still booting.
 static HAS_LOGGED_IN: AtomicBool = AtomicBool::new(false);
@@ -22,10 +23,10 @@ enum Answer {
     Unreadable,
 }
 
-pub fn authenticate(session: &Session, endpoint: &Endpoint) -> Result<()> {
+pub fn authenticate(session: &Session, endpoint: &Endpoint, deadline: Deadline) -> Result<()> {
     let Endpoint { name, user, .. } = endpoint;
     let mut refused = Vec::new();
-    if offer_keys(session, endpoint, &mut refused)? {
+    if offer_keys(session, endpoint, deadline, &mut refused)? {
         HAS_LOGGED_IN.store(true, Ordering::Relaxed);
         return Ok(());
     }
@@ -41,12 +42,18 @@ pub fn authenticate(session: &Session, endpoint: &Endpoint) -> Result<()> {
     )
 }
 
-fn offer_keys(session: &Session, endpoint: &Endpoint, refused: &mut Vec<String>) -> Result<bool> {
+fn offer_keys(
+    session: &Session,
+    endpoint: &Endpoint,
+    deadline: Deadline,
+    refused: &mut Vec<String>,
+) -> Result<bool> {
     let user = &endpoint.user;
     let mut agent = session.agent()?;
     if endpoint.use_agent && agent.connect().is_ok() {
         agent.list_identities()?;
         for key in agent.identities()? {
+            limit(session, deadline);
             match judge(agent.userauth(user, &key), endpoint)? {
                 Answer::Accepted => return Ok(true),
                 _ => refused.push(format!("{} (agent)", key.comment())),
@@ -54,20 +61,23 @@ fn offer_keys(session: &Session, endpoint: &Endpoint, refused: &mut Vec<String>)
         }
     }
 
-    let offer = |file: &Path, passphrase: Option<&str>| {
+    let offer = |file: &Path, passphrase: Option<&str>, deadline| {
+        limit(session, deadline);
         let result = session.userauth_pubkey_file(user, None, file, passphrase);
         judge(result, endpoint)
     };
     let mut locked = Vec::new();
     for file in endpoint.key_files.iter().filter(|file| file.exists()) {
-        match offer(file, None)? {
+        match offer(file, None, deadline)? {
             Answer::Accepted => return Ok(true),
             Answer::Refused => refused.push(file.display().to_string()),
             Answer::Unreadable => locked.push(file),
         }
     }
     for file in locked {
-        match offer(file, passphrase(file)?.as_deref())? {
+        // The time that a person takes to type is not the host's.
+        let passphrase = passphrase(file)?;
+        match offer(file, passphrase.as_deref(), Deadline::after(LOGIN_LIMIT))? {
             Answer::Accepted => return Ok(true),
             Answer::Refused => refused.push(file.display().to_string()),
             Answer::Unreadable => refused.push(format!("{} (not unlocked)", file.display())),
