@@ -26,6 +26,7 @@ const SURVEY: &str = r#"
     "$program" survey
 "#;
 const LEAST_FREE_BYTES: u64 = 2 * GIB;
+const OLDEST_QEMU: u32 = 7;
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -192,10 +193,18 @@ impl Examination<'_> {
     fn qemu(&self) -> Result<String> {
         let version = Cmd::script(r#"qemu-system-x86_64 --version || "$1" --version"#);
         let version = self.host.output(&version.arg(RED_HAT_QEMU))?;
-        match version.stdout.lines().find(|line| line.starts_with("QEMU")) {
-            Some(line) => Ok(line.into()),
-            None => bail!(self.needs_setup("it is not installed", "--host_dep")),
-        }
+        let Some(line) = version.stdout.lines().find(|line| line.starts_with("QEMU")) else {
+            bail!(self.needs_setup("it is not installed", "--host_dep"))
+        };
+        let major = (line.split([' ', '.'])).find_map(|word| word.parse::<u32>().ok());
+        ensure!(
+            major >= Some(OLDEST_QEMU),
+            Problem::new(
+                format!("{line} cannot describe a guest of terabytes"),
+                format!("install QEMU {OLDEST_QEMU} or later, from backports if need be"),
+            )
+        );
+        Ok(line.into())
     }
 
     fn guest(&self) -> Result<String> {

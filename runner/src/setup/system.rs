@@ -43,7 +43,7 @@ impl System {
         })
     }
 
-    /// Earlier releases have a QEMU that cannot describe a guest of terabytes.
+    /// Earlier releases have a QEMU that cannot describe a guest of terabytes. Debian backports one.
     fn parse(description: &str) -> Option<Self> {
         let ["x86_64", id, like, version, codename] = Vec::from_iter(description.lines())[..]
         else {
@@ -52,8 +52,7 @@ impl System {
         let major = version.split('.').next()?.parse::<u32>().ok();
         let is_rhel = id == "rhel" || like.split(' ').any(|id| id == "rhel");
         let family = match (id, major) {
-            // Debian's next release has no number yet.
-            ("debian", Some(12..) | None) => Family::Debian {
+            ("debian", _) => Family::Debian {
                 suite: codename.into(),
             },
             ("ubuntu", Some(24..)) => Family::Ubuntu,
@@ -95,9 +94,12 @@ mod tests {
 
     #[test]
     fn known_systems_get_their_family() {
-        let suite = "trixie".into();
+        let debian = |suite: &str| Family::Debian {
+            suite: suite.into(),
+        };
         for (fields, wanted) in [
-            ("x86_64|debian||13|trixie", Family::Debian { suite }),
+            ("x86_64|debian||11|bullseye", debian("bullseye")),
+            ("x86_64|debian|||sid", debian("sid")),
             ("x86_64|ubuntu|debian|24.04|noble", Family::Ubuntu),
             ("x86_64|rhel|fedora|9.4|", Family::RedHat),
             ("x86_64|rocky|rhel centos fedora|10.0|", Family::RedHat),
@@ -111,7 +113,6 @@ mod tests {
         for fields in [
             "",
             "aarch64|debian||12|bookworm",
-            "x86_64|debian||11|bullseye",
             "x86_64|ubuntu|debian|22.04|jammy",
             "x86_64|centos|rhel fedora|7|",
             "x86_64|arch|||",
