@@ -38,11 +38,12 @@ const APT_GET: [&str; 7] = [
 /// Prints the folder. An earlier setup that was cut off may still be installing from its own.
 const RECEIVE: &str = r#"
     mkdir -p /var/lib/0sim
+    find /var/lib/0sim -maxdepth 1 -name 'packages.*' -mmin +180 -exec rm -rf {} +
     dir=$(mktemp -d /var/lib/0sim/packages.XXXXXX)
     tar --extract --no-same-owner --directory "$dir"
     echo "$dir"
 "#;
-const INSTALL_PUSHED: &str = r#"dir=$1; shift; "$@" "$dir"/*.deb; rm -rf /var/lib/0sim/packages.*"#;
+const INSTALL_PUSHED: &str = r#"dir=$1; shift; "$@" "$dir"/*.deb; rm -rf "$dir""#;
 const LIMIT: Duration = Duration::from_secs(3600);
 
 impl Packages {
