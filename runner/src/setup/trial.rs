@@ -21,12 +21,15 @@ pub const ARGUMENTS: [&str; 4] = [
     "softdog.soft_margin",
 ];
 
-/// Closing the device after a `V` stops the watchdog. A stall must not end the host's runs either.
+/// Closing the device after a `V` stops the watchdog. A stall must not end the host's work either,
+/// unless its own settings say so.
 const DISARM: &str = r#"
-    if grep -q softdog.soft_active_on_boot /proc/cmdline && uname -r | grep -qF -e -0sim-; then
-        printf V > /dev/watchdog
-        echo 0 | tee /proc/sys/kernel/softlockup_panic /proc/sys/kernel/panic_on_oops
-    fi
+    grep -q softdog.soft_active_on_boot /proc/cmdline || exit 0
+    if uname -r | grep -qF -e -0sim-; then printf V > /dev/watchdog; fi
+    for setting in kernel/softlockup_panic kernel/panic_on_oops; do
+        echo 0 > /proc/sys/$setting
+        /lib/systemd/systemd-sysctl --prefix $setting
+    done
 "#;
 
 /// Prints the last complaints of the boot before this one, if that was of the kernel `$1`.

@@ -96,6 +96,7 @@ fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
     lab.shell(SPOIL_IMAGE);
     let setup = lab.start("setup00000 lab sim --host_kernel");
     setup.end().expect(3, "could not be loaded");
+    assert_eq!(lab.shell("cat /proc/sys/kernel/panic_on_oops"), "0\n");
     lab.shell("sudo rm /etc/grub.d/99_fault");
 
     lab.succeed("setup00000 lab sim --trial_time 2m");
