@@ -16,15 +16,21 @@ const STEPS: [&str; 5] = [
     "Booting it on trial",
 ];
 
-const DROP_LINK: &str = "sudo systemd-run sh -c 'sleep 1; link=$(ls /sys/class/net | grep ^e); \
+const DROP_LINK: &str = "sudo systemd-run sh -c 'sleep 5; link=$(ls /sys/class/net | grep ^e); \
     networkctl down $link; sleep 130; networkctl up $link'";
 
 #[test]
 #[ignore = "slow"]
-fn debian_12_recovers_from_every_fault() {
+fn debian_12_is_set_up_by_runners_that_are_killed() {
     let lab = Lab::new();
     lab.succeed("lab up --memory 1G");
     setup_is_finished_after(&lab, Signal::KILL);
+}
+
+#[test]
+#[ignore = "slow"]
+fn runs_meet_every_fault() {
+    let lab = Lab::patched();
     a_run_outlasts_two_minutes_without_a_link(&lab);
     a_fault_of_the_host_is_named_and_the_next_run_works(&lab);
 }

@@ -151,11 +151,16 @@ fn copy(from: &Path, to: &Path) {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            let console = fs::read(self.dir.path().join("0sim/labs/default/console.log"));
+        let has_failed = std::thread::panicking();
+        if has_failed {
+            let dir = self.dir.path();
+            let console = fs::read(dir.join("0sim/labs/default/console.log"));
             eprintln!("{}", String::from_utf8_lossy(&console.unwrap_or_default()));
+            eprintln!("The lab is kept, with XDG_STATE_HOME={}", dir.display());
         }
-        let _ = self.runner().args(["lab", "destroy"]).status();
+        self.dir.disable_cleanup(has_failed);
+        let end = if has_failed { "down" } else { "destroy" };
+        let _ = self.runner().args(["lab", end]).status();
     }
 }
 
