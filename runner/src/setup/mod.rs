@@ -19,6 +19,7 @@ mod kernel_choice;
 mod options;
 mod packages;
 mod plan;
+mod post_mortem;
 mod probe;
 pub mod programs;
 mod retired;

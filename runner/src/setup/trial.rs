@@ -1,10 +1,11 @@
 //! Booting a kernel once, so that the host comes back by itself unless the kernel answers.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::boot_loader::BootLoader;
+use super::post_mortem;
 use super::probe::{self, Boot};
 use crate::remote::{Cmd, Host};
 use crate::wait;
@@ -32,38 +33,28 @@ const DISARM: &str = r#"
     done
 "#;
 
-/// Prints the last complaints of the boot before this one, if that was of the kernel `$1`.
-const TRIAL_LOG: &str = r#"
-    journalctl --boot -1 --dmesg --output cat | grep -F "Linux version $1" > /dev/null
-    journalctl --boot -1 --priority warning --output cat --lines 5 --quiet
-"#;
-
 /// Makes `release` the default if it answers within `time` of its start.
 pub fn run(host: Host, loader: &dyn BootLoader, release: &str, time: Duration) -> Result<Host> {
     let arguments = format!("{}={}", ARGUMENTS.join(" "), time.as_secs());
     loader.boot_once(&host, release, &arguments, &probe::boot(&host)?.release)?;
-    let start = Instant::now();
     let (host, after) = reboot(host, time)?;
     if after.release == release {
         loader.boot_always(&host, release)?;
         return confirm(&host).map(|()| host);
     }
 
-    // A fallback gets the trial's arguments too.
+    // Only GRUB's fallback gives the trial's arguments to another kernel.
+    let fell_back = host.test(&Cmd::new("grep").args(["-qF", &arguments, "/proc/cmdline"]))?;
     confirm(&host)?;
-    let log = host.output(&Cmd::script(TRIAL_LOG).arg(release).sudo())?;
-    let cause = match (start.elapsed() < time, log.status == 0) {
-        (true, true) => "crashed",
-        (true, false) => "crashed or could not be loaded",
-        (false, true) => "reached its disk, but then hung or had no network",
-        (false, false) => "crashed or hung before it wrote to its disk",
+    let (cause, log) = match fell_back {
+        true => ("could not be loaded", String::new()),
+        false => post_mortem::examine(&host, release, time)?,
     };
     bail!(
         "the new kernel {cause}, and {} is back on {}. Its console shows more; a missing driver \
-         can be added with --kernel_config\n{}",
+         can be added with --kernel_config\n{log}",
         host.name(),
         after.release,
-        log.stdout.trim_end()
     )
 }
 

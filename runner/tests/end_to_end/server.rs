@@ -36,11 +36,10 @@ pub fn the_doctor_finds_nothing_wrong(lab: &Lab) {
 
 #[test]
 #[ignore = "slow"]
-fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
+fn an_unfit_host_is_refused_before_any_change() {
     let lab = Lab::new();
     lab.succeed("lab up --memory 1G");
     assert_eq!(doubts(&lab, 3), ["qemu", "guest", "kernel", "swap"]);
-    lab.succeed("setup00000 lab sim --host_dep");
     let as_found = lab.shell(STATE);
 
     for (break_it, mend_it, refusal) in [
@@ -78,9 +77,18 @@ fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
     lab.shell("touch /tmp/go; timeout 60 sh -c 'until sudo true; do sleep 1; done'");
     lab.succeed("setup00000 lab sim --dry_run");
     assert_eq!(lab.shell(STATE), as_found);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
+    let lab = Lab::new();
+    lab.succeed("lab up --memory 1G");
+    lab.succeed("setup00000 lab sim --host_dep");
+    let as_found = lab.shell(STATE);
 
     for (fault, cause) in [
-        ("echo c > /proc/sysrq-trigger", "the new kernel crashed"),
+        ("echo c > /proc/sysrq-trigger", "the new kernel crashed,"),
         ("sleep infinity", "hung or had no network"),
         (
             "systemctl mask --runtime systemd-networkd.service",
