@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::usage;
+use crate::examples::EXAMPLES;
 use crate::{
     bench, demo, exp, harness, lab, manual, manual_pages, plot, reproduce, setup, study,
     workstation,
@@ -14,7 +15,9 @@ use crate::{
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
-#[command(version, mut_subcommands = crate::examples::add)]
+#[command(version)]
+#[command(after_help = help::first_examples(EXAMPLES))]
+#[command(mut_subcommands = |command| help::add_examples(command, EXAMPLES))]
 pub struct Cli {
     /// End a successful run with a `RESULTS:` line on stdout, for the job server.
     #[arg(long = "print_results_path", global = true)]

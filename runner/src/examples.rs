@@ -1,6 +1,11 @@
 //! The examples that end each `--help`.
 
-const EXAMPLES: &str = r#"
+pub const EXAMPLES: &str = r#"
+    runner demo
+    runner doctor rack7 ann
+    runner setup00000 rack7 ann --swap_size 100G
+    runner exp00000 lab sim 64 1 -m
+    runner run lab sim --vm_size 1T -- free -h
     runner attach rack7 ann
     runner bench speed --only touch-stock
     runner cache prune --unused_for 30d
@@ -10,9 +15,6 @@ const EXAMPLES: &str = r#"
     runner compare results/before results/after
     runner compare old/bzImage ~/linux -- run lab sim --kernel {side} --copy bench -- ./bench
     runner completions bash
-    runner demo
-    runner doctor rack7 ann
-    runner exp00000 lab sim 64 1 -m
     runner exp00001 lab sim 4 -r
     runner exp00002 lab sim 100000 -l -v 8
     runner exp00003 lab sim 4
@@ -22,7 +24,10 @@ const EXAMPLES: &str = r#"
     runner exp00007 lab sim 10 -v 4 -m
     runner exp00008 lab sim 10 -v 4 -m
     runner exp00009 lab sim 4 1 -z
+    runner exp00010 lab sim locality_mem_access 100000 -s 256M
+    runner exp00010 lab sim memcached 512M
     runner exp00010 lab sim time_loop 100000
+    runner exp00010 lab sim time_mmap_touch 512M -z
     runner fetch rack7 ann 5f3a9c1e --results_dir results
     runner lab destroy big
     runner lab down big
@@ -31,14 +36,13 @@ const EXAMPLES: &str = r#"
     runner lab up big --memory 4G --clock counted
     runner man ~/.local/share/man/man1
     runner manual lab sim --vm --vm_size 64
+    runner plot data-converter run.out run.csv --memcached
     runner plot memcached_gen_data-time_per_op '1 TiB:big.out' '64 GiB:small.out' -o figure.pdf
     runner report results -o report.html
     runner reproduce lab sim --size 32 --only fig6,table4
-    runner run lab sim --vm_size 1T -- free -h
     runner run lab sim -v 64 -C 2 --copy bench --collect report.csv -- ./bench --all
     runner run lab sim --file examples/pgbench.toml
     runner scale 16 64 256 1T -o scale.png -- run lab sim --vm_size {size} --copy bench -- ./bench
-    runner setup00000 rack7 ann --swap_size 100G
     runner setup00001 lab sim instrumented
     runner setup00002 lab sim ~/linux +CONFIG_LRU_GEN -CONFIG_ZSWAP
     runner setup00002 lab sim --https https://example.org/linux.git v6.12 --tag
@@ -48,46 +52,14 @@ const EXAMPLES: &str = r#"
     runner teardown rack7 ann
 "#;
 
-/// For `mut_subcommands`.
-pub fn add(command: clap::Command) -> clap::Command {
-    add_below("runner", command)
-}
-
-fn add_below(parent: &str, command: clap::Command) -> clap::Command {
-    let path = format!("{parent} {}", command.get_name());
-    let is_ours = |line: &&str| format!("{line} ").starts_with(&format!("{path} "));
-    let lines = Vec::from_iter(EXAMPLES.lines().map(str::trim).filter(is_ours));
-    let command = command.mut_subcommands(|child| add_below(&path, child));
-    match lines.len() {
-        0 => command,
-        1 => command.after_help(format!("Example:\n  {}", lines[0])),
-        _ => command.after_help(format!("Examples:\n  {}", lines.join("\n  "))),
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use clap::{CommandFactory, Parser};
-
-    use super::*;
-    use crate::cli::Cli;
+    use clap::CommandFactory;
 
     #[test]
-    fn every_command_has_an_example() {
-        for command in Cli::command().get_subcommands() {
-            assert!(command.get_after_help().is_some(), "{command}");
-        }
-    }
-
-    #[test]
-    fn every_example_parses_but_for_the_readers_files() {
-        let parse = |line| Cli::try_parse_from(shlex::split(line).unwrap()).err();
-        let errors = EXAMPLES
-            .trim()
-            .lines()
-            .filter_map(parse)
-            .map(|e| e.to_string());
-        let errors = Vec::from_iter(errors.filter(|error| !error.contains("cannot read")));
-        assert_eq!(errors, [""; 0]);
+    fn every_command_has_an_example_that_parses_but_for_the_readers_files() {
+        let mut faults = help::faults(&crate::cli::Cli::command(), super::EXAMPLES);
+        faults.retain(|fault| !fault.contains("cannot read"));
+        assert_eq!(faults, [""; 0]);
     }
 }

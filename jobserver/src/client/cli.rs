@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 
+use super::examples::EXAMPLES;
 use super::{logs, stat};
 use crate::job::Id;
 use crate::protocol::Ref;
@@ -15,6 +16,8 @@ use crate::transport::Endpoint;
 /// Queue experiments on a job server, and follow them.
 #[derive(Parser)]
 #[command(name = "j", version)]
+#[command(after_help = help::first_examples(EXAMPLES))]
+#[command(mut_subcommands = |command| help::add_examples(command, EXAMPLES))]
 pub struct Cli {
     #[command(flatten)]
     pub server: Endpoint,

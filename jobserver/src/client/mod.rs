@@ -1,6 +1,7 @@
 //! `j`.
 
 mod cli;
+mod examples;
 mod follow;
 mod list;
 mod logs;
