@@ -101,7 +101,7 @@ pub fn remove(mut host: Host, system: &System) -> Result<Host> {
             let (host, after) = trial::reboot(host, Duration::ZERO)?;
             ensure!(
                 after.release == other,
-                "{other} did not boot, so nothing was removed from {name}"
+                "{other} did not boot, so {name} keeps 0sim's kernel"
             );
             Ok(host)
         })?;

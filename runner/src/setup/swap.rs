@@ -30,14 +30,14 @@ const MAKE_FILE: &str = r#"
     trap 'rm -f "$1"' EXIT
     install -m 600 /dev/null "$1"
     fallocate --length "$2" "$1"
-    mkswap --quiet "$1"
+    mkswap "$1"
     swapon "$1"
     trap - EXIT
 "#;
 
 const MAKE_DEVICE: &str = r#"
     wipefs --all --quiet "$1"
-    mkswap --quiet --label 0sim-swap "$1"
+    mkswap --label 0sim-swap "$1"
     swapon "$1"
 "#;
 

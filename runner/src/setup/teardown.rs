@@ -23,9 +23,10 @@ impl Command {
         checks::sudo(&host)?;
         probe::require_no_guests(&host, "pull the host from under it")?;
 
+        // Before the reboot, after which a volume can take a while to appear.
+        ui::step("Removing swap space", |_| swap::remove(&host))?;
         let host = host_kernel::remove(host, &system)?;
-        ui::step("Removing swap space, the guest and snapshots", |_| {
-            swap::remove(&host)?;
+        ui::step("Removing the guest and snapshots", |_| {
             let remove = Cmd::new("rm").args(["-rf", "--one-file-system", ROOT, "/run/0sim"]);
             host.run(&remove.sudo().deadline(Duration::from_secs(1800)))
         })?;
