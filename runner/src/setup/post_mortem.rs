@@ -20,7 +20,9 @@ const LAST_ENTRIES: &str = r#"
 pub fn examine(host: &Host, release: &str, time: Duration) -> Result<(&'static str, String)> {
     let log = host.output(&Cmd::script(TRIAL_LOG).arg(release).sudo())?;
     let entries = host.output(&Cmd::script(LAST_ENTRIES).sudo())?.stdout;
+    let keeps_logs = host.test(&Cmd::new("test").args(["-d", "/var/log/journal"]))?;
     let cause = match (log.status, trial_length(&entries)) {
+        (1.., _) if !keeps_logs => "crashed, hung or had no network",
         (1.., _) => "crashed or hung before it wrote to its disk",
         (0, None) => "reached its disk, but then crashed, hung or had no network",
         (0, Some(length)) if length < time / 2 => "crashed",
