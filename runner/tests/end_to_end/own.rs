@@ -9,6 +9,7 @@ use std::process::Stdio;
 use formats::paths::SNAPSHOTS;
 use formats::size::{GIB, MIB};
 use formats::summary::Outcome;
+use runner::kernel::Source;
 use serde_json::Value;
 
 use crate::lab::{Lab, words};
@@ -238,4 +239,26 @@ fn scale_and_compare_find_what_was_planted() {
         let line = format!("compare 20000 {b} {flags} -- run lab sim -v 512M --restore booted");
         assert_eq!(study(&line, "10#{side}", status)["verdict"], verdict);
     }
+}
+
+#[test]
+#[ignore = "builds a second kernel"]
+fn an_edit_to_a_tree_reaches_the_guest_with_its_modules() {
+    let lab = Lab::patched();
+    let tree = lab.dir.path().join("linux");
+    fs::create_dir(&tree).unwrap();
+    Source::debian().unwrap().unpack(&tree).unwrap();
+    let log = || {
+        let line = "run lab sim -v 64 --kernel linux -- sh -c";
+        let running = lab.start_words(&words(line, &["modprobe kunit && dmesg"]));
+        running.end().expect(0, "").stdout
+    };
+    assert!(log().contains("Kernel command line:"));
+
+    let main = tree.join("init/main.c");
+    let text = fs::read_to_string(&main).unwrap();
+    fs::write(main, text.replace("Kernel command line", "Edited line")).unwrap();
+    let edited = Source::named(&tree).unwrap().stamp;
+    assert!(log().contains("Edited line:"));
+    assert_eq!(Source::named(&tree).unwrap().stamp, edited);
 }
