@@ -21,14 +21,6 @@ const DROP_LINK: &str = "sudo systemd-run sh -c 'sleep 5; link=$(ls /sys/class/n
 
 #[test]
 #[ignore = "slow"]
-fn debian_12_is_set_up_by_runners_that_are_killed() {
-    let lab = Lab::new();
-    lab.succeed("lab up --memory 1G");
-    setup_is_finished_after(&lab, Signal::KILL);
-}
-
-#[test]
-#[ignore = "slow"]
 fn runs_meet_every_fault() {
     let lab = Lab::patched();
     a_run_outlasts_two_minutes_without_a_link(&lab);
@@ -49,7 +41,7 @@ fn debian_13_with_uefi_is_set_up_over_a_bad_link() {
 }
 
 /// Each setup has to finish the step in which the one before it was cut off.
-fn setup_is_finished_after(lab: &Lab, signal: Signal) {
+pub fn setup_is_finished_after(lab: &Lab, signal: Signal) {
     let victims = STEPS.map(|step| {
         let mut setup = lab.start("setup00000 lab sim");
         setup.await_line(step);

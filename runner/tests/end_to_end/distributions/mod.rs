@@ -1,7 +1,9 @@
 //! Host kernels that start from a distribution's configuration.
 
 use runner::kernel::{Basis, KernelOptions, Recipe};
+use rustix::process::Signal;
 
+use crate::faults::setup_is_finished_after;
 use crate::lab::Lab;
 
 /// The lab's address moves to a bridge, without which it cannot be reached.
@@ -35,14 +37,12 @@ fn each_style_keeps_its_drivers_and_loses_its_keys() {
 
 #[test]
 #[ignore = "builds a second kernel"]
-fn a_host_that_needs_more_drivers_gets_its_own_kernel() {
+fn a_host_that_needs_more_drivers_gets_its_own_kernel_from_runners_that_are_killed() {
     let lab = Lab::new();
     lab.succeed("lab up --memory 1G");
     lab.shell(BRIDGE);
     lab.succeed("manual lab sim --reboot");
-    lab.start("setup00000 lab sim")
-        .end()
-        .expect(0, "gets one of its own");
+    setup_is_finished_after(&lab, Signal::KILL);
     lab.shell("uname -r | grep 0sim && grep ^bridge /proc/modules");
     lab.start("setup00000 lab sim --host_kernel")
         .end()
