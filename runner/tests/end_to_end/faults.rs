@@ -62,7 +62,7 @@ fn a_run_outlasts_two_minutes_without_a_link(lab: &Lab) {
     let script = "for i in $(seq 100); do echo $i; sleep 1; done";
     let line = "run lab sim -v 1 --results_dir link -- sh -c";
     let mut running = lab.start_words(&words(line, &[script]));
-    running.await_line("Running");
+    running.await_line("Preparing the guest: done");
     lab.shell(DROP_LINK);
     let ended = running.end().expect(0, "Reconnecting");
     assert!(
