@@ -16,8 +16,8 @@ const STEPS: [&str; 5] = [
     "Booting it on trial",
 ];
 
-const DROP_LINK: &str = "sudo systemd-run sh -c 'sleep 5; link=$(ls /sys/class/net | grep ^e); \
-    networkctl down $link; sleep 130; networkctl up $link'";
+const DROP_LINK: &str = "sudo systemd-run sh -c 'sleep 5; cd /sys/bus/virtio/drivers/virtio_net; \
+    card=$(ls -d virtio*); echo $card > unbind; sleep 130; echo $card > bind'";
 
 #[test]
 #[ignore = "slow"]
