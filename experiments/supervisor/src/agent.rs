@@ -20,7 +20,7 @@ use crate::host::lock::RUNTIME_DIR;
 use crate::host::probe::Facts;
 use crate::plan::Plan;
 use crate::report::{Report, Stopped};
-use crate::signals::{Order, Orders};
+use crate::signals::{Order, Orders, Terminated};
 
 const TICK: Duration = Duration::from_secs(1);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -171,9 +171,7 @@ impl<'a> Agent<'a> {
             Some(Order::KillWorkload) => self.send(&Request::Kill),
             Some(Order::Cancel) => Err(Stopped::Cancelled.into()),
             Some(Order::TimeOut) => Err(Stopped::TimedOut.into()),
-            Some(Order::Terminate) => Err(anyhow!(
-                "the host was shut down, or its supervisor was told to stop; run it again"
-            )),
+            Some(Order::Terminate) => Err(Terminated.into()),
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::host::probe::Facts;
 use crate::host::procfs::Counters;
 use crate::plan::{GuestPlan, Plan};
 use crate::report::{self, Report};
-use crate::signals::Orders;
+use crate::signals::{Order, Orders, Terminated};
 use crate::{fidelity, host};
 
 /// KVM says this when it has misjudged the TSC's rate, and then fires every timer late.
@@ -62,6 +62,11 @@ pub fn run(
         let result = session.drive(complaint_before);
         session.collect(result)
     })();
+    // A host that shuts down signals QEMU too, whose end may be noticed first.
+    let result = result.map_err(|error| match orders.take() {
+        Some(Order::Terminate) => Terminated.into(),
+        _ => error,
+    });
     report.restore(&lock);
     // Whoever hears of the end may start the next run at once.
     drop(lock);

@@ -26,6 +26,10 @@ impl Order {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the host was shut down, or its supervisor was told to stop; run it again")]
+pub struct Terminated;
+
 pub struct Orders([(Order, Arc<AtomicBool>); 4]);
 
 impl Orders {
