@@ -19,8 +19,8 @@ pub const RUNS: &str = "/var/lib/0sim/runs";
 /// Saved guests, by name.
 pub const SNAPSHOTS: &str = "/var/lib/0sim/snapshots";
 /// The volume that `--mapper_device` makes, and the pool under it.
-pub const THIN_SWAP: &str = "/dev/mapper/zerosim-swap";
-pub const THIN_POOL: &str = "/dev/mapper/zerosim-pool-tpool";
+pub const THIN_SWAP: &str = "/dev/mapper/0sim-swap";
+pub const THIN_POOL: &str = "/dev/mapper/0sim-pool-tpool";
 /// Where the RHEL family keeps QEMU. Others have it on the path.
 pub const RED_HAT_QEMU: &str = "/usr/libexec/qemu-kvm";
 /// Relative to the user's home.

@@ -26,22 +26,24 @@ const LIMIT: Duration = Duration::from_secs(1800);
 const MAKE: &str = r#"
     quiet='backup { backup = 0 archive = 0 }'
     wipefs --all --quiet "$1"
-    vgcreate --config "$quiet" zerosim "$1"
+    vgcreate --config "$quiet" 0sim "$1"
     lvcreate --config "$quiet" --yes --type thin-pool --name pool --extents 100%FREE \
-        --chunksize 512k --zero n --errorwhenfull y --poolmetadataspare n zerosim
-    lvcreate --config "$quiet" --yes --thin --name swap --virtualsize "$2"b zerosim/pool
+        --chunksize 512k --zero n --poolmetadataspare n 0sim
+    lvchange --config "$quiet" --errorwhenfull y 0sim/pool
+    lvcreate --config "$quiet" --yes --thin --name swap --virtualsize "$2"b 0sim/pool
     mkswap --label 0sim-swap "$3"
     swapon --discard "$3"
 "#;
+/// A group named `zerosim`, which clashes with the store's device, is from an earlier release.
 const REMOVE: &str = r#"
-    if command -v vgs && vgs zerosim; then
-        devices=$(vgs --noheadings --options pv_name zerosim)
-        vgremove --config 'backup { backup = 0 archive = 0 }' --force zerosim
+    for group in 0sim zerosim; do
+        devices=$(vgs --noheadings --options pv_name $group) || continue
+        vgremove --config 'backup { backup = 0 archive = 0 }' --force $group
         pvremove $devices
-    fi
+    done
 "#;
 const HOLDS_POOL: &str = r#"
-    vgs --noheadings --options pv_name zerosim | grep -qwF "$(readlink -m "$1")"
+    vgs --noheadings --options pv_name 0sim | grep -qwF "$(readlink -m "$1")"
 "#;
 
 /// Whether `device` is ours already, if only from a setup that was cut off.

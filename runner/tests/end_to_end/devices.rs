@@ -23,7 +23,7 @@ fn devices_are_erased_only_when_named_twice_and_outlast_a_reboot() {
     let both = "--home_device vdb --mapper_device vdc --swap_size 20G";
     setup(&format!("{both} --erase vdb vdc")).expect(0, "");
     lab.succeed("manual lab sim --reboot");
-    setup(both).expect(0, "zerosim-swap: already done");
+    setup(both).expect(0, "0sim-swap: already done");
     let home = lab.shell("cat note; findmnt --noheadings --output SOURCE --target .");
     assert_eq!(home, "kept\n/dev/vdb\n");
 }
