@@ -45,6 +45,7 @@ pub fn start(job: Job) -> Result<()> {
     Knobs::new(&lock)
         .restore()
         .context("cannot undo an earlier run's settings")?;
+    host::thin::reclaim().context("cannot empty the thin swap")?;
     let facts = Facts::probe(Kvm::Load)?;
     let plan = Plan::new(&job, &facts)?;
 
