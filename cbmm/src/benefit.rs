@@ -1,0 +1,221 @@
+//! What a huge page is worth in each slice, from runs that had huge pages in that slice alone.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::mmu::USER_WALK_CYCLES;
+use crate::number::{addresses, truncated};
+use crate::profile::{Policy, Profile};
+use crate::sheet::Sheet;
+use crate::{Addresses, HUGE_PAGE};
+
+/// The column that the original's spreadsheet works out.
+const AVERTED: &str = "Averted user page walk cycles per huge page";
+/// From here up, a few slices matter much more than the rest.
+const SKEWED: f64 = 2.0;
+
+/// Where a run had huge pages.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Huge {
+    Nowhere,
+    Everywhere,
+    In(Addresses),
+}
+
+impl Huge {
+    /// For the columns `Start` and `End`.
+    pub fn cells(&self) -> [String; 2] {
+        match self {
+            Self::Nowhere => ["none"; 2].map(String::from),
+            Self::Everywhere => ["thp"; 2].map(String::from),
+            Self::In(slice) => [slice.start, slice.end].map(|address| format!("{address:#x}")),
+        }
+    }
+
+    fn from_cells(start: &str, end: &str) -> Result<Self> {
+        Ok(match start.to_lowercase().as_str() {
+            "none" => Self::Nowhere,
+            "thp" => Self::Everywhere,
+            _ => Self::In(addresses(start, end)?),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Benefit {
+    pub slice: Addresses,
+    /// Saved by each huge page. Noise can make it negative.
+    pub cycles: f64,
+}
+
+/// From the cycles that each run spent, in order of address. Repeats are averaged.
+pub fn from_runs(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
+    let without = mean(Vec::from_iter(
+        (runs.iter().filter(|run| run.0 == Huge::Nowhere)).map(|run| run.1),
+    ))
+    .context("no run has `none` for its range; add one with --disable_thp to compare with")?;
+    let slices = by_slice(runs)?;
+    let pages = |slice: &Addresses| (slice.end - slice.start).div_ceil(HUGE_PAGE);
+    let benefits = slices.iter().map(|Benefit { slice, cycles }| {
+        // The first slice reaches down to 0, but holds as much of the region as the next.
+        let measured = match (slice.start, slices.get(1)) {
+            (0, Some(next)) => &next.slice,
+            (0, None) => bail!("one slice from 0x0 has no known size; run at least two slices"),
+            _ => slice,
+        };
+        Ok(Benefit {
+            slice: slice.clone(),
+            cycles: (without - cycles) / pages(measured) as f64,
+        })
+    });
+    benefits.collect()
+}
+
+/// From a table of runs, whose cycles are the sum of `columns` or by default those of page walks.
+/// A table that has the spreadsheet's own column is taken at its word.
+pub fn load(path: &Path, columns: &[String], warnings: &mut Vec<String>) -> Result<Vec<Benefit>> {
+    Sheet::load(path, &["Start", "End"], |sheet| {
+        let mut runs = |columns: &[String]| runs(&sheet, columns, warnings);
+        match columns {
+            [] if sheet.has(AVERTED) => by_slice(&runs(&[AVERTED.into()])?),
+            [] => from_runs(&runs(&walk_columns(&sheet)?)?),
+            _ => from_runs(&runs(columns)?),
+        }
+    })
+}
+
+/// Replaces the slices that gain with one range at their mean, unless a few of them stand out.
+pub fn merged_unless_skewed(mut benefits: Vec<Benefit>) -> Vec<Benefit> {
+    benefits.retain(|benefit| benefit.cycles > 0.0);
+    let values = || benefits.iter().map(|benefit| benefit.cycles);
+    let count = benefits.len() as f64;
+    let cycles = values().sum::<f64>() / count;
+    let moment = |power| values().map(|it| (it - cycles).powi(power)).sum::<f64>() / count;
+    let skewness = moment(3) / moment(2).powf(1.5);
+    let start = benefits.iter().map(|benefit| benefit.slice.start).min();
+    let end = benefits.iter().map(|benefit| benefit.slice.end).max();
+    match start.zip(end) {
+        // Equal values have no skewness at all.
+        Some((start, end)) if skewness < SKEWED || skewness.is_nan() => vec![Benefit {
+            slice: start..end,
+            cycles,
+        }],
+        _ => benefits,
+    }
+}
+
+/// Has no rows for slices that gain nothing.
+pub fn profile(benefits: &[Benefit], eager: &[Addresses], eager_benefit: u64) -> Profile {
+    let mut profile = Profile::default();
+    for Benefit { slice, cycles } in benefits.iter().filter(|benefit| benefit.cycles >= 1.0) {
+        profile.add(Policy::Huge, slice, truncated(*cycles));
+    }
+    for run in eager {
+        profile.add(Policy::Eager, run, eager_benefit);
+    }
+    profile
+}
+
+fn walk_columns(sheet: &Sheet) -> Result<[String; 2]> {
+    let spellings =
+        |events: [&'static str; 2]| ["", "avg "].map(|to| events.map(|it| to.to_owned() + it));
+    let mut pairs = USER_WALK_CYCLES.into_iter().flat_map(spellings);
+    let found = pairs.find(|pair| pair.iter().all(|heading| sheet.has(heading)));
+    found.with_context(|| {
+        let [load, store] = USER_WALK_CYCLES[0];
+        format!(
+            "it needs the column `{AVERTED}`, or {load} and {store}, or others named by --cycles"
+        )
+    })
+}
+
+fn runs(sheet: &Sheet, columns: &[String], warnings: &mut Vec<String>) -> Result<Vec<(Huge, f64)>> {
+    let (start, end) = (sheet.column("Start")?, sheet.column("End")?);
+    let parts = columns.iter().map(|heading| sheet.numbers(heading));
+    let parts = parts.collect::<Result<Vec<_>>>()?;
+    let (mut runs, mut empty) = (Vec::new(), Vec::new());
+    for (at, row) in sheet.rows.iter().enumerate() {
+        match parts.iter().map(|part| part[at]).sum() {
+            Some(cycles) => {
+                let huge = Huge::from_cells(row.cell(start), row.cell(end));
+                runs.push((huge.with_context(|| format!("line {}", row.line))?, cycles));
+            }
+            None => empty.push(row.line),
+        }
+    }
+    let columns = columns.join(" and ");
+    ensure!(
+        !runs.is_empty(),
+        "no row has {columns}; measure on a machine that counts them"
+    );
+    warnings.extend(empty.first().map(|line| {
+        let count = empty.len();
+        format!("skipped {count} row(s) without {columns}, first line {line}")
+    }));
+    Ok(runs)
+}
+
+/// The mean of each slice's values.
+fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
+    let mut repeats = HashMap::<Addresses, Vec<f64>>::new();
+    for (huge, value) in runs {
+        if let Huge::In(slice) = huge
+            && !slice.is_empty()
+        {
+            repeats.entry(slice.clone()).or_default().push(*value);
+        }
+    }
+    ensure!(
+        !repeats.is_empty(),
+        "no run has a range; add some with --thp_huge_addr_ranges"
+    );
+    let means = (repeats.into_iter()).flat_map(|(slice, values)| Some((slice, mean(values)?)));
+    let mut slices = Vec::from_iter(means.map(|(slice, cycles)| Benefit { slice, cycles }));
+    slices.sort_by_key(|it| (it.slice.start, it.slice.end));
+    Ok(slices)
+}
+
+fn mean(values: Vec<f64>) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn benefits(values: &[f64]) -> Vec<Benefit> {
+        Vec::from_iter((0..).zip(values).map(|(at, &cycles)| Benefit {
+            slice: at..at + 1,
+            cycles,
+        }))
+    }
+
+    #[test]
+    fn the_saving_is_shared_among_a_slices_huge_pages() {
+        let slice = |start, end| Huge::In(start * HUGE_PAGE..end * HUGE_PAGE);
+        let runs = [
+            (slice(104, 108), 1040.0),
+            (slice(0, 104), 500.0),
+            (slice(0, 104), 700.0),
+            (Huge::Everywhere, 1.0),
+            (Huge::Nowhere, 1000.0),
+        ];
+        let found = from_runs(&runs).unwrap();
+        assert_eq!((found[0].cycles, found[1].cycles), (100.0, -10.0));
+        assert!(from_runs(&runs[..4]).is_err());
+        assert!(from_runs(&runs[1..]).is_err());
+    }
+
+    #[test]
+    fn slices_stay_apart_only_if_a_few_stand_out() {
+        let merged = |slice, cycles| [Benefit { slice, cycles }];
+        let even = benefits(&[-5.0, 2.0, 0.0, 5.0]);
+        assert_eq!(merged_unless_skewed(even), merged(1..4, 3.5));
+        assert_eq!(merged_unless_skewed(benefits(&[7.0; 2])), merged(0..2, 7.0));
+        let skewed = benefits(&[1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 90.0]);
+        assert_eq!(merged_unless_skewed(skewed.clone()), skewed);
+        assert_eq!(merged_unless_skewed(benefits(&[-1.0])), []);
+    }
+}
