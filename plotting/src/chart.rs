@@ -48,6 +48,28 @@ pub enum Mark {
         right: Axis,
         lines: Vec<Series>,
     },
+    /// Each x is the index of a group, in which every series has a place for a bar.
+    Bars(Bars),
+}
+
+#[derive(Clone, Debug)]
+pub struct Bars {
+    pub groups: Vec<String>,
+    /// Titles. The groups are shared equally among them.
+    pub panels: Vec<String>,
+    /// One for each series.
+    pub fills: Vec<Fill>,
+    /// Taller bars are cut off, and show their value.
+    pub ceiling: f64,
+    /// Where a line runs across.
+    pub baseline: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fill {
+    /// Counted from 0.
+    pub colour: usize,
+    pub is_hatched: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

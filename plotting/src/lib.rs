@@ -3,6 +3,7 @@
 //! A [`Figure`] turns result files into a [`Chart`], which saves itself as SVG, PNG or PDF. A
 //! [`Tabulation`] turns them into a [`Table`], and a [`Report`] puts both on one page.
 
+pub mod cbmm_figures;
 mod cdf;
 mod chart;
 mod convert;
@@ -20,7 +21,7 @@ mod tables;
 mod thin;
 
 pub use cdf::{Distribution, Tail, cdfs};
-pub use chart::{Axis, Chart, Mark, Scale, Series};
+pub use chart::{Axis, Bars, Chart, Fill, Mark, Scale, Series};
 pub use convert::Data;
 pub use figures::{Figure, insertion_times, touch_times};
 pub use input::Input;

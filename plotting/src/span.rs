@@ -65,7 +65,7 @@ impl Span {
             _ => position,
         };
         // Written out, they would run into one another.
-        if value >= 1e6 {
+        if value >= 1e6 || (1e-12..9e-5).contains(&value) {
             let digits = format!("{value:.3e}");
             let (mantissa, exponent) = digits.split_once('e').unwrap_or_default();
             return format!("{}e{exponent}", trimmed(mantissa));

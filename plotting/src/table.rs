@@ -7,7 +7,7 @@ use comfy_table::CellAlignment;
 
 #[derive(Clone, Debug)]
 pub struct Table {
-    pub headings: Vec<&'static str>,
+    pub headings: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
     /// What a reader must know about the data. CSV leaves it out.
     pub caveat: Option<String>,
@@ -54,9 +54,13 @@ impl fmt::Display for Cell {
 }
 
 impl Table {
+    pub fn headings<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+        texts.into_iter().map(String::from).collect()
+    }
+
     pub fn csv(&self) -> Result<Vec<u8>> {
         let mut csv = csv::Writer::from_writer(Vec::new());
-        csv.write_record(&self.headings)?;
+        csv.write_record((self.headings.iter()).map(|text| Cell::text(text).for_spreadsheet()))?;
         for row in &self.rows {
             csv.write_record(row.iter().map(Cell::for_spreadsheet))?;
         }

@@ -1,6 +1,7 @@
 //! `runner plot` and `runner report`. No host takes part, so whatever goes wrong lies in the
 //! request or its files.
 
+use std::env;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -8,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use plotting::cbmm_figures::CbmmFigure;
 use plotting::{Data, Figure, Output, Remarks, Report, Run, Style, Tabulation};
 
 use crate::error::usage;
@@ -27,6 +29,9 @@ pub struct Command {
     /// FREQ is the cycle counter's rate in kHz, and is not needed if the run's .json is beside
     /// FILE. With FILE2, the curves are LABEL-local and LABEL-nonlocal. The tables and `overhead`
     /// also take folders, and by default `results`.
+    ///
+    /// `perf` and `hp-efficiency` take one CSV file. `cdf` takes what `read-pftrace --cli-only`
+    /// prints, and `tail-cdf` takes K before it.
     args: Vec<String>,
 
     /// A .svg, .png or .pdf file for a figure [default: figure.pdf]; a .txt or .csv file for a
@@ -39,13 +44,20 @@ pub struct Command {
 }
 
 fn names() -> PossibleValuesParser {
-    let figures = Figure::value_variants()
-        .iter()
-        .map(Figure::to_possible_value);
-    let tables = Tabulation::value_variants()
-        .iter()
-        .map(Tabulation::to_possible_value);
-    PossibleValuesParser::new(figures.chain(tables).flatten())
+    fn of<T: ValueEnum>() -> Vec<PossibleValue> {
+        Vec::from_iter(T::value_variants().iter().flat_map(T::to_possible_value))
+    }
+    PossibleValuesParser::new([of::<Figure>(), of::<Tabulation>(), of::<CbmmFigure>()].concat())
+}
+
+/// As CBMM's scripts choose it, if they are given a name.
+fn default_figure() -> PathBuf {
+    match (env::var("OUTFNAME"), env::var_os("PDF")) {
+        (Ok(name), None) => name + ".png",
+        (Ok(name), Some(_)) => name + ".pdf",
+        _ => "figure.pdf".into(),
+    }
+    .into()
 }
 
 impl Command {
@@ -66,20 +78,26 @@ impl Command {
         } else {
             &self.args
         };
-        let Ok(figure) = Figure::from_str(name, true) else {
-            let table = Tabulation::from_str(name, true).map_err(anyhow::Error::msg)?;
+        if let Ok(table) = Tabulation::from_str(name, true) {
             return self.tabulate(table, runs);
-        };
+        }
 
-        let path = self.output.as_deref().unwrap_or("figure.pdf".as_ref());
-        let output = Output::new(path)?.styled(Style::from_environment());
-        let args = if figure == Figure::Overhead {
-            runs
-        } else {
-            &self.args
+        let path = self.output.clone().unwrap_or_else(default_figure);
+        let output = Output::new(&path)?.styled(Style::from_environment());
+        let (chart, table, remarks) = match Figure::from_str(name, true) {
+            Ok(figure) => {
+                let is_of_runs = figure == Figure::Overhead;
+                let args = if is_of_runs { runs } else { &self.args };
+                let (chart, remarks) = figure.draw_from_args(args)?;
+                (chart, None, remarks)
+            }
+            Err(_) => (CbmmFigure::from_str(name, true).map_err(anyhow::Error::msg)?)
+                .draw_from_args(&self.args)?,
         };
-        let (chart, remarks) = figure.draw_from_args(args)?;
         chart.save(&output)?;
+        if let Some(table) = table {
+            write!(io::stdout(), "{table}")?;
+        }
         if self.output.is_none() {
             ui::note(format_args!("Figure: {}", path.display()));
         }

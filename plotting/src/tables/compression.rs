@@ -66,7 +66,7 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
     });
     Ok(Table {
         rows: rows.collect::<Result<_>>()?,
-        headings: vec![
+        headings: Table::headings([
             "Workload",
             "Host (GiB)",
             "Guest (GiB)",
@@ -75,7 +75,7 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
             "Paper's guest",
             "Paper's ratio",
             "Remark",
-        ],
+        ]),
         caveat: None,
     })
 }

@@ -73,7 +73,7 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
     });
     Ok(Table {
         rows: rows.collect::<Result<_>>()?,
-        headings: vec![
+        headings: Table::headings([
             "Run",
             "Cores",
             "Threads",
@@ -81,7 +81,7 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
             "Chunks",
             "Init time (s)",
             "Free time (s)",
-        ],
+        ]),
         caveat: None,
     })
 }

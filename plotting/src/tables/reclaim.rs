@@ -63,14 +63,14 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
         }
     }
     Ok(Table {
-        headings: vec![
+        headings: Table::headings([
             "Run",
             "Mode",
             "CPU time (s)",
             "Scanned",
             "Reclaimed",
             "µs per page reclaimed",
-        ],
+        ]),
         rows,
         caveat: None,
     })

@@ -1,5 +1,6 @@
 //! From result files to what people look at.
 
+mod cbmm_figures;
 mod figures;
 mod tables;
 

@@ -1,4 +1,6 @@
-//! Drawing a chart. The only file that knows the plotting library.
+//! Drawing a chart. The only module that knows the plotting library.
+
+mod grouped_bars;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -12,7 +14,7 @@ use kuva::prelude::{
     Layout, LegendPosition, LinePlot, LineStyle, MarkerShape, Plot, ScatterPlot, StackedAreaPlot,
     TickFormat,
 };
-use kuva::render::render::{Primitive, Scene, render_multiple, render_twin_y};
+use kuva::render::render::{Primitive, Scene, TextAnchor, render_multiple, render_twin_y};
 
 use crate::chart::{Chart, Mark, Scale, Series};
 use crate::png;
@@ -70,6 +72,15 @@ impl Style {
             (Ok(title), _) => Self::Slide { title },
             (_, Some(_)) => Self::Small,
             _ => Self::Column,
+        }
+    }
+
+    /// The width, the height, and the scale of text and lines.
+    fn dimensions(&self) -> (f64, f64, f64) {
+        match self {
+            Self::Column => (500.0, 350.0, 1.0),
+            Self::Small => (300.0, 250.0, 0.75),
+            Self::Slide { .. } => (800.0, 600.0, 1.5),
         }
     }
 }
@@ -137,10 +148,20 @@ impl Chart {
 
     fn scene(&self, style: &Style) -> Scene {
         let mut scene = self.draw(style);
-        // The library leaves too little room for a legend of several rows.
+        // The library leaves too little room for a legend of several rows, or of long labels.
         for element in &scene.elements {
             if let Primitive::Text { y, size, .. } = element {
                 scene.height = scene.height.max((y + f64::from(*size)).ceil());
+            }
+            if let Primitive::Text {
+                x,
+                size,
+                content,
+                anchor: TextAnchor::Start,
+                ..
+            } = element
+            {
+                scene.width = scene.width.max((x + text_width(content, *size)).ceil());
             }
         }
         scene
@@ -162,6 +183,7 @@ impl Chart {
             Mark::Lines => Vec::from_iter(each.map(|(index, series)| line(index, series, x, y))),
             Mark::Stacked => vec![stack(&self.series)],
             Mark::BarsAndLines { .. } => bars(&self.series),
+            Mark::Bars(ref bars) => return grouped_bars::draw(self, bars, style),
         };
         let Mark::BarsAndLines { right, lines } = &self.mark else {
             let layout = self.layout(Layout::auto_from_plots(&plots), x, y, style);
@@ -184,11 +206,7 @@ impl Chart {
     }
 
     fn layout(&self, layout: Layout, x: Span, y: Span, style: &Style) -> Layout {
-        let (width, height, scale) = match style {
-            Style::Column => (500.0, 350.0, 1.0),
-            Style::Small => (300.0, 250.0, 0.75),
-            Style::Slide { .. } => (800.0, 600.0, 1.5),
-        };
+        let (width, height, scale) = style.dimensions();
         let right_margin = match self.mark {
             Mark::BarsAndLines { .. } => LEFT_MARGIN,
             _ => RIGHT_MARGIN,
@@ -219,6 +237,14 @@ impl Chart {
         }
         layout
     }
+}
+
+/// A little more than the font takes.
+fn text_width(text: &str, size: u32) -> f64 {
+    let ems = text
+        .chars()
+        .map(|c| if c.is_lowercase() { 0.6 } else { 0.66 });
+    ems.sum::<f64>() * f64::from(size)
 }
 
 fn points(all: &[Series]) -> impl Iterator<Item = &(f64, f64)> {

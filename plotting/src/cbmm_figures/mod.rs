@@ -1,0 +1,75 @@
+//! The figures of CBMM (USENIX ATC 2022), named after its scripts.
+
+mod comparison;
+mod faults;
+mod measurements;
+
+use std::env;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use cbmm::latency::{Percentiles, mhz_from_environment};
+
+pub use comparison::{efficiencies, runtimes};
+pub use faults::{fault_cdf, fault_tails};
+pub use measurements::Measurement;
+
+use crate::{Chart, Remarks, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum CbmmFigure {
+    /// Runtimes beside unfragmented Linux's, by workload and kernel.
+    Perf,
+    /// The share of anonymous memory in huge pages, by kernel and workload.
+    HpEfficiency,
+    /// How rare the slowest page faults are.
+    TailCdf,
+    /// The distribution of page faults' latencies.
+    Cdf,
+}
+
+impl CbmmFigure {
+    /// Draws from arguments as typed, and from `FREQ` and `SCALE`.
+    pub fn draw_from_args(self, args: &[String]) -> Result<(Chart, Option<Table>, Remarks)> {
+        let mut remarks = Remarks::default();
+        let tabled = |(chart, table)| (chart, Some(table));
+        let (chart, table) = match (self, args) {
+            (Self::Perf, [file]) => {
+                let mut medians = measurements::load(Path::new(file), "Median", &mut remarks)?;
+                // It would dwarf the real workloads in the mean.
+                medians.retain(|it| it.workload != measurements::MICROBENCHMARK);
+                tabled(runtimes(&medians).with_context(|| file.clone())?)
+            }
+            (Self::HpEfficiency, [file]) => {
+                let shares = measurements::load(Path::new(file), "Efficiency", &mut remarks)?;
+                tabled(efficiencies(&shares).with_context(|| file.clone())?)
+            }
+            (Self::Perf | Self::HpEfficiency, _) => bail!("name one CSV file"),
+            (Self::TailCdf, [nines, words @ ..]) => {
+                let (spacing, curves) = (nines.parse()?, Percentiles::from_words(words)?);
+                let (mhz, rates) = (mhz_from_environment()?, rates_from_environment()?);
+                (fault_tails(&curves, spacing, mhz, rates.as_deref())?, None)
+            }
+            (Self::TailCdf, []) => bail!("nothing to draw; give K, and then the curves"),
+            (Self::Cdf, words) => {
+                let curves = Percentiles::from_words(words)?;
+                (fault_cdf(&curves, mhz_from_environment()?)?, None)
+            }
+        };
+        Ok((chart, table, remarks))
+    }
+}
+
+/// In faults per ms. The original divides by a percentage, which makes its unit a hundred of those.
+fn rates_from_environment() -> Result<Option<Vec<f64>>> {
+    let text = env::var("SCALE").unwrap_or_default();
+    let rates = text.split_whitespace().map(|word| {
+        let rate = word.parse().unwrap_or(f64::NAN);
+        ensure!(
+            (1e-12..1e12).contains(&rate),
+            "SCALE has `{word}`; give a rate above zero for each curve, with spaces between"
+        );
+        Ok(rate * 100.0)
+    });
+    Ok(Some(rates.collect::<Result<Vec<_>>>()?).filter(|rates| !rates.is_empty()))
+}
