@@ -81,10 +81,7 @@ impl Trace {
         while !records.fill_buf()?.is_empty() {
             number += 1;
             records.read_exact(&mut record).with_context(|| {
-                let whole = (number - 1) * RECORD_BYTES as u64;
-                format!(
-                    "record {number} is cut short; if this is a trace, truncate it to {whole} bytes"
-                )
+                format!("record {number} is cut short; give a whole .pftrace, of 64-byte records")
             })?;
             let [flags, start, end] =
                 [0, 1, 2].map(|at| u64::from_le_bytes(record.as_chunks().0[at]));

@@ -9,8 +9,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::error::usage;
 use crate::examples::EXAMPLES;
 use crate::{
-    bench, demo, exp, harness, lab, manual, manual_pages, plot, reproduce, setup, study,
-    workstation,
+    bench, cbmm_tools, demo, exp, harness, lab, manual, manual_pages, plot, reproduce, setup,
+    study, workstation,
 };
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
@@ -58,6 +58,8 @@ enum Command {
     Plot(plot::Command),
     /// Put runs on one page: their figures, outcomes, fidelity and settings.
     Report(plot::ReportCommand),
+    #[command(flatten)]
+    Cbmm(cbmm::Tool),
     /// Run all of the 0sim paper at one scale, and report which of its findings hold.
     Reproduce(reproduce::Command),
     /// Measure 0sim against its targets.
@@ -71,7 +73,8 @@ enum Command {
 impl Cli {
     /// Parses this process's arguments, and exits with status 2 if they are wrong.
     pub fn from_command_line() -> Self {
-        Self::parse_from(respell_flags(Self::command(), std::env::args_os()))
+        let args = cbmm_tools::follow_link(std::env::args_os().collect());
+        Self::parse_from(respell_flags(Self::command(), args))
     }
 
     pub fn run(self) -> Result<()> {
@@ -80,6 +83,7 @@ impl Cli {
             Command::Compare(command) => command.run(),
             Command::Scale(command) => command.run(),
             Command::Cache(command) => command.run(),
+            Command::Cbmm(tool) => cbmm_tools::run(tool),
             Command::Doctor(command) => command.run(),
             Command::Pages(command) => command.run(),
             Command::Teardown(command) => command.run(),

@@ -8,9 +8,11 @@ pub const EXAMPLES: &str = r#"
     runner run lab sim --vm_size 1T -- free -h
     runner attach rack7 ann
     runner bench speed --only touch-stock
+    runner bpf-pftrace-percentiles faults.txt 3846 5
     runner cache prune --unused_for 30d
     runner cache show
     runner cancel rack7 ann 5f3a9c1e
+    runner check-profile mcf.csv
     runner clock_check lab sim 4 8 --drift 250ms
     runner compare results/before results/after
     runner compare old/bzImage ~/linux -- run lab sim --kernel {side} --copy bench -- ./bench
@@ -28,7 +30,11 @@ pub const EXAMPLES: &str = r#"
     runner exp00010 lab sim memcached 512M
     runner exp00010 lab sim time_loop 100000
     runner exp00010 lab sim time_mmap_touch 512M -z
+    runner extract-mmu
+    runner extract-ranges
     runner fetch rack7 ann 5f3a9c1e --results_dir results
+    runner generate-profile2 slices.csv run.eagerprofile mcf.csv --eager_benefit 100000
+    runner huge_range_compute 0x7f5707200000 0x7f5987200000 20
     runner lab destroy big
     runner lab down big
     runner lab ssh big -- free -h
@@ -38,6 +44,9 @@ pub const EXAMPLES: &str = r#"
     runner manual lab sim --vm --vm_size 64
     runner plot data-converter run.out run.csv --memcached
     runner plot memcached_gen_data-time_per_op '1 TiB:big.out' '64 GiB:small.out' -o figure.pdf
+    runner plot perf runtimes.csv -o runtimes.svg
+    runner process-smaps run.smaps
+    runner read-pftrace --cli-only --combined --tail 5 run.pftrace run.rejected 10000
     runner report results -o report.html
     runner reproduce lab sim --size 32 --only fig6,table4
     runner run lab sim -v 64 -C 2 --copy bench --collect report.csv -- ./bench --all
@@ -47,6 +56,7 @@ pub const EXAMPLES: &str = r#"
     runner setup00002 lab sim ~/linux +CONFIG_LRU_GEN -CONFIG_ZSWAP
     runner setup00002 lab sim --https https://example.org/linux.git v6.12 --tag
     runner shell lab sim --vm_size 1T --package numactl
+    runner smaps-efficiency run.smaps
     runner status rack7 ann
     runner stress lab sim 8 4
     runner teardown rack7 ann

@@ -1,6 +1,7 @@
 //! The workstation's side of 0sim: it prepares hosts, starts experiments and fetches results.
 
 pub mod bench;
+mod cbmm_tools;
 pub mod cli;
 pub mod demo;
 pub mod error;
