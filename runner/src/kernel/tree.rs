@@ -19,8 +19,11 @@ const CONFIG: &str = "obj/.config";
 /// What every configuration starts from. It takes a while to make, so it is kept.
 const TINY_CONFIG: &str = "tiny.config";
 /// The folder of each self-test, and its program.
-const SELF_TESTS: [(&str, &str); 2] =
-    [("zerosim", "zerosim_test"), ("kvm", "x86_64/simclock_test")];
+const SELF_TESTS: [(&str, &str); 3] = [
+    ("zerosim", "zerosim_test"),
+    ("kvm", "x86_64/simclock_test"),
+    ("pagetrap", "pagetrap_test"),
+];
 
 pub struct Tree {
     dir: PathBuf,
