@@ -26,17 +26,21 @@ pub struct Remarks {
     pub(crate) caveats: BTreeSet<&'static str>,
 }
 
+pub fn clock_caveat(clock: Clock) -> Option<&'static str> {
+    match clock {
+        Clock::Hardware => None,
+        Clock::Emulated => Some("emulated host"),
+        Clock::Counted => Some("counted clock"),
+    }
+}
+
 impl Remarks {
     /// Notes what the run's summary says of its data, and returns the summary if there is one.
     pub(crate) fn summary(&mut self, data: &Path) -> Result<Option<Summary>> {
         let Some(summary) = read_summary(data)? else {
             return Ok(None);
         };
-        self.caveats.extend(match summary.clock {
-            Clock::Hardware => None,
-            Clock::Emulated => Some("emulated host"),
-            Clock::Counted => Some("counted clock"),
-        });
+        self.caveats.extend(clock_caveat(summary.clock));
         if summary.outcome != Outcome::Completed {
             self.caveats.insert("incomplete run");
             let data = data.display();

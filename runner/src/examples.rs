@@ -30,6 +30,10 @@ pub const EXAMPLES: &str = r#"
     runner exp00010 lab sim memcached 512M
     runner exp00010 lab sim time_loop 100000
     runner exp00010 lab sim time_mmap_touch 512M -z
+    runner exp00013 lab sim --local 25% --preset rdma -- sort /usr/bin/redis-server -o sorted
+    runner exp00013 lab sim -r -s 64M --local 50%,10%,90% --latency_ns 10000,1000,50000
+    runner exp00014 lab sim --gups -s 1,16,256
+    runner exp00014 lab sim --page_size 2M --copy bench -- ./bench
     runner extract-mmu
     runner extract-ranges
     runner fetch rack7 ann 5f3a9c1e --results_dir results

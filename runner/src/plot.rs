@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use plotting::cbmm_figures::CbmmFigure;
+use plotting::sweeps::Sweep;
 use plotting::{Data, Figure, Output, Remarks, Report, Run, Style, Tabulation};
 
 use crate::error::usage;
@@ -31,7 +32,8 @@ pub struct Command {
     /// also take folders, and by default `results`.
     ///
     /// `perf` and `hp-efficiency` take one CSV file. `cdf` takes what `read-pftrace --cli-only`
-    /// prints, and `tail-cdf` takes K before it.
+    /// prints, and `tail-cdf` takes K before it. The `far_memory` figures take `local`, `latency`
+    /// or `bandwidth` before their runs.
     args: Vec<String>,
 
     /// A .svg, .png or .pdf file for a figure [default: figure.pdf]; a .txt or .csv file for a
@@ -47,7 +49,15 @@ fn names() -> PossibleValuesParser {
     fn of<T: ValueEnum>() -> Vec<PossibleValue> {
         Vec::from_iter(T::value_variants().iter().flat_map(T::to_possible_value))
     }
-    PossibleValuesParser::new([of::<Figure>(), of::<Tabulation>(), of::<CbmmFigure>()].concat())
+    PossibleValuesParser::new(
+        [
+            of::<Figure>(),
+            of::<Tabulation>(),
+            of::<CbmmFigure>(),
+            of::<Sweep>(),
+        ]
+        .concat(),
+    )
 }
 
 /// As CBMM's scripts choose it, if they are given a name.
@@ -84,14 +94,16 @@ impl Command {
 
         let path = self.output.clone().unwrap_or_else(default_figure);
         let output = Output::new(&path)?.styled(Style::from_environment());
-        let (chart, table, remarks) = match Figure::from_str(name, true) {
-            Ok(figure) => {
+        let (figure, sweep) = (Figure::from_str(name, true), Sweep::from_str(name, true));
+        let (chart, table, remarks) = match (figure, sweep) {
+            (Ok(figure), _) => {
                 let is_of_runs = figure == Figure::Overhead;
                 let args = if is_of_runs { runs } else { &self.args };
                 let (chart, remarks) = figure.draw_from_args(args)?;
                 (chart, None, remarks)
             }
-            Err(_) => (CbmmFigure::from_str(name, true).map_err(anyhow::Error::msg)?)
+            (_, Ok(sweep)) => sweep.draw_from_args(runs)?,
+            _ => (CbmmFigure::from_str(name, true).map_err(anyhow::Error::msg)?)
                 .draw_from_args(&self.args)?,
         };
         chart.save(&output)?;

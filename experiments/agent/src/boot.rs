@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::mount::{MountFlags, mount_move, mount_remount};
 
+use crate::trap::launcher;
+
 const DISK: &str = "/dev/vda";
 const NEW_ROOT: &str = "/root";
 const DEVICE_PATIENCE: Duration = Duration::from_secs(60);
@@ -23,6 +25,7 @@ pub fn enter_root_disk() -> Result<()> {
     mount("pts", "/dev/pts", "devpts")?;
     mount("shm", "/dev/shm", "tmpfs")?;
     mount_remount("/dev/shm", MountFlags::NOATIME, "size=100%")?;
+    symlink("/proc/1/exe", launcher::PATH)?;
     symlink("/proc/self/fd", "/dev/fd")?;
     for (number, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
         symlink(format!("fd/{number}"), format!("/dev/{name}"))?;

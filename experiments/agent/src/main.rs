@@ -1,5 +1,5 @@
 //! With no arguments, the guest's init. As `agent host ROOT`, the same service on standard input,
-//! for a run with no guest. As `agent workload RUN`, one workload.
+//! for a run with no guest. As `agent workload RUN`, one workload. As `badger-trap`, that tool.
 
 mod boot;
 mod calibrate;
@@ -11,18 +11,30 @@ mod procfs;
 mod serve;
 mod servers;
 mod sink;
+mod subjects;
 mod swap;
+mod trap;
 mod tsc;
+mod walks;
 mod workloads;
+mod ycsb;
 
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
+use trap::launcher;
+
 fn main() -> ExitCode {
-    match run() {
-        Ok(()) => ExitCode::SUCCESS,
+    let args = Vec::from_iter(std::env::args());
+    let result = match Path::new(&args[0]).file_name() == Path::new(launcher::PATH).file_name() {
+        true => launcher::run(&args[1..]),
+        false => run(&args[1..]).map(|()| ExitCode::SUCCESS),
+    };
+    match result {
+        Ok(status) => status,
         Err(error) => {
             // As init, this reaches the console; the kernel then panics, which ends QEMU.
             eprintln!("{error:#}");
@@ -31,9 +43,9 @@ fn main() -> ExitCode {
     }
 }
 
-fn run() -> Result<()> {
+fn run(args: &[String]) -> Result<()> {
     let is_init = rustix::process::getpid().is_init();
-    match &Vec::from_iter(std::env::args().skip(1))[..] {
+    match args {
         [verb, run] if verb == child::VERB => {
             workloads::run(&serde_json::from_str(run)?, &mut sink::Sink::stdio()?)
         }

@@ -60,7 +60,11 @@ impl Mapping {
     }
 
     pub fn of_file(file: &File) -> Result<Mapping> {
-        let length = file.metadata()?.len().try_into()?;
+        Self::shared(file, file.metadata()?.len())
+    }
+
+    pub fn shared(file: &File, bytes: u64) -> Result<Mapping> {
+        let length = bytes.try_into()?;
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: as above.
         let start = unsafe {
@@ -72,7 +76,8 @@ impl Mapping {
                 file,
                 0,
             )
-        }?;
+        }
+        .with_context(|| format!("cannot map {bytes} bytes"))?;
         let start = start.cast();
         Ok(Mapping { start, length })
     }

@@ -46,6 +46,13 @@ impl CgClass {
         }
     }
 
+    /// The largest whose matrix takes at most `size`, or else the smallest.
+    pub fn within(size: Size) -> Self {
+        let classes = [Self::E, Self::D, Self::C, Self::B, Self::A, Self::W];
+        let fits = |class: &Self| class.bytes() <= size.bytes();
+        classes.into_iter().find(fits).unwrap_or(Self::S)
+    }
+
     pub fn problem(self) -> Problem {
         let (rows, entries, iterations, shift, zeta) = match self {
             Self::S => (1_400, 7, 15, 10.0, 8.5971775078648),

@@ -71,6 +71,8 @@ pub struct Outfit {
     pub restore: Option<String>,
     /// The snapshot to make once the workload has succeeded.
     pub save: Option<String>,
+    /// Let the guest use the processor's performance counters.
+    pub counters: bool,
 }
 
 /// Whether `name` can be a file's, as a run's, a snapshot's or a service's is.

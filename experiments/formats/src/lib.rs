@@ -8,6 +8,7 @@
 
 pub mod cg;
 pub mod event;
+pub mod far_memory;
 pub mod job;
 pub mod lines;
 pub mod message;
@@ -17,8 +18,11 @@ pub mod paths;
 pub mod program;
 pub mod receipt;
 pub mod size;
+pub mod subject;
 pub mod summary;
 pub mod survey;
+pub mod translation;
 pub mod workload;
+pub mod ycsb;
 
 pub use size::Size;

@@ -26,7 +26,7 @@ pub enum Request {
     SleepOneSecond,
     /// Answered by any number of [`Reply::Output`] and [`Reply::Sample`], then
     /// [`Reply::Finished`].
-    Run(Run),
+    Run(Box<Run>),
     /// Answers [`Output::Progress`].
     Resume,
     /// Answered by [`Reply::Pong`], whatever else is going on.

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::far_memory::{self, Breakdown};
 
 pub const FORMAT: u32 = 1;
 pub const EXTENSION: &str = "json";
@@ -25,6 +28,9 @@ pub struct Summary {
     pub compression_ratio: Option<f64>,
     /// The size of the snapshot that the run saved, if it did.
     pub snapshot_bytes: Option<u64>,
+    /// The delayed faults on far memory, at the first point of a sweep.
+    pub page_faults: Option<u64>,
+    pub page_fault_breakdown: Option<Breakdown>,
     pub tsc_khz: u64,
     /// The workload's length on the host's clock.
     pub wall_seconds: f64,
@@ -44,6 +50,22 @@ impl Summary {
     /// Wall time for each second of guest time.
     pub fn slowdown(&self) -> Option<f64> {
         (self.guest_seconds > 0.0).then(|| self.wall_seconds / self.guest_seconds)
+    }
+
+    /// The entries of a fact that is a list. There are none if it is absent or of another kind.
+    pub fn listed<T: DeserializeOwned>(&self, fact: &str) -> Vec<T> {
+        let list = self.workload.get(fact).map(Vec::deserialize);
+        list.and_then(Result::ok).unwrap_or_default()
+    }
+
+    pub fn add_fact(&mut self, name: String, value: serde_json::Value) {
+        let is_of_far_memory = name == far_memory::FACT;
+        self.workload.insert(name, value);
+        if is_of_far_memory {
+            let points = self.listed::<far_memory::Measured>(far_memory::FACT);
+            self.page_fault_breakdown = points.first().map(|point| point.faults);
+            self.page_faults = self.page_fault_breakdown.map(|faults| faults.total());
+        }
     }
 }
 

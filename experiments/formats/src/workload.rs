@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Size;
 pub use crate::cg::CgClass;
+use crate::far_memory::FarMemory;
 use crate::program::{Prepare, Program};
 use crate::size::MIB;
+use crate::subject::Subject;
+use crate::translation::Translation;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "snake_case")]
@@ -33,12 +36,31 @@ pub enum Workload {
     MemInit(MemInit),
     Prepare(Prepare),
     Program(Program),
+    FarMemory(FarMemory),
+    Translation(Translation),
 }
 
 impl Workload {
-    /// The user's programs report no progress, so their silence is no sign of a hang.
-    pub fn is_the_users(&self) -> bool {
-        matches!(self, Workload::Prepare(_) | Workload::Program(_))
+    /// The user's programs report no progress, nor does a pass, so their silence is no sign of a hang.
+    pub fn may_be_silent(&self) -> bool {
+        use Workload::{FarMemory, Prepare, Program, Translation};
+        matches!(
+            self,
+            Prepare(_) | Program(_) | FarMemory(_) | Translation(_)
+        )
+    }
+
+    /// The user's command, if that is what it runs.
+    pub fn program(&self) -> Option<&Program> {
+        match self {
+            Workload::Program(program) => Some(program),
+            Workload::FarMemory(FarMemory { subject, .. })
+            | Workload::Translation(Translation { subject, .. }) => match subject {
+                Subject::Command(program) => Some(program),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     /// The most memory that it fills; `None` for all that is available.
@@ -58,6 +80,7 @@ impl Workload {
             Workload::UnderPressure { .. } => None,
             Workload::MemInit(_) => Some(Size::mib(1)),
             Workload::Prepare(_) | Workload::Program(_) => None,
+            Workload::FarMemory(_) | Workload::Translation(_) => None,
             Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Locality(Locality { size, threads, .. }) => {
                 let each = size.unwrap_or(Locality::USUAL_SIZE);

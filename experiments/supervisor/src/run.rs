@@ -74,10 +74,10 @@ pub fn run(
 }
 
 fn phase_of(workload: &Workload, usual: Phase) -> Phase {
-    match workload {
-        Workload::Prepare(_) => Phase::Prepare,
-        Workload::Program(program) if program.terminal => Phase::Terminal,
-        Workload::Program(_) => Phase::Program,
+    match (workload, workload.program()) {
+        (Workload::Prepare(_), _) => Phase::Prepare,
+        (_, Some(program)) if program.terminal => Phase::Terminal,
+        (_, Some(_)) => Phase::Program,
         _ => usual,
     }
 }
@@ -273,16 +273,16 @@ impl Session<'_> {
                 None => Vec::new(),
             },
         };
-        self.agent.send(&Request::Run(run))?;
+        self.agent.send(&Request::Run(run.into()))?;
         let mut last_told: Option<Instant> = None;
         let mut last_heard = Instant::now();
         loop {
-            let frame = match workload.is_the_users() {
+            let frame = match workload.may_be_silent() {
                 true => (self.agent).receive_unless_hung(self.plan.hang_limit, self.report)?,
                 false => self.agent.receive(self.plan.silence_limit, self.report)?,
             };
             // Monitors go on beside a workload that has hung.
-            if workload.is_the_users() || !matches!(frame.0, Reply::Sample { .. }) {
+            if workload.may_be_silent() || !matches!(frame.0, Reply::Sample { .. }) {
                 last_heard = Instant::now();
             }
             match frame {
@@ -329,7 +329,7 @@ impl Session<'_> {
         match output {
             Output::Append { extension } => self.report.results.append(&extension, &payload)?,
             Output::Header { extension } => self.report.results.set_header(&extension, payload)?,
-            Output::Fact { name, value } => drop(self.report.summary.workload.insert(name, value)),
+            Output::Fact { name, value } => self.report.summary.add_fact(name, value),
             Output::Warning(warning) => self.report.warn(warning),
             Output::Progress { .. } => {}
         }

@@ -12,7 +12,10 @@ pub mod exp00007;
 pub mod exp00008;
 pub mod exp00009;
 pub mod exp00010;
+pub mod exp00013;
+pub mod exp00014;
 pub mod stress;
+mod subject;
 mod workloads;
 
 use crate::harness::{self, Request};
@@ -48,6 +51,10 @@ pub enum Command {
     /// Run the same workloads on the host itself, with no guest.
     #[command(mut_args = harness::without_guest)]
     Exp00010(harness::Command<exp00010::BareMetal>),
+    /// Put most of a workload's memory across a network or a CXL link.
+    Exp00013(harness::Command<exp00013::Dime>),
+    /// Count a workload's TLB misses, and what large pages or a direct segment would save.
+    Exp00014(harness::Command<exp00014::BadgerTrap>),
     /// Measure what the host's page faults do to a guest's clock.
     #[command(name = "clock_check")]
     ClockCheck(harness::Command<clock_check::ClockCheck>),
@@ -71,6 +78,8 @@ impl Command {
             Self::Exp00008(command) => command,
             Self::Exp00009(command) => command,
             Self::Exp00010(command) => command,
+            Self::Exp00013(command) => command,
+            Self::Exp00014(command) => command,
             Self::ClockCheck(command) => command,
             Self::Stress(command) => command,
         }

@@ -57,6 +57,11 @@ pub trait Experiment: clap::Args + Serialize {
     fn supply(&self, _host: &Host, _job: &mut Job) -> Result<()> {
         Ok(())
     }
+
+    /// Shows what a run found, once its results are home.
+    fn present(&self, _run: &Completed) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Design {
@@ -215,8 +220,11 @@ impl<E: Experiment> Request for Command<E> {
         if self.options.detach {
             return self.detach(print_results_path);
         }
-        self.watch(&Receipts::as_asked(), false)?
-            .announce(print_results_path)
+        let run = self.watch(&Receipts::as_asked(), false)?;
+        if run.file(summary::EXTENSION).exists() {
+            self.experiment.present(&run)?;
+        }
+        run.announce(print_results_path)
     }
 
     fn execute(&self) -> Result<Completed> {

@@ -14,7 +14,8 @@ use crate::error::usage;
 use crate::harness::{Design, Experiment};
 use crate::remote::Host;
 use file::ExperimentFile;
-use settings::Settings;
+pub use inputs::supply;
+pub use settings::Settings;
 
 #[derive(clap::Args, Serialize)]
 pub struct Run {
@@ -93,10 +94,16 @@ impl<T: Own> Experiment for T {
     }
 
     fn refine(&self, job: &mut Job) -> Result<()> {
-        self.settings().refine(job).map_err(usage)
+        let settings = self.settings();
+        if settings.command.is_empty() {
+            return Err(usage(
+                "there is nothing to run; give the file a `command`, or put one after --",
+            ));
+        }
+        settings.refine(job).map_err(usage)
     }
 
     fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
-        inputs::supply(&self.settings(), host, job)
+        supply(&self.settings(), host, job)
     }
 }

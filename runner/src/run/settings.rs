@@ -148,10 +148,6 @@ impl Settings {
 
     /// Checks what no single flag can, and adds what a [`Design`] has no place for.
     pub fn refine(self, job: &mut Job) -> Result<()> {
-        ensure!(
-            !self.command.is_empty(),
-            "there is nothing to run; give the file a `command`, or put one after --"
-        );
         Node::total(&self.nodes).map_err(anyhow::Error::msg)?;
         let (size, cores) = self.shape();
         ensure!(

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use formats::size::MIB;
 
-use super::Connection;
+use super::{Connection, KeyValue};
 use crate::procfs::Counters;
 
 const TTL_SECONDS: u32 = 1_000_000;
@@ -34,26 +34,9 @@ impl Memcached {
         Connection::open(&mut server).map(Memcached)
     }
 
-    pub fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {
-        let command = format!("set {key} 0 {TTL_SECONDS} {}\r\n", value.len());
-        self.0.send([command.as_bytes(), value, b"\r\n"])?;
-        self.0.expect("STORED")
-    }
-
     pub fn delete(&mut self, key: u64) -> Result<()> {
         self.0.send([format!("delete {key}\r\n").as_bytes()])?;
         self.0.expect("DELETED")
-    }
-
-    pub fn get(&mut self, key: u64) -> Result<Vec<u8>> {
-        self.0.send([format!("get {key}\r\n").as_bytes()])?;
-        let line = self.0.read_line()?;
-        let length = (line.strip_prefix(&format!("VALUE {key} 0 ")))
-            .with_context(|| format!("asked for item {key}, memcached answered {line:?}"))?
-            .parse()?;
-        let value = self.0.read_value(length)?;
-        self.0.expect("END")?;
-        Ok(value)
     }
 
     pub fn stats(&mut self) -> Result<Counters> {
@@ -63,5 +46,28 @@ impl Memcached {
             text.extend([stat, "\n"]);
         }
         Ok(Counters::new("memcached's report", text))
+    }
+}
+
+impl KeyValue for Memcached {
+    fn pid(&self) -> u32 {
+        self.0.process.child.id()
+    }
+
+    fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {
+        let command = format!("set {key} 0 {TTL_SECONDS} {}\r\n", value.len());
+        self.0.send([command.as_bytes(), value, b"\r\n"])?;
+        self.0.expect("STORED")
+    }
+
+    fn get(&mut self, key: u64) -> Result<Vec<u8>> {
+        self.0.send([format!("get {key}\r\n").as_bytes()])?;
+        let line = self.0.read_line()?;
+        let length = (line.strip_prefix(&format!("VALUE {key} 0 ")))
+            .with_context(|| format!("asked for item {key}, memcached answered {line:?}"))?
+            .parse()?;
+        let value = self.0.read_value(length)?;
+        self.0.expect("END")?;
+        Ok(value)
     }
 }

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{self, Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -18,6 +19,16 @@ pub use self::redis::Redis;
 const START_PATIENCE: Duration = Duration::from_secs(60);
 /// A whole request fits, so that client and server do not take turns within one.
 const SOCKET_BUFFER_BYTES: usize = 1 << 20;
+
+/// Tells apart the sockets of one workload's servers.
+static STARTED: AtomicU32 = AtomicU32::new(0);
+
+pub trait KeyValue {
+    fn pid(&self) -> u32;
+    fn set(&mut self, key: u64, value: &[u8]) -> Result<()>;
+    /// The key must be there.
+    fn get(&mut self, key: u64) -> Result<Vec<u8>>;
+}
 
 /// Dropping it kills the server.
 struct Connection {
@@ -36,7 +47,8 @@ impl Connection {
     /// Starts `server`, whose last argument must be the flag for its socket.
     fn open(server: &mut Command) -> Result<Connection> {
         let name = server.get_program().display().to_string();
-        let socket = env::temp_dir().join(format!("0sim-{name}-{}", process::id()));
+        let number = STARTED.fetch_add(1, Ordering::Relaxed);
+        let socket = env::temp_dir().join(format!("0sim-{name}-{}-{number}", process::id()));
         let child = (server
             .arg(&socket)
             .stdin(Stdio::null())

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use formats::workload;
 
-use super::Connection;
+use super::{Connection, KeyValue};
 use crate::procfs::Counters;
 
 /// In memory, since a snapshot is there for its fork and not for its I/O.
@@ -37,12 +37,11 @@ impl Redis {
         Connection::open(&mut server).map(Redis)
     }
 
-    pub fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {
-        let key = key.to_string();
-        let (key_bytes, bytes) = (key.len(), value.len());
-        let command = format!("*3\r\n$3\r\nSET\r\n${key_bytes}\r\n{key}\r\n${bytes}\r\n");
-        self.0.send([command.as_bytes(), value, b"\r\n"])?;
-        self.0.expect("+OK")
+    /// Starts a server that keeps everything, and saves nothing.
+    pub fn start_plain() -> Result<Redis> {
+        let mut server = Command::new("redis-server");
+        server.args(["--port", "0", "--hz", "1", "--save", "", "--unixsocket"]);
+        Connection::open(&mut server).map(Redis)
     }
 
     /// The value of a key chosen by the server.
@@ -107,5 +106,23 @@ impl Redis {
             .and_then(|length| length.parse().ok()))
         .with_context(|| format!("to {command}, redis answered {line:?}"))?;
         self.0.read_value(length)
+    }
+}
+
+impl KeyValue for Redis {
+    fn pid(&self) -> u32 {
+        self.0.process.child.id()
+    }
+
+    fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {
+        let key = key.to_string();
+        let (key_bytes, bytes) = (key.len(), value.len());
+        let command = format!("*3\r\n$3\r\nSET\r\n${key_bytes}\r\n{key}\r\n${bytes}\r\n");
+        self.0.send([command.as_bytes(), value, b"\r\n"])?;
+        self.0.expect("+OK")
+    }
+
+    fn get(&mut self, key: u64) -> Result<Vec<u8>> {
+        self.ask(&format!("GET {key}"))
     }
 }

@@ -11,7 +11,7 @@ use formats::workload::Compaction;
 
 use crate::cores::alongside;
 use crate::procfs::Counters;
-use crate::servers::{Memcached, WhenFull};
+use crate::servers::{KeyValue, Memcached, WhenFull};
 use crate::sink::Sink;
 use crate::{memory, tsc};
 

@@ -1,8 +1,9 @@
 //! The workloads. They need no guest, only a [`Sink`].
 
-mod cg;
+pub mod cg;
 mod compaction;
 mod drift;
+mod far_memory;
 mod faults;
 mod insertions;
 mod integrity;
@@ -13,10 +14,11 @@ mod memcached;
 mod memhog;
 mod mix;
 mod pressure;
-mod program;
+pub mod program;
 mod redis;
 mod time_loop;
 mod touch;
+mod translation;
 
 use anyhow::Result;
 use formats::message::Run;
@@ -56,5 +58,7 @@ fn perform(workload: &Workload, run: &Run, sink: &mut Sink) -> Result<()> {
         Workload::Drift(settings) => drift::run(settings, run.tsc_khz, sink),
         Workload::Prepare(settings) => program::prepare(settings, sink),
         Workload::Program(settings) => program::run(settings, run.tsc_khz, sink),
+        Workload::FarMemory(settings) => far_memory::run(settings, run.tsc_khz, sink),
+        Workload::Translation(settings) => translation::run(settings, run.tsc_khz, sink),
     }
 }

@@ -5,7 +5,7 @@ use formats::workload;
 
 use super::insertions::{self, Store, VALUES_READ_BACK};
 use crate::memory;
-use crate::servers::Redis;
+use crate::servers::{KeyValue, Redis};
 use crate::sink::Sink;
 
 impl Store for Redis {

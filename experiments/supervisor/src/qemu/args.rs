@@ -177,10 +177,14 @@ fn cpu(plan: &GuestPlan, host: &Facts) -> String {
         Clock::Counted | Clock::Emulated => ",-kvm-pv-eoi",
         Clock::Hardware => "",
     };
+    let pmu = match host.clock {
+        Clock::Hardware if plan.outfit.counters => "on",
+        _ => "off",
+    };
     // The paravirtual features reveal the host's time or its faults. Nested virtualization
     // would make KVM allocate reverse maps.
     format!(
-        "host,{width},pmu=off,-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx{eoi}"
+        "host,{width},pmu={pmu},-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx{eoi}"
     )
 }
 

@@ -1,7 +1,8 @@
 //! One vCPU against its references, on the counted clock, where results repeat.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use formats::Size;
+use formats::far_memory::{self, Measured};
 use formats::lines::HistogramLine;
 use plotting::{Distribution, Input, Output, Remarks, Tail};
 
@@ -72,6 +73,7 @@ pub fn rows() -> Vec<Row> {
         against_bare("touch-bare", Ways::touch()),
         exits(),
         timers(),
+        far_memory(),
         against_roomy("memcached-roomy", Ways::memcached()),
         against_bare("memcached-bare", Ways::memcached()),
         against_idle("touch-busy", Ways::touch()),
@@ -175,6 +177,35 @@ fn timers() -> Row {
         Figure::new("  not hidden", |runs| work_over(runs[1], runs[2])),
     ];
     row("timers", cases, figures)
+}
+
+/// With the default link, a fault should take 23,276 ns.
+fn far_memory() -> Row {
+    let line = "exp00013 --gups -s 1G --op_count 200000 --local_pages 1000";
+    let cases = ["", " --disable_tsc"].map(|flags| case(SMALL_LAB, format!("{line}{flags}")));
+    let figures = vec![
+        Figure::new("delay achieved, % over", |runs| {
+            delay_over(runs[0], |point| Some(point.faults.delay_achieved_ns))
+        })
+        .within(2.0),
+        Figure::new("  not hidden", |runs| {
+            delay_over(runs[1], |point| Some(point.faults.delay_achieved_ns))
+        }),
+        Figure::new("delay seen by the workload, % over", |runs| {
+            delay_over(runs[0], Measured::delay_seen_ns)
+        })
+        .within(2.0),
+        Figure::new("  not hidden", |runs| {
+            delay_over(runs[1], Measured::delay_seen_ns)
+        }),
+    ];
+    row("far-memory", cases.into(), figures)
+}
+
+fn delay_over(run: &Completed, delay: fn(&Measured) -> Option<f64>) -> Result<f64> {
+    let point = run.summary.listed::<Measured>(far_memory::FACT).pop();
+    let over = point.and_then(|it| Some(percent_over(delay(&it)?, it.faults.delay_asked_ns)));
+    over.with_context(|| format!("the run {} had no faults", run.stem))
 }
 
 fn percent_over(value: f64, reference: f64) -> f64 {

@@ -6,11 +6,14 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use formats::workload::Cg;
+use formats::Size;
+use formats::workload::{Cg, CgClass};
 
 use self::matrix::Sparse;
 use crate::cores;
 use crate::sink::Sink;
+use crate::subjects::{Pass, Subject};
+use crate::trap::Ticket;
 
 const STEPS: usize = 25;
 const TOLERANCE: f64 = 1e-10;
@@ -90,6 +93,21 @@ fn verify(zeta: f64, expected: f64, sink: &mut Sink) -> Result<()> {
     Ok(())
 }
 
+/// The first iteration, which checks its own residual, in one thread.
+pub struct Iteration(Sparse);
+
+impl Iteration {
+    pub fn new(size: Size) -> Result<Self> {
+        Sparse::generate(CgClass::within(size), || Ok(())).map(Self)
+    }
+}
+
+impl Subject for Iteration {
+    fn pass(&mut self, _: Option<Ticket>, _: &mut Sink) -> Result<Pass> {
+        Pass::of(|| Solver::new(&self.0, 1).iterate().map(|_| STEPS as u64))
+    }
+}
+
 struct Solver<'a> {
     matrix: &'a Sparse,
     threads: usize,
@@ -154,8 +172,6 @@ fn add(sum: &mut [f64], factor: f64, term: &[f64]) {
 
 #[cfg(test)]
 mod tests {
-    use formats::workload::CgClass;
-
     use super::*;
 
     #[test]

@@ -6,18 +6,30 @@ mod terminal;
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use formats::program::{COLLECTED, EXIT_STATUS, PID_FILE, Program, STREAMS, WORK_DIR};
 
 pub use prepare::prepare;
+pub use process::command;
 
 use crate::sink::Sink;
 use process::{Ended, Process};
 
 pub fn run(program: &Program, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
-    let command = process::command(&program.words, &program.env);
+    show(
+        program,
+        command(&program.words, &program.env),
+        tsc_khz,
+        sink,
+    )
+    .map(drop)
+}
+
+/// Runs `command`, which is the program's, with all that the user asked for. It must succeed.
+pub fn show(program: &Program, command: Command, tsc_khz: u64, sink: &mut Sink) -> Result<Ended> {
     let name = &program.words[0];
     let ended = match program.terminal {
         true => terminal::run(command),
@@ -29,20 +41,34 @@ pub fn run(program: &Program, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
             })
         }
     };
-    let ended = match ended {
-        Ok(ended) => ended,
-        Err(error) => {
-            if let Some(process::NotStarted { status, .. }) = error.downcast_ref() {
-                sink.fact(EXIT_STATUS, *status)?;
-            }
-            return Err(error);
-        }
-    };
+    let ended = started(ended, sink)?;
     record(&ended, tsc_khz, sink)?;
     prepare::send_service_logs(sink)?;
     let collected = collect(&program.collect, sink);
     ensure!(ended.status == 0, "{name} {ended}");
-    collected
+    collected.map(|()| ended)
+}
+
+/// Runs it with its output going to the log. It must succeed.
+pub fn log(program: &Program, command: Command, sink: &mut Sink) -> Result<Ended> {
+    let ended = Process::piped(command).and_then(|process| process.relay([prepare::LOG; 2], sink));
+    let ended = started(ended, sink)?;
+    sink.fact(EXIT_STATUS, ended.status)?;
+    let name = &program.words[0];
+    ensure!(
+        ended.status == 0,
+        "{name} {ended}; what it said is in the .log file"
+    );
+    Ok(ended)
+}
+
+fn started(ended: Result<Ended>, sink: &mut Sink) -> Result<Ended> {
+    if let Err(error) = &ended
+        && let Some(process::NotStarted { status, .. }) = error.downcast_ref()
+    {
+        sink.fact(EXIT_STATUS, *status)?;
+    }
+    ended
 }
 
 fn record(ended: &Ended, tsc_khz: u64, sink: &mut Sink) -> Result<()> {

@@ -1,0 +1,91 @@
+//! An instance of far memory, through `/proc/dime_config`.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use anyhow::{Context, Result};
+use formats::far_memory::Breakdown;
+
+use super::{Ticket, open, pid_list, read, tell};
+
+pub struct Instance {
+    id: usize,
+    config: File,
+    policy: File,
+}
+
+/// The numeric columns of both files.
+pub struct Counts(BTreeMap<String, u64>);
+
+impl Instance {
+    /// Every lower id must be in use.
+    pub fn new(id: usize, policy: &str) -> Result<Self> {
+        let instance = Self {
+            id,
+            config: open("/proc/dime_config")?,
+            policy: open("/proc/dime_prp_config")?,
+        };
+        instance.set(&format!("policy={policy}")).map(|()| instance)
+    }
+
+    /// Faults take no longer than they must, until there is a link.
+    pub fn admit(&self, pids: &[u32], local_pages: u64) -> Result<()> {
+        self.link(0, u64::MAX, false)?;
+        self.set(&format!(
+            "local_npages={local_pages} pid={}",
+            pid_list(pids)
+        ))
+    }
+
+    pub fn link(&self, latency_ns: u64, bandwidth_bps: u64, is_shared: bool) -> Result<()> {
+        let shared = u8::from(is_shared);
+        self.set(&format!(
+            "latency_ns={latency_ns} bandwidth_bps={bandwidth_bps} shared_link={shared}"
+        ))
+    }
+
+    /// For the first instance.
+    pub fn ticket(&self) -> Result<Ticket> {
+        Ok(Ticket {
+            control: self.config.try_clone()?,
+            words: "instance_id=0 pid=0",
+        })
+    }
+
+    pub fn release(&self) -> Result<()> {
+        self.set("pid=")
+    }
+
+    pub fn counts(&self) -> Result<Counts> {
+        let mut counts = BTreeMap::new();
+        for file in [&self.config, &self.policy] {
+            let text = read(file)?;
+            let line = |index| text.lines().nth(index).context("the instance has gone");
+            let columns = line(0)?.split(' ').zip(line(self.id + 1)?.split(' '));
+            counts.extend(columns.filter_map(|(name, n)| Some((name.into(), n.parse().ok()?))));
+        }
+        Ok(Counts(counts))
+    }
+
+    fn set(&self, words: &str) -> Result<()> {
+        tell(&self.config, &format!("instance_id={} {words}", self.id))
+    }
+}
+
+impl Counts {
+    pub fn since(&self, earlier: &Counts) -> Breakdown {
+        let growth = |name: &str| self.0[name] - earlier.0[name];
+        let mean = |name| growth(name) as f64 / growth("page_fault_count").max(1) as f64;
+        Breakdown {
+            anonymous: growth("an_pagefaults"),
+            page_cache: growth("pc_pagefaults"),
+            duplicate: growth("duplecate_pfs"),
+            evictions: growth("evictions"),
+            delay_asked_ns: mean("time_asked"),
+            delay_achieved_ns: mean("time_pfh_ap_inject"),
+            queued_ns: mean("time_queued"),
+            handler_ns: mean("time_pfh"),
+            policy_ns: mean("time_ap"),
+        }
+    }
+}

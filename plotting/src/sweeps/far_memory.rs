@@ -1,0 +1,162 @@
+//! How local memory, latency and bandwidth change a workload's speed.
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use formats::far_memory::Measured;
+use formats::size::{MIB, PAGE};
+
+use super::Points;
+use crate::{Axis, Cell, Chart, Mark, Scale, Series, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Setting {
+    Local,
+    Latency,
+    Bandwidth,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    Throughput,
+    Tail,
+}
+
+impl Setting {
+    pub const ALL: [Self; 3] = [Self::Local, Self::Latency, Self::Bandwidth];
+
+    pub(super) fn leading(args: &[String]) -> Result<(Self, &[String])> {
+        let parts = args.split_first();
+        (parts.and_then(|(first, rest)| Some((Self::from_str(first, true).ok()?, rest))))
+            .filter(|(_, runs)| !runs.is_empty())
+            .context("write `local`, `latency` or `bandwidth`, and then the runs")
+    }
+
+    fn axis(self) -> Axis {
+        match self {
+            Self::Local => Axis::new("Local memory (MiB)", Scale::Linear),
+            Self::Latency => Axis::new("Latency, one way (µs)", Scale::Linear),
+            Self::Bandwidth => Axis::new("Bandwidth (Gbit/s)", Scale::Log),
+        }
+    }
+
+    fn of(self, point: &Measured) -> f64 {
+        match self {
+            Self::Local => (point.local_pages * PAGE) as f64 / MIB as f64,
+            Self::Latency => point.latency_ns as f64 / 1e3,
+            Self::Bandwidth => point.bandwidth_bps as f64 / 1e9,
+        }
+    }
+
+    /// The points that differ from the first in this setting alone, in its order.
+    fn along(self, points: &[Measured]) -> Vec<&Measured> {
+        let mut along = Vec::from_iter(points.iter().filter(|point| {
+            let is_same = |other: &Self| *other == self || other.of(point) == other.of(&points[0]);
+            // Unlimited local memory has no place on its axis.
+            Self::ALL.iter().all(is_same) && (self != Self::Local || point.local_pages > 0)
+        }));
+        along.sort_by(|a, b| self.of(a).total_cmp(&self.of(b)));
+        along
+    }
+
+    pub fn is_swept_in(self, points: &[Measured]) -> bool {
+        self.along(points).len() > 1
+    }
+}
+
+impl Quantity {
+    pub fn of(self, point: &Measured) -> Option<f64> {
+        match self {
+            Self::Throughput => Some(point.throughput()),
+            Self::Tail => point.tail_seconds.map(|seconds| seconds * 1e6),
+        }
+    }
+}
+
+pub fn chart(runs: &[Points<Measured>], setting: Setting, quantity: Quantity) -> Result<Chart> {
+    let mut series = Vec::new();
+    for Points { label, points } in runs {
+        let place = |point| Some((setting.of(point), quantity.of(point)?));
+        let points = Vec::from_iter(setting.along(points).into_iter().filter_map(place));
+        ensure!(
+            !points.is_empty(),
+            "{label} has nothing to draw: only a server's requests have a tail, and only limited \
+             local memory has a size"
+        );
+        let label = label.clone();
+        series.push(Series { label, points });
+    }
+    let y = match quantity {
+        Quantity::Throughput => "Throughput (operations/s)",
+        Quantity::Tail => "99th percentile latency (µs)",
+    };
+    Ok(Chart {
+        x: setting.axis(),
+        y: Axis::new(y, Scale::Linear),
+        mark: Mark::Lines,
+        series,
+        caveat: None,
+    })
+}
+
+pub fn table(runs: &[Points<Measured>]) -> Table {
+    let row = |label: &str, point: &Measured| {
+        vec![
+            Cell::text(label),
+            Cell::number(point.local_pages as f64, 0),
+            Cell::number(point.latency_ns as f64, 0),
+            Cell::number(Setting::Bandwidth.of(point), 2),
+            Cell::number(point.faults.total() as f64, 0),
+            Cell::number(point.faults.delay_asked_ns, 0),
+            Cell::number(point.faults.delay_achieved_ns, 0),
+            Cell::number(point.seconds, 3),
+            Cell::number(point.throughput(), 1),
+            Cell::number(Quantity::Tail.of(point), 0),
+        ]
+    };
+    let rows = (runs.iter()).flat_map(|run| run.points.iter().map(|point| row(&run.label, point)));
+    Table {
+        headings: Table::headings([
+            "Run",
+            "Local pages",
+            "Latency (ns)",
+            "Gbit/s",
+            "Faults",
+            "Asked (ns)",
+            "Achieved (ns)",
+            "Seconds",
+            "Ops/s",
+            "p99 (µs)",
+        ]),
+        rows: rows.collect(),
+        caveat: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_curve_holds_the_other_settings_at_their_first_values() {
+        let point = |local_pages, latency_ns, operations| Measured {
+            local_pages,
+            latency_ns,
+            operations,
+            bandwidth_bps: 1,
+            seconds: 1.0,
+            ..Measured::default()
+        };
+        let points = vec![
+            point(512, 1000, 7),
+            point(256, 1000, 5),
+            point(512, 4000, 3),
+        ];
+        assert!(!Setting::Bandwidth.is_swept_in(&points));
+        let label = String::new();
+        let runs = [Points { label, points }];
+        let curve = |setting| chart(&runs, setting, Quantity::Throughput).unwrap().series;
+        assert_eq!(curve(Setting::Local)[0].points, [(1.0, 5.0), (2.0, 7.0)]);
+        assert_eq!(curve(Setting::Latency)[0].points, [(1.0, 7.0), (4.0, 3.0)]);
+        assert!(chart(&runs, Setting::Local, Quantity::Tail).is_err());
+    }
+}

@@ -1,0 +1,76 @@
+//! Figures and tables of the experiments that measure several points in one run.
+
+pub mod far_memory;
+pub mod translation;
+
+use anyhow::{Result, ensure};
+use serde::de::DeserializeOwned;
+
+use crate::run::Named;
+use crate::{Chart, Remarks, Table};
+use far_memory::{Quantity, Setting};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sweep {
+    /// Throughput against `local`, `latency` or `bandwidth`, from exp00013.
+    #[value(name = "far_memory-throughput")]
+    Throughput,
+    /// The same for a server's 99th percentile.
+    #[value(name = "far_memory-tail")]
+    Tail,
+    /// The time that goes to TLB misses against memory size, from exp00014.
+    #[value(name = "translation-overhead")]
+    Overhead,
+}
+
+/// A run's points, and what to call it.
+pub struct Points<T> {
+    pub label: String,
+    pub points: Vec<T>,
+}
+
+impl Sweep {
+    /// From arguments as typed: the setting if one is needed, then `LABEL:FILE`, `FILE` or `FOLDER`.
+    pub fn draw_from_args(self, args: &[String]) -> Result<(Chart, Option<Table>, Remarks)> {
+        let mut remarks = Remarks::default();
+        let (mut chart, table) = match self {
+            Self::Overhead => {
+                let runs = read(args, formats::translation::FACT, &mut remarks)?;
+                (translation::chart(&runs), translation::table(&runs))
+            }
+            Self::Throughput | Self::Tail => {
+                let (setting, args) = Setting::leading(args)?;
+                let runs = read(args, formats::far_memory::FACT, &mut remarks)?;
+                let quantity = match self {
+                    Self::Tail => Quantity::Tail,
+                    _ => Quantity::Throughput,
+                };
+                let chart = far_memory::chart(&runs, setting, quantity)?;
+                (chart, far_memory::table(&runs))
+            }
+        };
+        chart.caveat = remarks.caveat();
+        Ok((chart, Some(table), remarks))
+    }
+}
+
+fn read<T: DeserializeOwned>(
+    args: &[String],
+    fact: &str,
+    remarks: &mut Remarks,
+) -> Result<Vec<Points<T>>> {
+    let mut runs = Vec::new();
+    for Named { label, run, data } in Named::all(args, |run| run.text("workload") == Some(fact))? {
+        let summary = remarks.summary(&data.file)?;
+        let points = summary.map(|it| it.listed(fact)).unwrap_or_default();
+        ensure!(
+            !points.is_empty(),
+            "{} has no measurements; keep the run's .json beside it",
+            run.stem()
+        );
+        let label = label.or(run.text("app").map(String::from));
+        let label = label.unwrap_or_else(|| run.stem());
+        runs.push(Points { label, points });
+    }
+    Ok(runs)
+}
