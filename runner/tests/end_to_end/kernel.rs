@@ -4,12 +4,15 @@ use formats::size::GIB;
 use formats::summary::Outcome;
 use runner::kernel::{KernelOptions, Recipe};
 
-use crate::lab::Lab;
+use crate::lab::{Lab, words};
 
 /// `MemFree` leaves out the free pages on the per-CPU lists.
 const FREE_KIB: &str = "sync; echo 3 | sudo tee /proc/sys/vm/drop_caches > /dev/null; \
     awk '/^MemFree:/ { kib += $2 } / count:/ { kib += 4 * $2 } END { print kib }' \
     /proc/meminfo /proc/zoneinfo";
+
+/// Poison needs a real TLB, and the segment is tested in a guest that has set one aside.
+const EXCUSES: [&str; 2] = ["cannot load user mode's TLB", "no /dev/direct-segment"];
 
 pub fn the_kernels_own_tests_pass(lab: &Lab) {
     let log = lab.shell("sudo modprobe zerosim_kunit && sudo dmesg");
@@ -19,8 +22,21 @@ pub fn the_kernels_own_tests_pass(lab: &Lab) {
     for program in recipe.build_self_tests().unwrap() {
         eprintln!("{}", program.display());
         let output = lab.run_as_root(&program);
-        assert!(!output.contains("SKIP"), "{output}");
+        let mut skips = output.lines().filter(|line| line.contains("SKIP"));
+        let is_excused = |line: &str| EXCUSES.iter().any(|excuse| line.contains(excuse));
+        assert!(skips.all(is_excused), "{output}");
+        if program.ends_with("pagetrap") {
+            a_direct_segment_is_contiguous(lab, program.to_str().unwrap());
+        }
     }
+}
+
+fn a_direct_segment_is_contiguous(lab: &Lab, self_test: &str) {
+    let line = "run lab sim --vm_size 512M --append reserve_mem=16M:2M:direct_segment --copy";
+    let case = "badger.a_segment_has_one_offset_and_is_the_primary_region";
+    let more = [self_test, "--", "./pagetrap", "-r", case];
+    let ended = lab.start_words(&words(line, &more)).end().expect(0, "");
+    assert!(ended.stdout.contains("pass:1 fail:0"), "{}", ended.stdout);
 }
 
 pub fn no_byte_is_lost_and_no_memory_kept(lab: &Lab) {

@@ -12,6 +12,7 @@ mod own;
 mod paper;
 mod runs;
 mod server;
+mod traps;
 
 use std::{fs, thread};
 
@@ -66,6 +67,8 @@ const USING: &[fn(&Lab)] = &[
     paper::the_mix_is_sampled_and_reported,
     paper::compaction_is_counted_and_the_host_restored,
     paper::a_missing_kernel_is_named,
+    traps::a_command_on_far_memory_faults_more_with_less_of_it,
+    traps::gups_misses_as_theory_says_and_all_in_its_segment,
     a_guest_that_cannot_fit_is_refused,
     a_killed_workload_leaves_its_evidence,
     an_interrupt_cancels_and_a_busy_host_says_so,

@@ -1,0 +1,69 @@
+//! Far memory and TLB misses.
+
+use formats::far_memory;
+use formats::translation::{self, PageSize};
+
+use crate::lab::{Lab, words};
+
+fn far_points(lab: &Lab, dir: &str) -> Vec<far_memory::Measured> {
+    lab.results(dir).summary.listed(far_memory::FACT)
+}
+
+pub fn a_command_on_far_memory_faults_more_with_less_of_it(lab: &Lab) {
+    let line = "exp00013 lab sim --vm_size 512M --local_pages 0,50 --results_dir far -- sh -c";
+    let ended = lab.start_words(&words(line, &["seq 3000 | sort -r | head -1"]));
+    assert_eq!(ended.end().expect(0, "Asked").stdout, "999\n999\n");
+
+    let [unlimited, limited] = [0, 1].map(|index| far_points(lab, "far")[index].faults);
+    assert!(unlimited.anonymous > 0 && unlimited.page_cache > 0 && unlimited.evictions == 0);
+    assert!(limited.total() > unlimited.total());
+    assert_eq!(limited.delay_asked_ns, 23_276.0);
+    assert!(limited.delay_achieved_ns >= limited.delay_asked_ns);
+    let summary = lab.results("far").summary;
+    assert_eq!(summary.page_faults, Some(unlimited.total()));
+}
+
+pub fn gups_misses_as_theory_says_and_all_in_its_segment(lab: &Lab) {
+    let line = "exp00014 lab sim --gups -s 8M --segment_size 8M --op_count 20000 --method model";
+    lab.succeed(&format!("{line} --results_dir tlb"));
+    let summary = lab.results("tlb").summary;
+    let point = &summary.listed::<translation::Measured>(translation::FACT)[0];
+    let misses = point.misses_with(PageSize::Small);
+    let rate = misses.inside as f64 / point.operations as f64;
+    assert!((rate - (1.0 - 512.0 / 2048.0)).abs() < 0.02, "{point:?}");
+    assert!(misses.share_inside() > 0.98, "{point:?}");
+    assert!(point.misses_with(PageSize::Large).inside < 10, "{point:?}");
+}
+
+#[test]
+#[ignore = "slow"]
+fn redis_faults_alike_whatever_is_beside_it() {
+    let lab = Lab::patched();
+    let faults = |dir: &str, flags: &str| {
+        let line = "exp00013 lab sim -r -s 16M --op_count 5000 --local_pages 1000";
+        lab.succeed(&format!("{line} --results_dir {dir}{flags}"));
+        far_points(&lab, dir)[0].faults.total() as f64
+    };
+    let alone = faults("alone", "");
+    for place in ["unemulated", "instance"] {
+        let ratio = faults(place, &format!(" --beside {place}")) / alone;
+        assert!((0.95..1.05).contains(&ratio), "{place}: {ratio}");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn every_built_in_workload_misses_less_with_larger_pages() {
+    let lab = Lab::patched();
+    for name in ["memcached", "redis", "graph500", "cg"] {
+        lab.succeed(&format!(
+            "exp00014 lab sim --{name} -s 16M --results_dir {name}"
+        ));
+        let summary = lab.results(name).summary;
+        let point = &summary.listed::<translation::Measured>(translation::FACT)[0];
+        let [small, large, _] = point.misses.map(translation::Misses::total);
+        assert!(small > large, "{point:?}");
+    }
+    let launched = lab.start("run lab sim --vm_size 512M -- badger-trap command false");
+    launched.end().expect(1, "tlb_4k_inside");
+}
