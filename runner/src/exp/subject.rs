@@ -132,8 +132,12 @@ impl Choice {
         let mut settings = self.guest.clone();
         settings.command.clone_from(&self.command);
         if self.command.is_empty() && settings.nodes.is_empty() {
-            let overhead = self.record_bytes.min(1000);
-            let gib = (data_bytes + data_bytes / overhead * 300 + 512 * MIB).div_ceil(GIB);
+            let overhead = match self.memcached || self.redis {
+                true => data_bytes / self.record_bytes.min(1000) * 300,
+                // Page tables, and the kernel's record of each page.
+                false => data_bytes / 32,
+            };
+            let gib = (data_bytes + overhead + 512 * MIB).div_ceil(GIB);
             settings.vm_size.get_or_insert(Size::gib(gib));
         }
         settings

@@ -89,7 +89,8 @@ fn every_command_for_the_lab_runs_or_reaches_its_workload() {
             continue;
         }
         let mut running = lab.start_words(&Vec::from_iter(words[1..].iter().map(|word| &**word)));
-        if cli::experiment(&words[1..]).is_ok() && words[1] != "run" {
+        let is_own_program = words[1] == "run" || line.contains(" -- ");
+        if cli::experiment(&words[1..]).is_ok() && !is_own_program {
             running.await_line("Running the workload");
             kill_process(Pid::from_child(&running.child), Signal::INT).unwrap();
             running.end();

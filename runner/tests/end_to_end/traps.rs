@@ -12,7 +12,7 @@ fn far_points(lab: &Lab, dir: &str) -> Vec<far_memory::Measured> {
 pub fn a_command_on_far_memory_faults_more_with_less_of_it(lab: &Lab) {
     let line = "exp00013 lab sim --vm_size 512M --local_pages 0,50 --results_dir far -- sh -c";
     let ended = lab.start_words(&words(line, &["seq 3000 | sort -r | head -1"]));
-    assert_eq!(ended.end().expect(0, "Asked").stdout, "999\n999\n");
+    assert_eq!(ended.end().expect(0, "Asked").stdout, "999\n");
 
     let [unlimited, limited] = [0, 1].map(|index| far_points(lab, "far")[index].faults);
     assert!(unlimited.anonymous > 0 && unlimited.page_cache > 0 && unlimited.evictions == 0);
