@@ -21,6 +21,7 @@ pub mod smaps;
 mod text;
 mod tool;
 
+pub use number::addresses;
 pub use tool::Tool;
 
 pub const HUGE_PAGE: u64 = 2 << 20;

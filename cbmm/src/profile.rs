@@ -13,6 +13,9 @@ use clap::ValueEnum;
 use crate::Addresses;
 use crate::text::{self, quoted};
 
+const MOST_ROWS: usize = 16_384;
+const MOST_CONDITIONS: usize = 16;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
     pub rows: Vec<Row>,
@@ -104,6 +107,10 @@ impl FromStr for Profile {
             !rows.is_empty(),
             "the profile is empty; add a row such as huge,mmap,500000"
         );
+        ensure!(
+            rows.len() <= MOST_ROWS,
+            "the kernel takes at most {MOST_ROWS} rows; merge some ranges"
+        );
         Ok(Self { rows })
     }
 }
@@ -113,6 +120,10 @@ fn row(cells: &[&str]) -> Result<Row> {
         bail!("a row begins POLICY,SECTION,BENEFIT, as in huge,mmap,500000");
     };
     let (policy, section, benefit) = (keyword(policy)?, keyword(section)?, number(benefit)?);
+    ensure!(
+        conditions.len() <= 3 * MOST_CONDITIONS,
+        "the kernel takes at most {MOST_CONDITIONS} conditions in a row"
+    );
     let conditions = conditions.chunks(3).map(|condition| match condition {
         [quantity, comparison, value] => {
             Ok((keyword(quantity)?, keyword(comparison)?, number(value)?))

@@ -9,8 +9,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::error::usage;
 use crate::examples::EXAMPLES;
 use crate::{
-    bench, cbmm_tools, demo, exp, harness, lab, manual, manual_pages, plot, reproduce, setup,
-    study, workstation,
+    bench, cbmm_tools, demo, exp, harness, lab, manual, manual_pages, plot, profile, reproduce,
+    setup, study, workstation,
 };
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
@@ -42,6 +42,10 @@ enum Command {
     Setup00001(setup::guest_kernel::Instrumented),
     /// Give a host's guests a kernel built from any git repository, folder or tarball.
     Setup00002(setup::guest_kernel::Custom),
+    /// Give a host and its guests the kernel with CBMM, with options of your choice. It reboots.
+    Setup00003(setup::cbmm_kernel::Cbmm),
+    /// Prepare for --hawkeye, our rendering of HawkEye. It is setup00003 with no options.
+    Setup00004(setup::cbmm_kernel::Plain),
     /// Undo setup, rebooting the host into its distribution's kernel. Results stay.
     Teardown(setup::teardown::Command),
     /// Prepare a host by hand, and leave a guest running on it.
@@ -60,7 +64,9 @@ enum Command {
     Report(plot::ReportCommand),
     #[command(flatten)]
     Cbmm(cbmm::Tool),
-    /// Run all of the 0sim paper at one scale, and report which of its findings hold.
+    /// Measure what huge pages are worth to each part of a workload, and write its CBMM profile.
+    Profile(profile::Command),
+    /// Run all of the 0sim paper, or of CBMM's, at one scale, and report which of its findings hold.
     Reproduce(reproduce::Command),
     /// Measure 0sim against its targets.
     Bench(bench::Command),
@@ -97,6 +103,9 @@ impl Cli {
             Command::Setup00000(command) => command.run(),
             Command::Setup00001(command) => command.run(),
             Command::Setup00002(command) => command.run(),
+            Command::Setup00003(command) => command.run(),
+            Command::Setup00004(command) => command.run(),
+            Command::Profile(command) => command.run(),
             Command::Lab(command) => command.run(),
         }
     }

@@ -29,6 +29,15 @@ pub const EXAMPLES: &str = r#"
     runner exp00010 lab sim locality_mem_access 100000 -s 256M
     runner exp00010 lab sim memcached 512M
     runner exp00010 lab sim time_loop 100000
+    runner exp00010 lab sim --smaps_periodic thp_ubmk 512M
+    runner exp00010 lab sim --vm_size 64 --pftrace --fragmentation 100 memcachedycsb 1 --op_count 50000
+    runner exp00010 lab sim --mm_econ --mm_econ_benefit_file canneal.csv canneal --rand 1000000
+    runner exp00010 lab sim --hawkeye mongodb --op_count 5000
+    runner exp00010 lab sim --thp_huge_addr_ranges 0x7fffe0000000 0x7ffff0000000 --end xz 16M
+    runner exp00010 rack7 ann --mmu_overhead hacky_spec17 mcf --spec_dir run_base_refspeed.0000
+    runner exp00011 lab sim 4 1 --a --redis -s 256M --damon
+    runner exp00012 lab sim --instrument memhog --smaps_periodic mixycsb 384M --op_count 20000
+    runner exp00012 lab sim --vm_size 8 mix 3
     runner exp00010 lab sim time_mmap_touch 512M -z
     runner exp00013 lab sim --local 25% --preset rdma -- sort /usr/bin/redis-server -o sorted
     runner exp00013 lab sim -r -s 64M --local 50%,10%,90% --latency_ns 10000,1000,50000
@@ -50,15 +59,19 @@ pub const EXAMPLES: &str = r#"
     runner plot memcached_gen_data-time_per_op '1 TiB:big.out' '64 GiB:small.out' -o figure.pdf
     runner plot perf runtimes.csv -o runtimes.svg
     runner process-smaps run.smaps
+    runner profile lab sim -o canneal.csv -- --vm_size 4 canneal --rand 1000000
     runner read-pftrace --cli-only --combined --tail 5 run.pftrace run.rejected 10000
     runner report results -o report.html
     runner reproduce lab sim --size 32 --only fig6,table4
+    runner reproduce lab sim --paper cbmm --size 2 --fill 256M --only canneal,memcached
     runner run lab sim -v 64 -C 2 --copy bench --collect report.csv -- ./bench --all
     runner run lab sim --file examples/pgbench.toml
     runner scale 16 64 256 1T -o scale.png -- run lab sim --vm_size {size} --copy bench -- ./bench
     runner setup00001 lab sim instrumented
     runner setup00002 lab sim ~/linux +CONFIG_LRU_GEN -CONFIG_ZSWAP
     runner setup00002 lab sim --https https://example.org/linux.git v6.12 --tag
+    runner setup00003 lab sim +CONFIG_SHUFFLE_PAGE_ALLOCATOR -CONFIG_MITIGATION_RETPOLINE
+    runner setup00004 lab sim --guest_only
     runner shell lab sim --vm_size 1T --package numactl
     runner smaps-efficiency run.smaps
     runner status rack7 ann

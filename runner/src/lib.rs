@@ -13,6 +13,7 @@ pub mod lab;
 pub mod manual;
 pub mod manual_pages;
 pub mod plot;
+mod profile;
 pub mod programs;
 pub mod remote;
 pub mod reproduce;

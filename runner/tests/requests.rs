@@ -70,6 +70,52 @@ fn bad_requests_are_refused_in_words() {
 }
 
 #[test]
+fn bad_studies_of_policies_are_refused_in_words() {
+    for (args, words) in [
+        ("--mm_econ time_loop 5", "leave out CBMM's flags"),
+        ("thp_ubmk 1 --mm_econ_benefit_file x", "add --mm_econ"),
+        (
+            "--mm_econ thp_ubmk 1 --mm_econ_benefit_file x",
+            "cannot read",
+        ),
+        ("--hawkeye thp_ubmk 1 --mm_econ", "do not go together"),
+        ("--instrument redis thp_ubmk 1", "only thp_ubmk"),
+        ("--thp_huge_addr_ranges 0 1000 --end xz 1", "whole huge"),
+        ("--vm_size 1 thp_ubmk 2", "does not fit"),
+        ("--roomy thp_ubmk 1", "has no guest"),
+        ("mongodb --read_prop 0.9", "more than 1"),
+        ("hacky_spec17 mcf --spec_dir .", "has no speccmds.cmd"),
+    ] {
+        let output = request("exp00010", args);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(2), "{args}: {stderr}");
+        assert!(stderr.contains(words), "{args}: {stderr}");
+    }
+}
+
+#[test]
+fn a_policys_flags_go_on_either_side_of_the_workload() {
+    let flags = "--vm_size 4 --pftrace --thp_huge_addr_ranges memhog 0x0 0x400000 --end";
+    let [before, after] =
+        [format!("{flags} mix 1"), format!("mix 1 {flags}")].map(|args| job_of("exp00012", &args));
+    assert_eq!(
+        (&before.workload, &before.settings, &before.guest),
+        (&after.workload, &after.settings, &after.guest)
+    );
+    assert!(!before.huge_pages);
+    assert!((before.settings.iter()).any(|(_, value)| value == "0 4194304"));
+    assert!(
+        before
+            .guest
+            .unwrap()
+            .kernel
+            .image
+            .unwrap()
+            .ends_with("cbmm")
+    );
+}
+
+#[test]
 fn the_originals_command_line_becomes_a_job() {
     let job = job("1024 8 -m -s 16 -w --multicore_offsetting --drift_thresh 10000 --delay 0");
     let guest = job.guest.unwrap();

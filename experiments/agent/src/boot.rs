@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::mount::{MountFlags, mount_move, mount_remount};
 
+use crate::policy::wrapper;
 use crate::trap::launcher;
 
 const DISK: &str = "/dev/vda";
@@ -26,6 +27,7 @@ pub fn enter_root_disk() -> Result<()> {
     mount("shm", "/dev/shm", "tmpfs")?;
     mount_remount("/dev/shm", MountFlags::NOATIME, "size=100%")?;
     symlink("/proc/1/exe", launcher::PATH)?;
+    symlink("/proc/1/exe", wrapper::PATH)?;
     symlink("/proc/self/fd", "/dev/fd")?;
     for (number, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
         symlink(format!("fd/{number}"), format!("/dev/{name}"))?;

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::monitor::Monitors;
 use crate::serve::{PATH, Replies};
-use crate::tsc;
+use crate::{procfs, tsc};
 
 pub const VERB: &str = "workload";
 const STDERR: &str = "/run/workload.stderr";
@@ -26,7 +26,7 @@ impl Child {
     /// Starts the workload and a thread that passes on its output, then its end.
     pub fn start(run: &Run, replies: Replies) -> Result<Child> {
         for (path, value) in &run.settings {
-            fs::write(path, value).with_context(|| format!("cannot set {path} to {value}"))?;
+            procfs::set(path, value)?;
         }
         let monitors = Monitors::start(&run.monitors, &replies)?;
         let start = tsc::now();

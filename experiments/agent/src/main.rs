@@ -1,5 +1,6 @@
 //! With no arguments, the guest's init. As `agent host ROOT`, the same service on standard input,
-//! for a run with no guest. As `agent workload RUN`, one workload. As `badger-trap`, that tool.
+//! for a run with no guest. As `agent workload RUN`, one workload. As `agent app OWN`, one process
+//! of a study of policies. As `badger-trap` or `cb_wrapper`, that tool.
 
 mod boot;
 mod calibrate;
@@ -7,6 +8,8 @@ mod child;
 mod cores;
 mod memory;
 mod monitor;
+mod perf;
+mod policy;
 mod procfs;
 mod serve;
 mod servers;
@@ -25,13 +28,16 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
+use policy::{own, wrapper};
 use trap::launcher;
 
 fn main() -> ExitCode {
     let args = Vec::from_iter(std::env::args());
-    let result = match Path::new(&args[0]).file_name() == Path::new(launcher::PATH).file_name() {
-        true => launcher::run(&args[1..]),
-        false => run(&args[1..]).map(|()| ExitCode::SUCCESS),
+    let is_called = |path| Path::new(&args[0]).file_name() == Path::new(path).file_name();
+    let result = match &args[1..] {
+        args if is_called(launcher::PATH) => launcher::run(args),
+        args if is_called(wrapper::PATH) => wrapper::run(args),
+        args => run(args).map(|()| ExitCode::SUCCESS),
     };
     match result {
         Ok(status) => status,
@@ -49,6 +55,7 @@ fn run(args: &[String]) -> Result<()> {
         [verb, run] if verb == child::VERB => {
             workloads::run(&serde_json::from_str(run)?, &mut sink::Sink::stdio()?)
         }
+        [verb, app] if verb == own::VERB => own::run(serde_json::from_str(app)?),
         // Its mounts are harmless only in the namespaces that the supervisor makes for it.
         [verb, root] if verb == "host" && is_init => {
             boot::enter(root)?;

@@ -12,6 +12,7 @@ use crate::procfs::Counters;
 use crate::sink::Sink;
 
 pub const PAGE_BYTES: usize = 4096;
+pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// The bytes that a workload should fill: what was asked for, or as many as are safe.
 pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
@@ -46,12 +47,17 @@ unsafe impl Send for Mapping {}
 
 impl Mapping {
     pub fn new(bytes: u64, prefault: bool) -> Result<Mapping> {
-        let length = bytes.try_into()?;
+        Self::near(0, bytes, prefault)
+    }
+
+    /// At `address`, if that is free.
+    pub fn near(address: usize, bytes: u64, prefault: bool) -> Result<Mapping> {
+        let (hint, length) = (ptr::without_provenance_mut(address), bytes.try_into()?);
         let mut flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         flags.set(MapFlags::POPULATE, prefault);
         let protection = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks the address, so no existing memory is replaced.
-        let start = unsafe { mmap_anonymous(ptr::null_mut(), length, protection, flags) }
+        // SAFETY: the address is only a hint, so no existing memory is replaced.
+        let start = unsafe { mmap_anonymous(hint, length, protection, flags) }
             .with_context(|| format!("cannot map {bytes} bytes"))?;
         Ok(Mapping {
             start: start.cast(),

@@ -1,5 +1,6 @@
 //! Lines of a name and a value, as in `/proc/meminfo`.
 
+use std::fmt::Display;
 use std::fs;
 
 use anyhow::{Context, Result};
@@ -41,6 +42,14 @@ impl Counters {
         let (number, unit) = (value.strip_suffix("kB")).map_or((value, 1), |number| (number, KIB));
         Ok(number.trim().parse::<u64>()? * unit)
     }
+}
+
+pub fn set(path: &str, value: impl Display) -> Result<()> {
+    fs::write(path, format!("{value}\n")).with_context(|| format!("cannot set {path} to {value}"))
+}
+
+pub fn number(path: &str) -> Result<u64> {
+    Ok(Counters::read(path)?.text.trim().parse()?)
 }
 
 /// A file that the guest series adds.

@@ -15,6 +15,7 @@ pub mod message;
 pub mod monitor;
 pub mod node;
 pub mod paths;
+pub mod policy;
 pub mod program;
 pub mod receipt;
 pub mod size;

@@ -31,6 +31,9 @@ pub fn uploads(stem: &str) -> String {
     format!("{ROOT}/uploads/{stem}")
 }
 
+/// The archive of files among them.
+pub const UPLOADED_FILES: &str = "files.tar";
+
 /// The image of the guest kernel that was installed as `name`.
 pub fn guest_kernel(name: &str) -> String {
     match name {

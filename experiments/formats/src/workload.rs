@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Size;
 pub use crate::cg::CgClass;
 use crate::far_memory::FarMemory;
+use crate::policy::Study;
 use crate::program::{Prepare, Program};
 use crate::size::MIB;
 use crate::subject::Subject;
@@ -38,15 +39,16 @@ pub enum Workload {
     Program(Program),
     FarMemory(FarMemory),
     Translation(Translation),
+    Policy(Study),
 }
 
 impl Workload {
     /// The user's programs report no progress, nor does a pass, so their silence is no sign of a hang.
     pub fn may_be_silent(&self) -> bool {
-        use Workload::{FarMemory, Prepare, Program, Translation};
+        use Workload::{FarMemory, Policy, Prepare, Program, Translation};
         matches!(
             self,
-            Prepare(_) | Program(_) | FarMemory(_) | Translation(_)
+            Prepare(_) | Program(_) | FarMemory(_) | Translation(_) | Policy(_)
         )
     }
 
@@ -81,6 +83,7 @@ impl Workload {
             Workload::MemInit(_) => Some(Size::mib(1)),
             Workload::Prepare(_) | Workload::Program(_) => None,
             Workload::FarMemory(_) | Workload::Translation(_) => None,
+            Workload::Policy(study) => Some(Size::mib(study.app.bytes() / MIB + 1)),
             Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Locality(Locality { size, threads, .. }) => {
                 let each = size.unwrap_or(Locality::USUAL_SIZE);

@@ -10,10 +10,40 @@ pub struct Ycsb {
     pub server: Server,
     pub record_bytes: u64,
     pub operations: u64,
-    /// The share of operations that read. The rest update.
-    pub reads: f64,
-    /// Keys are otherwise Zipfian.
-    pub uniform: bool,
+    pub shares: Shares,
+    pub keys: Distribution,
+}
+
+/// Of all operations. The rest are insertions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shares {
+    pub read: f64,
+    pub update: f64,
+    pub scan: f64,
+    pub read_modify_write: f64,
+}
+
+impl Shares {
+    pub fn of(read: f64, update: f64) -> Self {
+        Self {
+            read,
+            update,
+            ..Self::default()
+        }
+    }
+
+    pub fn insert(self) -> f64 {
+        1.0 - self.read - self.update - self.scan - self.read_modify_write
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Distribution {
+    Zipfian,
+    Uniform,
+    /// Zipfian, with the newest record the most popular.
+    Latest,
 }
 
 impl Ycsb {
@@ -28,4 +58,15 @@ impl Ycsb {
 pub enum Server {
     Memcached,
     Redis,
+    Mongodb,
+}
+
+impl Server {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Memcached => "memcached",
+            Self::Redis => "redis-server",
+            Self::Mongodb => "mongod",
+        }
+    }
 }

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use formats::job::Job;
 use formats::message::{self, Reply, Request};
-use formats::paths::{AGENT, GUEST_DISK};
+use formats::paths::{self, AGENT, GUEST_DISK};
+use formats::program::WORK_DIR;
 use formats::summary::{Blame, Clock};
 
 use crate::guest::Guest;
@@ -25,8 +26,14 @@ use crate::signals::{Order, Orders, Terminated};
 const TICK: Duration = Duration::from_secs(1);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// On the host, workloads still use the programs on the guest's disk, so that the two compare.
-const ON_HOST: &str =
-    r#"mount -n -o loop,ro "$2" "$3"; mount -n -t tmpfs tmp "$3/tmp"; exec "$1" host "$3""#;
+/// They work in the run's uploads, which are on a disk and go when it ends.
+const ON_HOST: &str = r#"
+    mount -n -o loop,ro "$2" "$3"
+    mount -n -t tmpfs tmp "$3/tmp"
+    mkdir -p "$4"
+    mount -n --bind "$4" "$3$5"
+    exec "$1" host "$3"
+"#;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the agent has said nothing for {} s; the logs are in the .sim file", .0.as_secs())]
@@ -63,7 +70,8 @@ impl<'a> Agent<'a> {
         let place = match &plan.guest {
             Some(plan) => Place::Guest(Guest::start(plan, host, port, report)?.into()),
             None => {
-                let (args, log) = ([AGENT, GUEST_DISK, RUNTIME_DIR], report.dir.agent_log());
+                let (uploads, log) = (paths::uploads(&job.stem), report.dir.agent_log());
+                let args = [AGENT, GUEST_DISK, RUNTIME_DIR, &uploads, WORK_DIR];
                 Place::Host(Confined::start(ON_HOST, &args, port.into(), &log)?)
             }
         };

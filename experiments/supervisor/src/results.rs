@@ -138,7 +138,7 @@ impl Results {
 
     /// The extension comes from the guest, so it is not trusted to stay in the folder.
     fn path(&self, extension: &str) -> Result<PathBuf> {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
         ensure!(
             extension.chars().all(is_plain),
             "{extension:?} is not a file's extension"

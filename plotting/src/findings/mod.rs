@@ -1,6 +1,7 @@
-//! What the paper found in each figure and table, and whether a set of runs agrees.
+//! What a paper found in each figure and table, and whether a set of runs agrees.
 
 mod case_studies;
+pub mod policies;
 mod validation;
 
 use std::collections::HashMap;
@@ -39,6 +40,8 @@ pub enum Role {
     BootNoKtask,
     NoCompaction,
     Compaction,
+    /// One of CBMM's.
+    Trial(policies::Trial),
 }
 
 pub struct Finding {

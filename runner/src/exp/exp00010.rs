@@ -1,24 +1,43 @@
-//! The guests' workloads on the host itself: what their timings should come to.
+//! The guests' workloads on the host itself: what their timings should come to. And CBMM's
+//! workloads of one process, there or in a guest.
 
+use anyhow::Result;
 use formats::Size;
+use formats::job::Job;
 use formats::workload::{Memcached, Pattern, Sampling, TimeLoop, Touch, Workload};
 use serde::Serialize;
 
 use super::exp00002::Region;
+use super::policy::{Flags, Single};
+use crate::error::usage;
 use crate::harness::params::in_gib;
 use crate::harness::{self, Design, Experiment, Name};
+use crate::remote::Host;
 
 #[derive(clap::Args, Serialize)]
 pub struct BareMetal {
     #[command(subcommand)]
     #[serde(flatten)]
     app: App,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    flags: Flags,
+}
+
+#[derive(clap::Subcommand, Serialize)]
+#[serde(untagged)]
+enum App {
+    #[command(flatten)]
+    Baseline(Baseline),
+    #[command(flatten)]
+    Cbmm(Single),
 }
 
 #[derive(clap::Subcommand, Serialize)]
 #[command(rename_all = "snake_case")]
 #[serde(untagged)]
-enum App {
+enum Baseline {
     /// Read the TSC in a loop.
     TimeLoop {
         /// How many readings.
@@ -59,17 +78,44 @@ impl Experiment for BareMetal {
     const NUMBER: Option<u32> = Some(10);
 
     fn design(&self) -> Design {
+        match &self.app {
+            App::Baseline(baseline) => baseline.design(),
+            App::Cbmm(single) => self.flags.design(single.name(), single.app()),
+        }
+    }
+
+    fn refine(&self, job: &mut Job) -> Result<()> {
+        match &self.app {
+            App::Baseline(_) if self.flags == Flags::default() => Ok(()),
+            App::Baseline(_) => Err(usage(
+                "this workload runs on the host as it is; leave out CBMM's flags and --vm_size, \
+                 or use exp00000 or exp00002",
+            )),
+            App::Cbmm(single) => single.check().and(self.flags.refine(job)).map_err(usage),
+        }
+    }
+
+    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
+        match &self.app {
+            App::Baseline(_) => Ok(()),
+            App::Cbmm(single) => self.flags.supply(single.files()?, host, job),
+        }
+    }
+}
+
+impl Baseline {
+    fn design(&self) -> Design {
         let name = |app| Name::workload("bare_metal").label("app", app);
-        match self.app {
-            App::TimeLoop { n } => Design::on_host(
+        match *self {
+            Self::TimeLoop { n } => Design::on_host(
                 name("time_loop").part("n", Some(n)),
                 Workload::TimeLoop(TimeLoop { readings: n }),
             ),
-            App::LocalityMemAccess { n, ref region } => Design::on_host(
+            Self::LocalityMemAccess { n, ref region } => Design::on_host(
                 (name("locality_mem_access").part("n", Some(n))).size("size", region.size),
                 region.workload(n, 1),
             ),
-            App::TimeMmapTouch { size, counter, .. } => {
+            Self::TimeMmapTouch { size, counter, .. } => {
                 let (label, pattern) = match counter {
                     true => ("counter", Pattern::Counter),
                     false => ("zeros", Pattern::Zeros),
@@ -84,7 +130,7 @@ impl Experiment for BareMetal {
                     }),
                 )
             }
-            App::Memcached { size } => Design::on_host(
+            Self::Memcached { size } => Design::on_host(
                 name("memcached").size("size", Some(size)),
                 Workload::Memcached(Memcached { size: Some(size) }),
             ),

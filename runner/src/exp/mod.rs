@@ -12,8 +12,11 @@ pub mod exp00007;
 pub mod exp00008;
 pub mod exp00009;
 pub mod exp00010;
+pub mod exp00011;
+pub mod exp00012;
 pub mod exp00013;
 pub mod exp00014;
+pub mod policy;
 pub mod stress;
 mod subject;
 mod workloads;
@@ -48,9 +51,14 @@ pub enum Command {
     Exp00008(harness::Command<exp00008::Reclaim>),
     /// Do as exp00000 does, while the host builds a kernel.
     Exp00009(harness::Command<exp00009::BusyFill>),
-    /// Run the same workloads on the host itself, with no guest.
-    #[command(mut_args = harness::without_guest)]
+    /// Run the same workloads on the host itself, or one of CBMM's under a policy of your choice.
+    #[command(mut_args = harness::anywhere)]
     Exp00010(harness::Command<exp00010::BareMetal>),
+    /// Run YCSB's workloads A to F on memcached or redis, and watch their accesses with DAMON.
+    Exp00011(harness::Command<exp00011::CoreWorkload>),
+    /// Do as exp00010 does with a workload of several processes.
+    #[command(mut_args = harness::anywhere)]
+    Exp00012(harness::Command<exp00012::Several>),
     /// Put most of a workload's memory across a network or a CXL link.
     Exp00013(harness::Command<exp00013::Dime>),
     /// Count a workload's TLB misses, and what large pages or a direct segment would save.
@@ -78,6 +86,8 @@ impl Command {
             Self::Exp00008(command) => command,
             Self::Exp00009(command) => command,
             Self::Exp00010(command) => command,
+            Self::Exp00011(command) => command,
+            Self::Exp00012(command) => command,
             Self::Exp00013(command) => command,
             Self::Exp00014(command) => command,
             Self::ClockCheck(command) => command,

@@ -2,18 +2,19 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use formats::Size;
 use formats::job::Job;
 use formats::size::{GIB, MIB};
 use formats::subject::Subject;
 use formats::workload::Workload;
-use formats::ycsb::{Server, Ycsb};
+use formats::ycsb::{Distribution, Server, Shares, Ycsb};
 use plotting::sweeps::Points;
 use plotting::{Chart, Output, Table};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::workloads::share;
 use crate::harness::{self, Completed, Design, Name};
 use crate::remote::Host;
 use crate::run::{self, Settings};
@@ -111,8 +112,11 @@ impl Choice {
             server,
             record_bytes: self.record_bytes,
             operations: self.op_count.unwrap_or(10_000),
-            reads: self.read_prop,
-            uniform: self.uniform,
+            shares: Shares::of(self.read_prop, 1.0 - self.read_prop),
+            keys: match self.uniform {
+                true => Distribution::Uniform,
+                false => Distribution::Zipfian,
+            },
         };
         let updates = self.op_count.unwrap_or(100_000);
         match self {
@@ -181,11 +185,6 @@ impl Choice {
         let (label, points) = (self.name().into(), run.summary.listed(fact));
         [Points { label, points }]
     }
-}
-
-fn share(text: &str) -> Result<f64> {
-    let share = text.parse().ok().filter(|it| (0.0..=1.0).contains(it));
-    share.context("write a share from 0 to 1")
 }
 
 /// A command's own output has stdout to itself.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use formats::Size;
 use formats::workload::{Cg, CgClass, Matrix, Pattern, Redis, Sampling, Touch, Workload};
 use serde::Serialize;
@@ -126,6 +126,12 @@ pub fn interval(text: &str) -> Result<Duration> {
         "samples must be at least 10ms apart"
     );
     Ok(interval)
+}
+
+/// For `value_parser`.
+pub fn share(text: &str) -> Result<f64> {
+    let share = text.parse().ok().filter(|it| (0.0..=1.0).contains(it));
+    share.context("write a share from 0 to 1")
 }
 
 fn per_tib(time: Duration, size: Size) -> Duration {

@@ -26,7 +26,7 @@ use formats::workload::Workload;
 use formats::{Size, paths};
 use serde::Serialize;
 
-pub use options::{Options, time, without_guest};
+pub use options::{Options, anywhere, time, without_guest};
 pub use params::Name;
 
 use crate::error::{self, usage};

@@ -205,6 +205,12 @@ pub fn without_guest(arg: clap::Arg) -> clap::Arg {
     }
 }
 
+/// For `mut_args`: lets flags follow a subcommand as well as precede it.
+pub fn anywhere(arg: clap::Arg) -> clap::Arg {
+    let is_flag = !arg.is_positional();
+    arg.global(is_flag)
+}
+
 fn snapshot(name: &str) -> Result<String, &'static str> {
     let name = is_plain_name(name).then(|| name.into());
     name.ok_or("a snapshot stays on the host, under a name of letters, digits, - and _")

@@ -54,6 +54,18 @@ pub struct KernelOptions {
     /// More options for the host's kernel, as `CONFIG_NAME=y` lines. May be repeated.
     #[arg(long = "kernel_config", value_name = "FILE")]
     pub fragments: Vec<PathBuf>,
+
+    /// Adds the CBMM series.
+    #[arg(skip)]
+    pub cbmm: Option<Variant>,
+}
+
+/// What else a kernel with the CBMM series is asked to have.
+#[derive(Clone, Debug, Default)]
+pub struct Variant {
+    pub source: Option<Source>,
+    /// A configuration fragment.
+    pub options: String,
 }
 
 /// A distribution's configuration, and the modules that one host has a use for.
@@ -67,6 +79,8 @@ pub struct Basis {
 enum Purpose {
     /// Guests, and a host that needs no more than they do.
     Shared,
+    /// The same with the CBMM series, which changes every object.
+    Cbmm,
     Guest,
     Host(Basis),
 }
@@ -84,32 +98,47 @@ pub struct Recipe {
 impl Recipe {
     pub fn new(options: &KernelOptions) -> Result<Self> {
         let config = Config::embedded_with(&options.fragments)?;
-        Ok(Self {
+        let mut recipe = Self {
             source: options.source.as_deref().map(Source::named).transpose()?,
             series: Series::embedded("host")?,
             required: config.clone(),
             config,
             purpose: Purpose::Shared,
-        })
+        };
+        if let Some(variant) = &options.cbmm {
+            recipe.source = variant.source.clone().or(recipe.source);
+            recipe.series.append(Series::embedded("cbmm")?);
+            recipe.purpose = Purpose::Cbmm;
+            recipe.require(embedded("cbmm/tests.config")?)?;
+            recipe.require_of(variant)?;
+        }
+        Ok(recipe)
+    }
+
+    fn require_of(&mut self, variant: &Variant) -> Result<()> {
+        self.require(embedded("cbmm/cbmm.config")?)?;
+        self.require(&variant.options)
     }
 
     pub fn for_host(options: &KernelOptions, basis: Basis) -> Result<Self> {
         let mut config = Config::default();
         config.merge(embedded("host/essential.config")?)?;
         let config = config.with_files(&options.fragments)?;
-        Ok(Self {
+        let mut recipe = Self {
             required: config.clone(),
             config,
             purpose: Purpose::Host(basis),
             ..Self::new(options)?
-        })
+        };
+        (options.cbmm.iter()).try_for_each(|variant| recipe.require_of(variant))?;
+        Ok(recipe)
     }
 
     /// The usual kernel with the guest series on top, so that little has to be compiled again.
     pub fn instrumented(source: Option<&Path>) -> Result<Self> {
         let usual = Self::new(&KernelOptions {
             source: source.map(Into::into),
-            fragments: Vec::new(),
+            ..KernelOptions::default()
         })?;
         usual.with_guest_series()
     }
@@ -149,9 +178,9 @@ impl Recipe {
 
     /// Builds the kernel, unless the cache has it.
     pub fn build(&self) -> Result<Kernel> {
-        let dir = self.cached("kernels", "Building the kernel", |tree, key, dir, step| {
+        let dir = self.cached("kernels", "Building the kernel", |tree, dir, step| {
             self.configure(tree, step)?;
-            tree.build(&format!("-0sim-{key}"), dir, step)
+            tree.build(&self.release_suffix()?, dir, step)
         })?;
         let release = fs::read_to_string(dir.join("release"))?.trim().into();
         Ok(Kernel { dir, release })
@@ -166,7 +195,7 @@ impl Recipe {
     fn configure(&self, tree: &Tree, step: &ui::Step) -> Result<String> {
         let resolved = match &self.purpose {
             Purpose::Host(basis) => tree.configure_from(basis, &self.config, step)?,
-            Purpose::Shared | Purpose::Guest => tree.configure(&self.config, step)?,
+            _ => tree.configure(&self.config, step)?,
         };
         self.required.verify(&resolved).map(|()| resolved)
     }
@@ -174,7 +203,7 @@ impl Recipe {
     /// Builds the patches' self-tests: static programs to run as root on the host.
     pub fn build_self_tests(&self) -> Result<Vec<PathBuf>> {
         let title = "Building the kernel's self-tests";
-        let dir = self.cached("kernel-self-tests", title, |tree, _, dir, step| {
+        let dir = self.cached("kernel-self-tests", title, |tree, dir, step| {
             tree.build_self_tests(dir, step)
         })?;
         fs::read_dir(dir)?.map(|file| Ok(file?.path())).collect()
@@ -185,20 +214,28 @@ impl Recipe {
         &self,
         kind: &str,
         title: &str,
-        build: impl FnOnce(&Tree, &str, &Path, &ui::Step) -> Result<()>,
+        build: impl FnOnce(&Tree, &Path, &ui::Step) -> Result<()>,
     ) -> Result<PathBuf> {
+        cache::entry(kind, &self.key()?, |dir| {
+            let tree = self.patched_tree(&self.source()?)?;
+            ui::step(title, |step| build(&tree, dir, step))
+        })
+    }
+
+    pub fn release_suffix(&self) -> Result<String> {
+        Ok(format!("-0sim-{}", self.key()?))
+    }
+
+    fn key(&self) -> Result<String> {
         let source = self.source()?;
         let mut config = self.config.to_string();
         if let Purpose::Host(basis) = &self.purpose {
             config += &serde_json::to_string(basis)?;
         }
         let inputs = [RECIPE_VERSION, &source.stamp, &config];
-        let key = cache::fingerprint(inputs.into_iter().chain(self.series.texts()));
-
-        cache::entry(kind, &key, |dir| {
-            let tree = self.patched_tree(&source)?;
-            ui::step(title, |step| build(&tree, &key, dir, step))
-        })
+        Ok(cache::fingerprint(
+            inputs.into_iter().chain(self.series.texts()),
+        ))
     }
 
     fn source(&self) -> Result<Source> {
@@ -209,6 +246,7 @@ impl Recipe {
         packages::require(BUILD_PACKAGES)?;
         let tree = match self.purpose {
             Purpose::Shared => Tree::open(source)?,
+            Purpose::Cbmm => Tree::open_for_cbmm(source)?,
             Purpose::Guest => Tree::open_for_guest(source)?,
             Purpose::Host(_) => Tree::open_for_host(source)?,
         };

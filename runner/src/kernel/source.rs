@@ -12,7 +12,7 @@ use crate::workstation::{cache, packages};
 
 const DEBIAN_PACKAGE: &str = "linux-source-6.12";
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Source {
     pub path: PathBuf,
     /// Changes whenever a file does.

@@ -15,14 +15,16 @@ use crate::workstation::{cache, packages};
 
 const GUESTS: &str = "guests";
 const HOSTS: &str = "-hosts";
+const CBMM: &str = "-cbmm";
 const CONFIG: &str = "obj/.config";
 /// What every configuration starts from. It takes a while to make, so it is kept.
 const TINY_CONFIG: &str = "tiny.config";
 /// The folder of each self-test, and its program.
-const SELF_TESTS: [(&str, &str); 3] = [
+const SELF_TESTS: [(&str, &str); 4] = [
     ("zerosim", "zerosim_test"),
     ("kvm", "x86_64/simclock_test"),
     ("pagetrap", "pagetrap_test"),
+    ("mm_econ", "mm_econ_test"),
 ];
 
 pub struct Tree {
@@ -39,6 +41,10 @@ impl Tree {
     /// The same for distributions' configurations, which share no object with the usual one.
     pub fn open_for_host(source: &Source) -> Result<Self> {
         Self::open_with_suffix(source, HOSTS)
+    }
+
+    pub fn open_for_cbmm(source: &Source) -> Result<Self> {
+        Self::open_with_suffix(source, CBMM)
     }
 
     fn open_with_suffix(source: &Source, suffix: &str) -> Result<Self> {
@@ -65,7 +71,8 @@ impl Tree {
         let tree = Self { dir, _lock };
         let mut trees = fs::read_dir(shelf)?.flatten().map(|entry| entry.path());
         let is_built = |dir: &PathBuf| {
-            let is_usual = dir.extension().is_none() && !dir.to_string_lossy().ends_with(HOSTS);
+            let has_suffix = |suffix| dir.to_string_lossy().ends_with(suffix);
+            let is_usual = dir.extension().is_none() && !has_suffix(HOSTS) && !has_suffix(CBMM);
             is_usual && dir.join("obj/vmlinux").exists()
         };
         if !tree.dir.exists()
@@ -258,10 +265,12 @@ impl Tree {
     pub fn build_self_tests(&self, out: &Path, step: &Step) -> Result<()> {
         self.make().arg("headers").run_logged(&self.log(), step)?;
         let objects = tempfile::tempdir()?;
-        for (suite, name) in SELF_TESTS {
+        let suites = self.dir.join("linux/tools/testing/selftests");
+        let is_patched_in = |(suite, _): &(&str, _)| suites.join(suite).join("Makefile").exists();
+        for (suite, name) in SELF_TESTS.into_iter().filter(is_patched_in) {
             let program = objects.path().join(name);
             command("make")
-                .current_dir(self.dir.join("linux/tools/testing/selftests").join(suite))
+                .current_dir(suites.join(suite))
                 .arg(format!("OUTPUT={}", objects.path().display()))
                 .args(["KHDR_INCLUDES=-isystem ../../../../../obj/usr/include"])
                 .arg("USERLDFLAGS=-static")

@@ -1,8 +1,10 @@
-//! `runner reproduce`: the paper's experiments at one scale, and a report on its findings.
+//! `runner reproduce`: a paper's experiments at one scale, and a report on its findings.
 
 mod ledger;
 mod runs;
+mod trials;
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,32 +13,57 @@ use anyhow::{Context, Result, ensure};
 use formats::size::{KIB, MIB};
 use formats::summary::Outcome;
 use formats::{Size, paths};
+use plotting::findings::policies::{self, Policy, Trial, WORKLOADS};
 use plotting::findings::{Cast, FINDINGS, Finding, Role};
 use plotting::{Report, Run};
 
 use self::ledger::Ledger;
 use self::runs::Scale;
-use crate::error;
+use crate::error::{self, usage};
 use crate::harness::{self, DEFAULT_RESULTS_DIR};
-use crate::kernel::Recipe;
+use crate::kernel::{Recipe, Variant};
+use crate::profile::Method;
 use crate::remote::{Cmd, Host, HostName, Target};
-use crate::setup::{self, SetupOptions, Steps, guest_kernel};
+use crate::setup::{self, SetupOptions, Steps, cbmm_kernel, guest_kernel};
+use crate::workstation::mongodb;
 use crate::{cli, plot, ui};
 
 const SMALLEST: Size = Size::gib(1);
+const LEAST_FILL: Size = Size::mib(32);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Paper {
+    /// Mansi and Swift, ASPLOS 2020.
+    #[value(name = "0sim")]
+    Zerosim,
+    /// Mansi, Tabatabai and Swift, USENIX ATC 2022.
+    Cbmm,
+}
 
 #[derive(clap::Args)]
 pub struct Command {
     #[command(flatten)]
     target: Target,
 
+    /// Which paper.
+    #[arg(long, default_value = "0sim", ignore_case = true)]
+    paper: Paper,
+
     /// The guests' memory: GiB, or as in 64G or 1.5T.
     #[arg(long, default_value = "1024", value_parser = size)]
     size: Size,
 
-    /// Only these, as in fig6,table4. `fig3` stands for fig3a, fig3b and fig3c.
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = finding)]
+    /// Only these, as in fig6,table4. `fig3` stands for fig3a, fig3b and fig3c. For CBMM, workloads.
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
     only: Vec<String>,
+
+    /// For CBMM: what its largest workloads fill [default: three quarters of --size].
+    #[arg(long, value_name = "SIZE")]
+    fill: Option<Size>,
+
+    /// For CBMM: the slices of each profile, which take a run each [default: 10].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(2..=1000))]
+    slices: Option<u64>,
 
     /// The cores of the runs that have several.
     #[arg(short = 'C', long, value_name = "N", default_value_t = 8)]
@@ -66,17 +93,13 @@ pub struct Command {
 
 impl Command {
     pub fn run(self) -> Result<()> {
-        let is_chosen = |finding: &&Finding| {
-            self.only.is_empty() || self.only.iter().any(|name| is_named(finding, name))
-        };
-        let findings = Vec::from_iter(FINDINGS.into_iter().filter(is_chosen));
-        let mut roles: Vec<Role> = Vec::new();
-        for role in findings.iter().flat_map(|finding| finding.roles) {
-            roles.extend((!roles.contains(role)).then_some(role));
-        }
+        let (findings, roles) = self.chosen().map_err(usage)?;
         if self.dry_run {
             let scale = self.scale(Size::mib(512));
-            ui::note("The runs with no guest are sized here for a host of 2 GiB");
+            ui::note(match self.paper {
+                Paper::Zerosim => "The runs with no guest are sized here for a host of 2 GiB",
+                Paper::Cbmm => "Each profile is measured first, as `runner profile` does",
+            });
             let print = |&role| writeln!(io::stdout(), "runner {}", self.line(&scale, role));
             return Ok(roles.iter().try_for_each(print)?);
         }
@@ -101,7 +124,12 @@ impl Command {
                 lines.len()
             ));
         }
-        let result = to_do.iter().try_for_each(|(_, line)| {
+        let result = to_do.iter().try_for_each(|(role, line)| {
+            if let Role::Trial(trial) = role
+                && trial.policy == Policy::Cbmm
+            {
+                self.profile(&scale, trial.workload, &mut ledger)?;
+            }
             done += 1;
             ui::note(format_args!("\nRun {done} of {}: {line}", lines.len()));
             self.perform(&mut ledger, line)
@@ -117,22 +145,76 @@ impl Command {
         }
     }
 
+    fn chosen(&self) -> Result<(Vec<&'static Finding>, Vec<Role>)> {
+        if self.paper == Paper::Cbmm {
+            let fits = |fill| (LEAST_FILL..self.size).contains(&fill);
+            ensure!(
+                self.fill.is_none_or(fits),
+                "--fill must be from {LEAST_FILL} to under --size"
+            );
+            let trials = pick(&WORKLOADS, |name| name, &self.only)?
+                .into_iter()
+                .flat_map(Trial::all);
+            return Ok((policies::FINDINGS.into(), trials.map(Role::Trial).collect()));
+        }
+        ensure!(
+            self.fill.is_none() && self.slices.is_none(),
+            "--fill and --slices are for --paper cbmm; leave them out"
+        );
+        let findings = pick(&FINDINGS, |finding| finding.id, &self.only)?;
+        let mut roles: Vec<Role> = Vec::new();
+        for role in findings.iter().flat_map(|finding| finding.roles) {
+            roles.extend((!roles.contains(role)).then_some(role));
+        }
+        Ok((findings, roles))
+    }
+
     fn scale(&self, quarter_of_host: Size) -> Scale {
         Scale {
             size: self.size,
             cores: self.cores,
             on_host: quarter_of_host.min(Size::mib(self.size.bytes() / MIB / 2)),
+            fill: (self.fill).unwrap_or(Size::mib(self.size.bytes() / MIB / 4 * 3)),
         }
     }
 
     /// All that decides a run's results.
     fn line(&self, scale: &Scale, role: Role) -> String {
+        self.addressed(&scale.line(role))
+    }
+
+    fn addressed(&self, line: &str) -> String {
         let Target { host, user } = &self.target;
         let stock = if self.stock { " --stock" } else { "" };
-        scale
-            .line(role)
-            .replacen(' ', &format!(" {host} {user} "), 1)
-            + stock
+        line.replacen(' ', &format!(" {host} {user} "), 1) + stock
+    }
+
+    /// Its runs are in the ledger too, so a second call costs none.
+    fn profile(&self, scale: &Scale, workload: &str, ledger: &mut Ledger) -> Result<()> {
+        let profile = Method::with_slices(self.slices.unwrap_or(10)).measure(|flags| {
+            let line = self.addressed(&format!(
+                "{} {}",
+                scale.workload_line(workload),
+                flags.trim()
+            ));
+            if !self
+                .fetched(ledger, &line)
+                .is_some_and(|run| has_completed(&run))
+            {
+                ui::note(format_args!("\nFor a profile: {line}"));
+                self.perform(ledger, &line)?;
+            }
+            let run = self.fetched(ledger, &line).filter(has_completed);
+            run.ok_or_else(|| error::workload(format_args!("{workload} could not be profiled")))
+        })?;
+        let text = match profile.rows.is_empty() {
+            true => "huge,mmap,0\n".into(),
+            false => profile.to_string(),
+        };
+        Ok(fs::write(
+            self.results_dir.join(scale.profile_name(workload)),
+            text,
+        )?)
     }
 
     /// Adds what these runs need. Only a lab is set up from nothing, since that reboots a host.
@@ -152,7 +234,16 @@ impl Command {
         if options.steps != Steps::default() {
             host = setup::Plan::new(&options)?.apply(host)?;
         }
-        if roles.iter().copied().any(runs::is_instrumented) {
+        let trials = Vec::from_iter(roles.iter().filter_map(|role| match role {
+            Role::Trial(trial) => Some(trial.workload),
+            _ => None,
+        }));
+        if trials.contains(&"mongodb") {
+            mongodb::fetch().context("--only can leave mongodb out")?;
+        }
+        if !trials.is_empty() {
+            cbmm_kernel::install_for_guests(host, Variant::default())?;
+        } else if roles.iter().copied().any(runs::is_instrumented) {
             let kernel = Recipe::instrumented(None)?.build()?;
             guest_kernel::install(host, &kernel, guest_kernel::INSTRUMENTED)?;
         }
@@ -184,6 +275,10 @@ impl Command {
 
         let timeout = (self.timeout).map(|time| format!("--timeout={}ms", time.as_millis().max(1)));
         let words = line.split(' ').chain(timeout.as_deref());
+        let words = words.map(|word| match word.ends_with(trials::PROFILE_SUFFIX) {
+            true => self.results_dir.join(word),
+            false => word.into(),
+        });
         let stem = cli::experiment(words)?.request().launch()?;
         ledger.record(line, &stem)?;
         match watch(ledger, &stem) {
@@ -230,8 +325,12 @@ impl Command {
                 .iter()
                 .map(|&finding| (finding, finding.judge(&cast))),
         );
+        let paper = match self.paper {
+            Paper::Zerosim => "0sim",
+            Paper::Cbmm => "CBMM",
+        };
         let report = Report {
-            title: &format!("The 0sim paper, reproduced with guests of {}", self.size),
+            title: &format!("The {paper} paper, reproduced with guests of {}", self.size),
             findings: &judged,
             runs: &runs,
         };
@@ -263,21 +362,27 @@ fn quarter_of(host: &Host) -> Result<Size> {
     Ok(Size::mib(mib.next_power_of_two() / 4))
 }
 
-fn is_named(finding: &Finding, name: &str) -> bool {
-    [finding.id, finding.id.trim_end_matches(['a', 'b', 'c'])].contains(&name)
-}
-
-fn finding(text: &str) -> Result<String> {
-    let name = text
-        .to_lowercase()
-        .replace([' ', '.'], "")
+/// Those of `all` that `only` names, or else all of them.
+fn pick<T: Copy>(all: &[T], name_of: fn(T) -> &'static str, only: &[String]) -> Result<Vec<T>> {
+    let is_named = |item: T, typed: &String| {
+        let typed = (typed
+            .to_lowercase()
+            .replace([' ', '.'], "")
+            .replace('_', "-"))
         .replace("figure", "fig");
-    ensure!(
-        FINDINGS.iter().any(|finding| is_named(finding, &name)),
-        "choose from {}",
-        FINDINGS.map(|finding| finding.id).join(", ")
-    );
-    Ok(name)
+        let name = name_of(item);
+        name == typed
+            || (name.starts_with("fig") && name.trim_end_matches(['a', 'b', 'c']) == typed)
+    };
+    for typed in only {
+        ensure!(
+            all.iter().any(|&item| is_named(item, typed)),
+            "there is no `{typed}`; choose from {}",
+            Vec::from_iter(all.iter().map(|&item| name_of(item))).join(", ")
+        );
+    }
+    let is_chosen = |&item: &T| only.is_empty() || only.iter().any(|typed| is_named(item, typed));
+    Ok(all.iter().copied().filter(is_chosen).collect())
 }
 
 fn size(text: &str) -> Result<Size> {

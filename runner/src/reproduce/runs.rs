@@ -13,6 +13,8 @@ pub struct Scale {
     pub cores: u32,
     /// What a run with no guest fills.
     pub on_host: Size,
+    /// What CBMM's largest workloads fill.
+    pub fill: Size,
 }
 
 impl Scale {
@@ -22,6 +24,7 @@ impl Scale {
             size,
             cores,
             on_host,
+            ..
         } = *self;
         // A small guest has too few pages for the kernel to defer any.
         let booted = size.max(Size::gib(4));
@@ -30,6 +33,7 @@ impl Scale {
         let per_tib = |amount: u64| amount * size.bytes() / TIB;
         let interval = format!("{}ms", per_tib(30_000).clamp(250, 30_000));
         let line = match role {
+            Role::Trial(trial) => return self.trial_line(trial),
             Role::TimeLoopOnHost => return "exp00010 time_loop 1000000".into(),
             Role::TouchOnHost => return format!("exp00010 time_mmap_touch {on_host} -z"),
             Role::MemcachedOnHost => return format!("exp00010 memcached {on_host}"),
@@ -78,6 +82,7 @@ pub fn is_instrumented(role: Role) -> bool {
 #[cfg(test)]
 mod tests {
     use plotting::findings::FINDINGS;
+    use plotting::findings::policies::{Trial, WORKLOADS};
 
     use super::*;
 
@@ -88,8 +93,11 @@ mod tests {
                 size,
                 cores: 2,
                 on_host: Size::mib(512),
+                fill: Size::mib(size.bytes() / MIB / 2),
             };
-            for &role in FINDINGS.iter().flat_map(|finding| finding.roles) {
+            let trials = WORKLOADS.into_iter().flat_map(Trial::all).map(Role::Trial);
+            let roles = FINDINGS.iter().flat_map(|finding| finding.roles);
+            for role in roles.copied().chain(trials) {
                 let line = scale.line(role).replacen(' ', " lab sim ", 1);
                 assert!(crate::cli::experiment(line.split(' ')).is_ok(), "{line}");
             }

@@ -117,13 +117,21 @@ pub fn supply(settings: &Settings, host: &Host, job: &mut Job) -> Result<()> {
         let on_host = guest.kernel.image.insert(format!("{uploads}/bzImage"));
         host.upload_as_root(&image, on_host)?;
     }
-    if !copy.is_empty() {
-        let on_host = guest.outfit.inputs.insert(format!("{uploads}/files.tar"));
-        ui::step("Sending files", |_| {
-            host.upload_as_root(archive(&copy)?.path(), on_host)
-        })?;
+    send(&copy, host, job)
+}
+
+/// Puts the files among the run's uploads, and tells its guest, if it has one.
+pub fn send(copy: &[Copied], host: &Host, job: &mut Job) -> Result<()> {
+    if copy.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let on_host = format!("{}/{}", paths::uploads(&job.stem), paths::UPLOADED_FILES);
+    if let Some(guest) = &mut job.guest {
+        guest.outfit.inputs = Some(on_host.clone());
+    }
+    ui::step("Sending files", |_| {
+        host.upload_as_root(archive(copy)?.path(), &on_host)
+    })
 }
 
 fn build(tree: &Path, fragment: Option<&Path>) -> Result<Kernel> {

@@ -14,7 +14,7 @@ use crate::error::usage;
 use crate::harness::{Design, Experiment};
 use crate::remote::Host;
 use file::ExperimentFile;
-pub use inputs::supply;
+pub use inputs::{Copied, send, supply};
 pub use settings::Settings;
 
 #[derive(clap::Args, Serialize)]

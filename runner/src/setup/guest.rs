@@ -19,7 +19,7 @@ use crate::workstation::{cache, packages};
 const DEBIAN: Bootstrap = Bootstrap {
     suite: "bookworm",
     variant: "essential",
-    packages: &["kmod", "memcached", "procps", "redis-server"],
+    packages: &["kmod", "memcached", "procps", "redis-server", "xz-utils"],
     before: "",
     after: "echo guest > /etc/hostname
             echo '127.0.0.1 localhost guest' > /etc/hosts

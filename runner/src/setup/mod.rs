@@ -3,6 +3,7 @@
 //! Every step looks at the host first, so it is safe to repeat and skipped when done.
 
 mod boot_loader;
+pub mod cbmm_kernel;
 mod checks;
 mod device;
 pub mod doctor;
@@ -28,6 +29,7 @@ mod system;
 pub mod teardown;
 mod thin;
 mod trial;
+mod wishes;
 
 use anyhow::Result;
 

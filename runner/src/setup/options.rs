@@ -78,7 +78,7 @@ pub struct Steps {
     pub retired: Retired,
 }
 
-fn trial_time(text: &str) -> Result<Duration, String> {
+pub(super) fn trial_time(text: &str) -> Result<Duration, String> {
     let time = harness::time(text)?;
     let is_usable = (30..=3600).contains(&time.as_secs());
     is_usable

@@ -3,5 +3,6 @@
 pub mod cache;
 pub mod debian;
 pub mod inventory;
+pub mod mongodb;
 pub mod packages;
 pub mod tool;

@@ -10,6 +10,7 @@ mod lab;
 mod manual;
 mod own;
 mod paper;
+mod policies;
 mod runs;
 mod server;
 mod traps;
@@ -69,6 +70,7 @@ const USING: &[fn(&Lab)] = &[
     paper::a_missing_kernel_is_named,
     traps::a_command_on_far_memory_faults_more_with_less_of_it,
     traps::gups_misses_as_theory_says_and_all_in_its_segment,
+    policies::a_workload_is_watched_on_fragmented_memory,
     a_guest_that_cannot_fit_is_refused,
     a_killed_workload_leaves_its_evidence,
     an_interrupt_cancels_and_a_busy_host_says_so,

@@ -11,7 +11,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::lab::Lab;
 
 /// A command with one of these needs the reader's files, a terminal or hours.
-const BEYOND_A_TEST: [&str; 6] = [
+const BEYOND_A_TEST: [&str; 9] = [
+    " setup00003 ",
+    " profile ",
+    " --mm_econ ",
     "~/",
     "--copy",
     "--restore",

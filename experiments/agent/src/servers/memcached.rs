@@ -4,6 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use formats::size::MIB;
+use formats::ycsb::Server;
 
 use super::{Connection, KeyValue};
 use crate::procfs::Counters;
@@ -26,12 +27,15 @@ impl Memcached {
 
     /// Starts a server with room for `bytes` of items.
     pub fn start(bytes: u64, when_full: WhenFull) -> Result<Memcached> {
-        let mut server = Command::new("memcached");
+        Self::start_by(Command::new(Server::Memcached.program()), bytes, when_full)
+    }
+
+    pub fn start_by(mut server: Command, bytes: u64, when_full: WhenFull) -> Result<Memcached> {
         server
             .args(["-m", &(bytes / MIB + SPARE_MIB).to_string()])
             .args((when_full == WhenFull::Refuse).then_some("-M"))
             .args(["-f", "1.11", "-u", "root", "-s"]);
-        Connection::open(&mut server).map(Memcached)
+        Connection::open(Server::Memcached, &mut server).map(Memcached)
     }
 
     pub fn delete(&mut self, key: u64) -> Result<()> {

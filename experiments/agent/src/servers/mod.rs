@@ -1,6 +1,7 @@
-//! Debian's key-value servers, each with one connection over a Unix socket.
+//! Key-value servers, each with one connection over a Unix socket.
 
 mod memcached;
+mod mongodb;
 mod redis;
 
 use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
@@ -12,11 +13,13 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use formats::ycsb::Server;
 
 pub use self::memcached::{Memcached, WhenFull};
+pub use self::mongodb::Mongodb;
 pub use self::redis::Redis;
 
-const START_PATIENCE: Duration = Duration::from_secs(60);
+const START_PATIENCE: Duration = Duration::from_secs(300);
 /// A whole request fits, so that client and server do not take turns within one.
 const SOCKET_BUFFER_BYTES: usize = 1 << 20;
 
@@ -38,15 +41,15 @@ struct Connection {
 }
 
 struct Process {
-    name: String,
+    name: &'static str,
     child: Child,
     socket: PathBuf,
 }
 
 impl Connection {
     /// Starts `server`, whose last argument must be the flag for its socket.
-    fn open(server: &mut Command) -> Result<Connection> {
-        let name = server.get_program().display().to_string();
+    fn open(which: Server, server: &mut Command) -> Result<Connection> {
+        let name = which.program();
         let number = STARTED.fetch_add(1, Ordering::Relaxed);
         let socket = env::temp_dir().join(format!("0sim-{name}-{}-{number}", process::id()));
         let child = (server
@@ -97,10 +100,15 @@ impl Connection {
         }
     }
 
+    fn read_bytes(&mut self, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        (self.stream.read_exact(&mut bytes)).map_err(|error| self.process.gone(error))?;
+        Ok(bytes)
+    }
+
     /// A value and the line ending after it.
     fn read_value(&mut self, length: usize) -> Result<Vec<u8>> {
-        let mut value = vec![0; length];
-        (self.stream.read_exact(&mut value)).map_err(|error| self.process.gone(error))?;
+        let value = self.read_bytes(length)?;
         ensure!(
             self.read_line()?.is_empty(),
             "a value is longer than was said"

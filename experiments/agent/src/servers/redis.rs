@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use formats::workload;
+use formats::ycsb::Server;
 
 use super::{Connection, KeyValue};
 use crate::procfs::Counters;
@@ -26,7 +27,7 @@ impl Redis {
     pub fn start(bytes: u64, settings: &workload::Redis) -> Result<Redis> {
         fs::create_dir_all(SNAPSHOTS)?;
         let seconds = settings.snapshot_interval.as_secs().max(1);
-        let mut server = Command::new("redis-server");
+        let mut server = Command::new(Server::Redis.program());
         server
             // Otherwise jemalloc maps far more than it will use, all of which would be populated.
             .envs(settings.eager.then_some(("MALLOC_CONF", "retain:false")))
@@ -34,14 +35,13 @@ impl Redis {
             .args(["--save", &seconds.to_string(), "1"])
             .args(["--maxmemory", &bytes.to_string()])
             .args(["--maxmemory-policy", "allkeys-random", "--unixsocket"]);
-        Connection::open(&mut server).map(Redis)
+        Connection::open(Server::Redis, &mut server).map(Redis)
     }
 
     /// Starts a server that keeps everything, and saves nothing.
-    pub fn start_plain() -> Result<Redis> {
-        let mut server = Command::new("redis-server");
+    pub fn start_plain(mut server: Command) -> Result<Redis> {
         server.args(["--port", "0", "--hz", "1", "--save", "", "--unixsocket"]);
-        Connection::open(&mut server).map(Redis)
+        Connection::open(Server::Redis, &mut server).map(Redis)
     }
 
     /// The value of a key chosen by the server.

@@ -1,5 +1,7 @@
 //! Key-value servers under a YCSB-style load. All get the same load, and the first is timed.
 
+use std::process::Command;
+
 use anyhow::Result;
 use formats::Size;
 use formats::ycsb::{self, Ycsb};
@@ -23,7 +25,12 @@ impl Servers {
         tsc_khz: u64,
         sink: &mut Sink,
     ) -> Result<Self> {
-        let clients = (0..count).map(|_| Client::load(load, size, sink));
+        let records = (size.bytes() / load.record_bytes).max(1);
+        let clients = (0..count).map(|_| {
+            let mut client = Client::start(load, records, Command::new(load.server.program()))?;
+            client.load(|done| sink.progress(done, size.bytes()))?;
+            Ok(client)
+        });
         let clients = clients.collect::<Result<_>>()?;
         Ok(Self { clients, tsc_khz })
     }

@@ -8,10 +8,10 @@ mod faults;
 mod insertions;
 mod integrity;
 mod locality;
-mod matrix;
+pub mod matrix;
 mod mem_init;
 mod memcached;
-mod memhog;
+pub mod memhog;
 mod mix;
 mod pressure;
 pub mod program;
@@ -24,6 +24,7 @@ use anyhow::Result;
 use formats::message::Run;
 use formats::workload::Workload;
 
+use crate::policy;
 use crate::sink::Sink;
 
 pub fn run(run: &Run, sink: &mut Sink) -> Result<()> {
@@ -59,6 +60,7 @@ fn perform(workload: &Workload, run: &Run, sink: &mut Sink) -> Result<()> {
         Workload::Prepare(settings) => program::prepare(settings, sink),
         Workload::Program(settings) => program::run(settings, run.tsc_khz, sink),
         Workload::FarMemory(settings) => far_memory::run(settings, run.tsc_khz, sink),
+        Workload::Policy(study) => policy::run(study, run.tsc_khz, sink),
         Workload::Translation(settings) => translation::run(settings, run.tsc_khz, sink),
     }
 }

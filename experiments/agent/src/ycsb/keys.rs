@@ -1,6 +1,7 @@
 //! Which record an operation goes to.
 
 use fastrand::Rng;
+use formats::ycsb::Distribution;
 
 /// YCSB's.
 const SKEW: f64 = 0.99;
@@ -8,23 +9,33 @@ const SKEW: f64 = 0.99;
 const SCRAMBLE: u128 = 11_400_714_819_323_198_549;
 
 pub struct Keys {
-    records: u64,
-    zipfian: Option<Zipfian>,
+    loaded: u64,
+    distribution: Distribution,
+    zipfian: Zipfian,
 }
 
 impl Keys {
-    pub fn new(records: u64, uniform: bool) -> Self {
-        let zipfian = (!uniform).then(|| Zipfian::new(records));
-        Self { records, zipfian }
+    pub fn new(loaded: u64, distribution: Distribution) -> Self {
+        Self {
+            loaded,
+            distribution,
+            zipfian: Zipfian::new(loaded),
+        }
     }
 
-    /// The popular keys are scattered among the others.
-    pub fn next(&self, random: &mut Rng) -> u64 {
-        let Some(zipfian) = &self.zipfian else {
-            return random.u64(..self.records);
-        };
-        let key = u128::from(zipfian.rank(random)) * SCRAMBLE % u128::from(self.records);
-        key.try_into().expect("it is below the count")
+    /// `records` includes those inserted since the load.
+    pub fn next(&self, records: u64, random: &mut Rng) -> u64 {
+        match self.distribution {
+            Distribution::Uniform => random.u64(..records),
+            Distribution::Latest => (records - 1).saturating_sub(self.zipfian.rank(random)),
+            // The popular keys are scattered among the others.
+            Distribution::Zipfian => {
+                let key = u128::from(self.zipfian.rank(random)) * SCRAMBLE;
+                (key % u128::from(self.loaded))
+                    .try_into()
+                    .expect("it is below the count")
+            }
+        }
     }
 }
 
@@ -74,10 +85,10 @@ mod tests {
 
     #[test]
     fn popularity_falls_as_zipf_says_and_is_scattered() {
-        let (keys, mut random) = (Keys::new(5000, false), Rng::with_seed(1));
+        let (keys, mut random) = (Keys::new(5000, Distribution::Zipfian), Rng::with_seed(1));
         let mut counts = vec![0.0f64; 5000];
         for _ in 0..500_000 {
-            counts[usize::try_from(keys.next(&mut random)).unwrap()] += 1.0 / 500_000.0;
+            counts[usize::try_from(keys.next(5000, &mut random)).unwrap()] += 1.0 / 500_000.0;
         }
         assert!(counts[1..100].iter().sum::<f64>() < 0.05);
 
@@ -90,11 +101,18 @@ mod tests {
     }
 
     #[test]
+    fn the_latest_record_is_the_most_popular() {
+        let (keys, mut random) = (Keys::new(5000, Distribution::Latest), Rng::with_seed(1));
+        let newest = (0..10_000).filter(|_| keys.next(6000, &mut random) == 5999);
+        assert!((950..1150).contains(&newest.count()));
+    }
+
+    #[test]
     fn few_records_are_all_in_range() {
         let mut random = Rng::with_seed(1);
         for records in 1..5 {
-            let keys = Keys::new(records, false);
-            assert!((0..1000).all(|_| keys.next(&mut random) < records));
+            let keys = Keys::new(records, Distribution::Zipfian);
+            assert!((0..1000).all(|_| keys.next(records, &mut random) < records));
         }
     }
 }

@@ -7,19 +7,22 @@ use hdrhistogram::Histogram;
 pub enum Operation {
     Read,
     Update,
+    Insert,
+    Scan,
+    ReadModifyWrite,
 }
 
-const NAMES: [&str; 2] = ["READ", "UPDATE"];
+const NAMES: [&str; 5] = ["READ", "UPDATE", "INSERT", "SCAN", "READ-MODIFY-WRITE"];
 
 pub struct Report {
     pub cycles: u64,
     /// By operation.
-    latencies: [Histogram<u64>; 2],
+    latencies: Vec<Histogram<u64>>,
 }
 
 impl Report {
     pub fn new() -> Result<Self> {
-        let latencies = [Histogram::new(3)?, Histogram::new(3)?];
+        let latencies = vec![Histogram::new(3)?; NAMES.len()];
         Ok(Self {
             cycles: 0,
             latencies,

@@ -44,7 +44,8 @@ impl Knob {
 
     fn write(&self, value: &str) -> Result<()> {
         match self {
-            Knob::File(path) => fs::write(path, value).map_err(Into::into),
+            // Without its newline, an empty value would be no write at all.
+            Knob::File(path) => fs::write(path, format!("{value}\n")).map_err(Into::into),
             Knob::Module { name, parameter } => reload(name, &format!("{parameter}={value}")),
         }
         .with_context(|| format!("cannot set {} to {value}", self.path().display()))
@@ -80,9 +81,10 @@ impl Knobs {
         let mut old = self.load()?;
         for (knob, value) in settings {
             let current = knob.read()?;
+            // Even one that is right is remembered, since a workload may go on to change it.
+            old.push((knob.clone(), current.clone()));
+            self.save(&old)?;
             if current != *value {
-                old.push((knob.clone(), current));
-                self.save(&old)?;
                 knob.write(value)?;
             }
         }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use formats::program::{COLLECTED, EXIT_STATUS, PID_FILE, Program, STREAMS, WORK_DIR};
 
-pub use prepare::prepare;
+pub use prepare::{INPUTS, prepare};
 pub use process::command;
 
 use crate::sink::Sink;

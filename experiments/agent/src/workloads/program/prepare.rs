@@ -21,7 +21,7 @@ pub const LOG: &str = "log";
 const SERVICE_LOGS: &str = "/var/log/services";
 const READY_INTERVAL: Duration = Duration::from_millis(200);
 /// A disk that holds an archive of the user's files, or zeros, which are an empty one.
-const INPUTS: &str = "/dev/vdb";
+pub const INPUTS: &str = "/dev/vdb";
 
 pub fn prepare(settings: &Prepare, sink: &mut Sink) -> Result<()> {
     let result = in_order(settings, sink);

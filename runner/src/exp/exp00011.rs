@@ -1,0 +1,180 @@
+//! YCSB's core workloads in a guest.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use formats::Size;
+use formats::job::Job;
+use formats::monitor::{Monitor, Source};
+use formats::policy::{App, Collector, Policy, Sampling, Study};
+use formats::workload::Workload;
+use formats::ycsb::{Distribution, Server, Shares, Ycsb};
+use serde::Serialize;
+
+use super::policy::{self, RECORD_BYTES};
+use crate::error::usage;
+use crate::harness::params::in_gib;
+use crate::harness::{self, Design, Experiment, Name};
+use crate::remote::Host;
+
+const PERIOD: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args, Serialize)]
+#[command(group = clap::ArgGroup::new("mix").required(true))]
+#[command(group = clap::ArgGroup::new("server").required(true))]
+pub struct CoreWorkload {
+    /// The guest's memory: GiB, or as in 512M, 64G or 1.5T.
+    #[arg(value_name = "VMSIZE", value_parser = harness::vm_size)]
+    #[serde(serialize_with = "in_gib")]
+    vm_size: Size,
+    /// The guest's cores.
+    #[arg(value_parser = harness::cores)]
+    cores: u32,
+
+    /// Half reads and half updates.
+    #[arg(long, group = "mix")]
+    a: bool,
+    /// 95% reads and 5% updates.
+    #[arg(long, group = "mix")]
+    b: bool,
+    /// Only reads.
+    #[arg(long, group = "mix")]
+    c: bool,
+    /// 95% reads, mostly of new records, and 5% insertions.
+    #[arg(long, group = "mix")]
+    d: bool,
+    /// 95% scans of up to 100 records, and 5% insertions.
+    #[arg(long, group = "mix")]
+    e: bool,
+    /// Half reads, and half reads that are followed by an update.
+    #[arg(long, group = "mix")]
+    f: bool,
+
+    /// Use memcached.
+    #[arg(long, group = "server")]
+    memcached: bool,
+    /// Use redis.
+    #[arg(long, group = "server")]
+    redis: bool,
+
+    /// What the records, of 16 KiB each, come to [default: half the guest].
+    #[arg(short, long)]
+    #[serde(serialize_with = "in_gib")]
+    size: Option<Size>,
+    /// How many operations.
+    #[arg(long = "op_count", value_name = "N", default_value_t = 1000)]
+    #[arg(value_parser = harness::repetitions)]
+    op_count: u64,
+
+    /// Save the kernel's histograms of latencies.
+    #[arg(long)]
+    mmstats: bool,
+    /// Do that every 10 s.
+    #[arg(long, requires = "mmstats")]
+    periodic: bool,
+    /// Save /proc/meminfo every 10 s.
+    #[arg(long = "meminfo_periodic")]
+    meminfo_periodic: bool,
+    /// Save DAMON's view of the server's accesses each second.
+    #[arg(long)]
+    damon: bool,
+    /// The time between DAMON's samples.
+    #[arg(
+        long = "damon_sample_interval",
+        value_name = "MICROSECONDS",
+        default_value_t = 5000
+    )]
+    #[arg(requires = "damon", value_parser = clap::value_parser!(u64).range(100..=10_000_000))]
+    damon_sample_interval: u64,
+    /// The time over which it adds them up.
+    #[arg(
+        long = "damon_aggr_interval",
+        value_name = "MICROSECONDS",
+        default_value_t = 100_000
+    )]
+    #[arg(requires = "damon", value_parser = clap::value_parser!(u64).range(100..=10_000_000))]
+    damon_aggr_interval: u64,
+}
+
+impl CoreWorkload {
+    fn mix(&self) -> (&'static str, Shares) {
+        let mix = |read, update, scan, read_modify_write| Shares {
+            read,
+            update,
+            scan,
+            read_modify_write,
+        };
+        match self {
+            Self { a: true, .. } => ("a", mix(0.5, 0.5, 0.0, 0.0)),
+            Self { b: true, .. } => ("b", mix(0.95, 0.05, 0.0, 0.0)),
+            Self { c: true, .. } => ("c", mix(1.0, 0.0, 0.0, 0.0)),
+            Self { d: true, .. } => ("d", mix(0.95, 0.0, 0.0, 0.0)),
+            Self { e: true, .. } => ("e", mix(0.0, 0.0, 0.95, 0.0)),
+            _ => ("f", mix(0.5, 0.0, 0.0, 0.5)),
+        }
+    }
+}
+
+impl Experiment for CoreWorkload {
+    const NUMBER: Option<u32> = Some(11);
+
+    fn design(&self) -> Design {
+        let (letter, shares) = self.mix();
+        let (name, server) = match self.memcached {
+            true => ("memcached", Server::Memcached),
+            false => ("redis", Server::Redis),
+        };
+        let load = Ycsb {
+            server,
+            record_bytes: RECORD_BYTES,
+            operations: self.op_count,
+            shares,
+            keys: match self.d {
+                true => Distribution::Latest,
+                false => Distribution::Zipfian,
+            },
+        };
+        let records = self.size.map_or(self.vm_size.bytes() / 2, Size::bytes) / RECORD_BYTES;
+        let histograms = Collector::Histograms(self.periodic.then_some(PERIOD));
+        let damon = Collector::Damon(Sampling {
+            sample_us: self.damon_sample_interval,
+            aggregate_us: self.damon_aggr_interval,
+        });
+        let collectors = [
+            self.mmstats.then_some(histograms),
+            self.damon.then_some(damon),
+        ];
+        let study = Study {
+            app: App::Server { load, records },
+            policy: Policy::default(),
+            fragmentation: None,
+            watched: server.program().into(),
+            collectors: collectors.into_iter().flatten().collect(),
+        };
+
+        let name = (Name::workload("ycsb")
+            .label("server", name)
+            .label("mix", letter))
+        .size("vm_size", Some(self.vm_size))
+        .part("cores", Some(self.cores));
+        let mut design = Design::in_guest(self.vm_size, self.cores, name, Workload::Policy(study));
+        let meminfo = Monitor::every(PERIOD, Source::file("/proc/meminfo"), "meminfo");
+        design
+            .monitors
+            .extend(self.meminfo_periodic.then_some(meminfo));
+        design
+    }
+
+    fn refine(&self, job: &mut Job) -> Result<()> {
+        if self.damon_aggr_interval < self.damon_sample_interval {
+            return Err(usage(
+                "DAMON cannot aggregate more often than it samples; raise --damon_aggr_interval",
+            ));
+        }
+        policy::refine(job).map_err(usage)
+    }
+
+    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
+        policy::require_kernel(host, job)
+    }
+}

@@ -1,0 +1,88 @@
+//! The kernel's settings for a study. A host gets back its own value of each file that is named
+//! here, so those that the agent will change are named too, with the value that they start at.
+
+use cbmm::Addresses;
+use formats::policy::{ASYNCZERO, Collector, KDAMONDS, MM_ECON, Study, THP};
+
+const HOUR_MS: &str = "3600000";
+
+/// Huge pages for one process, in these ranges alone.
+pub struct HugeRanges {
+    pub process: String,
+    pub ranges: Vec<Addresses>,
+}
+
+pub fn of(study: &Study, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
+    let mut settings = Vec::new();
+    let mut set = |dir: &str, files: &[(&str, &str)]| {
+        settings.extend(
+            files
+                .iter()
+                .map(|(name, value)| (format!("{dir}/{name}"), (*value).into())),
+        );
+    };
+    let policy = &study.policy;
+    let (defrag, scan_sleep, alloc_sleep) = match policy.hawkeye {
+        // The agent promotes in khugepaged's place.
+        true => ("madvise", HOUR_MS, "60000"),
+        false => ("always", "1000", "1000"),
+    };
+    set(
+        THP,
+        &[
+            ("defrag", defrag),
+            ("khugepaged/scan_sleep_millisecs", scan_sleep),
+            ("khugepaged/alloc_sleep_millisecs", alloc_sleep),
+        ],
+    );
+    if policy.hawkeye {
+        // Under pressure, huge pages that are over half zeros are split.
+        set(
+            THP,
+            &[
+                ("khugepaged/max_ptes_none", "256"),
+                ("shrink_underused", "1"),
+            ],
+        );
+        set(KDAMONDS, &[("nr_kdamonds", "0")]);
+    }
+    if policy.hawkeye || policy.asynczero {
+        set(
+            ASYNCZERO,
+            &[
+                ("enabled", "N"),
+                ("mode", "1"),
+                ("count", "32768"),
+                ("sleep", "10"),
+            ],
+        );
+    }
+    if policy.mm_econ {
+        set(MM_ECON, &[("enabled", "0"), ("freq_mhz", "3000")]);
+    }
+    if let Some(HugeRanges { process, ranges }) = huge {
+        let ranges = Vec::from_iter(ranges.iter().map(|it| format!("{} {}", it.start, it.end)));
+        let ranges = ranges.join(";");
+        set(
+            THP,
+            &[
+                ("huge_addr_mode", "3"),
+                ("huge_addr_comm", process),
+                ("huge_addr", &ranges),
+            ],
+        );
+    }
+    for collector in &study.collectors {
+        match collector {
+            Collector::Histograms(_) => set("/proc", &[("mm_stats_enable", "0")]),
+            Collector::Trace { .. } | Collector::Latencies { .. } => {
+                set(
+                    "/proc",
+                    &[("pftrace_enable", "0"), ("pftrace_threshold", "100000")],
+                );
+            }
+            _ => {}
+        }
+    }
+    settings
+}

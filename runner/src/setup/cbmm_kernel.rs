@@ -1,0 +1,95 @@
+//! `setup00003` and `setup00004`: the kernel with the CBMM series, for a host and for its guests.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::wishes::Wishes;
+use super::{Plan, SetupOptions, Steps, guest_kernel, options, probe};
+use crate::kernel::{KernelOptions, Recipe, Variant};
+use crate::remote::{Host, Target};
+use crate::ui;
+
+/// What `--guest_kernel` calls it.
+pub const NAME: &str = "cbmm";
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "runner setup00003 [OPTIONS] <HOST> <USER> [SOURCE [BRANCH]] [+CONFIG_X|-CONFIG_Y]..."
+)]
+pub struct Cbmm {
+    #[command(flatten)]
+    plain: Plain,
+
+    #[command(flatten)]
+    wishes: Wishes,
+}
+
+#[derive(clap::Args)]
+pub struct Plain {
+    #[command(flatten)]
+    target: Target,
+
+    /// Leave the host's own kernel alone. That is enough for runs with --vm_size.
+    #[arg(long = "guest_only", conflicts_with_all = ["host_config", "trial_time"])]
+    guest_only: bool,
+
+    /// Start the host's kernel from its distribution's configuration, even in a virtual machine.
+    #[arg(long = "host_config")]
+    host_config: bool,
+
+    /// How long the new kernel has to answer before its watchdog reboots the host [default: 10m].
+    #[arg(long = "trial_time", value_name = "TIME", value_parser = options::trial_time)]
+    trial_time: Option<Duration>,
+}
+
+impl Cbmm {
+    pub fn run(self) -> Result<()> {
+        let options = self.wishes.options()?;
+        let source = (self.wishes.names_a_source().then(|| self.wishes.source())).transpose()?;
+        self.plain.install(Variant { source, options })
+    }
+}
+
+impl Plain {
+    /// HawkEye is rendered on what that kernel has.
+    pub fn run(self) -> Result<()> {
+        self.install(Variant::default())
+    }
+
+    fn install(&self, mut variant: Variant) -> Result<()> {
+        let mut host = guest_kernel::prepared(&self.target)?;
+        if !self.guest_only {
+            let options = SetupOptions {
+                steps: Steps {
+                    host_kernel: true,
+                    ..Steps::default()
+                },
+                host_config: self.host_config,
+                trial_time: self.trial_time,
+                kernel: with(variant.clone()),
+                ..SetupOptions::default()
+            };
+            host = Plan::new(&options)?.apply(host)?;
+            // Options for a distribution's configuration may mean nothing in the guests'.
+            let release = probe::boot(&host)?.release;
+            if !release.ends_with(&Recipe::new(&options.kernel)?.release_suffix()?) {
+                variant.options.clear();
+            }
+        }
+        let host = install_for_guests(host, variant)?;
+        ui::note(format_args!("Setup of {} is complete", host.name()));
+        Ok(())
+    }
+}
+
+fn with(variant: Variant) -> KernelOptions {
+    KernelOptions {
+        cbmm: Some(variant),
+        ..KernelOptions::default()
+    }
+}
+
+pub fn install_for_guests(host: Host, variant: Variant) -> Result<Host> {
+    guest_kernel::install(host, &Recipe::new(&with(variant))?.build()?, NAME)
+}

@@ -1,0 +1,214 @@
+//! CBMM's experiments. The slow tests share a kernel that takes a whole build.
+
+use std::fs;
+use std::io::BufReader;
+use std::os::unix::fs::PermissionsExt;
+
+use cbmm::pftrace::{Grouping, Trace};
+use cbmm::smaps;
+use formats::size::{KIB, MIB};
+use runner::kernel::{KernelOptions, Recipe, Variant};
+
+use crate::kernel::the_kernel_logged_no_fault;
+use crate::lab::{Lab, Run, words};
+
+/// What a study changes.
+const POLICY_STATE: &str = "cd /sys/kernel/mm; grep -rs . transparent_hugepage/[!hk]* \
+    transparent_hugepage/huge_addr* transparent_hugepage/khugepaged/[ams]* mm_econ/[ef][nr]* \
+    /sys/module/asynczero/parameters/[!p]* /proc/*_enable /proc/sys/kernel/randomize_va_space; true";
+/// Of `thp_ubmk 64M`.
+const UPPER_HALF: &str = "0x7f5709200000 0x7f570b200000";
+
+fn huge_mib(run: &Run) -> u64 {
+    let dumps = fs::File::open(run.json.with_extension("smaps")).unwrap();
+    smaps::peak_usage(BufReader::new(dumps)).unwrap().huge_kb * KIB / MIB
+}
+
+/// The median cycles of the faults that have this flag.
+fn median_with(run: &Run, flag: &str) -> Option<u64> {
+    let trace = Trace::load(&run.json.with_extension("pftrace"), None).unwrap();
+    let categories = trace.categories(&Grouping::default()).unwrap();
+    let (_, commonest) = categories.iter().rfind(|(name, _)| name.contains(flag))?;
+    Some(commonest.at(50.0))
+}
+
+fn run(lab: &Lab, line: &str, dir: &str) -> Run {
+    let line = line.replacen(' ', " lab sim ", 1);
+    lab.succeed(&format!("{line} --results_dir {dir}"));
+    lab.results(dir)
+}
+
+pub fn a_workload_is_watched_on_fragmented_memory(lab: &Lab) {
+    let before = lab.shell(POLICY_STATE);
+    let flags = "--smaps_periodic --eagerprofile 60 --mmu_overhead --fragmentation 20";
+    let run = run(lab, &format!("exp00010 {flags} thp_ubmk 16M 2"), "watched");
+    assert_eq!(lab.shell(POLICY_STATE), before);
+    assert_eq!(huge_mib(&run), 16);
+    assert!(run.lines::<f64>("precondition.frag")[0] > 0.15);
+    assert!(
+        run.read("eagerprofile")
+            .contains("7F5707200000 - 7F57081FF000\n")
+    );
+
+    let counters = cbmm::mmu::Counters::parse(&run.read("mmu")).unwrap();
+    assert!(counters.counts["context-switches"] > Some(0));
+    assert_eq!(counters.user_walk_cycles(), None);
+    assert!(run.summary.warnings[0].contains("did not count"));
+
+    let refused = lab.start("exp00010 lab sim --mm_econ thp_ubmk 16M");
+    refused.end().expect(3, "runner setup00003 lab sim");
+}
+
+#[test]
+#[ignore = "builds a second kernel"]
+fn cbmm_works_on_the_host_and_in_a_guest() {
+    let lab = Lab::patched();
+    lab.succeed("setup00003 lab sim");
+    fs::write(
+        lab.dir.path().join("half.csv"),
+        "\u{feff}Huge;mmap;500000;addr;>;0x7f5709200000\r\n",
+    )
+    .unwrap();
+    let before = lab.shell(POLICY_STATE);
+    for step in [
+        only_the_chosen_half_is_huge,
+        every_workload_runs,
+        every_core_workload_reports_its_operations,
+        hawkeye_promotes,
+        a_spec_folder_is_run,
+    ] {
+        step(&lab);
+        assert_eq!(lab.shell(POLICY_STATE), before);
+    }
+    the_series_own_tests_pass(&lab);
+    the_kernel_logged_no_fault(&lab);
+
+    lab.succeed("lab down");
+    lab.succeed("lab up --clock counted");
+    a_prezeroed_fault_is_far_cheaper(&lab);
+}
+
+fn only_the_chosen_half_is_huge(lab: &Lab) {
+    let line = "exp00010 thp_ubmk 64M 1 --smaps_periodic";
+    let ranged = run(
+        lab,
+        &format!("{line} --thp_huge_addr_ranges {UPPER_HALF} --end"),
+        "ranged",
+    );
+    assert_eq!(huge_mib(&ranged), 32);
+
+    let flags = "--memstats --pftrace --mm_econ --mm_econ_benefit_file half.csv";
+    for (place, dir) in [("", "host"), (" --vm_size 2", "guest")] {
+        let run = run(lab, &format!("{line} {flags}{place}"), dir);
+        assert_eq!(huge_mib(&run), 32);
+        assert!(run.read("mmstats").contains("promoted=16\n"));
+        assert!(
+            run.read("mmap-filters.csv")
+                .starts_with("huge,mmap,500000,")
+        );
+        assert!(median_with(&run, "HUGE_PAGE").is_some());
+    }
+}
+
+fn every_workload_runs(lab: &Lab) {
+    for (index, line) in [
+        "exp00010 memcachedycsb 16M --read_prop 0.5 --update_prop 0.25",
+        "exp00010 mongodb --op_count 200",
+        "exp00010 canneal --rand 50000 --bpf_pftrace",
+        "exp00010 xz 1M --level 1 --asynczero",
+        "exp00012 --instrument memhog --smaps_periodic --mm_econ --mm_econ_benefits memhog half.csv mixycsb 48M",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let run = run(lab, line, &format!("workload{index}"));
+        assert!(run.lines::<u64>("runtime")[0] > 0, "{line}");
+    }
+}
+
+fn every_core_workload_reports_its_operations(lab: &Lab) {
+    for (flags, expected) in [
+        ("--a --redis --damon", "READ UPDATE"),
+        ("--b --memcached --mmstats", "READ UPDATE"),
+        ("--c --redis", "READ"),
+        ("--d --memcached", "READ INSERT"),
+        ("--e --memcached", "INSERT SCAN"),
+        ("--f --redis", "READ READ-MODIFY-WRITE"),
+    ] {
+        let run = run(
+            lab,
+            &format!("exp00011 512M 1 -s 8M --op_count 150 {flags}"),
+            &flags[2..3],
+        );
+        let report = run.read("ycsb");
+        let kinds = report
+            .lines()
+            .filter_map(|line| line[1..].split_once("], Operations"));
+        assert_eq!(
+            Vec::from_iter(kinds.map(|(kind, _)| kind)).join(" "),
+            expected
+        );
+        assert_eq!(
+            flags.contains("damon"),
+            run.summary.files.contains(&"damon".into())
+        );
+    }
+    assert!(lab.results("a").read("damon").lines().count() >= 3);
+}
+
+fn hawkeye_promotes(lab: &Lab) {
+    // Its heap grows in small steps, so faults give it no huge pages.
+    let run = run(
+        lab,
+        "exp00010 --hawkeye memcachedycsb 128M --op_count 150000",
+        "hawkeye",
+    );
+    assert!(run.summary.workload["hawkeye_promotions"].as_u64() > Some(0));
+}
+
+fn a_spec_folder_is_run(lab: &Lab) {
+    let dir = lab.dir.path().join("spec");
+    fs::create_dir(&dir).unwrap();
+    let command = "-r\n-o o -e e ../run/xz_s in.xz 10 sum 1 2 4 > o 2>> e\n";
+    fs::write(dir.join("speccmds.cmd"), command).unwrap();
+    let script = "#!/bin/sh\n[ \"$*\" = 'in.xz 77 sum -1 -1 4' ]\n";
+    fs::write(dir.join("xz_s"), script).unwrap();
+    fs::set_permissions(dir.join("xz_s"), PermissionsExt::from_mode(0o755)).unwrap();
+
+    let line = "exp00010 lab sim hacky_spec17 xz --spec_dir spec";
+    lab.succeed(&format!("{line} --spec_size 77"));
+    lab.start(line).end().expect(1, "the benchmark ended");
+}
+
+fn the_series_own_tests_pass(lab: &Lab) {
+    let log = lab.shell("sudo modprobe econ_kunit && sudo dmesg");
+    assert!(log.contains("] ok 1 mm_econ\n"), "{log}");
+
+    let options = KernelOptions {
+        cbmm: Some(Variant::default()),
+        ..KernelOptions::default()
+    };
+    let programs = Recipe::new(&options).unwrap().build_self_tests().unwrap();
+    let program = programs.iter().find(|it| it.ends_with("mm_econ")).unwrap();
+    let line = "run lab sim --vm_size 512M --guest_kernel cbmm --copy";
+    let ended = lab.start_words(&words(
+        line,
+        &[program.to_str().unwrap(), "--", "./mm_econ"],
+    ));
+    assert!(
+        ended
+            .end()
+            .expect(0, "")
+            .stdout
+            .contains("fail:0 xfail:0 xpass:0 skip:0")
+    );
+}
+
+fn a_prezeroed_fault_is_far_cheaper(lab: &Lab) {
+    let line = "exp00010 thp_ubmk 64M 1 --vm_size 512M --pftrace --pftrace_threshold 0";
+    let cleared = median_with(&run(lab, line, "cleared"), "HUGE_PAGE,CLEARED_MEM").unwrap();
+    let zeroed = run(lab, &format!("{line} --asynczero"), "zeroed");
+    let zeroed = median_with(&zeroed, "PREZEROED").unwrap();
+    eprintln!("A huge fault takes {cleared} cycles, or {zeroed} if its page was zeroed before");
+    assert!(cleared > 10 * zeroed);
+}
