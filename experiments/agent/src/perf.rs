@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{FromRawFd, RawFd};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 const INHERIT: u64 = 1 << 1;
 const CLOSE_ON_EXEC: libc::c_ulong = 1 << 3;
@@ -52,14 +54,24 @@ struct Attributes {
 pub struct Counter(Vec<File>);
 
 impl Counter {
-    /// Follows the threads of process `pid`, and all that they start.
-    pub fn start(event: Event, mode: Mode, pid: u32) -> Result<Self> {
+    /// Follows the threads of process `pid`, and all that they start, if the machine has the event.
+    pub fn start(event: Event, mode: Mode, pid: u32) -> Result<Option<Self>> {
+        // Each thread takes a descriptor.
+        let mut limit = getrlimit(Resource::Nofile);
+        limit.current = limit.maximum;
+        setrlimit(Resource::Nofile, limit)?;
+
         let mut files = Vec::new();
         for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
             let thread = thread?.file_name().to_string_lossy().parse()?;
-            files.push(open(event, mode, thread)?);
+            match open(event, mode, thread) {
+                Ok(file) => files.push(file),
+                Err(Errno::SRCH) => {}
+                Err(Errno::NOENT | Errno::OPNOTSUPP | Errno::INVAL) => return Ok(None),
+                Err(error) => return Err(error).context("cannot open a counter"),
+            }
         }
-        Ok(Self(files))
+        Ok(Some(Self(files)))
     }
 
     /// Scaled up, if it had to share a counter. `None` if it never had one.
@@ -78,10 +90,10 @@ impl Counter {
     }
 }
 
-fn open(Event(kind, event): Event, mode: Mode, thread: libc::pid_t) -> Result<File> {
+fn open(Event(kind, event): Event, mode: Mode, thread: libc::pid_t) -> Result<File, Errno> {
     let attributes = Attributes {
         kind,
-        size: size_of::<Attributes>().try_into()?,
+        size: size_of::<Attributes>().try_into().expect("it is small"),
         event,
         read_format: WITH_TIMES,
         flags: INHERIT | mode as u64,
@@ -100,8 +112,8 @@ fn open(Event(kind, event): Event, mode: Mode, thread: libc::pid_t) -> Result<Fi
             CLOSE_ON_EXEC,
         )
     };
-    match RawFd::try_from(fd)? {
-        -1 => Err(io::Error::last_os_error().into()),
+    match RawFd::try_from(fd).expect("it is a descriptor") {
+        -1 => Err(Errno::from_io_error(&io::Error::last_os_error()).expect("it has a number")),
         // SAFETY: the descriptor is new, and ours alone.
         fd => Ok(unsafe { File::from_raw_fd(fd) }),
     }

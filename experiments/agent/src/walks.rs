@@ -42,7 +42,7 @@ impl WalkCycles {
         };
         let start = |event| Counter::start(event, Mode::Both, pid).context("cannot count walks");
         let [loads, stores] = events.cycles.map(start);
-        Ok(Some(Self([loads?, stores?])))
+        Ok(loads?.zip(stores?).map(|pair| Self(pair.into())))
     }
 
     pub fn finish(self) -> Result<u64> {

@@ -125,12 +125,13 @@ impl Command {
             ));
         }
         let result = to_do.iter().try_for_each(|(role, line)| {
+            done += 1;
             if let Role::Trial(trial) = role
                 && trial.policy == Policy::Cbmm
+                && !self.profile(&scale, trial.workload, &mut ledger)?
             {
-                self.profile(&scale, trial.workload, &mut ledger)?;
+                return Ok(());
             }
-            done += 1;
             ui::note(format_args!("\nRun {done} of {}: {line}", lines.len()));
             self.perform(&mut ledger, line)
         });
@@ -175,6 +176,7 @@ impl Command {
             cores: self.cores,
             on_host: quarter_of_host.min(Size::mib(self.size.bytes() / MIB / 2)),
             fill: (self.fill).unwrap_or(Size::mib(self.size.bytes() / MIB / 4 * 3)),
+            slices: self.slices.unwrap_or(10),
         }
     }
 
@@ -189,9 +191,10 @@ impl Command {
         line.replacen(' ', &format!(" {host} {user} "), 1) + stock
     }
 
-    /// Its runs are in the ledger too, so a second call costs none.
-    fn profile(&self, scale: &Scale, workload: &str, ledger: &mut Ledger) -> Result<()> {
-        let profile = Method::with_slices(self.slices.unwrap_or(10)).measure(|flags| {
+    /// Says whether there is one. Its runs are in the ledger too, so a second call costs none.
+    fn profile(&self, scale: &Scale, workload: &str, ledger: &mut Ledger) -> Result<bool> {
+        let mut must_stop = false;
+        let profile = Method::with_slices(scale.slices).measure(|flags| {
             let line = self.addressed(&format!(
                 "{} {}",
                 scale.workload_line(workload),
@@ -202,19 +205,23 @@ impl Command {
                 .is_some_and(|run| has_completed(&run))
             {
                 ui::note(format_args!("\nFor a profile: {line}"));
-                self.perform(ledger, &line)?;
+                self.perform(ledger, &line)
+                    .inspect_err(|_| must_stop = true)?;
             }
             let run = self.fetched(ledger, &line).filter(has_completed);
-            run.ok_or_else(|| error::workload(format_args!("{workload} could not be profiled")))
-        })?;
-        let text = match profile.rows.is_empty() {
-            true => "huge,mmap,0\n".into(),
-            false => profile.to_string(),
+            run.context("a run did not complete")
+        });
+        let text = match profile {
+            Ok(profile) if profile.rows.is_empty() => "huge,mmap,0\n".into(),
+            Ok(profile) => profile.to_string(),
+            Err(error) if must_stop => return Err(error),
+            Err(error) => {
+                ui::error(&error.context(format!("{workload} has no profile")));
+                return Ok(false);
+            }
         };
-        Ok(fs::write(
-            self.results_dir.join(scale.profile_name(workload)),
-            text,
-        )?)
+        fs::write(self.results_dir.join(scale.profile_name(workload)), text)?;
+        Ok(true)
     }
 
     /// Adds what these runs need. Only a lab is set up from nothing, since that reboots a host.
@@ -242,7 +249,7 @@ impl Command {
             mongodb::fetch().context("--only can leave mongodb out")?;
         }
         if !trials.is_empty() {
-            cbmm_kernel::install_for_guests(host, Variant::default())?;
+            cbmm_kernel::install_for_guests(host, Variant::default(), trials::KERNEL)?;
         } else if roles.iter().copied().any(runs::is_instrumented) {
             let kernel = Recipe::instrumented(None)?.build()?;
             guest_kernel::install(host, &kernel, guest_kernel::INSTRUMENTED)?;

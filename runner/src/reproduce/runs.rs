@@ -15,6 +15,8 @@ pub struct Scale {
     pub on_host: Size,
     /// What CBMM's largest workloads fill.
     pub fill: Size,
+    /// For each of its profiles.
+    pub slices: u64,
 }
 
 impl Scale {
@@ -94,6 +96,7 @@ mod tests {
                 cores: 2,
                 on_host: Size::mib(512),
                 fill: Size::mib(size.bytes() / MIB / 2),
+                slices: 2,
             };
             let trials = WORKLOADS.into_iter().flat_map(Trial::all).map(Role::Trial);
             let roles = FINDINGS.iter().flat_map(|finding| finding.roles);

@@ -6,8 +6,9 @@ use plotting::findings::policies::{Policy, TRACE_THRESHOLD, Trial};
 
 use super::runs::Scale;
 use crate::exp::policy::RECORD_BYTES;
-use crate::setup::cbmm_kernel;
 
+/// Not `setup00003`'s, which may have the user's options.
+pub const KERNEL: &str = "cbmm-paper";
 /// A word that ends so names a file among the results.
 pub const PROFILE_SUFFIX: &str = ".profile";
 
@@ -32,10 +33,7 @@ impl Scale {
             "mongodb" => format!("exp00010 mongodb {count} --read_prop 0.25 --update_prop 0.375"),
             _ => format!("exp00012 mixycsb {fill} {count} --read_prop 0.5 --update_prop 0.25"),
         };
-        format!(
-            "{line} --vm_size {size} --guest_kernel {}",
-            cbmm_kernel::NAME
-        )
+        format!("{line} --vm_size {size} --guest_kernel {KERNEL}")
     }
 
     pub fn trial_line(&self, trial: Trial) -> String {
@@ -62,6 +60,9 @@ impl Scale {
     }
 
     pub fn profile_name(&self, workload: &str) -> String {
-        format!("{workload}-{}{PROFILE_SUFFIX}", self.fill)
+        let Self {
+            size, fill, slices, ..
+        } = self;
+        format!("{workload}-{fill}-in-{size}-by-{slices}{PROFILE_SUFFIX}")
     }
 }

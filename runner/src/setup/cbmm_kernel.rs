@@ -73,11 +73,16 @@ impl Plain {
             host = Plan::new(&options)?.apply(host)?;
             // Options for a distribution's configuration may mean nothing in the guests'.
             let release = probe::boot(&host)?.release;
-            if !release.ends_with(&Recipe::new(&options.kernel)?.release_suffix()?) {
+            if !release.ends_with(&Recipe::new(&options.kernel)?.release_suffix()?)
+                && !variant.options.is_empty()
+            {
+                ui::note(
+                    "The host has a kernel of its own, so the options are not for its guests'",
+                );
                 variant.options.clear();
             }
         }
-        let host = install_for_guests(host, variant)?;
+        let host = install_for_guests(host, variant, NAME)?;
         ui::note(format_args!("Setup of {} is complete", host.name()));
         Ok(())
     }
@@ -90,6 +95,6 @@ fn with(variant: Variant) -> KernelOptions {
     }
 }
 
-pub fn install_for_guests(host: Host, variant: Variant) -> Result<Host> {
-    guest_kernel::install(host, &Recipe::new(&with(variant))?.build()?, NAME)
+pub fn install_for_guests(host: Host, variant: Variant, name: &str) -> Result<Host> {
+    guest_kernel::install(host, &Recipe::new(&with(variant))?.build()?, name)
 }

@@ -26,7 +26,7 @@ pub fn start(collector: Collector, process: Process, tsc_khz: u64) -> Result<Box
             interval,
             ever: Vec::new(),
         }),
-        Collector::Counters => Box::new(Counters::start(process)),
+        Collector::Counters => Box::new(Counters::start(process)?),
         Collector::Histograms(interval) => Box::new(Histograms::start(interval)?),
         Collector::Trace { cycles } => Box::new(Trace::start(cycles, None)?),
         Collector::Latencies { nanos } => Box::new(Trace::start(

@@ -19,7 +19,7 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn start(process: Process) -> Self {
+    pub fn start(process: Process) -> Result<Self> {
         let walks = walks::events();
         let cycles = |index: usize| walks.as_ref().map(|events| events.cycles[index]);
         let count = |index: usize| walks.as_ref().map(|events| events.walks[index]);
@@ -34,16 +34,15 @@ impl Counters {
             ("migrations", Some(Event::MIGRATIONS)),
             ("context-switches", Some(Event::CONTEXT_SWITCHES)),
         ];
-        let named = events.into_iter().flat_map(|(name, event)| {
-            MODES.map(|(suffix, mode)| {
-                let counter = event.and_then(|event| Counter::start(event, mode, process.0).ok());
-                (format!("{name}{suffix}"), counter)
-            })
-        });
-        Self {
-            named: named.collect(),
-            start: Instant::now(),
+        let mut named = Vec::new();
+        for (name, event) in events {
+            for (suffix, mode) in MODES {
+                let counter = event.map(|event| Counter::start(event, mode, process.0));
+                named.push((format!("{name}{suffix}"), counter.transpose()?.flatten()));
+            }
         }
+        let start = Instant::now();
+        Ok(Self { named, start })
     }
 }
 

@@ -2,22 +2,30 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use formats::program::WORK_DIR;
+use rustix::fs::{CWD, Mode, mkfifoat};
 
 use super::apps::Running;
 use super::wrapper;
 use crate::ycsb::Report;
 
 const BLOCK_BYTES: usize = 64 << 10;
+const NEXT: &str = "/run/xz-next";
+const POLL: Duration = Duration::from_millis(2);
 const WORDS: usize = 50_000;
 
 pub struct Xz {
     bytes: u64,
     child: Child,
+    /// Its second input. While that is open, it stays to be looked at.
+    next: Option<File>,
 }
 
 fn archive() -> String {
@@ -42,13 +50,18 @@ fn text(bytes: u64) -> impl Iterator<Item = Vec<u8>> {
 
 impl Xz {
     pub fn start(bytes: u64, level: u8, profiled: &[String]) -> Result<Self> {
+        mkfifoat(CWD, NEXT, Mode::RWXU)?;
         let child = wrapper::command("xz", profiled)
-            .args([&format!("-{level}"), "--threads=0"])
+            .args([&format!("-{level}"), "--threads=0", "--stdout", "-", NEXT])
             .stdin(Stdio::piped())
             .stdout(File::create(archive())?)
             .spawn()
             .context("cannot start xz; `runner setup00000` renews the guest's disk")?;
-        Ok(Self { bytes, child })
+        Ok(Self {
+            bytes,
+            child,
+            next: None,
+        })
     }
 }
 
@@ -60,12 +73,27 @@ impl Running for Xz {
     fn work(&mut self) -> Result<Option<Report>> {
         let mut stdin = self.child.stdin.take().expect("stdin is piped");
         let fed = text(self.bytes).try_for_each(move |block| stdin.write_all(&block));
-        let status = self.child.wait()?;
-        ensure!(status.success(), "xz ended with {status}");
+        // That can be opened only once xz has come to it.
+        while self.next.is_none() {
+            if let Some(status) = self.child.try_wait()? {
+                bail!("xz ended with {status}");
+            }
+            thread::sleep(POLL);
+            let mut options = File::options();
+            self.next = options
+                .write(true)
+                .custom_flags(libc::O_NONBLOCK)
+                .open(NEXT)
+                .ok();
+        }
         Ok(fed.map(|()| None)?)
     }
 
     fn check(&mut self) -> Result<()> {
+        self.next = None;
+        let status = self.child.wait()?;
+        ensure!(status.success(), "xz ended with {status}");
+
         let mut unxz = Command::new("xz");
         unxz.args(["--decompress", "--stdout", &archive()]);
         let mut unxz = unxz.stdout(Stdio::piped()).spawn()?;

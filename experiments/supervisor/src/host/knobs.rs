@@ -1,9 +1,10 @@
 //! Host settings that a run changes. Each old value is on disk before the new one is set, so
 //! even a supervisor that was killed can be cleaned up after.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::lock::{HostLock, RUNTIME_DIR};
 
 const FORMAT: u32 = 1;
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Knob {
@@ -44,11 +46,24 @@ impl Knob {
 
     fn write(&self, value: &str) -> Result<()> {
         match self {
-            // Without its newline, an empty value would be no write at all.
-            Knob::File(path) => fs::write(path, format!("{value}\n")).map_err(Into::into),
+            Knob::File(path) => write_once_free(path, value),
             Knob::Module { name, parameter } => reload(name, &format!("{parameter}={value}")),
         }
         .with_context(|| format!("cannot set {} to {value}", self.path().display()))
+    }
+}
+
+/// A setting may be in use by a workload that has been killed, until that is gone.
+fn write_once_free(path: &Path, value: &str) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        // Without its newline, an empty value would be no write at all.
+        match fs::write(path, format!("{value}\n")) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy && start.elapsed() < PATIENCE => {
+                thread::sleep(Duration::from_millis(100));
+            }
+            result => return Ok(result?),
+        }
     }
 }
 

@@ -10,11 +10,12 @@ use cbmm::profile::Profile;
 use formats::Size;
 use formats::job::Job;
 use formats::monitor::{Monitor, Source};
-use formats::policy::{self, App, Collector, Policy, Study};
+use formats::policy::{self, App, Collector, KDAMONDS, Policy, Study};
 use formats::workload::Workload;
 use serde::Serialize;
 
 use super::settings::{self, HugeRanges};
+use crate::error::Problem;
 use crate::exp::workloads::interval;
 use crate::harness::params::{in_gib, in_seconds};
 use crate::harness::{self, Design, Name};
@@ -317,6 +318,18 @@ impl Flags {
         super::require_kernel(host, job)?;
         if job.guest.is_none() && host.test(&Cmd::new("test").args(["-e", NUMA_BALANCING]))? {
             job.settings.push((NUMA_BALANCING.into(), "0".into()));
+        }
+        if job.guest.is_none() && self.hawkeye {
+            let count = host.run(
+                &Cmd::new("cat")
+                    .arg(format!("{KDAMONDS}/nr_kdamonds"))
+                    .sudo(),
+            )?;
+            let remedy = format!("stop it and write 0 to {KDAMONDS}/nr_kdamonds, or add --vm_size");
+            ensure!(
+                count.trim() == "0",
+                Problem::new("the host's DAMON is in use", remedy)
+            );
         }
         let cleaned = tempfile::tempdir()?;
         for (name, path) in self.profiles(&super::study(job).app) {
