@@ -8,8 +8,8 @@ use super::cache;
 use super::tool::{Tool, command};
 use crate::ui;
 
-/// The last series that runs without AVX.
-const PACKAGE: &str = "mongodb=4.4";
+/// Of the paper's time. From 5.0 the server needs AVX.
+const PACKAGE: &str = "mongodb=4.2";
 
 /// Keeps only the server and those of its libraries that came with it.
 const TRIM: &str = r#"
