@@ -1,6 +1,6 @@
 //! What the host's page faults leave on the clock, and what they do to sleeps and timers.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -18,18 +18,18 @@ const SLEEP: Duration = Duration::from_secs(1);
 pub fn run(settings: &Faults, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
     let bytes = memory::to_fill(settings.size, sink)?;
     sink.progress(0, bytes)?;
-    let (calm, _) = sleep_beside(tsc_khz, |asleep| {
-        while asleep.load(Ordering::Relaxed) {}
+    let calm = sleep_beside(tsc_khz, |step| {
+        while step.take() {}
         Ok(())
     })?;
-    let (faulting, pages) = sleep_beside(tsc_khz, |asleep| {
-        memory::fault_while(bytes, || asleep.load(Ordering::Relaxed))
+    let faulting = sleep_beside(tsc_khz, |step| {
+        memory::fault_while(bytes, || step.take()).map(drop)
     })?;
     sink.fact("calm_sleep_seconds", calm.seconds)?;
     sink.fact("calm_timer_hz", calm.timer_hz)?;
     sink.fact("faulting_sleep_seconds", faulting.seconds)?;
     sink.fact("faulting_timer_hz", faulting.timer_hz)?;
-    sink.fact("pages_touched_in_sleep", pages)?;
+    sink.fact("pages_touched_in_sleep", faulting.steps)?;
     sink.progress(bytes / 2, bytes)?;
 
     let (first, again) = time_revisits(bytes)?;
@@ -67,26 +67,44 @@ fn median(mut cycles: Vec<u64>) -> u64 {
 struct Sleep {
     seconds: f64,
     timer_hz: f64,
+    /// That the other thread took meanwhile. It also runs for a time slice or two on either side.
+    steps: u64,
 }
 
-/// Sleeps while another thread does `work`, which must end when its flag is cleared.
-fn sleep_beside<R: Send>(
-    tsc_khz: u64,
-    work: impl FnOnce(&AtomicBool) -> Result<R> + Send,
-) -> Result<(Sleep, R)> {
-    let asleep = AtomicBool::new(true);
+#[derive(Default)]
+struct Steps {
+    taken: AtomicU64,
+    are_over: AtomicBool,
+}
+
+impl Steps {
+    /// Says whether to go on.
+    fn take(&self) -> bool {
+        self.taken.fetch_add(1, Ordering::Relaxed);
+        !self.are_over.load(Ordering::Relaxed)
+    }
+}
+
+/// Sleeps while another thread does `work`.
+fn sleep_beside(tsc_khz: u64, work: impl FnOnce(&Steps) -> Result<()> + Send) -> Result<Sleep> {
+    let steps = Steps::default();
+    let taken = || steps.taken.load(Ordering::Relaxed);
     let ticks_before = timer_interrupts()?;
     thread::scope(|scope| {
-        let worker = scope.spawn(|| work(&asleep));
-        let start = tsc::now();
+        let worker = scope.spawn(|| work(&steps));
+        let (start, taken_before) = (tsc::now(), taken());
         thread::sleep(SLEEP);
-        let seconds = tsc::duration(tsc::since(start), tsc_khz).as_secs_f64();
+        let (cycles, taken_after) = (tsc::since(start), taken());
         let ticks_after = timer_interrupts();
-        asleep.store(false, Ordering::Relaxed);
+        steps.are_over.store(true, Ordering::Relaxed);
 
-        let timer_hz = (ticks_after? - ticks_before) as f64 / seconds;
-        let result = worker.join().expect("a panic ends the workload")?;
-        Ok((Sleep { seconds, timer_hz }, result))
+        worker.join().expect("a panic ends the workload")?;
+        let seconds = tsc::duration(cycles, tsc_khz).as_secs_f64();
+        Ok(Sleep {
+            seconds,
+            timer_hz: (ticks_after? - ticks_before) as f64 / seconds,
+            steps: taken_after - taken_before,
+        })
     })
 }
 
