@@ -12,7 +12,7 @@ mkdir root/usr/share/qemu
 cp --dereference /usr/share/seabios/bios-256k.bin /usr/share/qemu/kvmvapic.bin \
     /usr/share/qemu/linuxboot_dma.bin root/usr/share/qemu
 
-mkdir -p guest/bin
+mkdir -p guest/bin guest/usr/local/bin
 cp /bin/busybox guest/bin/dmesg
 cp "$1" root/var/lib/0sim/guest/vmlinuz
 mke2fs -q -t ext4 -O ^has_journal -d guest root/var/lib/0sim/guest/root.img 8M
