@@ -2,11 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::process;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use formats::far_memory::Breakdown;
+use formats::size::PAGE;
 
 use super::{Ticket, open, pid_list, read, tell};
+use crate::memory::{self, Mapping, PAGE_BYTES};
+
+const CALIBRATION_PAGES: u64 = 2048;
+const CALIBRATION_ROUNDS: usize = 3;
 
 pub struct Instance {
     id: usize,
@@ -25,7 +32,27 @@ impl Instance {
             config: open("/proc/dime_config")?,
             policy: open("/proc/dime_prp_config")?,
         };
-        instance.set(&format!("policy={policy}")).map(|()| instance)
+        let trap_ns = instance.calibrate()?;
+        instance.set(&format!("policy={policy} trap_ns={trap_ns:.0}"))?;
+        Ok(instance)
+    }
+
+    /// The nanoseconds of each fault that the kernel cannot time: its entry and its exit.
+    fn calibrate(&self) -> Result<f64> {
+        self.set("policy=fifo trap_ns=0")?;
+        let mut pages = Mapping::new(CALIBRATION_PAGES * PAGE, true)?;
+        // Interruptions only add to it.
+        (0..CALIBRATION_ROUNDS).try_fold(f64::INFINITY, |least, _| {
+            let before = self.counts()?;
+            self.admit(&[process::id()], CALIBRATION_PAGES / 4)?;
+            let start = Instant::now();
+            (pages.bytes().chunks_mut(PAGE_BYTES)).for_each(|page| memory::store(page, 0));
+            let seen_ns = start.elapsed().as_nanos() as f64;
+            self.release()?;
+            let faults = self.counts()?.since(&before);
+            let unseen_ns = seen_ns / faults.total() as f64 - faults.delay_achieved_ns;
+            Ok(least.min(unseen_ns.max(0.0)))
+        })
     }
 
     /// Faults take no longer than they must, until there is a link.
