@@ -15,8 +15,14 @@ pub struct Display {
     step: Option<Step>,
     /// The terminal has been lent to the guest.
     lent: bool,
-    /// The phase's first report, from which its rate is taken.
-    first: Option<(Instant, u64)>,
+    part: Option<Part>,
+}
+
+/// A rate is taken over one part of a workload, since each counts its bytes afresh.
+struct Part {
+    start: Instant,
+    first_bytes: u64,
+    last_bytes: u64,
 }
 
 impl Display {
@@ -25,7 +31,7 @@ impl Display {
             guest,
             step: None,
             lent: false,
-            first: None,
+            part: None,
         }
     }
 
@@ -44,7 +50,7 @@ impl Display {
         if let Some(step) = self.step.take().filter(|_| phase != Phase::Collect) {
             step.finish();
         }
-        self.first = None;
+        self.part = None;
         // The screen is the program's, and the terminal may still be raw as it ends.
         self.lent |= phase == Phase::Terminal;
         if self.lent || phase == Phase::Program {
@@ -68,19 +74,23 @@ impl Display {
     }
 
     fn advance(&mut self, progress: &Progress) {
-        // A workload of several parts counts each from zero.
-        self.first.take_if(|first| progress.filled_bytes < first.1);
-        let (start, filled_at_start) = *self
-            .first
-            .get_or_insert((Instant::now(), progress.filled_bytes));
+        let (recent_bytes, recent_time) = self.recently(progress.filled_bytes, Instant::now());
         if let Some(step) = &self.step {
-            let text = describe(
-                progress,
-                progress.filled_bytes - filled_at_start,
-                start.elapsed(),
-            );
+            let text = describe(progress, recent_bytes, recent_time);
             step.progress(progress.filled_bytes, progress.total_bytes, text);
         }
+    }
+
+    /// The bytes filled in this part so far, and the time that they took.
+    fn recently(&mut self, filled_bytes: u64, now: Instant) -> (u64, Duration) {
+        self.part.take_if(|part| filled_bytes < part.last_bytes);
+        let part = self.part.get_or_insert(Part {
+            start: now,
+            first_bytes: filled_bytes,
+            last_bytes: filled_bytes,
+        });
+        part.last_bytes = filled_bytes;
+        (filled_bytes - part.first_bytes, now - part.start)
     }
 }
 
@@ -146,5 +156,20 @@ mod tests {
             text(1 << 30, 60),
             "1.00 GiB of 4.00 GiB, 3 minutes left, compressed 215:1"
         );
+    }
+
+    #[test]
+    fn each_part_of_a_workload_has_its_own_rate() {
+        let (mut display, start) = (Display::new(None), Instant::now());
+        let mut report = |bytes, second| {
+            let (bytes, time) = display.recently(bytes, start + Duration::from_secs(second));
+            (bytes, time.as_secs())
+        };
+        assert_eq!(report(0, 0), (0, 0));
+        assert_eq!(report(900, 90), (900, 90));
+        assert_eq!(report(0, 100), (0, 0));
+        assert_eq!(report(50, 105), (50, 5));
+        assert_eq!(report(20, 110), (0, 0));
+        assert_eq!(report(30, 111), (10, 1));
     }
 }
