@@ -87,33 +87,32 @@ pub struct MemoryOptions {
     pub disable_thp: bool,
 }
 
+/// Not a group, since these flags may follow a subcommand and clap's groups do not go with them.
+const UNSYNCHRONIZED: [&str; 3] = ["stock", "disable_tsc", "no_multicore_offsetting"];
+
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize)]
 #[command(next_help_heading = "Clock")]
-#[command(group = clap::ArgGroup::new("synchronization").multiple(true).conflicts_with("stock"))]
 pub struct ClockOptions {
     /// Let the guest see the time that the host spends on it.
-    #[arg(long = "disable_tsc", conflicts_with = "synchronization")]
+    #[arg(long = "disable_tsc")]
     pub disable_tsc: bool,
 
     /// Keep the vCPUs' clocks together. This is the default.
-    #[arg(long = "multicore_offsetting", group = "synchronization")]
+    #[arg(long = "multicore_offsetting", conflicts_with_all = UNSYNCHRONIZED)]
     pub multicore_offsetting: bool,
 
     /// Let the vCPUs' clocks drift apart without limit.
-    #[arg(long = "no_multicore_offsetting", conflicts_with = "synchronization")]
+    #[arg(long = "no_multicore_offsetting")]
     pub no_multicore_offsetting: bool,
 
     /// How far two vCPUs' clocks may differ [default: 100 µs' worth; 1 ms' on an emulated host].
-    #[arg(
-        long = "drift_thresh",
-        value_name = "CYCLES",
-        group = "synchronization"
-    )]
+    #[arg(long = "drift_thresh", value_name = "CYCLES")]
+    #[arg(conflicts_with_all = UNSYNCHRONIZED)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000_000))]
     pub drift_thresh: Option<u64>,
 
     /// How long a vCPU that is too far ahead spins before it sleeps [default: 10000].
-    #[arg(long, value_name = "NS", group = "synchronization")]
+    #[arg(long, value_name = "NS", conflicts_with_all = UNSYNCHRONIZED)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=1_000_000_000))]
     pub delay: Option<u64>,
 }
