@@ -202,6 +202,17 @@ fn a_run_with_no_guest_takes_only_the_flags_that_it_can_honour() {
 }
 
 #[test]
+fn a_study_has_huge_pages_in_a_small_guest_unless_it_declines() {
+    let switches_on = |flags| {
+        let job = job_of("exp00010", &format!("thp_ubmk 64M --vm_size 512M{flags}"));
+        (job.settings.iter()).any(|(path, _)| path.ends_with("transparent_hugepage/enabled"))
+    };
+    assert!(switches_on(""));
+    assert!(!switches_on(" --disable_thp"));
+    assert!(!switches_on(" --thp_huge_addr_ranges 0x0 0x200000 --end"));
+}
+
+#[test]
 fn the_case_studies_take_the_originals_command_lines() {
     for (experiment, args, stem) in [
         ("exp00000", "1024 1 -r", "bmk_-app_Redis_-vm_size1024-"),
