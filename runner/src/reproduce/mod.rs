@@ -95,7 +95,7 @@ impl Command {
     pub fn run(self) -> Result<()> {
         let (findings, roles) = self.chosen().map_err(usage)?;
         if self.dry_run {
-            let scale = self.scale(Size::mib(512));
+            let scale = self.scale(Size::gib(2));
             ui::note(match self.paper {
                 Paper::Zerosim => "The runs with no guest are sized here for a host of 2 GiB",
                 Paper::Cbmm => "Each profile is measured first, as `runner profile` does",
@@ -107,7 +107,14 @@ impl Command {
         harness::prepare_results_dir(&self.results_dir)?;
         let mut ledger = Ledger::open(&self.results_dir)?;
         let host = self.target.connect()?;
-        let scale = self.scale(quarter_of(&host)?);
+        let host_memory = memory_of(&host)?;
+        let scale = self.scale(host_memory);
+        if self.paper == Paper::Cbmm && scale.fill > host_memory {
+            ui::warn(format_args!(
+                "the workloads go through {} at random, which is more than the host has, so a run may take days; a smaller --fill avoids that",
+                scale.fill
+            ));
+        }
         let lines = Vec::from_iter(roles.iter().map(|&role| (role, self.line(&scale, role))));
         let mut to_do = lines.clone();
         to_do.retain(|(_, line)| {
@@ -170,7 +177,9 @@ impl Command {
         Ok((findings, roles))
     }
 
-    fn scale(&self, quarter_of_host: Size) -> Scale {
+    fn scale(&self, host_memory: Size) -> Scale {
+        // A round figure, which does not change with the host's kernel.
+        let quarter_of_host = Size::mib((host_memory.bytes() / MIB).next_power_of_two() / 4);
         Scale {
             size: self.size,
             cores: self.cores,
@@ -362,11 +371,10 @@ fn has_completed(run: &Run) -> bool {
     run.has_completed() == Some(true)
 }
 
-/// A round figure, which does not change with the host's kernel.
-fn quarter_of(host: &Host) -> Result<Size> {
+fn memory_of(host: &Host) -> Result<Size> {
     let total = Cmd::new("awk").args(["/^MemTotal:/ { print $2 }", "/proc/meminfo"]);
     let mib = host.run(&total)?.trim().parse::<u64>()? * KIB / MIB;
-    Ok(Size::mib(mib.next_power_of_two() / 4))
+    Ok(Size::mib(mib))
 }
 
 /// Those of `all` that `only` names, or else all of them.
