@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use formats::Size;
-use formats::size::{KIB, MIB};
+use formats::size::MIB;
 
 use super::row::{Case, Row};
 use crate::harness::Completed;
 use crate::lab::{self, Lab, LabClock, Shape, Status};
-use crate::remote::{Cmd, Host, HostName, Target};
+use crate::remote::{Host, HostName, Target};
 use crate::setup::{self, SetupOptions, Steps};
 use crate::{cli, exp};
 
@@ -50,9 +50,7 @@ impl Machine {
     }
 
     pub fn given(target: Target) -> Result<Self> {
-        let total = Cmd::new("sed").args(["-n", r"s/^MemTotal: *\(.*\) kB/\1/p", "/proc/meminfo"]);
-        let kib = target.connect()?.run(&total)?.trim().parse::<u64>();
-        let memory_bytes = kib.context("cannot read the host's memory size")? * KIB;
+        let memory_bytes = target.connect()?.memory_bytes()?;
         let kind = Kind::Given { memory_bytes };
         Ok(Self { target, kind })
     }

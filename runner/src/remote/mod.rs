@@ -18,6 +18,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use formats::size::KIB;
 
 pub use cmd::Cmd;
 pub use connect::Unreachable;
@@ -114,6 +115,12 @@ impl Host {
             self.require_success(cmd, &exit)?;
         }
         Ok(exit.status == 0)
+    }
+
+    pub fn memory_bytes(&self) -> Result<u64> {
+        let total = Cmd::new("sed").args(["-n", r"s/^MemTotal: *\(.*\) kB/\1/p", "/proc/meminfo"]);
+        let kib = self.run(&total)?.trim().parse::<u64>();
+        Ok(kib.context("cannot read the host's memory size")? * KIB)
     }
 
     /// Hands each line of stdout to `on_line` as it arrives, until `cmd` succeeds or `on_line`

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use formats::size::{KIB, MIB};
+use formats::size::{GIB, MIB};
 use formats::summary::Outcome;
 use formats::{Size, paths};
 use plotting::findings::policies::{self, Policy, Trial, WORKLOADS};
@@ -95,7 +95,7 @@ impl Command {
     pub fn run(self) -> Result<()> {
         let (findings, roles) = self.chosen().map_err(usage)?;
         if self.dry_run {
-            let scale = self.scale(Size::gib(2));
+            let scale = self.scale(2 * GIB);
             ui::note(match self.paper {
                 Paper::Zerosim => "The runs with no guest are sized here for a host of 2 GiB",
                 Paper::Cbmm => "Each profile is measured first, as `runner profile` does",
@@ -107,9 +107,9 @@ impl Command {
         harness::prepare_results_dir(&self.results_dir)?;
         let mut ledger = Ledger::open(&self.results_dir)?;
         let host = self.target.connect()?;
-        let host_memory = memory_of(&host)?;
-        let scale = self.scale(host_memory);
-        if self.paper == Paper::Cbmm && scale.fill > host_memory {
+        let host_bytes = host.memory_bytes()?;
+        let scale = self.scale(host_bytes);
+        if self.paper == Paper::Cbmm && scale.fill.bytes() > host_bytes {
             ui::warn(format_args!(
                 "the workloads go through {} at random, which is more than the host has, so a run may take days; a smaller --fill avoids that",
                 scale.fill
@@ -177,9 +177,9 @@ impl Command {
         Ok((findings, roles))
     }
 
-    fn scale(&self, host_memory: Size) -> Scale {
+    fn scale(&self, host_bytes: u64) -> Scale {
         // A round figure, which does not change with the host's kernel.
-        let quarter_of_host = Size::mib((host_memory.bytes() / MIB).next_power_of_two() / 4);
+        let quarter_of_host = Size::mib((host_bytes / MIB).next_power_of_two() / 4);
         Scale {
             size: self.size,
             cores: self.cores,
@@ -369,12 +369,6 @@ impl Command {
 
 fn has_completed(run: &Run) -> bool {
     run.has_completed() == Some(true)
-}
-
-fn memory_of(host: &Host) -> Result<Size> {
-    let total = Cmd::new("awk").args(["/^MemTotal:/ { print $2 }", "/proc/meminfo"]);
-    let mib = host.run(&total)?.trim().parse::<u64>()? * KIB / MIB;
-    Ok(Size::mib(mib))
 }
 
 /// Those of `all` that `only` names, or else all of them.
