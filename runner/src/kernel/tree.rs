@@ -20,8 +20,9 @@ const CONFIG: &str = "obj/.config";
 /// What every configuration starts from. It takes a while to make, so it is kept.
 const TINY_CONFIG: &str = "tiny.config";
 /// The folder of each self-test, and its program.
-const SELF_TESTS: [(&str, &str); 4] = [
+const SELF_TESTS: [(&str, &str); 5] = [
     ("zerosim", "zerosim_test"),
+    ("kvm", "x86_64/irq_once_test"),
     ("kvm", "x86_64/simclock_test"),
     ("pagetrap", "pagetrap_test"),
     ("mm_econ", "mm_econ_test"),
@@ -276,7 +277,7 @@ impl Tree {
                 .arg("USERLDFLAGS=-static")
                 .arg(&program)
                 .run_logged(&self.log(), step)?;
-            fs::copy(program, out.join(suite))?;
+            fs::copy(program, out.join(name.trim_start_matches("x86_64/")))?;
         }
         Ok(())
     }

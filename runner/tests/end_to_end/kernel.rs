@@ -25,7 +25,7 @@ pub fn the_kernels_own_tests_pass(lab: &Lab) {
         let mut skips = output.lines().filter(|line| line.contains("SKIP"));
         let is_excused = |line: &str| EXCUSES.iter().any(|excuse| line.contains(excuse));
         assert!(skips.all(is_excused), "{output}");
-        if program.ends_with("pagetrap") {
+        if program.ends_with("pagetrap_test") {
             a_direct_segment_is_contiguous(lab, program.to_str().unwrap());
         }
     }
@@ -34,7 +34,7 @@ pub fn the_kernels_own_tests_pass(lab: &Lab) {
 fn a_direct_segment_is_contiguous(lab: &Lab, self_test: &str) {
     let line = "run lab sim --vm_size 512M --append reserve_mem=16M:2M:direct_segment --copy";
     let case = "badger.a_segment_has_one_offset_and_is_the_primary_region";
-    let more = [self_test, "--", "./pagetrap", "-r", case];
+    let more = [self_test, "--", "./pagetrap_test", "-r", case];
     let ended = lab.start_words(&words(line, &more)).end().expect(0, "");
     assert!(ended.stdout.contains("pass:1 fail:0"), "{}", ended.stdout);
 }
@@ -75,6 +75,17 @@ fn data_larger_than_the_host_comes_back_until_swap_is_full() {
     lab.succeed("exp00000 lab sim 768M 1 -z --disable_zswap --results_dir verbatim");
     assert!(lab.results("verbatim").summary.spilled_bytes_peak > GIB / 4);
     the_kernel_logged_no_fault(&lab);
+}
+
+/// Only on this clock is the emulator sure to pause while the handler runs.
+#[test]
+#[ignore = "slow"]
+fn a_counted_lab_delivers_each_interrupt_once() {
+    let lab = Lab::patched_as("--clock counted");
+    let recipe = Recipe::new(&KernelOptions::default()).unwrap();
+    let programs = recipe.build_self_tests().unwrap();
+    let program = programs.iter().find(|it| it.ends_with("irq_once_test"));
+    assert!(!lab.run_as_root(program.unwrap()).contains("SKIP"));
 }
 
 #[test]

@@ -82,10 +82,6 @@ fn cbmm_works_on_the_host_and_in_a_guest() {
     }
     the_series_own_tests_pass(&lab);
     the_kernel_logged_no_fault(&lab);
-
-    lab.succeed("lab down");
-    lab.succeed("lab up --clock counted");
-    a_prezeroed_fault_is_far_cheaper(&lab);
 }
 
 fn only_the_chosen_half_is_huge(lab: &Lab) {
@@ -189,11 +185,14 @@ fn the_series_own_tests_pass(lab: &Lab) {
         ..KernelOptions::default()
     };
     let programs = Recipe::new(&options).unwrap().build_self_tests().unwrap();
-    let program = programs.iter().find(|it| it.ends_with("mm_econ")).unwrap();
+    let program = programs
+        .iter()
+        .find(|it| it.ends_with("mm_econ_test"))
+        .unwrap();
     let line = "run lab sim --vm_size 512M --guest_kernel cbmm --copy";
     let ended = lab.start_words(&words(
         line,
-        &[program.to_str().unwrap(), "--", "./mm_econ"],
+        &[program.to_str().unwrap(), "--", "./mm_econ_test"],
     ));
     assert!(
         ended
@@ -204,7 +203,11 @@ fn the_series_own_tests_pass(lab: &Lab) {
     );
 }
 
-fn a_prezeroed_fault_is_far_cheaper(lab: &Lab) {
+#[test]
+#[ignore = "builds a second kernel"]
+fn a_prezeroed_fault_is_far_cheaper() {
+    let lab = &Lab::patched_as("--clock counted");
+    lab.succeed("setup00003 lab sim --guest_only");
     let line = "exp00010 thp_ubmk 64M 1 --vm_size 512M --pftrace --pftrace_threshold 0";
     let cleared = median_with(&run(lab, line, "cleared"), "HUGE_PAGE,CLEARED_MEM").unwrap();
     let zeroed = run(lab, &format!("{line} --asynczero"), "zeroed");

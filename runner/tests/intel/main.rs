@@ -80,7 +80,9 @@ fn pack_host(dir: &Path, jobs: &[Job]) {
     };
     let recipe = Recipe::new(&KernelOptions::default()).unwrap();
     let self_tests = recipe.build_self_tests().unwrap();
-    let clock_test = self_tests.iter().find(|path| path.ends_with("kvm"));
+    let clock_test = self_tests
+        .iter()
+        .find(|path| path.ends_with("simclock_test"));
 
     put("init", include_bytes!("init.sh"));
     put("simclock_test", &fs::read(clock_test.unwrap()).unwrap());

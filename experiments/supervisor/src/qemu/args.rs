@@ -171,8 +171,8 @@ fn cpu(plan: &GuestPlan, host: &Facts) -> String {
         bits if bits > host.phys_bits => format!("host-phys-bits=off,phys-bits={bits}"),
         _ => "host-phys-bits=on".into(),
     };
-    // Until the guest next exits, the emulator may deliver an injected interrupt again,
-    // even if it is masked. A real EOI is an exit, and comes before the handler takes any lock.
+    // Unless the host's kernel is ours, the emulator may deliver an injected interrupt again
+    // until the guest next exits. A real EOI is an exit, and comes early in the handler.
     let eoi = match host.clock {
         Clock::Counted | Clock::Emulated => ",-kvm-pv-eoi",
         Clock::Hardware => "",
