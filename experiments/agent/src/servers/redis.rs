@@ -44,6 +44,12 @@ impl Redis {
         Connection::open(Server::Redis, &mut server).map(Redis)
     }
 
+    /// A full server may evict before any command, even a read, so its answers need not agree.
+    pub fn stop_evicting(&mut self) -> Result<()> {
+        self.0.send([b"CONFIG SET maxmemory 0\r\n"])?;
+        self.0.expect("+OK")
+    }
+
     /// The value of a key chosen by the server.
     pub fn any_value(&mut self) -> Result<Vec<u8>> {
         let key = String::from_utf8(self.ask("RANDOMKEY")?)?;

@@ -32,6 +32,7 @@ pub fn fill(bytes: u64, settings: &workload::Redis, tsc_khz: u64, sink: &mut Sin
     let mut server = Redis::start(bytes, settings)?;
     let items = insertions::fill(&mut server, bytes, tsc_khz, sink)?;
     server.await_a_snapshot()?;
+    server.stop_evicting()?;
 
     let value = vec![0; Redis::VALUE_BYTES];
     for _ in 0..VALUES_READ_BACK {
