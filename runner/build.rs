@@ -13,6 +13,8 @@ fn main() {
         println!("cargo::rerun-if-changed=../{input}");
     }
 
+    name_commit();
+
     // OUT_DIR is target/PROFILE/build/PACKAGE/out. One folder beside the profiles serves them
     // all, and has a lock of its own.
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
@@ -39,4 +41,24 @@ fn main() {
 
     let programs = target_dir.join(TARGET).join(PROFILE);
     println!("cargo::rustc-env=PROGRAMS_DIR={}", programs.display());
+}
+
+/// Gives the runner its commit, for `.params`. A source archive has none.
+fn name_commit() {
+    let git = |args: &[&str]| {
+        let output = Command::new("git").args(args).output().ok()?;
+        let answer = String::from_utf8(output.stdout).ok()?;
+        output.status.success().then(|| answer.trim().to_owned())
+    };
+    // An archive may have been unpacked inside another project's repository.
+    if git(&["ls-files", "--error-unmatch", "build.rs"]).is_none() {
+        return;
+    }
+    let log = git(&["rev-parse", "--git-path", "logs/HEAD"]);
+    for input in log.iter().map(String::as_str).chain(["src"]) {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    if let Some(commit) = git(&["describe", "--always", "--dirty", "--abbrev=12"]) {
+        println!("cargo::rustc-env=COMMIT={commit}");
+    }
 }

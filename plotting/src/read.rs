@@ -29,6 +29,7 @@ pub struct Remarks {
 pub fn clock_caveat(clock: Clock) -> Option<&'static str> {
     match clock {
         Clock::Hardware => None,
+        Clock::Nested => Some("nested host"),
         Clock::Emulated => Some("emulated host"),
         Clock::Counted => Some("counted clock"),
     }

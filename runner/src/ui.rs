@@ -2,11 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// How often a log gets a line about a step that is still going.
 const LOG_INTERVAL: Duration = Duration::from_secs(15);
@@ -26,6 +28,15 @@ pub fn warn(message: impl Display) {
 
 pub fn error(error: &anyhow::Error) {
     note(format_args!("error: {error:#}"));
+}
+
+/// Whether stdout or stderr is a pipe that nobody reads any more.
+pub fn has_lost_a_reader() -> bool {
+    let (stdout, stderr) = (io::stdout(), io::stderr());
+    let mut streams = [stdout.as_fd(), stderr.as_fd()]
+        .map(|stream| PollFd::from_borrowed_fd(stream, PollFlags::empty()));
+    // With no events asked for, only an error or a hang-up counts.
+    poll(&mut streams, Some(&Timespec::default())).is_ok_and(|broken| broken > 0)
 }
 
 /// Asks a yes-or-no question. Returns `None` when there is no terminal to ask on.

@@ -26,7 +26,7 @@ impl Child {
     /// Starts the workload and a thread that passes on its output, then its end.
     pub fn start(run: &Run, replies: Replies) -> Result<Child> {
         for (path, value) in &run.settings {
-            procfs::set(path, value)?;
+            procfs::set_and_check(path, value)?;
         }
         let monitors = Monitors::start(&run.monitors, &replies)?;
         let start = tsc::now();

@@ -1,16 +1,20 @@
 //! With no arguments, the guest's init. As `agent host ROOT`, the same service on standard input,
 //! for a run with no guest. As `agent workload RUN`, one workload. As `agent app OWN`, one process
-//! of a study of policies. As `badger-trap` or `cb_wrapper`, that tool.
+//! of a study of policies. As `badger-trap` or `cb_wrapper`, that tool. As `/run/agent`, the new
+//! init of a restored guest.
 
 mod boot;
 mod calibrate;
 mod child;
 mod cores;
+mod describe;
+mod huge_pages;
 mod memory;
 mod monitor;
 mod perf;
 mod policy;
 mod procfs;
+mod replace;
 mod serve;
 mod servers;
 mod sink;
@@ -27,6 +31,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use formats::message::{LAST_WORDS, PORT, REPLACE_INIT, REPLACEMENT};
 
 use policy::{own, wrapper};
 use trap::launcher;
@@ -34,28 +39,31 @@ use trap::launcher;
 fn main() -> ExitCode {
     let args = Vec::from_iter(std::env::args());
     let is_called = |path| Path::new(&args[0]).file_name() == Path::new(path).file_name();
+    let is_init = rustix::process::getpid().is_init();
     let result = match &args[1..] {
+        [] if is_init && is_called(REPLACEMENT) => serve_port().map(|()| ExitCode::SUCCESS),
         args if is_called(launcher::PATH) => launcher::run(args),
         args if is_called(wrapper::PATH) => wrapper::run(args),
-        args => run(args).map(|()| ExitCode::SUCCESS),
+        args => run(args, is_init).map(|()| ExitCode::SUCCESS),
     };
     match result {
         Ok(status) => status,
         Err(error) => {
             // As init, this reaches the console; the kernel then panics, which ends QEMU.
-            eprintln!("{error:#}");
+            let speaker = if is_init { LAST_WORDS } else { "" };
+            eprintln!("{speaker}{error:#}");
             ExitCode::FAILURE
         }
     }
 }
 
-fn run(args: &[String]) -> Result<()> {
-    let is_init = rustix::process::getpid().is_init();
+fn run(args: &[String], is_init: bool) -> Result<()> {
     match args {
         [verb, run] if verb == child::VERB => {
             workloads::run(&serde_json::from_str(run)?, &mut sink::Sink::stdio()?)
         }
         [verb, app] if verb == own::VERB => own::run(serde_json::from_str(app)?),
+        [verb] if verb == REPLACE_INIT => replace::old_init(),
         // Its mounts are harmless only in the namespaces that the supervisor makes for it.
         [verb, root] if verb == "host" && is_init => {
             boot::enter(root)?;
@@ -65,8 +73,13 @@ fn run(args: &[String]) -> Result<()> {
         _ if is_init => {
             boot::enter_root_disk()?;
             swap::enable()?;
-            serve::serve(boot::open_port(formats::message::PORT)?)
+            huge_pages::enable_in_small_guest()?;
+            serve_port()
         }
         _ => bail!("this is the init of a 0sim guest; `runner` starts it"),
     }
+}
+
+fn serve_port() -> Result<()> {
+    serve::serve(boot::open_port(PORT)?)
 }

@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use formats::kernel;
 use formats::size::KIB;
 
 pub struct Counters {
@@ -46,6 +47,18 @@ impl Counters {
 
 pub fn set(path: &str, value: impl Display) -> Result<()> {
     fs::write(path, format!("{value}\n")).with_context(|| format!("cannot set {path} to {value}"))
+}
+
+/// For a setting that reads back as it was written. The kernel may round or ignore a value.
+pub fn set_and_check(path: &str, value: &str) -> Result<()> {
+    set(path, value)?;
+    let text = Counters::read(path)?.text;
+    ensure!(
+        kernel::setting_holds(&text, value),
+        "{path} was set to {value}, but is {}",
+        text.trim()
+    );
+    Ok(())
 }
 
 pub fn number(path: &str) -> Result<u64> {

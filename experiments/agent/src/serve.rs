@@ -1,19 +1,18 @@
 //! Answering the supervisor.
 
-use std::fs::{self, File};
-use std::process::Command;
+use std::fs::File;
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use formats::message::{self, GuestState, Reply, Request};
+use formats::message::{self, Reply, Request};
 
 use crate::child::Child;
-use crate::{calibrate, tsc};
+use crate::describe::describe;
+use crate::{calibrate, replace, tsc};
 
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
 /// The sending half of the port, which threads share without mixing their frames.
 #[derive(Clone)]
@@ -34,9 +33,9 @@ pub fn serve(port: File) -> Result<()> {
     // Reads give end-of-file until the host has connected, whereas this write waits for it.
     replies.send(&Reply::Ready, &[])?;
     loop {
-        let (request, _) = message::receive(&port).context("cannot read from the host")?;
+        let (request, payload) = message::receive(&port).context("cannot read from the host")?;
         match request {
-            Request::Describe => replies.send(&Reply::State(describe()?), &[])?,
+            Request::Describe => replies.send(&Reply::State(describe()), &[])?,
             Request::TimeExits => replies.send(&Reply::ExitTimes(calibrate::time_exits()), &[])?,
             Request::SleepOneSecond => {
                 let start = tsc::now();
@@ -58,16 +57,7 @@ pub fn serve(port: File) -> Result<()> {
             Request::Ping => replies.send(&Reply::Pong, &[])?,
             Request::Resume => workload.iter().for_each(Child::resume),
             Request::Kill => workload.iter().for_each(Child::kill),
+            Request::Replace => replace::this_process(&payload)?,
         }
     }
-}
-
-fn describe() -> Result<GuestState> {
-    let dmesg = Command::new("dmesg").env("PATH", PATH).output();
-    Ok(GuestState {
-        kernel: rustix::system::uname().release().to_string_lossy().into(),
-        clock_source: fs::read_to_string(CLOCK_SOURCE)?.trim().into(),
-        meminfo: fs::read_to_string("/proc/meminfo")?,
-        dmesg: String::from_utf8_lossy(&dmesg.context("cannot run dmesg")?.stdout).into(),
-    })
 }

@@ -33,8 +33,26 @@ pub struct Job {
     pub settings: Vec<(String, String)>,
     /// Host time for the whole run, boot included.
     pub timeout: Option<Duration>,
+    /// Fail the run if the guest's kernel reports a fault or is tainted.
+    #[serde(default)]
+    pub fail_on_kernel_warning: bool,
+    /// The variables whose values came from the runner's environment, and may be secrets.
+    #[serde(default)]
+    pub inherited_env: Vec<String>,
     /// The contents of `.params`.
     pub params: serde_json::Value,
+}
+
+impl Job {
+    /// The job as it may be printed or stored: without the values of inherited variables.
+    pub fn redacted(&self) -> Job {
+        let mut job = self.clone();
+        let workloads = job.warmup.iter_mut().chain([&mut job.workload]);
+        for env in workloads.filter_map(Workload::env_mut) {
+            env.retain(|name, _| !self.inherited_env.contains(name));
+        }
+        job
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ pub mod cg;
 pub mod event;
 pub mod far_memory;
 pub mod job;
+pub mod kernel;
 pub mod lines;
 pub mod message;
 pub mod monitor;

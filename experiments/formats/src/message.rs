@@ -13,6 +13,13 @@ use crate::workload::Workload;
 /// The name of the virtio-serial port.
 pub const PORT: &str = "org.0sim.agent";
 
+/// Where a restored guest's new agent is written, in the guest.
+pub const REPLACEMENT: &str = "/run/agent";
+/// The agent's verb for taking the place of one that predates [`Request::Replace`].
+pub const REPLACE_INIT: &str = "replace-init";
+/// Begins the line that the agent leaves on the console if it has to give up.
+pub const LAST_WORDS: &str = "0sim agent: ";
+
 /// The limit on a message and on its payload, so that a sick guest cannot exhaust its host.
 const MAX_PART: usize = 64 << 20;
 
@@ -33,6 +40,11 @@ pub enum Request {
     Ping,
     /// Sends SIGKILL to the workload.
     Kill,
+    /// Makes the agent execute the payload, which answers with [`Reply::Ready`].
+    ///
+    /// A snapshot holds the agent of the release that saved it, so the framing, this request and
+    /// its answer must never change. The rest of the conversation may.
+    Replace,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +107,14 @@ pub struct GuestState {
     pub clock_source: String,
     pub meminfo: String,
     pub dmesg: String,
+    /// The bits of `/proc/sys/kernel/tainted`.
+    pub taint: u64,
+    /// The mode of transparent huge pages; `None` if the kernel has none.
+    pub huge_pages: Option<String>,
+    /// The parameters on the kernel's command line that it shows no sign of having taken.
+    pub unused_parameters: Vec<String>,
+    /// Those of the guest's file systems that have no room left.
+    pub full_file_systems: Vec<String>,
 }
 
 /// Cycles between two reads of the TSC, with and without a `cpuid` between them.

@@ -18,6 +18,8 @@ pub const HOST_BUILD: &str = "/var/lib/0sim/linux/rebuild.sh";
 pub const RUNS: &str = "/var/lib/0sim/runs";
 /// Saved guests, by name.
 pub const SNAPSHOTS: &str = "/var/lib/0sim/snapshots";
+/// A hard link to each disk that a snapshot was made on, so that it outlasts a newer one.
+pub const SNAPSHOT_DISKS: &str = "/var/lib/0sim/guest/snapshot-disks";
 /// The volume that `--mapper_device` makes, and the pool under it.
 pub const THIN_SWAP: &str = "/dev/mapper/0sim-swap";
 pub const THIN_POOL: &str = "/dev/mapper/0sim-pool-tpool";
@@ -39,6 +41,14 @@ pub fn guest_kernel(name: &str) -> String {
     match name {
         DEFAULT_KERNEL => GUEST_KERNEL.into(),
         _ => format!("{GUEST_KERNEL}-{name}"),
+    }
+}
+
+/// The name that an image was installed under, if it is one of those.
+pub fn guest_kernel_name(image: &str) -> Option<&str> {
+    match image.strip_prefix(GUEST_KERNEL)? {
+        "" => Some(DEFAULT_KERNEL),
+        suffix => suffix.strip_prefix('-'),
     }
 }
 

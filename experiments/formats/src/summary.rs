@@ -18,6 +18,8 @@ pub struct Summary {
     /// Why the run did not complete.
     pub failure: Option<Failure>,
     pub warnings: Vec<String>,
+    /// The first line of each fault that the guest's kernel reported, and its taint.
+    pub kernel_warnings: Vec<String>,
     /// Zero if the workload ran on the host itself.
     pub guest_bytes: u64,
     pub host_bytes: u64,
@@ -110,10 +112,32 @@ impl Blame {
 pub enum Clock {
     #[default]
     Hardware,
+    /// Real time, on a host that is itself a guest. The outer hypervisor's work cannot be hidden.
+    Nested,
     /// Real time, on an emulated processor.
     Emulated,
     /// Instructions of an emulated processor.
     Counted,
+}
+
+impl Clock {
+    pub fn is_emulated(self) -> bool {
+        matches!(self, Self::Emulated | Self::Counted)
+    }
+
+    /// What a reader of timings taken on this clock should know.
+    pub fn caveat(self) -> Option<&'static str> {
+        match self {
+            Self::Hardware => None,
+            Self::Nested => Some(
+                "The host is itself a virtual machine: timings include its hypervisor's work, \
+                 which cannot be hidden",
+            ),
+            Self::Emulated | Self::Counted => Some(
+                "The host is emulated: timings show how software scales, not how fast a processor is",
+            ),
+        }
+    }
 }
 
 /// The parts of `stored_bytes_peak`, and figures to check it against, all from the same moment.
@@ -177,6 +201,10 @@ pub struct Machine {
     pub host_kernel: String,
     pub guest_kernel: String,
     pub cores: u32,
+    /// The host's processors that the vCPUs were pinned to; none if there were too few.
+    pub pinned_to: Vec<usize>,
+    /// The guest's mode for transparent huge pages, before the workload.
+    pub huge_pages: Option<String>,
     /// The guest's `MemTotal`.
     pub usable_bytes: u64,
     pub shadow_paging: bool,

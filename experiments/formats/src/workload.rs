@@ -8,7 +8,7 @@ use crate::Size;
 pub use crate::cg::CgClass;
 use crate::far_memory::FarMemory;
 use crate::policy::Study;
-use crate::program::{Prepare, Program};
+use crate::program::{Environment, Prepare, Program};
 use crate::size::MIB;
 use crate::subject::Subject;
 use crate::translation::Translation;
@@ -37,6 +37,10 @@ pub enum Workload {
     MemInit(MemInit),
     Prepare(Prepare),
     Program(Program),
+    /// Sends home the logs of the user's services and these paths, once their command has ended.
+    Collect {
+        paths: Vec<String>,
+    },
     FarMemory(FarMemory),
     Translation(Translation),
     Policy(Study),
@@ -45,10 +49,10 @@ pub enum Workload {
 impl Workload {
     /// The user's programs report no progress, nor does a pass, so their silence is no sign of a hang.
     pub fn may_be_silent(&self) -> bool {
-        use Workload::{FarMemory, Policy, Prepare, Program, Translation};
+        use Workload::{Collect, FarMemory, Policy, Prepare, Program, Translation};
         matches!(
             self,
-            Prepare(_) | Program(_) | FarMemory(_) | Translation(_) | Policy(_)
+            Prepare(_) | Program(_) | Collect { .. } | FarMemory(_) | Translation(_) | Policy(_)
         )
     }
 
@@ -59,6 +63,21 @@ impl Workload {
             Workload::FarMemory(FarMemory { subject, .. })
             | Workload::Translation(Translation { subject, .. }) => match subject {
                 Subject::Command(program) => Some(program),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The variables that it gives to the user's commands, if it runs any.
+    pub fn env_mut(&mut self) -> Option<&mut Environment> {
+        match self {
+            Workload::Prepare(Prepare { env, .. }) | Workload::Program(Program { env, .. }) => {
+                Some(env)
+            }
+            Workload::FarMemory(FarMemory { subject, .. })
+            | Workload::Translation(Translation { subject, .. }) => match subject {
+                Subject::Command(program) => Some(&mut program.env),
                 _ => None,
             },
             _ => None,
@@ -81,7 +100,7 @@ impl Workload {
             Workload::Compaction(Compaction { size, .. }) => Some(*size),
             Workload::UnderPressure { .. } => None,
             Workload::MemInit(_) => Some(Size::mib(1)),
-            Workload::Prepare(_) | Workload::Program(_) => None,
+            Workload::Prepare(_) | Workload::Program(_) | Workload::Collect { .. } => None,
             Workload::FarMemory(_) | Workload::Translation(_) => None,
             Workload::Policy(study) => Some(Size::mib(study.app.bytes() / MIB + 1)),
             Workload::TimeLoop(_) => Some(Size::mib(1)),

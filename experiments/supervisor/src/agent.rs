@@ -12,7 +12,7 @@ use formats::job::Job;
 use formats::message::{self, Reply, Request};
 use formats::paths::{self, AGENT, GUEST_DISK};
 use formats::program::WORK_DIR;
-use formats::summary::{Blame, Clock};
+use formats::summary::Clock;
 
 use crate::guest::Guest;
 use crate::host::build::KernelBuild;
@@ -35,9 +35,16 @@ const ON_HOST: &str = r#"
     exec "$1" host "$3"
 "#;
 
+/// The guest has stopped making sense, which the user's kernel or command may have caused.
 #[derive(Debug, thiserror::Error)]
-#[error("the agent has said nothing for {} s; the logs are in the .sim file", .0.as_secs())]
-struct Silent(Duration);
+pub enum Unresponsive {
+    #[error("the agent has said nothing for {} s", .0.as_secs())]
+    Silent(Duration),
+    #[error("cannot understand the agent: {0}")]
+    Garbled(String),
+    #[error("KVM stopped the guest: {0}")]
+    Stopped(String),
+}
 
 type Frame = (Reply, Vec<u8>);
 
@@ -65,14 +72,17 @@ impl<'a> Agent<'a> {
         orders: &'a Orders,
         report: &mut Report,
     ) -> Result<Self> {
-        let (socket, port) = UnixStream::pair()?;
-        let port = OwnedFd::from(port);
-        let place = match &plan.guest {
-            Some(plan) => Place::Guest(Guest::start(plan, host, port, report)?.into()),
+        let (place, socket) = match &plan.guest {
+            Some(plan) => {
+                let (guest, socket) = Guest::start(plan, host, report)?;
+                (Place::Guest(guest.into()), socket)
+            }
             None => {
+                let (socket, port) = UnixStream::pair()?;
                 let (uploads, log) = (paths::uploads(&job.stem), report.dir.agent_log());
                 let args = [AGENT, GUEST_DISK, RUNTIME_DIR, &uploads, WORK_DIR];
-                Place::Host(Confined::start(ON_HOST, &args, port.into(), &log)?)
+                let agent = Confined::start(ON_HOST, &args, OwnedFd::from(port).into(), &log)?;
+                (Place::Host(agent), socket)
             }
         };
         let now = Instant::now();
@@ -99,7 +109,7 @@ impl<'a> Agent<'a> {
     pub fn send(&self, request: &Request) -> Result<()> {
         match message::send(&self.socket, request, &[]) {
             // The next `receive` finds out why.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe || is_hang_up(&error) => Ok(()),
             result => result.context("cannot write to the agent"),
         }
     }
@@ -108,21 +118,21 @@ impl<'a> Agent<'a> {
     pub fn receive_unless_hung(&mut self, limit: Duration, report: &mut Report) -> Result<Frame> {
         loop {
             let frame = match self.receive(PING_INTERVAL, report) {
-                Err(error) if error.is::<Silent>() => {
+                Err(error) if matches!(error.downcast_ref(), Some(Unresponsive::Silent(_))) => {
                     self.send(&Request::Ping)?;
                     self.receive(limit, report)
                 }
                 heard => heard,
-            };
-            match frame {
-                Ok((Reply::Pong, _)) => {}
-                Err(error) if error.is::<Silent>() => {
-                    let message = format!("the guest hangs: {error}");
-                    return Err(Blame::Workload.because(message).into());
-                }
-                other => return other,
+            }?;
+            if frame.0 != Reply::Pong {
+                return Ok(frame);
             }
         }
+    }
+
+    /// Replaces the run's time limit, for what has to be done once the run has failed.
+    pub fn allow(&mut self, time: Duration) {
+        self.time_limit = Instant::now().checked_add(time);
     }
 
     pub fn receive(&mut self, limit: Duration, report: &mut Report) -> Result<Frame> {
@@ -137,7 +147,7 @@ impl<'a> Agent<'a> {
             {
                 Ok(Ok(frame)) => return Ok(frame),
                 Ok(Err(error)) if !is_hang_up(&error) => {
-                    return Err(error).context("cannot understand the agent");
+                    return Err(Unresponsive::Garbled(error.to_string()).into());
                 }
                 Ok(Err(_)) | Err(RecvTimeoutError::Disconnected) => {
                     return Err(match &mut self.place {
@@ -145,7 +155,9 @@ impl<'a> Agent<'a> {
                         Place::Host(agent) => anyhow!("the agent ended: {}", agent.last_words()),
                     });
                 }
-                Err(RecvTimeoutError::Timeout) => ensure!(start.elapsed() < limit, Silent(limit)),
+                Err(RecvTimeoutError::Timeout) => {
+                    ensure!(start.elapsed() < limit, Unresponsive::Silent(limit));
+                }
             }
         }
     }
@@ -168,7 +180,9 @@ impl<'a> Agent<'a> {
         self.next_tick = Instant::now() + TICK;
         if let Some(guest) = self.guest() {
             guest.sample(report)?;
-            guest.qemu.check()?;
+            if let Some(line) = guest.qemu.fatal_message() {
+                return Err(Unresponsive::Stopped(line).into());
+            }
         }
         self.host_build
             .as_mut()

@@ -34,6 +34,10 @@ pub fn start(job: Job) -> Result<()> {
         job.format
     );
     let dir = RunDir::of(&job.stem)?;
+    // The runner asks again if the link dropped before it heard our answer.
+    if dir.exists() {
+        return Ok(());
+    }
     for path in [GUEST_KERNEL, GUEST_DISK, GUEST_INITRAMFS] {
         ensure!(
             Path::new(path).exists(),
@@ -41,7 +45,8 @@ pub fn start(job: Job) -> Result<()> {
         );
     }
     let job = host::kernel::choose(job)?;
-    let lock = HostLock::take(&job.stem)?;
+    let destination = Destination::of_caller()?;
+    let lock = HostLock::take(&job.stem, destination.uid)?;
     Knobs::new(&lock)
         .restore()
         .context("cannot undo an earlier run's settings")?;
@@ -51,8 +56,8 @@ pub fn start(job: Job) -> Result<()> {
 
     let summary = report::first_summary(&plan, &facts);
     let record = Record {
-        job,
-        destination: Destination::of_caller()?,
+        job: job.redacted(),
+        destination,
         summary,
     };
     let events = dir.create(&record)?;
@@ -64,8 +69,8 @@ pub fn start(job: Job) -> Result<()> {
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()).context("cannot fork"),
         0 => {
-            let result = detach(&log)
-                .and_then(|()| run::run(&record.job, &plan, &facts, lock, &orders, report));
+            let result =
+                detach(&log).and_then(|()| run::run(&job, &plan, &facts, lock, &orders, report));
             process::exit(
                 result
                     .inspect_err(|error| eprintln!("{error:#}"))
@@ -83,6 +88,7 @@ fn detach(log: &File) -> Result<()> {
     rustix::stdio::dup2_stdout(log)?;
     rustix::stdio::dup2_stderr(log)?;
     std::env::set_current_dir("/")?;
+    host::session::lift_limits();
     host::set_oom_score(process::id(), -1000)
 }
 
@@ -160,12 +166,13 @@ pub fn follow(stem: &str, mut skip: usize) -> Result<()> {
             let Ok(event) = serde_json::from_slice(&line) else {
                 continue;
             };
+            // A host that crashed may have lost events that the runner has seen and now skips.
+            if let Event::End(_) = event {
+                return Ok(stdout.write_all(&line)?);
+            }
             match skip.checked_sub(1) {
                 Some(left) => skip = left,
                 None => stdout.write_all(&line)?,
-            }
-            if let Event::End(_) = event {
-                return Ok(());
             }
         }
         match orphaned {
@@ -185,7 +192,7 @@ fn wind_up(dir: &RunDir, events: Events) -> Result<()> {
     events.end_line()?;
     let mut report = Report::new(&record, dir.clone(), events)?;
     // If the host is busy, the run that has it has already restored the settings.
-    if let Ok(lock) = HostLock::take(&record.job.stem) {
+    if let Ok(lock) = HostLock::take(&record.job.stem, record.destination.uid) {
         report.restore(&lock);
     }
     let log = journal::read_log(&dir.supervisor_log());

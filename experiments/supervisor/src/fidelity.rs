@@ -23,7 +23,9 @@ const FORCED_TOLERANCE: f64 = 0.01;
 pub fn exit_cycles(ExitTimes { exit, empty }: ExitTimes, clock: Clock) -> u64 {
     let margin = match clock {
         Clock::Counted => 10,
-        Clock::Hardware | Clock::Emulated => (exit.median - exit.min).max(exit.min / 4),
+        Clock::Hardware | Clock::Nested | Clock::Emulated => {
+            (exit.median - exit.min).max(exit.min / 4)
+        }
     };
     exit.min.saturating_sub(empty.min + margin)
 }

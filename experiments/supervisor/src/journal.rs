@@ -1,7 +1,8 @@
 //! A run's folder on the host: what was asked, what has happened, and QEMU's logs.
 
-use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -37,8 +38,9 @@ impl RunDir {
     }
 
     pub fn create(&self, record: &Record) -> Result<Events> {
-        fs::create_dir_all(RUNS).context(RUNS)?;
+        prepare_runs().context(RUNS)?;
         fs::create_dir(&self.0).with_context(|| format!("cannot create {}", self.0.display()))?;
+        chown(&self.0, Some(record.destination.uid), None)?;
         File::create(self.events())?;
         let events = self.take_over()?;
         // Durable, so that the run can be wound up after a loss of power.
@@ -46,6 +48,10 @@ impl RunDir {
         file.write_all(&serde_json::to_vec(record)?)?;
         file.sync_all()?;
         events.context("another process has taken the run")
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.exists()
     }
 
     pub fn started(&self) -> Result<SystemTime> {
@@ -101,6 +107,21 @@ impl RunDir {
     pub fn supervisor_log(&self) -> PathBuf {
         self.0.join("supervisor.log")
     }
+}
+
+/// Lets users reach their own runs, but neither list nor enter others'.
+fn prepare_runs() -> io::Result<()> {
+    const MODE: u32 = 0o711;
+
+    fs::create_dir_all(RUNS)?;
+    if fs::metadata(RUNS)?.permissions().mode() & 0o777 != MODE {
+        // Released versions left their runs, and the variables in them, open to all.
+        for run in fs::read_dir(RUNS)? {
+            fs::set_permissions(run?.path(), Permissions::from_mode(0o700))?;
+        }
+        fs::set_permissions(RUNS, Permissions::from_mode(MODE))?;
+    }
+    Ok(())
 }
 
 /// The writing end of a run's events. It is locked for as long as its writer lives.

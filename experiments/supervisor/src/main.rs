@@ -5,6 +5,7 @@ mod clock;
 mod control;
 mod fidelity;
 mod guest;
+mod health;
 mod host;
 mod ioctl;
 mod journal;
@@ -25,6 +26,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use formats::job::Job;
 use formats::summary::{Blame, Failure};
+use rustix::fs::Mode;
 
 use crate::host::probe::{Facts, Kvm};
 use crate::journal::RunDir;
@@ -38,11 +40,14 @@ usage: supervisor start < JOB        start a run and leave it; prints the verdic
        supervisor output STEM O E    print a program's output and error, from these offsets on
        supervisor connect NAME       talk to the guest's terminal or debugger
        supervisor survey             print what this host could run
+       supervisor keep_disks         keep the disks that snapshots need, and no others
        supervisor cancel STEM        end a run as cancelled
        supervisor time_out STEM      end a run as timed out
        supervisor kill STEM          send SIGKILL to a run's workload";
 
 fn main() -> ExitCode {
+    // Every file and socket of a run is for its owner alone.
+    rustix::process::umask(Mode::RWXG | Mode::RWXO);
     let args = Vec::from_iter(std::env::args().skip(1));
     match dispatch(&Vec::from_iter(args.iter().map(String::as_str))) {
         Ok(()) => ExitCode::SUCCESS,
@@ -56,6 +61,7 @@ fn main() -> ExitCode {
 fn dispatch(args: &[&str]) -> Result<()> {
     match *args {
         ["start"] => {
+            host::session::leave();
             let job: Job = serde_json::from_reader(io::stdin().lock())?;
             let dir = RunDir::of(&job.stem)?;
             let verdict = control::start(job).inspect_err(|_| dir.discard_uploads());
@@ -70,6 +76,7 @@ fn dispatch(args: &[&str]) -> Result<()> {
             io::stdout(),
             &plan::survey(&Facts::probe(Kvm::AsFound)?),
         )?),
+        ["keep_disks"] => snapshot::keep_disks(),
         ["cancel", stem] => control::order(stem, Order::Cancel),
         ["time_out", stem] => control::order(stem, Order::TimeOut),
         ["kill", stem] => control::order(stem, Order::KillWorkload),

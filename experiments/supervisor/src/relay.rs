@@ -1,17 +1,18 @@
 //! Streams between a run and the runner's SSH connection.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
-use std::thread;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
+use std::{process, thread};
 
 use anyhow::{Context, Result};
 use formats::message;
 use formats::paths::RESULTS;
 use formats::program::STREAMS;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::host::lock::RUNTIME_DIR;
 use crate::journal::RunDir;
@@ -20,12 +21,36 @@ const CHUNK_BYTES: u64 = 256 << 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// One of QEMU's sockets. The name is short, as a socket's must be, since a host has one run.
-pub fn socket_path(name: &str) -> String {
+fn socket_path(name: &str) -> String {
     format!("{RUNTIME_DIR}/{name}.socket")
+}
+
+/// Makes one of QEMU's sockets, for root alone.
+pub fn listen(name: &str) -> Result<UnixListener> {
+    let path = socket_path(name);
+    let _ = fs::remove_file(&path);
+    UnixListener::bind(&path).context(path)
+}
+
+/// Ends the relay that has this socket, and returns the lock that says that we have it now.
+///
+/// QEMU serves one at a time, and one whose link has dropped can linger for many minutes.
+fn displace_other_relay(name: &str) -> Result<File> {
+    let path = format!("{RUNTIME_DIR}/{name}.pid");
+    let file = File::options().create(true).append(true).open(&path)?;
+    if file.try_lock().is_err() {
+        let other = Pid::from_raw(fs::read_to_string(&path)?.parse()?).context("bad pid")?;
+        // It may just have ended by itself.
+        let _ = kill_process(other, Signal::KILL);
+        file.lock()?;
+    }
+    fs::write(&path, process::id().to_string())?;
+    Ok(file)
 }
 
 /// Joins standard input and output to one of QEMU's sockets, until QEMU lets go.
 pub fn connect(name: &str) -> Result<()> {
+    let _lock = displace_other_relay(name)?;
     let socket = UnixStream::connect(socket_path(name));
     let socket = socket.with_context(|| format!("no guest offers a {name}"))?;
     let inward = socket.try_clone()?;

@@ -17,7 +17,7 @@ use crate::host::probe::Facts;
 use crate::journal::{self, Events, Record, RunDir};
 use crate::plan::Plan;
 use crate::results::Results;
-use crate::{failure, fidelity, host};
+use crate::{failure, fidelity, health, host};
 
 /// A run that was stopped from outside.
 #[derive(Debug, thiserror::Error)]
@@ -98,6 +98,16 @@ impl Report {
         }
     }
 
+    /// Takes note of the faults in the guest's log, and in `console`, that are new.
+    pub fn note_kernel_warnings(&mut self, console: &str) {
+        for line in health::kernel_warnings(&[&self.guest.dmesg, console], self.guest.taint) {
+            if !self.summary.kernel_warnings.contains(&line) {
+                self.warn(format!("the guest's kernel reported: {line}"));
+                self.summary.kernel_warnings.push(line);
+            }
+        }
+    }
+
     pub fn restore(&mut self, lock: &HostLock) {
         if let Err(error) = Knobs::new(lock).restore() {
             self.warn(format!("the host is not as it was found: {error:#}"));
@@ -108,6 +118,7 @@ impl Report {
     pub fn finish(mut self, result: Result<()>) -> Result<()> {
         self.dir.discard_uploads();
         let console = journal::read_log(&self.dir.console());
+        self.note_kernel_warnings(&console);
         fidelity::judge(&mut self.summary.fidelity, [&self.guest.dmesg, &console]);
         for mark in self.summary.fidelity.marks.clone() {
             self.warn(format!("do not trust this run's timings: {mark}"));

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
-use std::{env, mem};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{env, mem, thread};
 
 use anyhow::{Context, Result, ensure};
 use formats::paths::RESULTS;
@@ -12,11 +15,12 @@ use formats::summary::{self, Summary};
 use serde::{Deserialize, Serialize};
 
 const DRAFT: &str = "draft";
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Destination {
     dir: PathBuf,
-    uid: u32,
+    pub uid: u32,
     gid: u32,
 }
 
@@ -48,7 +52,9 @@ impl Destination {
 pub struct Results {
     destination: Destination,
     stem: String,
-    open: BTreeMap<String, File>,
+    open: BTreeMap<String, Arc<File>>,
+    /// Those of `open` that have grown since they were last synced.
+    dirty: Arc<Mutex<BTreeMap<String, Arc<File>>>>,
     headers: BTreeMap<String, Vec<u8>>,
 }
 
@@ -59,8 +65,25 @@ impl Results {
             destination,
             stem: stem.into(),
             open: BTreeMap::new(),
+            dirty: Arc::default(),
             headers: BTreeMap::new(),
         })
+    }
+
+    /// Bounds what a loss of power can take, without making the guest wait for the disk.
+    pub fn sync_in_background(&self) {
+        let dirty = Arc::clone(&self.dirty);
+        thread::spawn(move || {
+            loop {
+                thread::sleep(SYNC_INTERVAL);
+                let files = mem::take(&mut *dirty.lock().expect("a panic ends the supervisor"));
+                for file in files.values() {
+                    // Through another description, so that `close` too hears of an error.
+                    let again = File::open(format!("/proc/self/fd/{}", file.as_raw_fd()));
+                    let _ = again.as_ref().unwrap_or(file).sync_data();
+                }
+            }
+        });
     }
 
     pub fn append(&mut self, extension: &str, bytes: &[u8]) -> Result<()> {
@@ -69,9 +92,12 @@ impl Results {
             let file = self
                 .destination
                 .as_owner(|| File::options().create(true).append(true).open(path))?;
-            self.open.insert(extension.into(), file);
+            self.open.insert(extension.into(), file.into());
         }
-        let written = (&self.open[extension]).write_all(bytes);
+        let file = &self.open[extension];
+        let written = (&**file).write_all(bytes);
+        let mut dirty = self.dirty.lock().expect("a panic ends the supervisor");
+        dirty.insert(extension.into(), Arc::clone(file));
         written
             .with_context(|| format!("cannot write results in {}", self.destination.dir.display()))
     }
@@ -99,7 +125,7 @@ impl Results {
     pub fn close(&mut self) -> Result<()> {
         mem::take(&mut self.open)
             .values()
-            .try_for_each(File::sync_all)?;
+            .try_for_each(|file| file.sync_all())?;
         for (extension, header) in mem::take(&mut self.headers) {
             let path = self.path(&extension)?;
             let body = self.destination.as_owner(|| File::open(path))?;

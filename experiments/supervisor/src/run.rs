@@ -3,15 +3,17 @@
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use formats::event::{Event, Phase, Progress};
 use formats::job::Job;
+use formats::kernel;
 use formats::message::{ExitTimes, GuestState, Output, Reply, Request, Run};
 use formats::monitor::Monitor;
-use formats::summary::Blame;
+use formats::paths::GUEST_KERNEL;
+use formats::summary::{Blame, Failure};
 use formats::workload::Workload;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Unresponsive};
 use crate::clock::{self, GuestClock};
 use crate::guest::Guest;
 use crate::host::build::KernelBuild;
@@ -20,14 +22,16 @@ use crate::host::lock::HostLock;
 use crate::host::probe::Facts;
 use crate::host::procfs::Counters;
 use crate::plan::{GuestPlan, Plan};
-use crate::report::{self, Report};
+use crate::report::{self, Report, Stopped};
 use crate::signals::{Order, Orders, Terminated};
-use crate::{fidelity, host};
+use crate::{fidelity, health, host, journal, qemu};
 
 /// KVM says this when it has misjudged the TSC's rate, and then fires every timer late.
 const BAD_TSC_RATE: &str = "user requested TSC rate below hardware speed";
 /// How long a guest gets to describe itself after a failure.
 const EVIDENCE_LIMIT: Duration = Duration::from_secs(15);
+/// How long the user's files may take to come home from a run that was stopped.
+const COLLECT_LIMIT: Duration = Duration::from_secs(600);
 const START_LIMIT: Duration = Duration::from_secs(600);
 const START_POLL: Duration = Duration::from_millis(20);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -40,7 +44,8 @@ pub fn run(
     orders: &Orders,
     mut report: Report,
 ) -> Result<()> {
-    if let Some(warning) = &plan.warning {
+    report.results.sync_in_background();
+    for warning in &plan.warnings {
         report.warn(warning.clone());
     }
     let result = (|| {
@@ -58,9 +63,12 @@ pub fn run(
             agent,
             report: &mut report,
             booted: false,
+            is_working: false,
         };
         let result = session.drive(complaint_before);
-        session.collect(result)
+        session
+            .collect(result)
+            .map_err(|error| blame_unresponsive(error, job, &report))
     })();
     // A host that shuts down signals QEMU too, whose end may be noticed first.
     let result = result.map_err(|error| match orders.take() {
@@ -73,6 +81,33 @@ pub fn run(
     report.finish(result)
 }
 
+/// A guest that hangs is the host's fault only if nothing of the user's can have caused that.
+fn blame_unresponsive(error: anyhow::Error, job: &Job, report: &Report) -> anyhow::Error {
+    let Some(fault) = error.downcast_ref::<Unresponsive>() else {
+        return error;
+    };
+    let mut message = match fault {
+        Unresponsive::Silent(_) => format!("the guest hangs: {fault}"),
+        _ => fault.to_string(),
+    };
+    let crash = kernel::crash(&journal::read_log(&report.dir.console()));
+    if let Some(crash) = &crash {
+        message += &format!(", after {crash}");
+    }
+    let has_own_guest = job.guest.as_ref().is_some_and(|guest| {
+        let has_own_kernel = guest.kernel.image.as_deref() != Some(GUEST_KERNEL);
+        has_own_kernel || !guest.kernel.args.is_empty() || guest.outfit.restore.is_some()
+    });
+    let blame = if crash.is_some() || has_own_guest || job.workload.may_be_silent() {
+        Blame::Workload
+    } else {
+        Blame::Host
+    };
+    blame
+        .because(format!("{message}. The logs are in the .sim file"))
+        .into()
+}
+
 fn phase_of(workload: &Workload, usual: Phase) -> Phase {
     match (workload, workload.program()) {
         (Workload::Prepare(_), _) => Phase::Prepare,
@@ -80,6 +115,23 @@ fn phase_of(workload: &Workload, usual: Phase) -> Phase {
         (_, Some(_)) => Phase::Program,
         _ => usual,
     }
+}
+
+/// Adds to a workload's failure the shortage that is likely to have caused it.
+fn name_cause(error: anyhow::Error, shortage: &str) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(Failure {
+            blame: Blame::Workload,
+            message,
+        }) => Blame::Workload
+            .because(format!("{message}; {shortage}"))
+            .into(),
+        _ => error,
+    }
+}
+
+fn unexpected(reply: &Reply) -> Unresponsive {
+    Unresponsive::Garbled(format!("it said {reply:?} out of turn"))
 }
 
 fn tsc_complaint() -> Result<Option<String>> {
@@ -97,6 +149,8 @@ struct Session<'a> {
     agent: Agent<'a>,
     report: &'a mut Report,
     booted: bool,
+    /// A workload has been started, and has not been seen to end.
+    is_working: bool,
 }
 
 impl Session<'_> {
@@ -108,14 +162,11 @@ impl Session<'_> {
         let outfit = outfit.unwrap_or_default();
         if outfit.restore.is_none() {
             let (greeting, _) = self.agent.receive(self.plan.boot_limit, self.report)?;
-            ensure!(
-                greeting == Reply::Ready,
-                "the guest began with {greeting:?}"
-            );
+            ensure!(greeting == Reply::Ready, unexpected(&greeting));
         }
         self.booted = true;
         if let Some(plan) = &self.plan.guest {
-            self.inspect(complaint_before)?;
+            self.inspect(plan, complaint_before)?;
             self.report.begin(Phase::Calibrate)?;
             self.calibrate(plan)?;
         } else {
@@ -128,7 +179,10 @@ impl Session<'_> {
         }
         if let Some(warmup) = &self.job.warmup {
             self.report.begin(phase_of(warmup, Phase::Warmup))?;
-            self.work(warmup, &[], &mut None)?;
+            let result = self.work(warmup, &[], &mut None);
+            if result.is_err() {
+                return self.fetch_users_files(result);
+            }
         }
         if let Some(port) = outfit.gdb_port {
             self.guest()?.qmp.stop()?;
@@ -137,7 +191,8 @@ impl Session<'_> {
         }
         self.report
             .begin(phase_of(&self.job.workload, Phase::Workload))?;
-        self.measure()?;
+        let result = self.measure();
+        self.fetch_users_files(result)?;
         if let Some((name, plan)) = outfit.save.zip(self.plan.guest.as_ref()) {
             self.report.begin(Phase::Save)?;
             let host = self.host;
@@ -159,10 +214,19 @@ impl Session<'_> {
             );
             thread::sleep(START_POLL);
         }
-        self.guest()?.qemu.pin_vcpus(plan.cores)?;
+        self.pin_vcpus(plan)?;
         let clock = self.take_clock(plan)?;
         clock.hide(0, drift)?;
         self.guest()?.clock = Some(clock);
+        Ok(())
+    }
+
+    /// Gives each vCPU a processor of its own, if there are enough.
+    fn pin_vcpus(&mut self, plan: &GuestPlan) -> Result<()> {
+        if let Some(chosen) = host::processors::ranked()?.get(..plan.cores as usize) {
+            self.guest()?.qemu.pin_vcpus(chosen)?;
+            self.report.summary.machine.pinned_to = chosen.into();
+        }
         Ok(())
     }
 
@@ -175,7 +239,7 @@ impl Session<'_> {
     }
 
     /// Takes note of a guest that has just booted.
-    fn inspect(&mut self, complaint_before: Option<String>) -> Result<()> {
+    fn inspect(&mut self, plan: &GuestPlan, complaint_before: Option<String>) -> Result<()> {
         ensure!(
             tsc_complaint()?.is_none_or(|complaint| Some(complaint) == complaint_before),
             "KVM reports \"{BAD_TSC_RATE}\", so the guest's timers would be late; reboot the host, \
@@ -185,16 +249,38 @@ impl Session<'_> {
         let machine = &mut self.report.summary.machine;
         machine.guest_kernel.clone_from(&state.kernel);
         machine.usable_bytes = Counters(state.meminfo.clone()).get("MemTotal");
+        machine.huge_pages.clone_from(&state.huge_pages);
         self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
-        self.report.guest = state;
+        self.note_state(state, false);
+        if plan.outfit.restore.is_none() {
+            let command_line = qemu::args::kernel_command_line(plan, self.host);
+            health::check_boot(
+                &self.report.guest,
+                &command_line,
+                &plan.kernel.args.join(" "),
+            )?;
+        }
         if let Some(warning) = report::missing_memory(&self.report.summary) {
             self.report.warn(warning);
         }
         Ok(())
     }
 
+    fn note_state(&mut self, state: GuestState, at_end: bool) {
+        let appended = self
+            .plan
+            .guest
+            .as_ref()
+            .map(|plan| plan.kernel.args.join(" "));
+        for warning in health::unused_parameters(&state, &appended.unwrap_or_default(), at_end) {
+            self.report.warn(warning);
+        }
+        self.report.guest = state;
+        self.report.note_kernel_warnings("");
+    }
+
     fn calibrate(&mut self, plan: &GuestPlan) -> Result<()> {
-        self.guest()?.qemu.pin_vcpus(plan.cores)?;
+        self.pin_vcpus(plan)?;
         if let Some(drift) = plan.drift {
             let clock = self.take_clock(plan)?;
             clock.hide(0, drift)?;
@@ -213,7 +299,7 @@ impl Session<'_> {
                 self.report.summary.fidelity.sleep_seconds = Some(self.seconds(cycles));
                 Ok(())
             }
-            other => bail!("asked to sleep, the guest answered {other:?}"),
+            other => bail!(unexpected(&other)),
         }
     }
 
@@ -256,6 +342,36 @@ impl Session<'_> {
         result
     }
 
+    /// Brings home what the user asked to collect, and their services' logs. It comes after their
+    /// command's `result`, in a process of its own, so that it happens however the command ended.
+    fn fetch_users_files(&mut self, result: Result<()>) -> Result<()> {
+        if !matches!(self.job.warmup, Some(Workload::Prepare(_))) {
+            return result;
+        }
+        let program = self.job.workload.program();
+        let paths = program
+            .map(|program| program.collect.clone())
+            .unwrap_or_default();
+        let wants_files = !paths.is_empty();
+        let collect = Workload::Collect { paths };
+        let Err(failure) = result else {
+            return self.work(&collect, &[], &mut None);
+        };
+        if failure.is::<Stopped>() {
+            self.agent.allow(COLLECT_LIMIT);
+        }
+        let collected = if self.end_workload() {
+            self.work(&collect, &[], &mut None)
+        } else {
+            Err(anyhow!("the guest no longer answers"))
+        };
+        if wants_files && let Err(error) = collected {
+            self.report
+                .warn(format!("not all could be collected: {error:#}"));
+        }
+        Err(failure)
+    }
+
     /// `guest_cycles` is set if the agent saw the workload end, well or badly.
     fn work(
         &mut self,
@@ -268,12 +384,13 @@ impl Session<'_> {
             tsc_khz: self.host.tsc_khz,
             monitors: monitors.into(),
             // The host's own are set as knobs, so that they are restored.
-            settings: match self.plan.guest {
-                Some(_) => self.job.settings.clone(),
-                None => Vec::new(),
+            settings: match (&self.plan.guest, workload) {
+                (None, _) | (_, Workload::Collect { .. }) => Vec::new(),
+                _ => self.job.settings.clone(),
             },
         };
         self.agent.send(&Request::Run(run.into()))?;
+        self.is_working = true;
         let mut last_told: Option<Instant> = None;
         let mut last_heard = Instant::now();
         loop {
@@ -288,11 +405,8 @@ impl Session<'_> {
             match frame {
                 (Reply::Sample { extension }, payload) => {
                     self.report.results.append(&extension, &payload)?;
-                    ensure!(
-                        last_heard.elapsed() < self.plan.silence_limit,
-                        "the workload has said nothing for {} s; the logs are in the .sim file",
-                        self.plan.silence_limit.as_secs()
-                    );
+                    let limit = self.plan.silence_limit;
+                    ensure!(last_heard.elapsed() < limit, Unresponsive::Silent(limit));
                 }
                 (
                     Reply::Output(Output::Progress {
@@ -315,12 +429,13 @@ impl Session<'_> {
                 }
                 (Reply::Output(output), payload) => self.keep(output, payload)?,
                 (Reply::Finished { cycles, error }, _) => {
+                    self.is_working = false;
                     *guest_cycles = Some(cycles);
                     let blame =
                         |error| Blame::Workload.because(format!("the workload failed: {error}"));
                     return error.map_or(Ok(()), |error| Err(blame(error).into()));
                 }
-                (other, _) => bail!("amid a workload, the guest said {other:?}"),
+                (other, _) => bail!(unexpected(&other)),
             }
         }
     }
@@ -351,23 +466,27 @@ impl Session<'_> {
         };
         self.report.host_stats = fs::read_to_string("/proc/meminfo").unwrap_or_default();
         let vcpus = self.clock_stats().unwrap_or_default();
-        let Some(guest) = self.agent.guest() else {
+        if self.plan.guest.is_none() {
             return result;
-        };
-
-        if let Some(state) = state {
-            if let Some(kill) = state
-                .dmesg
-                .lines()
-                .find(|line| line.contains("Out of memory"))
-            {
-                self.report
-                    .warn(format!("the guest ran out of memory; lower --size: {kill}"));
-            }
-            self.report.summary.fidelity.clock_source_after = Some(state.clock_source.clone());
-            self.report.guest = state;
         }
 
+        if let Some(state) = state {
+            for shortage in health::shortages(&state) {
+                result = result.map_err(|error| name_cause(error, &shortage));
+                self.report.warn(shortage);
+            }
+            let clock_source = Some(state.clock_source.clone()).filter(|name| !name.is_empty());
+            self.report.summary.fidelity.clock_source_after = clock_source;
+            self.note_state(state, true);
+        }
+        if self.job.fail_on_kernel_warning
+            && let Some(first) = self.report.summary.kernel_warnings.first()
+        {
+            let message = format!("--fail_on_kernel_warning, and the kernel reported: {first}");
+            result = result.and(Err(Blame::Workload.because(message).into()));
+        }
+
+        let guest = self.agent.guest().context("the run has no guest")?;
         result = result.and(guest.sample(self.report));
         let hidden = Vec::from_iter(vcpus.iter().map(|vcpu| vcpu.hidden_cycles.to_string()));
         self.report.host_stats += &format!("{}{}\n", guest.monitor.describe(), hidden.join(" "));
@@ -376,19 +495,38 @@ impl Session<'_> {
 
     fn describe_after_failure(&mut self) -> Option<GuestState> {
         self.booted.then_some(())?;
+        // Even a workload that cannot be killed leaves the agent able to answer.
+        self.end_workload();
+        self.agent.send(&Request::Describe).ok()?;
+        self.await_evidence(|reply| match reply {
+            Reply::State(state) => Some(state),
+            _ => None,
+        })
+    }
+
+    /// Kills the workload if it is still going, and says whether it has ended.
+    fn end_workload(&mut self) -> bool {
+        if self.is_working && self.agent.send(&Request::Kill).is_ok() {
+            let is_end = |reply| matches!(reply, Reply::Finished { .. }).then_some(());
+            self.is_working = self.await_evidence(is_end).is_none();
+        }
+        !self.is_working
+    }
+
+    /// Waits briefly for a reply that `pick` wants, and keeps the results that come before it.
+    fn await_evidence<T>(&mut self, pick: impl Fn(Reply) -> Option<T>) -> Option<T> {
         let deadline = Instant::now() + EVIDENCE_LIMIT;
-        self.agent
-            .send(&Request::Kill)
-            .and(self.agent.send(&Request::Describe))
-            .ok()?;
         loop {
             match self.agent.receive_by(deadline)? {
-                (Reply::State(state), _) => return Some(state),
                 (Reply::Output(output), payload) => self.keep(output, payload).ok()?,
                 (Reply::Sample { extension }, payload) => {
                     self.report.results.append(&extension, &payload).ok()?;
                 }
-                _ => {}
+                (reply, _) => {
+                    if let Some(wanted) = pick(reply) {
+                        return Some(wanted);
+                    }
+                }
             }
         }
     }
@@ -396,14 +534,14 @@ impl Session<'_> {
     fn describe(&mut self) -> Result<GuestState> {
         match self.ask(&Request::Describe)? {
             Reply::State(state) => Ok(state),
-            other => bail!("asked for its state, the guest answered {other:?}"),
+            other => bail!(unexpected(&other)),
         }
     }
 
     fn time_exits(&mut self) -> Result<ExitTimes> {
         match self.ask(&Request::TimeExits)? {
             Reply::ExitTimes(times) => Ok(times),
-            other => bail!("asked to time its exits, the guest answered {other:?}"),
+            other => bail!(unexpected(&other)),
         }
     }
 

@@ -13,6 +13,9 @@ pub const DEVICE: &str = "/dev/zerosim";
 pub const FRAME_BYTES: u64 = 2 * MIB;
 pub const MIN_BUDGET: u64 = 32 * MIB;
 pub const MAX_IMAGE: usize = (2 << 20) + 4096;
+/// The encoding of the frames that the kernel saves. Snapshots record it, and a kernel that writes
+/// a later one must go on loading every earlier one.
+pub const IMAGE_FORMAT: u32 = 1;
 pub const VERBATIM: u64 = 1 << 0;
 
 const KIND: u64 = 0xb9;

@@ -8,7 +8,7 @@ use cbmm::latency::{Latencies, Spacing};
 use cbmm::pftrace::{Grouping, Trace};
 use cbmm::smaps;
 use formats::policy::RUNTIME;
-use formats::summary::{Clock, Summary};
+use formats::summary::Summary;
 
 use super::{Cast, Finding, Judgement, Role, time};
 use crate::cbmm_figures::{Measurement, efficiencies, fault_tails, runtimes};
@@ -164,7 +164,7 @@ const RUNTIMES: Finding = Finding {
             mean(logs).map(f64::exp)
         };
         let (whole, fragmented) = (ratio(false)?, ratio(true)?);
-        let is_real = measure(cast, |run| Ok(summary(run)?.clock == Clock::Hardware))?[0].1;
+        let is_real = measure(cast, |run| Ok(!summary(run)?.clock.is_emulated()))?[0].1;
         let caveat = match is_real {
             true => "",
             false => {

@@ -72,8 +72,8 @@ impl Report<'_> {
                 }
                 body {
                     h1 { (self.title) }
-                    @if self.runs.iter().any(run::is_emulated) {
-                        p.warning { "The host was emulated: timings show how software scales, not how fast a processor is." }
+                    @for caveat in run::clock_caveats(self.runs) {
+                        p.warning { (caveat) "." }
                     }
                     @if self.findings.is_empty() { (self.comparisons()) } @else { (self.verdicts()) }
                     h2 { "Runs" }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
 use formats::lines::CompactionLine;
-use formats::summary::{Clock, Summary};
+use formats::summary::Summary;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
@@ -12,8 +12,9 @@ use super::{Exhibit, badge, or_why_not};
 use crate::run::Study;
 use crate::{Figure, Input, Run, Tail};
 
-pub fn is_emulated(run: &Run) -> bool {
-    (run.summary.as_ref()).is_some_and(|summary| summary.clock != Clock::Hardware)
+pub fn clock_caveats(runs: &[Run]) -> BTreeSet<&'static str> {
+    let summaries = runs.iter().filter_map(|run| run.summary.as_ref());
+    summaries.filter_map(|it| it.clock.caveat()).collect()
 }
 
 pub fn index(runs: &[Run]) -> Markup {

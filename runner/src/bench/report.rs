@@ -114,8 +114,10 @@ impl fmt::Display for Report {
         table.set_header(["Row", "Figure", "Median", "Spread", "Target", "Verdict"]);
         table.add_rows(self.figures.iter().map(Measured::cells));
         writeln!(f, "{table}")?;
-        if self.clocks.iter().any(|&clock| clock != Clock::Hardware) {
+        if self.clocks.iter().any(|clock| clock.is_emulated()) {
             writeln!(f, "\nMeasured on an emulated processor.")?;
+        } else if self.clocks.contains(&Clock::Nested) {
+            writeln!(f, "\nMeasured on a host that is itself a virtual machine.")?;
         }
         Ok(())
     }

@@ -35,6 +35,9 @@ const NOT_TOUCHES: [&str; 3] = ["memcached", "redis", "matrix"];
 
 #[derive(Clone, Default, clap::Args, Serialize)]
 #[command(group = clap::ArgGroup::new("app").required(true))]
+#[command(mut_arg("snapshot_interval", |arg| {
+    arg.conflicts_with_all(["zeros", "counter", "memcached", "matrix"])
+}))]
 pub struct App {
     /// Store a zero in every page.
     #[arg(short, long, group = "app")]

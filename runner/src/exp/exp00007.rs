@@ -13,6 +13,12 @@ use crate::harness::{self, Design, Experiment, Name};
 
 #[derive(clap::Args, Serialize)]
 #[command(disable_help_flag = true, group = clap::ArgGroup::new("app").required(true))]
+#[command(mut_arg("class", |arg| {
+    arg.conflicts_with_all(["memcached", "memhog", "redis", "matrix", "mix"])
+}))]
+#[command(mut_arg("snapshot_interval", |arg| {
+    arg.conflicts_with_all(["memcached", "cg", "memhog", "matrix"])
+}))]
 pub struct Fragmentation {
     /// The guest time between samples of /proc/buddyinfo: seconds, or as in 250ms.
     #[arg(value_name = "INTERVAL", value_parser = workloads::interval)]

@@ -17,6 +17,7 @@ const LARGEST_DEFAULT: Size = Size::gib(28);
 
 #[derive(clap::Args, Serialize)]
 #[command(disable_help_flag = true, group = clap::ArgGroup::new("app").required(true))]
+#[command(mut_arg("class", |arg| arg.conflicts_with_all(["memcached", "memhog"])))]
 pub struct Reclaim {
     /// The guest time between samples: seconds, or as in 250ms.
     #[arg(value_name = "INTERVAL", value_parser = workloads::interval)]

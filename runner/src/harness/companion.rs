@@ -2,16 +2,15 @@
 //! Each has a connection of its own, so that none holds up the run's events.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use formats::event::Phase;
 use formats::program::COLLECTED;
 
-use super::{output, supervisor, terminal};
-use crate::remote::{Endpoint, Host};
+use super::{debugger, output, terminal};
+use crate::remote::Host;
 use crate::ui;
 use crate::workstation::tool::{Tool, command};
 
@@ -27,18 +26,25 @@ impl Companion {
         let (endpoint, stem) = (host.endpoint().clone(), stem.to_owned());
         match phase {
             Phase::Debugger(port) => {
-                if let Err(error) = serve_debugger(port, endpoint) {
+                if let Err(error) = debugger::serve(port, endpoint) {
                     ui::warn(format_args!("{error:#}"));
                 }
             }
             Phase::Program if !self.silent => {
-                self.thread = Some(thread::spawn(move || output::echo(endpoint, &stem)));
+                self.thread = Some(thread::spawn(move || output::echo(&endpoint, &stem)));
             }
             Phase::Terminal if !self.silent => {
-                self.thread = Some(thread::spawn(|| terminal::attach(endpoint).map(|()| false)));
+                self.thread = Some(thread::spawn(move || {
+                    terminal::attach(&endpoint).map(|()| false)
+                }));
             }
             _ => {}
         }
+    }
+
+    /// Whether the program's output has nowhere to go, as when `head` has seen enough.
+    pub fn has_lost_its_reader(&self) -> bool {
+        self.thread.as_ref().is_some_and(JoinHandle::is_finished) && ui::has_lost_a_reader()
     }
 
     /// Waits until all of the program's output is shown. Returns whether it ends within a line.
@@ -48,26 +54,6 @@ impl Companion {
             thread.join().expect("it does not panic")
         })
     }
-}
-
-fn serve_debugger(port: u16, endpoint: Endpoint) -> Result<()> {
-    let serve = move |listener: TcpListener| {
-        for debugger in listener.incoming() {
-            let debugger = debugger?;
-            debugger.set_nodelay(true)?;
-            let host = Host::connect(endpoint.clone())?;
-            // Its leaving is no error, and another may come.
-            let _ = host.converse(&supervisor::connect("debugger"), &debugger, &mut &debugger);
-        }
-        anyhow::Ok(())
-    };
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-        .with_context(|| format!("cannot listen on port {port}; free it, then `runner attach`"))?;
-    thread::spawn(move || serve(listener).inspect_err(ui::error));
-    ui::note(format_args!(
-        "In gdb, `target remote 127.0.0.1:{port}`, then `continue` starts the command"
-    ));
-    Ok(())
 }
 
 /// Unpacks what a run collected, if anything, into a folder beside its summary.

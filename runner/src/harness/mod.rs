@@ -2,7 +2,11 @@
 //! results are fetched. An experiment says only what differs.
 
 mod companion;
+mod debugger;
+mod ending;
 mod interrupt;
+mod lab_console;
+mod link;
 mod options;
 mod output;
 pub mod params;
@@ -20,8 +24,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use formats::job::{self, Guest, Job, Kernel, Outfit};
 use formats::monitor::Monitor;
-use formats::program::EXIT_STATUS;
-use formats::summary::{self, Blame, Failure, Summary};
+use formats::summary::{self, Summary};
 use formats::workload::Workload;
 use formats::{Size, paths};
 use serde::Serialize;
@@ -32,6 +35,7 @@ pub use params::Name;
 use crate::error::{self, usage};
 use crate::remote::{Host, Target};
 use crate::{setup, ui};
+use ending::{blamed, see_through};
 use interrupt::Interrupt;
 pub use options::DEFAULT_RESULTS_DIR;
 use receipt::Receipts;
@@ -214,7 +218,7 @@ impl<E: Experiment> Request for Command<E> {
             return Ok(writeln!(
                 io::stdout(),
                 "{:#}",
-                serde_json::to_value(self.job()?)?
+                serde_json::to_value(self.job()?.redacted())?
             )?);
         }
         if self.options.detach {
@@ -270,12 +274,15 @@ impl<E: Experiment> Command<E> {
     }
 
     fn start(&self, job: &mut Job, receipts: &Receipts) -> Result<(Host, Interrupt)> {
-        let host = self.target.connect()?;
-        setup::programs::install(&host)?;
-        self.experiment.supply(&host, job)?;
+        let mut host = link::open(|| self.target.connect())?;
+        *job = link::persist(&mut host, |host| {
+            let mut job = job.clone();
+            setup::programs::install(host)?;
+            self.experiment.supply(host, &mut job).map(|()| job)
+        })?;
         let interrupt = Interrupt::catch()?;
         receipts.open(&self.target, &job.stem)?;
-        if let Err(refusal) = supervisor::start(&host, job)? {
+        if let Err(refusal) = link::persist(&mut host, |host| supervisor::start(host, job))? {
             receipts.close(&self.target, &job.stem, Some(&refusal))?;
             return Err(blamed(refusal));
         }
@@ -308,6 +315,7 @@ impl<E: Experiment> Command<E> {
             "host": self.target.host.to_string(),
             "username": self.target.user,
             "runner_version": env!("CARGO_PKG_VERSION"),
+            "runner_commit": option_env!("COMMIT"),
         });
         for settings in [
             origin,
@@ -348,6 +356,8 @@ impl<E: Experiment> Command<E> {
             monitors,
             settings,
             timeout: options.timeout,
+            fail_on_kernel_warning: options.kernel.fail_on_kernel_warning,
+            inherited_env: Vec::new(),
             params: params.into(),
         };
         self.experiment.refine(&mut job).map(|()| job)
@@ -363,66 +373,4 @@ pub fn prepare_results_dir(dir: &Path) -> Result<()> {
             "cannot write in {dir}: {error}; choose another --results_dir"
         ))
     })
-}
-
-/// Watches a run to its end, and fetches its results whether or not it completes.
-fn see_through(
-    mut host: Host,
-    target: &Target,
-    mut watch: Watch,
-    dir: &Path,
-    receipts: &Receipts,
-) -> Result<Completed> {
-    let stem = watch.stem;
-    let still_there = || {
-        let Target { host, user } = target;
-        format!("`runner attach {host} {user} {stem}` may yet bring the results home")
-    };
-    let run = Completed {
-        stem: stem.into(),
-        summary: (watch.until_end(&mut host, &target.host)).with_context(still_there)?,
-        dir: dir.into(),
-        within_line: watch.companion.finish().with_context(still_there)?,
-    };
-    let failure = &run.summary.failure;
-    receipts.close(target, stem, failure.as_ref())?;
-
-    // A job server copies good results to a folder of its own.
-    let left_to_server =
-        receipts.are_asked_for() && failure.is_none() && dir == Path::new(DEFAULT_RESULTS_DIR);
-    if !left_to_server {
-        fetch(&host, &run).with_context(still_there)?;
-    }
-    let status = run.summary.workload.get(EXIT_STATUS);
-    let status = status.and_then(|status| u8::try_from(status.as_u64()?).ok());
-    match (run.summary.failure.clone(), status) {
-        (Some(failure), Some(status @ 1..)) => Err(error::with_status(status, failure)),
-        (Some(failure), _) => Err(blamed(failure)),
-        (None, _) => {
-            progress::conclude(&run.summary);
-            Ok(run)
-        }
-    }
-}
-
-fn fetch(host: &Host, run: &Completed) -> Result<()> {
-    for extension in &run.summary.files {
-        let remote = format!("{}/{}.{extension}", paths::RESULTS, run.stem);
-        host.download(&remote, &run.file(extension))?;
-    }
-    // A host whose disk is full has only been able to tell us.
-    if !run.summary.files.iter().any(|it| it == summary::EXTENSION) {
-        let json = serde_json::to_vec_pretty(&run.summary)?;
-        fs::write(run.file(summary::EXTENSION), json)?;
-    }
-    ui::note(format_args!("Results: {}", run.file("*").display()));
-    companion::unpack_collected(&run.file(summary::EXTENSION))
-}
-
-fn blamed(failure: Failure) -> anyhow::Error {
-    match failure.blame {
-        Blame::Request => usage(failure),
-        Blame::Workload => error::workload(failure),
-        Blame::Host => failure.into(),
-    }
 }

@@ -129,6 +129,10 @@ pub struct GuestKernelOptions {
     /// More arguments for the guest's kernel. May be repeated.
     #[arg(long, value_name = "ARGS")]
     pub append: Vec<String>,
+
+    /// Fail the run if the guest's kernel reports a fault, such as a WARN, or is tainted.
+    #[arg(long = "fail_on_kernel_warning")]
+    pub fail_on_kernel_warning: bool,
 }
 
 impl GuestKernelOptions {

@@ -2,15 +2,12 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::thread;
-use std::time::Duration;
 
 use anyhow::Result;
 use formats::message;
 
-use super::supervisor;
-use crate::remote::{Endpoint, Host, Unreachable};
-
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+use super::{link, supervisor};
+use crate::remote::{Endpoint, Unreachable};
 
 #[derive(Default)]
 struct Shown {
@@ -19,10 +16,10 @@ struct Shown {
 }
 
 /// Returns when the run has ended, with whether the output ended within a line.
-pub fn echo(endpoint: Endpoint, stem: &str) -> Result<bool> {
-    let mut host = Host::connect(endpoint)?;
+pub fn echo(endpoint: &Endpoint, stem: &str) -> Result<bool> {
     let mut shown = Shown::default();
     loop {
+        let host = link::reopen(endpoint)?;
         let (frames, mut to_frames) = io::pipe()?;
         let follow = supervisor::output(stem, shown.offsets);
         let (link, printing) = thread::scope(|scope| {
@@ -32,13 +29,12 @@ pub fn echo(endpoint: Endpoint, stem: &str) -> Result<bool> {
             (link, printer.join().expect("printing does not panic"))
         });
         match (printing.kind(), link) {
-            // The reader has seen enough, as `head` does. The files still get it all.
+            // The watcher sees that the reader has gone, and cancels the run.
             (ErrorKind::BrokenPipe, _) => return Ok(false),
             (ErrorKind::UnexpectedEof, Err(error)) if error.is::<Unreachable>() => {}
             (ErrorKind::UnexpectedEof, link) => return link.map(|()| shown.within_line),
             _ => return Err(anyhow::Error::from(printing).context("cannot show the output")),
         }
-        host = host.reconnect(PATIENCE)?;
     }
 }
 

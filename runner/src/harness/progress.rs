@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use formats::Size;
 use formats::event::{Event, Phase, Progress};
-use formats::summary::{Clock, Summary};
+use formats::summary::Summary;
 use indicatif::{HumanBytes, HumanDuration};
 
 use crate::ui::{self, Step};
@@ -132,11 +132,7 @@ pub fn conclude(summary: &Summary) {
     if let Some(bytes) = summary.snapshot_bytes {
         ui::note(format_args!("The snapshot takes {}", HumanBytes(bytes)));
     }
-    if summary.clock != Clock::Hardware {
-        ui::note(
-            "The host is emulated: timings show how software scales, not how fast a processor is",
-        );
-    }
+    summary.clock.caveat().into_iter().for_each(ui::note);
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use super::interrupt::Interrupt;
 use super::receipt::Receipts;
 use super::supervisor::{self, Stop};
 use super::watch::Watch;
-use super::{Completed, DEFAULT_RESULTS_DIR, companion, prepare_results_dir};
+use super::{Completed, DEFAULT_RESULTS_DIR, companion, link, prepare_results_dir};
 use crate::error::{self, usage};
 use crate::remote::{Cmd, Host, Target};
 use crate::{setup, ui};
@@ -109,7 +109,7 @@ impl Selection {
 }
 
 fn status(selection: &Selection, json: bool) -> Result<()> {
-    let host = selection.target.connect_existing()?;
+    let host = link::open(|| selection.target.connect_existing())?;
     let runs = selection.matching(&host)?;
     let mut stdout = io::stdout().lock();
     if json {
@@ -153,7 +153,7 @@ fn describe(run: &RunStatus) -> (&'static str, String) {
 fn attach(selection: &Selection, dir: &Path, print_results_path: bool) -> Result<()> {
     prepare_results_dir(dir)?;
     let target = &selection.target;
-    let host = target.connect_existing()?;
+    let host = link::open(|| target.connect_existing())?;
     let run = selection.find(&host)?;
     let watch = Watch::resuming(&run, Interrupt::catch()?);
     let run = super::see_through(host, target, watch, dir, &Receipts::as_asked())?;
@@ -167,7 +167,7 @@ pub fn rejoin(
     timeout: Option<Duration>,
     dir: &Path,
 ) -> Result<Completed> {
-    let host = target.connect_existing()?;
+    let host = link::open(|| target.connect_existing())?;
     let interrupt = Interrupt::catch()?;
     let run = launched(&host, stem)?;
     let watch = Watch::resuming(&run, interrupt).within(timeout, &host);
@@ -176,7 +176,7 @@ pub fn rejoin(
 
 /// Returns once a shell that has been launched is ready for `attach`.
 pub fn await_terminal(target: &Target, stem: &str) -> Result<()> {
-    let host = target.connect_existing()?;
+    let host = link::open(|| target.connect_existing())?;
     let mut result = Err(anyhow!("the run's events ended before it did"));
     supervisor::follow(&host, stem, 0, |event| {
         match event {
@@ -199,7 +199,7 @@ fn launched(host: &Host, stem: &str) -> Result<RunStatus> {
 }
 
 fn cancel(selection: &Selection) -> Result<()> {
-    let mut host = selection.target.connect_existing()?;
+    let mut host = link::open(|| selection.target.connect_existing())?;
     let run = selection.find(&host)?;
     if run.summary.is_some() {
         ui::note(format_args!("{} has ended already", run.stem));
@@ -209,7 +209,7 @@ fn cancel(selection: &Selection) -> Result<()> {
     supervisor::stop(&host, &run.stem, Stop::Cancel)?;
     let mut watch = Watch::resuming(&run, interrupt);
     watch.companion.silent = true;
-    let summary = watch.until_end(&mut host, &selection.target.host)?;
+    let summary = watch.until_end(&mut host)?;
     let verdict = match summary.outcome {
         Outcome::Cancelled => "is cancelled",
         _ => "has ended already",
@@ -223,16 +223,16 @@ fn cancel(selection: &Selection) -> Result<()> {
 
 fn fetch(selection: &Selection, dir: &Path) -> Result<()> {
     prepare_results_dir(dir)?;
-    let mut host = selection.target.connect_existing()?;
+    let mut host = link::open(|| selection.target.connect_existing())?;
     if let Some(prefix) = selection.run.as_deref().filter(|run| run.contains('/')) {
-        return fetch_prefix(&host, prefix.trim_end_matches('*'), dir);
+        return fetch_prefix(&mut host, prefix.trim_end_matches('*'), dir);
     }
     let run = selection.find(&host)?;
     if run.summary.is_none() && !run.supervised {
         // Watching it makes the host write its summary.
-        Watch::resuming(&run, Interrupt::catch()?).until_end(&mut host, &selection.target.host)?;
+        Watch::resuming(&run, Interrupt::catch()?).until_end(&mut host)?;
     }
-    fetch_prefix(&host, &format!("{}/{}.", paths::RESULTS, run.stem), dir)?;
+    fetch_prefix(&mut host, &format!("{}/{}.", paths::RESULTS, run.stem), dir)?;
     match &run.summary {
         None if run.supervised => {
             return Err(error::workload(
@@ -245,7 +245,7 @@ fn fetch(selection: &Selection, dir: &Path) -> Result<()> {
     Ok(())
 }
 
-fn fetch_prefix(host: &Host, prefix: &str, dir: &Path) -> Result<()> {
+fn fetch_prefix(host: &mut Host, prefix: &str, dir: &Path) -> Result<()> {
     let prefix = prefix.strip_prefix("~/").unwrap_or(prefix);
     let mut files = host.files_starting(prefix)?;
     if files.is_empty() {
@@ -259,7 +259,7 @@ fn fetch_prefix(host: &Host, prefix: &str, dir: &Path) -> Result<()> {
     files.sort_by_key(|file| *file == summary);
     for file in &files {
         let name = Path::new(file).file_name().context("a file has no name")?;
-        host.download(file, &dir.join(name))?;
+        link::persist(host, |host| host.download(file, &dir.join(name)))?;
         if *file == summary && prefix.starts_with(paths::RESULTS) {
             companion::unpack_collected(&dir.join(name))?;
         }

@@ -13,25 +13,37 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 use signal_hook::consts::SIGWINCH;
 use signal_hook::iterator::Signals;
 
-use super::supervisor;
-use crate::remote::{Endpoint, Host};
+use super::{link, supervisor};
+use crate::remote::{Endpoint, Unreachable};
 
 const CONTROL_D: u8 = 4;
 
 /// Returns when the guest has gone.
-pub fn attach(endpoint: Endpoint) -> Result<()> {
-    let host = Host::connect(endpoint)?;
+pub fn attach(endpoint: &Endpoint) -> Result<()> {
+    let mut host = link::reopen(endpoint)?;
     let (frames, to_frames) = io::pipe()?;
     let keyboard = Keyboard(Arc::new(Mutex::new(to_frames)));
     let mut resizes = Signals::new([SIGWINCH])?;
     keyboard.send_size()?;
 
-    let _raw = RawMode::enter()?;
+    let mut raw = RawMode::enter()?;
     let window = keyboard.clone();
     thread::spawn(move || resizes.forever().try_for_each(|_| window.send_size()));
     thread::spawn(move || keyboard.send_keys());
     let mut screen = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    host.converse(&supervisor::connect("terminal"), &frames, &mut screen)
+    let mut is_first = true;
+    loop {
+        match host.converse(&supervisor::connect("terminal"), &frames, &mut screen) {
+            Err(error) if error.is::<Unreachable>() => {}
+            // The guest may have ended while the link was down. The watcher says how.
+            Err(_) if !is_first => return Ok(()),
+            result => return result,
+        }
+        // Ctrl-C has to reach us while we wait.
+        drop(raw);
+        host = link::reopen(endpoint)?;
+        (raw, is_first) = (RawMode::enter()?, false);
+    }
 }
 
 #[derive(Clone)]

@@ -10,10 +10,10 @@ use formats::summary::{Clock, Summary};
 
 use super::companion::Companion;
 use super::interrupt::Interrupt;
+use super::link;
 use super::progress::Display;
 use super::supervisor::{self, Stop};
-use crate::lab::{Lab, Status};
-use crate::remote::{Host, HostName, Unreachable};
+use crate::remote::{Host, Unreachable};
 use crate::ui;
 use crate::wait::Deadline;
 
@@ -70,7 +70,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub fn until_end(&mut self, host: &mut Host, name: &HostName) -> Result<Summary> {
+    pub fn until_end(&mut self, host: &mut Host) -> Result<Summary> {
         if let Some(phase) = self.joined {
             self.companion.notice(phase, host, self.stem);
         }
@@ -83,7 +83,7 @@ impl<'a> Watch<'a> {
                 }
                 Err(error) => return Err(error),
             }
-            *host = host.reconnect(patience(name)?)?;
+            *host = link::reopen(host.endpoint())?;
         }
     }
 
@@ -123,17 +123,11 @@ impl<'a> Watch<'a> {
             ui::note("Cancelling the run and fetching what it has so far");
             return Some(Stop::Cancel);
         }
+        if self.companion.has_lost_its_reader() {
+            return Some(Stop::Cancel);
+        }
         self.deadline
             .filter(Deadline::has_passed)
             .map(|_| Stop::TimeOut)
     }
-}
-
-/// A network may be down for a while, but a lab that is switched off is not coming back.
-fn patience(host: &HostName) -> Result<Duration> {
-    let is_off = match host {
-        HostName::Lab(name) => !matches!(Lab::named(name)?.status()?, Status::Up(_)),
-        HostName::Machine { .. } => false,
-    };
-    Ok(Duration::from_secs(if is_off { 30 } else { 15 * 60 }))
 }

@@ -77,6 +77,11 @@ impl Lab {
         })
     }
 
+    /// The file that holds what the lab has printed since it was last started.
+    pub fn console(&self) -> PathBuf {
+        self.dir.join(qemu::CONSOLE)
+    }
+
     /// The file in the cache that its disk is a thin copy of, if it has a disk.
     pub fn base_image(&self) -> Result<Option<PathBuf>> {
         let disk = self.dir.join(qemu::DISK);
@@ -205,7 +210,7 @@ impl Lab {
             }
             Ok(attempt)
         });
-        let console = self.dir.join(qemu::CONSOLE);
+        let console = self.console();
         let host =
             host.with_context(|| format!("the lab's console is in {}", console.display()))?;
         if let Some(booting) = booting {

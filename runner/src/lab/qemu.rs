@@ -23,7 +23,7 @@ const COUNTED_TSC_KHZ: u64 = 1_000_000;
 pub fn clock_for(shape: &Shape) -> Clock {
     match shape.clock {
         LabClock::Counted => Clock::Counted,
-        LabClock::Real if has_nested_kvm() => Clock::Hardware,
+        LabClock::Real if has_nested_kvm() => Clock::Nested,
         LabClock::Real => Clock::Emulated,
     }
 }
@@ -32,7 +32,7 @@ pub fn clock_for(shape: &Shape) -> Clock {
 pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<()> {
     let tsc_khz = match clock {
         Clock::Counted => COUNTED_TSC_KHZ,
-        Clock::Hardware | Clock::Emulated => measure_tsc_khz(),
+        _ => measure_tsc_khz(),
     };
     // Reboots append to it.
     fs::write(dir.join(CONSOLE), "")?;
@@ -49,7 +49,7 @@ fn processor_args(shape: &Shape, clock: Clock) -> Vec<String> {
     // The emulator clears pages several times faster when the kernel avoids `rep stosb`.
     let emulated = format!("-cpu max,-la57,-erms,-fsrm,phys-bits={bits}");
     words(&match clock {
-        Clock::Hardware => {
+        Clock::Nested | Clock::Hardware => {
             format!("-accel kvm -cpu host,host-phys-bits=on,host-phys-bits-limit={bits}")
         }
         Clock::Emulated => format!("-accel tcg,thread=multi {emulated}"),
@@ -62,6 +62,7 @@ fn machine_args(shape: &Shape, tsc_khz: u64, ssh_port: u16) -> Vec<String> {
     let (memory, cores) = (shape.memory.bytes() / MIB, shape.cores);
     let mut args = words(&format!(
         "-nodefaults -display none -machine q35,sata=off -m {memory}M -smp {cores}
+         -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny
          -chardev file,id=console,path={CONSOLE},append=on -serial chardev:console
          -drive file={DISK},format=qcow2,if=virtio,discard=unmap
          -netdev user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{ssh_port}-:22

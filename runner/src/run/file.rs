@@ -18,6 +18,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::inputs::{self, Copied};
 use super::settings::{self, DEFAULT_INTERVAL, Settings};
+use super::variable::Variable;
 use crate::harness;
 
 const MOST_BYTES: u64 = 1 << 20;
@@ -166,7 +167,7 @@ fn parse(text: &str, dir: &Path) -> Result<Settings, Mistake> {
         env: Vec::from_iter(
             top.env
                 .into_iter()
-                .map(|(name, value)| (name, value.text())),
+                .map(|(name, value)| Variable::given(name, value.text())),
         ),
         prepare: Prepare {
             steps: each(top.prepare, Line::words)?,

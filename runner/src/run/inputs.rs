@@ -1,18 +1,19 @@
 //! What the user brings to a guest: files, packages and a kernel.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::BufWriter;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{self, Component, Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use formats::job::Job;
 use formats::paths;
 use formats::program::WORK_DIR;
 use formats::workload::Workload;
 use serde::Serialize;
 use tempfile::NamedTempFile;
+use walkdir::WalkDir;
 
 use super::settings::Settings;
 use crate::error::usage;
@@ -36,6 +37,9 @@ impl Copied {
     pub fn new(from: &Path, to: Option<&str>) -> Result<Self> {
         let real =
             fs::canonicalize(from).with_context(|| format!("cannot read {}", from.display()))?;
+        for entry in WalkDir::new(&real) {
+            require_plain(entry?.path())?;
+        }
         let to = to.unwrap_or("./");
         let mut target = Path::new(WORK_DIR).join(to);
         if to.ends_with('/') {
@@ -81,16 +85,25 @@ pub fn package(text: &str) -> Result<String> {
 
 /// For `value_parser`: a kernel's image or source tree.
 pub fn kernel(text: &str) -> Result<PathBuf> {
-    const MAGIC_OFFSET: u64 = 0x202;
-
-    let file = File::open(text).map_err(|error| anyhow::anyhow!("cannot read {text}: {error}"))?;
-    let mut magic = [0; 4];
-    let is_image = file.read_exact_at(&mut magic, MAGIC_OFFSET).is_ok() && magic == *b"HdrS";
+    let path = fs::canonicalize(text);
+    let path = path.map_err(|error| anyhow::anyhow!("cannot read {text}: {error}"))?;
+    require_plain(&path)?;
     ensure!(
-        is_image || Path::new(text).join("Kbuild").exists(),
+        formats::kernel::is_image(&path) || path.join("Kbuild").exists(),
         "{text} is neither a bzImage, such as arch/x86/boot/bzImage, nor the top of a source tree"
     );
-    Ok(fs::canonicalize(text)?)
+    Ok(path)
+}
+
+/// Refuses what has no contents to copy, and would block whoever opened it.
+fn require_plain(path: &Path) -> Result<()> {
+    let kind = match fs::symlink_metadata(path)?.file_type() {
+        it if it.is_fifo() => "a FIFO",
+        it if it.is_socket() => "a socket",
+        it if it.is_block_device() || it.is_char_device() => "a device",
+        _ => return Ok(()),
+    };
+    bail!("{} is {kind}; save what it gives in a file", path.display())
 }
 
 /// Builds what has to be built, sends it to the host, and tells `job` where it is.

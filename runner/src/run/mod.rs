@@ -3,6 +3,7 @@
 mod file;
 mod inputs;
 mod settings;
+mod variable;
 
 use std::io::{self, IsTerminal};
 
@@ -16,6 +17,7 @@ use crate::remote::Host;
 use file::ExperimentFile;
 pub use inputs::{Copied, send, supply};
 pub use settings::Settings;
+use variable::Variable;
 
 #[derive(clap::Args, Serialize)]
 pub struct Run {
@@ -80,7 +82,7 @@ impl Own for Shell {
         };
         let term = std::env::var("TERM").ok();
         let term = term.filter(|_| io::stdout().is_terminal());
-        (settings.env).insert(0, ("TERM".into(), term.unwrap_or("dumb".into())));
+        (settings.env).insert(0, Variable::given("TERM", term.unwrap_or("dumb".into())));
         settings.terminal = true;
         settings
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use formats::Size;
 use formats::job::Job;
 use formats::monitor::{Monitor, Source};
@@ -13,6 +13,7 @@ use formats::workload::Workload;
 use serde::Serialize;
 
 use super::inputs::{self, Copied};
+use super::variable::Variable;
 use crate::harness::params::in_gib;
 use crate::harness::{self, Design, Name};
 
@@ -61,8 +62,8 @@ pub struct Settings {
     pub copy: Vec<Copied>,
 
     /// A variable for the command; with no value, ours. May be repeated.
-    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
-    pub env: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub env: Vec<Variable>,
 
     /// A file or folder to bring home from the guest. May be repeated.
     #[arg(long, value_name = "PATH", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -129,9 +130,10 @@ impl Settings {
         let name = Name::workload(if self.terminal { "shell" } else { "run" })
             .size("vm_size", Some(size))
             .part("cores", (cores > 1).then_some(cores));
-        let sizes = [("GUEST_BYTES".into(), size.bytes().to_string())];
+        let size_variable = Variable::given("GUEST_BYTES", size.bytes());
+        let variables = [size_variable].into_iter().chain(self.env);
         let prepare = Prepare {
-            env: sizes.into_iter().chain(self.env).collect(),
+            env: variables.map(|it| (it.name, it.value)).collect(),
             ..self.prepare
         };
         let program = Workload::Program(Program {
@@ -178,20 +180,13 @@ impl Settings {
             // The snapshot has their effects, and its services are running.
             job.warmup = Some(Workload::Prepare(Prepare::default()));
         }
+        let inherited = self.env.into_iter().filter(|it| it.is_inherited);
+        job.inherited_env = inherited.map(|it| it.name).collect();
         job.params["vm_size"] = in_gib(&size, serde_json::value::Serializer)?;
         job.params["cores"] = cores.into();
         job.params["command"] = self.command.into();
         Ok(())
     }
-}
-
-fn variable(text: &str) -> Result<(String, String)> {
-    let (name, value) = match text.split_once('=') {
-        Some((name, value)) => (name, value.into()),
-        None => (text, std::env::var(text).context("write NAME=VALUE")?),
-    };
-    ensure!(!name.is_empty(), "write NAME=VALUE");
-    Ok((name.into(), value))
 }
 
 fn monitor(text: &str) -> Result<Monitor> {

@@ -254,6 +254,7 @@ impl Examination<'_> {
         );
         let kind = match survey.clock {
             Clock::Hardware => "stable",
+            Clock::Nested => "nested, so the outer hypervisor's work cannot be hidden",
             Clock::Emulated => "emulated, in real time",
             Clock::Counted => "emulated, counting instructions",
         };

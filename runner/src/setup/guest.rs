@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use formats::paths;
 
 use super::files::{self, HostFile};
+use super::programs;
 use crate::error::usage;
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host};
@@ -102,6 +103,9 @@ impl Disk {
         let args = [&self.path, &stamp, &self.recipe];
         let is_current = Cmd::script(r#"[ -e "$1" ] && [ "$(cat "$2")" = "$3" ]"#);
         let receive = Cmd::script(RECEIVE).args(args);
+        // Snapshots that released versions saved hold no link to the disk that this may replace.
+        programs::install(host)?;
+        host.run(&Cmd::new(paths::SUPERVISOR).arg("keep_disks").sudo())?;
         files::unpack(host, TITLE, &self.archive, &is_current.args(args), receive)
             .context("cannot unpack the guest's disk, which needs --host_dep done and 200M free")?;
         Ok(self.path.clone())

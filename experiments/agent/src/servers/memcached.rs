@@ -35,7 +35,9 @@ impl Memcached {
             .args(["-m", &(bytes / MIB + SPARE_MIB).to_string()])
             .args((when_full == WhenFull::Refuse).then_some("-M"))
             .args(["-f", "1.11", "-u", "root", "-s"]);
-        Connection::open(Server::Memcached, &mut server).map(Memcached)
+        Connection::open(Server::Memcached, &mut server)?
+            .require_huge_pages()
+            .map(Memcached)
     }
 
     pub fn delete(&mut self, key: u64) -> Result<()> {

@@ -18,6 +18,7 @@ use formats::ycsb::Server;
 pub use self::memcached::{Memcached, WhenFull};
 pub use self::mongodb::Mongodb;
 pub use self::redis::Redis;
+use crate::huge_pages;
 
 const START_PATIENCE: Duration = Duration::from_secs(300);
 /// A whole request fits, so that client and server do not take turns within one.
@@ -72,6 +73,12 @@ impl Connection {
             line: String::new(),
             process,
         })
+    }
+
+    /// For a server that has finished starting.
+    fn require_huge_pages(self) -> Result<Connection> {
+        huge_pages::require_allowed(self.process.name, self.process.child.id())?;
+        Ok(self)
     }
 
     /// Sends the parts without first copying them together.

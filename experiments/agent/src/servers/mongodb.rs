@@ -23,7 +23,9 @@ impl Mongodb {
         let data = format!("{WORK_DIR}/db");
         fs::create_dir_all(&data)?;
         server.args(["--dbpath", &data, "--quiet", "--nounixsocket", "--bind_ip"]);
-        Connection::open(Server::Mongodb, &mut server).map(Self)
+        Connection::open(Server::Mongodb, &mut server)?
+            .require_huge_pages()
+            .map(Self)
     }
 
     fn ask(&mut self, mut command: Document) -> Result<Document> {

@@ -31,17 +31,27 @@ impl Redis {
         server
             // Otherwise jemalloc maps far more than it will use, all of which would be populated.
             .envs(settings.eager.then_some(("MALLOC_CONF", "retain:false")))
-            .args(["--port", "0", "--hz", "1", "--dir", SNAPSHOTS])
-            .args(["--save", &seconds.to_string(), "1"])
+            .args(["--dir", SNAPSHOTS, "--save", &seconds.to_string(), "1"])
             .args(["--maxmemory", &bytes.to_string()])
-            .args(["--maxmemory-policy", "allkeys-random", "--unixsocket"]);
-        Connection::open(Server::Redis, &mut server).map(Redis)
+            .args(["--maxmemory-policy", "allkeys-random"]);
+        Redis::open(server)
     }
 
     /// Starts a server that keeps everything, and saves nothing.
     pub fn start_plain(mut server: Command) -> Result<Redis> {
-        server.args(["--port", "0", "--hz", "1", "--save", "", "--unixsocket"]);
-        Connection::open(Server::Redis, &mut server).map(Redis)
+        server.args(["--save", ""]);
+        Redis::open(server)
+    }
+
+    fn open(mut server: Command) -> Result<Redis> {
+        // Left to itself, redis turns huge pages off whenever the system has them on.
+        server.args(["--disable-thp", "no"]);
+        server.args(["--port", "0", "--hz", "1", "--unixsocket"]);
+        let mut connection = Connection::open(Server::Redis, &mut server)?;
+        // It listens before it has finished starting.
+        connection.send([b"PING\r\n"])?;
+        connection.expect("+PONG")?;
+        connection.require_huge_pages().map(Redis)
     }
 
     /// A full server may evict before any command, even a read, so its answers need not agree.

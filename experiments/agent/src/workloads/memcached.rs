@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use formats::workload;
 
 use super::insertions::{self, Store, VALUES_READ_BACK};
-use crate::memory;
 use crate::servers::{KeyValue, Memcached, WhenFull};
 use crate::sink::Sink;
+use crate::{huge_pages, memory};
 
 impl Store for Memcached {
     const VALUE_BYTES: usize = Memcached::VALUE_BYTES;
@@ -20,6 +20,7 @@ pub fn run(settings: &workload::Memcached, tsc_khz: u64, sink: &mut Sink) -> Res
     let total_bytes = memory::to_fill(settings.size, sink)?;
     let mut server = Memcached::start(total_bytes, WhenFull::Refuse)?;
     let items = insertions::fill(&mut server, total_bytes, tsc_khz, sink)?;
+    huge_pages::record(server.pid(), sink)?;
 
     let stats = server.stats()?;
     let held = stats.get("curr_items")?;

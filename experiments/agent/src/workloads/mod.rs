@@ -59,6 +59,7 @@ fn perform(workload: &Workload, run: &Run, sink: &mut Sink) -> Result<()> {
         Workload::Drift(settings) => drift::run(settings, run.tsc_khz, sink),
         Workload::Prepare(settings) => program::prepare(settings, sink),
         Workload::Program(settings) => program::run(settings, run.tsc_khz, sink),
+        Workload::Collect { paths } => program::collect(paths, sink),
         Workload::FarMemory(settings) => far_memory::run(settings, run.tsc_khz, sink),
         Workload::Policy(study) => policy::run(study, run.tsc_khz, sink),
         Workload::Translation(settings) => translation::run(settings, run.tsc_khz, sink),

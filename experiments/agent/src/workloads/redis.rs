@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use formats::workload;
 
 use super::insertions::{self, Store, VALUES_READ_BACK};
-use crate::memory;
 use crate::servers::{KeyValue, Redis};
 use crate::sink::Sink;
+use crate::{huge_pages, memory};
 
 impl Store for Redis {
     const VALUE_BYTES: usize = Redis::VALUE_BYTES;
@@ -27,10 +27,13 @@ pub fn run(settings: &workload::Redis, tsc_khz: u64, sink: &mut Sink) -> Result<
 
 pub fn fill(bytes: u64, settings: &workload::Redis, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
     // jemalloc gives a value a fifth more than it touches, and that is the room in which a
-    // snapshot's pages are copied. Eager paging would take it.
-    let bytes = if settings.eager { bytes / 4 * 3 } else { bytes };
+    // snapshot's pages are copied. Eager paging takes that room, and so do huge pages.
+    let has_huge_pages = huge_pages::mode().as_deref() == Some("always");
+    let needs_room = settings.eager || has_huge_pages && settings.size.is_none();
+    let bytes = if needs_room { bytes / 4 * 3 } else { bytes };
     let mut server = Redis::start(bytes, settings)?;
     let items = insertions::fill(&mut server, bytes, tsc_khz, sink)?;
+    huge_pages::record(server.pid(), sink)?;
     server.await_a_snapshot()?;
     server.stop_evicting()?;
 

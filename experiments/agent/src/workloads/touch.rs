@@ -8,7 +8,7 @@ use hdrhistogram::Histogram;
 
 use crate::memory::{self, Mapping, PAGE_BYTES};
 use crate::sink::Sink;
-use crate::tsc;
+use crate::{huge_pages, tsc};
 
 /// The pages timed between two reports: 256 MiB, unless the mapping is small.
 const BATCH_PAGES: usize = 1 << 16;
@@ -48,7 +48,11 @@ pub fn run(settings: &Touch, sink: &mut Sink) -> Result<()> {
         filled_bytes += batch.len() as u64;
         sink.progress(filled_bytes, total_bytes)?;
     }
-    record.map_or(Ok(()), |record| record.finish(sink))
+    let Some(record) = record else {
+        return Ok(());
+    };
+    huge_pages::record(std::process::id(), sink)?;
+    record.finish(sink)
 }
 
 /// Joins timed batches into one series, with the pauses between them cut out.

@@ -12,6 +12,10 @@ const INSTRUMENTED: &str = "CONFIG_MM_STUDY=y";
 
 /// Names the image if the job does not, and checks that it will serve.
 pub fn choose(mut job: Job) -> Result<Job> {
+    let boots = job
+        .guest
+        .as_ref()
+        .is_some_and(|guest| guest.outfit.restore.is_none());
     let Some(kernel) = job.guest.as_mut().map(|guest| &mut guest.kernel) else {
         return Ok(job);
     };
@@ -19,11 +23,19 @@ pub fn choose(mut job: Job) -> Result<Job> {
         let name = fs::read_to_string(GUEST_KERNEL_CHOICE);
         paths::guest_kernel(name.as_deref().unwrap_or(paths::DEFAULT_KERNEL).trim())
     });
+    if boots && let Some(name) = paths::guest_kernel_name(image) {
+        job.params["guest_kernel"] = name.into();
+    }
     if !Path::new(image).is_file() {
         return Err((Blame::Request.because(format!(
             "the host has no guest kernel {image}; `runner setup00001` and `setup00002` install them"
         )))
         .into());
+    }
+    if !formats::kernel::is_image(Path::new(image)) {
+        let message =
+            format!("{image} is not a kernel; name a bzImage, such as arch/x86/boot/bzImage");
+        return Err(Blame::Request.because(message).into());
     }
 
     let config = fs::read_to_string(paths::config_of(image)).unwrap_or_default();

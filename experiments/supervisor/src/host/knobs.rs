@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use formats::kernel;
 use serde::{Deserialize, Serialize};
 
 use super::lock::{HostLock, RUNTIME_DIR};
@@ -40,8 +41,7 @@ impl Knob {
         let path = self.path();
         let text = fs::read_to_string(&path)
             .with_context(|| format!("the host's kernel lacks {}", path.display()))?;
-        // A choice reads as `always [madvise] never`.
-        Ok(text.split(['[', ']']).nth(1).unwrap_or(&text).trim().into())
+        Ok(kernel::setting_value(&text).into())
     }
 
     fn write(&self, value: &str) -> Result<()> {
@@ -101,6 +101,12 @@ impl Knobs {
             self.save(&old)?;
             if current != *value {
                 knob.write(value)?;
+                let now = knob.read()?;
+                ensure!(
+                    kernel::setting_holds(&now, value),
+                    "{} was set to {value}, but is {now}",
+                    knob.path().display()
+                );
             }
         }
         Ok(())

@@ -6,7 +6,9 @@ pub mod kernel;
 pub mod knobs;
 pub mod lock;
 pub mod probe;
+pub mod processors;
 pub mod procfs;
+pub mod session;
 pub mod thin;
 
 use std::process::Command;

@@ -55,6 +55,8 @@ pub struct Facts {
     pub can_build: bool,
     pub processors: u32,
     pub vendor: Vendor,
+    /// As in `AuthenticAMD family 25 model 1`.
+    pub processor_model: String,
     pub phys_bits: u32,
     pub five_level_paging: bool,
     pub nested_paging: bool,
@@ -78,6 +80,7 @@ impl Facts {
                 .find_map(|line| line.strip_prefix(name)?.split_once(':'));
             value.map_or("", |(_, value)| value).split_whitespace()
         };
+        let word = |name| field(name).next().unwrap_or_default();
         let has_flag = |wanted| field("flags").any(|flag| flag == wanted);
         let vendor = match (has_flag("svm"), has_flag("vmx")) {
             (true, _) => Vendor::Amd,
@@ -102,13 +105,19 @@ impl Facts {
             can_build: Path::new(HOST_BUILD).exists(),
             processors: rustix::thread::sched_getaffinity(None)?.count(),
             vendor,
+            processor_model: format!(
+                "{} family {} model {}",
+                word("vendor_id"),
+                word("cpu family"),
+                word("model")
+            ),
             phys_bits: field("address sizes")
                 .next()
                 .context("no address width")?
                 .parse()?,
             five_level_paging: has_flag("la57"),
             nested_paging: vendor.nested_paging().read()? == "Y",
-            clock: clock(tsc_khz),
+            clock: clock(hypervisor(), tsc_khz),
             tsc_khz,
             total_bytes: meminfo.get("MemTotal"),
             available_bytes: meminfo.get("MemAvailable") + procfs::per_cpu_free_bytes()?,
@@ -137,19 +146,30 @@ fn guest_tsc_khz() -> Result<u64> {
     Ok(khz.try_into()?)
 }
 
-fn clock(tsc_khz: u64) -> Clock {
+/// The signature of the hypervisor that this host runs under, if it runs under one.
+fn hypervisor() -> Option<Vec<u8>> {
+    const FEATURES_LEAF: u32 = 1;
+    const HYPERVISOR_BIT: u32 = 1 << 31;
     const HYPERVISOR_LEAF: u32 = 0x4000_0000;
-    /// QEMU counts one instruction as a nanosecond.
-    const COUNTED_KHZ: u64 = 1_000_000;
 
     #[allow(unused_unsafe, reason = "safe only from Rust 1.94")]
     // SAFETY: every x86-64 processor has `cpuid`.
-    let leaf = unsafe { std::arch::x86_64::__cpuid(HYPERVISOR_LEAF) };
+    let cpuid = |leaf| unsafe { std::arch::x86_64::__cpuid(leaf) };
+    let leaf = cpuid(HYPERVISOR_LEAF);
     let signature = [leaf.ebx, leaf.ecx, leaf.edx].map(u32::to_le_bytes);
-    match signature.as_flattened() {
-        b"TCGTCGTCGTCG" if tsc_khz.abs_diff(COUNTED_KHZ) < COUNTED_KHZ / 100 => Clock::Counted,
-        b"TCGTCGTCGTCG" => Clock::Emulated,
-        _ => Clock::Hardware,
+    (cpuid(FEATURES_LEAF).ecx & HYPERVISOR_BIT != 0).then(|| signature.concat())
+}
+
+fn clock(hypervisor: Option<Vec<u8>>, tsc_khz: u64) -> Clock {
+    /// QEMU counts one instruction as a nanosecond.
+    const COUNTED_KHZ: u64 = 1_000_000;
+
+    let is_counted = tsc_khz.abs_diff(COUNTED_KHZ) < COUNTED_KHZ / 100;
+    match hypervisor.as_deref() {
+        None => Clock::Hardware,
+        Some(b"TCGTCGTCGTCG") if is_counted => Clock::Counted,
+        Some(b"TCGTCGTCGTCG") => Clock::Emulated,
+        Some(_) => Clock::Nested,
     }
 }
 
@@ -181,6 +201,7 @@ impl Facts {
             can_build: true,
             processors: 4,
             vendor: Vendor::Amd,
+            processor_model: "AuthenticAMD family 25 model 1".into(),
             phys_bits: 46,
             five_level_paging: false,
             nested_paging: true,
@@ -193,5 +214,19 @@ impl Facts {
             zswap: true,
             governors: Vec::new(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_under_any_hypervisor_is_not_hardware() {
+        let under = |name: &str| clock(Some(name.into()), 2_000_000);
+        assert_eq!(clock(None, 2_000_000), Clock::Hardware);
+        assert_eq!(under("KVMKVMKVM\0\0\0"), Clock::Nested);
+        assert_eq!(under("Microsoft Hv"), Clock::Nested);
+        assert_eq!(under("TCGTCGTCGTCG"), Clock::Emulated);
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use formats::Size;
 use formats::job::{Guest, Hiding, Job, Kernel, Memory, Outfit};
+use formats::kernel::COMMAND_LINE_BYTES;
 use formats::size::{GIB, MIB, TIB};
 use formats::summary::{Blame, Clock, Failure};
 
@@ -17,6 +18,7 @@ pub use self::survey::survey;
 use crate::clock::Drift;
 use crate::host::knobs::Setting;
 use crate::host::probe::Facts;
+use crate::qemu::args;
 use crate::store::FRAME_BYTES;
 
 /// How long a guest may stand at a breakpoint.
@@ -29,7 +31,7 @@ pub struct Plan {
     /// How many compilers keep the host busy, if any do.
     pub build_jobs: Option<u64>,
     pub settings: Vec<Setting>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
     pub boot_limit: Duration,
     /// How long a guest may go without a word. Prefaulting all of it is one silent step.
     pub silence_limit: Duration,
@@ -68,6 +70,15 @@ impl Plan {
             Some(guest) => Plan::with_guest(job, guest, host)?,
             None => Plan::without_guest(job, host)?,
         };
+        if let Some(guest) = &plan.guest
+            && let length = args::kernel_command_line(guest, host).len()
+            && length > COMMAND_LINE_BYTES
+        {
+            return Err(Blame::Request.because(format!(
+                "the kernel's command line comes to {length} bytes, and Linux takes \
+                 {COMMAND_LINE_BYTES}; shorten --append"
+            )));
+        }
         Ok(Plan { build_jobs, ..plan })
     }
 
@@ -81,7 +92,7 @@ impl Plan {
             guest: None,
             build_jobs: None,
             settings: tuning::without_guest(job, host),
-            warning: None,
+            warnings: Vec::new(),
             boot_limit: limit(2, 0, 0, host),
             silence_limit: limit(10, 300, host.total_bytes, host),
             hang_limit: limit(1, 0, 0, host),
@@ -160,18 +171,44 @@ impl Plan {
             }),
             build_jobs: None,
             settings: tuning::settings(guest.memory, shadow_paging, host),
-            warning: memory::swap_warning(job, guest, ram, host),
-            boot_limit: limit(2 + u64::from(guest.cores) / 4, 20),
+            warnings: [
+                memory::swap_warning(job, guest, ram, host),
+                crowding_warning(guest.cores, host),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
+            boot_limit: limit(2 + u64::from(guest.cores) / 4, 20)
+                + 3 * crowded_boot_time(guest.cores, host),
             silence_limit: limit(10, 300),
             hang_limit: limit(1, 1) / 2,
         })
     }
 }
 
-/// Some minutes and some more for each TiB, and longer on an emulator.
+/// Some minutes and some more for each TiB, and longer on a host that is itself virtual.
 fn limit(minutes: u64, minutes_per_tib: u64, bytes: u64, host: &Facts) -> Duration {
     let pace = if host.clock == Clock::Hardware { 1 } else { 3 };
     Duration::from_secs(60 * minutes + 60 * minutes_per_tib * bytes / TIB) * pace
+}
+
+/// About how long a boot takes because vCPUs have to share the host's processors.
+fn crowded_boot_time(cores: u32, host: &Facts) -> Duration {
+    // Each vCPU that starts waits for a turn of all the others.
+    let turns = u64::from(cores) * u64::from((cores - 1) / host.processors);
+    let turn = Duration::from_millis(if host.clock.is_emulated() { 100 } else { 4 });
+    turn.mul_f64(turns as f64)
+}
+
+fn crowding_warning(cores: u32, host: &Facts) -> Option<String> {
+    let minutes = crowded_boot_time(cores, host).as_secs() / 60;
+    (minutes >= 2).then(|| {
+        format!(
+            "{cores} vCPUs take turns on the host's {}, so the boot alone may take about {minutes} \
+             minutes; fewer --cores, or a host with more, would be quicker",
+            host.processors
+        )
+    })
 }
 
 fn drift(hiding: Hiding, cores: u32, host: &Facts) -> Drift {

@@ -45,6 +45,8 @@ fn largest(memory: Memory, host: &Facts) -> Option<Size> {
         monitors: Vec::new(),
         settings: Vec::new(),
         timeout: None,
+        fail_on_kernel_warning: false,
+        inherited_env: Vec::new(),
         params: Default::default(),
     };
     largest_below(Size::MAX.bytes() + MIB, |ram| {

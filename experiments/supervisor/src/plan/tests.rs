@@ -42,6 +42,8 @@ fn job_in(memory: Memory, size: &str) -> Job {
         monitors: Vec::new(),
         settings: Vec::new(),
         timeout: None,
+        fail_on_kernel_warning: false,
+        inherited_env: Vec::new(),
         params: ().into(),
     }
 }
@@ -154,8 +156,9 @@ fn stock_mode_warns_of_too_little_swap() {
     let warns = |size| {
         Plan::new(&job_in(STOCK, size), &host)
             .unwrap()
-            .warning
-            .is_some()
+            .warnings
+            .len()
+            == 1
     };
     assert_eq!([warns("8"), warns("12")], [false, true]);
 }

@@ -1,26 +1,40 @@
 //! The QEMU process, which never outlives the supervisor.
 
 pub mod args;
+pub mod hardware;
+pub mod jail;
 pub mod qmp;
 
 use std::fs::{self, File};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, bail};
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use anyhow::{Context, Result, ensure};
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
+use rustix::thread::{CpuSet, sched_setaffinity};
+use tempfile::NamedTempFile;
 
 use crate::{host, journal};
+use jail::Jail;
 
 /// After these QEMU pauses the guest and stays.
 const FATAL_MESSAGES: [&str; 3] = ["kvm run failed", "KVM internal error", "KVM: entry failed"];
 
 /// How QEMU names the overlays that it makes and unlinks.
-pub const OVERLAY_PREFIX: &str = "vl.";
+const OVERLAY_PREFIX: &str = "vl.";
+/// Where it makes them.
+pub const SCRATCH_DIR: &str = "/var/tmp";
+
+/// A file with no name, on a disk.
+pub fn scratch_file() -> Result<File> {
+    tempfile::tempfile_in(SCRATCH_DIR).context(SCRATCH_DIR)
+}
+
+/// An empty file that [`Qemu::overlay`] will find as it finds QEMU's own.
+pub fn new_overlay() -> Result<File> {
+    Ok(NamedTempFile::with_prefix_in(OVERLAY_PREFIX, SCRATCH_DIR)?.into_file())
+}
 
 pub struct Qemu {
     child: Child,
@@ -28,23 +42,16 @@ pub struct Qemu {
 }
 
 impl Qemu {
-    pub fn start(command: &[String], inherited: Vec<OwnedFd>, log: &Path) -> Result<Qemu> {
+    pub fn start(command: &[String], jail: Jail, log: &Path) -> Result<Qemu> {
         let output = File::create(log)?;
         let mut qemu = Command::new(&command[0]);
         qemu.args(&command[1..])
+            .env("TMPDIR", SCRATCH_DIR)
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output);
-        let prepare = move || {
-            inherited
-                .iter()
-                .try_for_each(|fd| fcntl_setfd(fd.as_fd(), FdFlags::empty()))?;
-            Ok(process::set_parent_process_death_signal(Some(
-                Signal::KILL,
-            ))?)
-        };
-        // SAFETY: between fork and exec, the closure makes only plain system calls.
-        let child = unsafe { qemu.pre_exec(prepare) }.spawn();
+        jail.confine(&mut qemu)?;
+        let child = qemu.spawn();
         let child = child.context("cannot start QEMU; `runner setup00000` installs it")?;
         let qemu = Qemu {
             child,
@@ -100,37 +107,33 @@ impl Qemu {
             .with_context(|| format!("QEMU has no {prefix} open"))
     }
 
-    /// Gives each vCPU a processor of its own, if there are enough.
-    pub fn pin_vcpus(&self, vcpus: u32) -> Result<()> {
-        let allowed = sched_getaffinity(None)?;
-        if allowed.count() < vcpus {
-            return Ok(());
-        }
-        // From the top, since interrupts and housekeeping favour processor 0.
-        let mut processors = (0..CpuSet::MAX_CPU)
-            .rev()
-            .filter(|&cpu| allowed.is_set(cpu));
-        for thread in fs::read_dir(format!("/proc/{}/task", self.pid()))?.flatten() {
-            let name = fs::read_to_string(thread.path().join("comm")).unwrap_or_default();
-            if name.trim_end().ends_with("/KVM") {
-                let mut only = CpuSet::new();
-                only.set(processors.next().context("QEMU has too many vCPUs")?);
-                let thread = Pid::from_raw(thread.file_name().to_string_lossy().parse()?);
-                sched_setaffinity(thread, &only)?;
-            }
+    /// Gives each vCPU one of these processors.
+    pub fn pin_vcpus(&self, processors: &[usize]) -> Result<()> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid()))?.flatten();
+        let is_vcpu = |thread: &fs::DirEntry| {
+            let name = fs::read_to_string(thread.path().join("comm"));
+            name.is_ok_and(|name| name.trim_end().ends_with("/KVM"))
+        };
+        let vcpus: Vec<_> = threads.filter(is_vcpu).collect();
+        ensure!(
+            vcpus.len() == processors.len(),
+            "cannot pin {} vCPUs, since QEMU names {} threads as such",
+            processors.len(),
+            vcpus.len()
+        );
+        for (vcpu, &processor) in vcpus.iter().zip(processors) {
+            let mut only = CpuSet::new();
+            only.set(processor);
+            let thread = Pid::from_raw(vcpu.file_name().to_string_lossy().parse()?);
+            sched_setaffinity(thread, &only)?;
         }
         Ok(())
     }
 
-    pub fn check(&self) -> Result<()> {
-        let log = self.log();
-        match log
-            .lines()
-            .find(|line| FATAL_MESSAGES.iter().any(|fatal| line.contains(fatal)))
-        {
-            Some(line) => bail!("KVM stopped the guest: {line}"),
-            None => Ok(()),
-        }
+    /// Why KVM has stopped the guest for good, if it has.
+    pub fn fatal_message(&self) -> Option<String> {
+        let is_fatal = |line: &&str| FATAL_MESSAGES.iter().any(|fatal| line.contains(fatal));
+        self.log().lines().find(is_fatal).map(String::from)
     }
 
     pub fn log(&self) -> String {

@@ -1,32 +1,50 @@
 //! QEMU's control protocol: stopping a guest, and moving the state of its devices.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::io::{BufRead, BufReader, IoSlice, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use serde_json::{Value, json};
-
-use crate::relay::socket_path;
 
 /// Long, because a command waits for QEMU to set up terabytes of bitmaps.
 const PATIENCE: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
+/// How long a QEMU that has let go of its guest may take to end.
+const EXIT_PATIENCE: Duration = Duration::from_secs(60);
+const MIGRATION_URI: &str = "fd:migration";
+
 pub struct Qmp {
     socket: BufReader<UnixStream>,
-    greeted: bool,
 }
 
 impl Qmp {
     pub fn new(socket: UnixStream) -> Result<Self> {
         socket.set_read_timeout(Some(PATIENCE))?;
+        // QEMU sends no events before this. Its answer is skipped later, so as not to wait now.
+        writeln!(&socket, "{}", json!({ "execute": "qmp_capabilities" }))?;
         Ok(Self {
             socket: BufReader::new(socket),
-            greeted: false,
         })
+    }
+
+    /// Waits for a QEMU that is ending, and returns the reason that it gave, such as `guest-reset`.
+    pub fn shutdown_reason(&mut self) -> Option<String> {
+        self.socket
+            .get_ref()
+            .set_read_timeout(Some(EXIT_PATIENCE))
+            .ok()?;
+        let lines = (&mut self.socket).lines().map_while(Result::ok);
+        let messages = lines.flat_map(|line| serde_json::from_str::<Value>(&line));
+        let shutdown = messages
+            .filter(|message| message["event"] == "SHUTDOWN")
+            .last()?;
+        shutdown["data"]["reason"].as_str().map(String::from)
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -39,12 +57,11 @@ impl Qmp {
 
     /// All of a stopped guest but its disks and the memory that is in the store.
     pub fn save_devices(&mut self) -> Result<Vec<u8>> {
-        let uri = self.prepare_migration()?;
-        let listener = UnixListener::bind(socket_path("migration"))?;
-        self.execute("migrate", json!({ "uri": uri }))?;
+        let mut stream = self.prepare_migration()?;
+        self.execute("migrate", json!({ "uri": MIGRATION_URI }))?;
         let reader = thread::spawn(move || {
             let mut state = Vec::new();
-            listener.accept()?.0.read_to_end(&mut state).map(|_| state)
+            stream.read_to_end(&mut state).map(|_| state)
         });
         self.await_migration()?;
         Ok(reader.join().expect("reading does not panic")?)
@@ -52,21 +69,33 @@ impl Qmp {
 
     /// For a QEMU that was started with `-incoming defer`. It stays stopped.
     pub fn load_devices(&mut self, state: &[u8]) -> Result<()> {
-        let uri = self.prepare_migration()?;
-        self.execute("migrate-incoming", json!({ "uri": uri }))?;
-        let mut socket = UnixStream::connect(socket_path("migration"))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
-        socket.write_all(state)?;
+        let mut stream = self.prepare_migration()?;
+        self.execute("migrate-incoming", json!({ "uri": MIGRATION_URI }))?;
+        stream.write_all(state)?;
         self.await_migration()
     }
 
-    fn prepare_migration(&mut self) -> Result<String> {
+    /// Returns our end of the stream that [`MIGRATION_URI`] then names.
+    fn prepare_migration(&mut self) -> Result<UnixStream> {
         let capabilities = json!([{ "capability": "x-ignore-shared", "state": true }]);
         let arguments = json!({ "capabilities": capabilities });
         self.execute("migrate-set-capabilities", arguments)?;
-        let path = socket_path("migration");
-        let _ = fs::remove_file(&path);
-        Ok(format!("unix:{path}"))
+
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_write_timeout(Some(PATIENCE))?;
+        let fds = [theirs.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&fds));
+        let request = request("getfd", json!({ "fdname": "migration" }));
+        let request = [IoSlice::new(request.as_bytes())];
+        sendmsg(
+            self.socket.get_ref(),
+            &request,
+            &mut control,
+            SendFlags::empty(),
+        )?;
+        self.await_answer("getfd").map(|_| ours)
     }
 
     fn await_migration(&mut self) -> Result<()> {
@@ -83,25 +112,27 @@ impl Qmp {
     }
 
     fn execute(&mut self, command: &str, arguments: Value) -> Result<Value> {
-        if !self.greeted {
-            self.greeted = true;
-            self.execute("qmp_capabilities", json!({}))?;
-        }
-        let request = json!({ "execute": command, "arguments": arguments });
-        self.socket
-            .get_ref()
-            .write_all(request.to_string().as_bytes())?;
-        // The greeting and events are of no interest.
+        let request = request(command, arguments);
+        self.socket.get_ref().write_all(request.as_bytes())?;
+        self.await_answer(command)
+    }
+
+    fn await_answer(&mut self, command: &str) -> Result<Value> {
         for line in (&mut self.socket).lines() {
             let line = line.with_context(|| format!("QEMU does not answer `{command}`"))?;
             let mut reply: Value = serde_json::from_str(&line)?;
+            if reply["id"] != command {
+                continue;
+            }
             if let Some(error) = reply.get("error") {
                 bail!("QEMU refuses `{command}`: {}", error["desc"]);
             }
-            if let Some(value) = reply.get_mut("return") {
-                return Ok(value.take());
-            }
+            return Ok(reply["return"].take());
         }
         bail!("QEMU ended during `{command}`; its log is in the .sim file")
     }
+}
+
+fn request(command: &str, arguments: Value) -> String {
+    json!({ "execute": command, "arguments": arguments, "id": command }).to_string()
 }

@@ -9,7 +9,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use xxhash_rust::xxh64::xxh64;
 
 const MAGIC: [u8; 8] = *b"0simsnap";
-const VERSION: u64 = 1;
+/// The versions differ only in their headers.
+const VERSION: u64 = 2;
 pub const MAX_SECTION: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ pub enum Kind {
 pub enum Unreadable {
     #[error("it is not a snapshot")]
     Foreign,
-    #[error("its format is version {0}, and this 0sim knows only {VERSION}")]
+    #[error("its format is version {0}, and this 0sim knows up to {VERSION}; use a later one")]
     Version(u64),
     #[error("it is cut short")]
     Truncated,
@@ -83,6 +84,7 @@ impl<W: Write> Writer<W> {
 }
 
 pub struct Reader<R> {
+    pub version: u64,
     from: R,
     checksum: u64,
     buffer: Vec<u8>,
@@ -92,7 +94,8 @@ impl<R: Read> Reader<R> {
     pub fn new(mut from: R) -> Result<Self, Unreadable> {
         let [magic, version] = words(&mut from)?;
         match (magic, u64::from_le_bytes(version)) {
-            (MAGIC, VERSION) => Ok(Self {
+            (MAGIC, version @ 1..=VERSION) => Ok(Self {
+                version,
                 from,
                 checksum: 0,
                 buffer: vec![0; MAX_SECTION],

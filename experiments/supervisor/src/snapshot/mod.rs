@@ -1,26 +1,35 @@
 //! Saving a guest, and reading it back: its devices, its disk's overlay, and the store as it is.
 
+mod disk;
 mod file;
+mod format1;
 mod header;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufReader, BufWriter, Write};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use formats::job::is_plain_name;
-use formats::paths::SNAPSHOTS;
+use formats::message::{self, Reply, Request};
+use formats::paths::{AGENT, SNAPSHOT_DISKS, SNAPSHOTS};
 use formats::summary::Blame;
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
+pub use format1::stage_agent;
 pub use header::Header;
 
 use crate::host::probe::Facts;
 use crate::plan::GuestPlan;
-use crate::qemu::OVERLAY_PREFIX;
+use crate::qemu;
 use crate::store::{self, Store};
 use file::{Kind, Reader, Writer};
 
+const AGENT_PATIENCE: Duration = Duration::from_secs(300);
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// All of a snapshot but the store.
@@ -38,6 +47,7 @@ fn path(name: &str) -> Result<PathBuf> {
 /// Returns the file's size. An earlier snapshot of that name stays until this one is whole.
 pub fn save(name: &str, saved: &Saved, store: &Store) -> Result<u64> {
     let write = || {
+        saved.header.disk.keep()?;
         fs::create_dir_all(SNAPSHOTS)?;
         let draft = NamedTempFile::new_in(SNAPSHOTS)?;
         let mut writer = Writer::new(BufWriter::with_capacity(BUFFER_BYTES, draft.as_file()))?;
@@ -52,41 +62,121 @@ pub fn save(name: &str, saved: &Saved, store: &Store) -> Result<u64> {
         }
         writer.finish()?;
         draft.as_file().sync_all()?;
-        anyhow::Ok(draft.persist(path(name)?)?.metadata()?.len())
+        let bytes = draft.persist(path(name)?)?.metadata()?.len();
+        keep_disks().map(|()| bytes)
     };
     write().with_context(|| format!("cannot save the snapshot {SNAPSHOTS}/{name}"))
 }
 
-/// Fills `store`, and returns the rest.
-pub fn load(name: &str, plan: &GuestPlan, host: &Facts, store: &Store) -> Result<Saved> {
+/// A snapshot that has been read as far as the first piece of its devices.
+struct Opened {
+    reader: Reader<BufReader<File>>,
+    header: Header,
+    devices: Vec<u8>,
+}
+
+fn open(path: &Path) -> Result<Opened> {
+    let file = File::open(path).context("--save makes a snapshot")?;
+    let mut reader = Reader::new(BufReader::with_capacity(BUFFER_BYTES, file))?;
+    let header = reader.section()?.2.to_vec();
+    let devices = reader.section()?.2.to_vec();
+    let header = match reader.version {
+        1 => format1::migrate(&header, &devices)?,
+        _ => serde_json::from_slice(&header)?,
+    };
+    Ok(Opened {
+        reader,
+        header,
+        devices,
+    })
+}
+
+/// Fills `store`, and returns the rest with the path of the disk under its overlay.
+pub fn load(name: &str, plan: &GuestPlan, host: &Facts, store: &Store) -> Result<(Saved, String)> {
     let refuse = |error: anyhow::Error| {
         let message = format!("cannot restore {SNAPSHOTS}/{name}: {error:#}");
         anyhow::Error::from(Blame::Request.because(message))
     };
-    let open = || {
-        let file = File::open(path(name)?).context("--save makes a snapshot")?;
-        let mut reader = Reader::new(BufReader::with_capacity(BUFFER_BYTES, file))?;
-        let header: Header = serde_json::from_slice(reader.section()?.2)?;
-        header.check(&Header::new(plan, host, &header.disk)?)?;
-        Ok((reader, header))
-    };
-    let (mut reader, header) = open().map_err(refuse)?;
+    let Opened {
+        mut reader,
+        header,
+        mut devices,
+    } = open(&path(name)?).map_err(refuse)?;
+    header.check(plan, host).map_err(refuse)?;
+    let disk = header.disk.keep().map_err(refuse)?.display().to_string();
 
-    let mut devices = Vec::new();
-    let mut overlay = NamedTempFile::with_prefix_in(OVERLAY_PREFIX, "/var/tmp")?.into_file();
+    let mut overlay = qemu::new_overlay()?;
     loop {
         match reader.section().map_err(|error| refuse(error.into()))? {
             (Kind::Devices, _, bytes) => devices.extend_from_slice(bytes),
             (Kind::Disk, _, bytes) => overlay.write_all(bytes)?,
             (Kind::Frame, frame, image) => store.load_frame(frame, image)?,
             (Kind::End, ..) => {
-                return Ok(Saved {
-                    header,
-                    devices,
-                    overlay,
-                });
+                return Ok((
+                    Saved {
+                        header,
+                        devices,
+                        overlay,
+                    },
+                    disk,
+                ));
             }
             (Kind::Header, ..) => bail!("the snapshot has two headers"),
         }
     }
+}
+
+/// Gives a restored guest this release's agent, so that the two speak the same protocol.
+pub fn update_agent(header: &Header, agent: &UnixStream) -> Result<()> {
+    agent.set_read_timeout(Some(AGENT_PATIENCE))?;
+    agent.set_write_timeout(Some(AGENT_PATIENCE))?;
+    match header.agent_hash {
+        Some(hash) if hash == header::agent_hash()? => return clear_timeouts(agent),
+        Some(_) => message::send(agent, &Request::Replace, &fs::read(AGENT)?)?,
+        None => message::send(agent, &format1::replace_agent()?, &[])?,
+    }
+    // What comes before the greeting is in the old agent's words.
+    let greeting = serde_json::to_value(Reply::Ready)?;
+    loop {
+        let (reply, _) = message::receive::<Value>(agent)?;
+        if let Some(error) = reply["Finished"]["error"].as_str() {
+            bail!("{error}");
+        }
+        if reply == greeting {
+            return clear_timeouts(agent);
+        }
+    }
+}
+
+fn clear_timeouts(agent: &UnixStream) -> Result<()> {
+    Ok(agent
+        .set_read_timeout(None)
+        .and(agent.set_write_timeout(None))?)
+}
+
+/// Keeps the disk of every snapshot, and lets go of those that no snapshot needs any more.
+pub fn keep_disks() -> Result<()> {
+    let mut needed = BTreeSet::new();
+    let mut has_read_all = true;
+    for entry in fs::read_dir(SNAPSHOTS).into_iter().flatten() {
+        let entry = entry?;
+        if !entry.file_name().to_str().is_some_and(is_plain_name) {
+            continue;
+        }
+        match open(&entry.path()) {
+            Ok(Opened { header, .. }) if header.disk.is_on_host() => {
+                needed.insert(header.disk.keep()?);
+            }
+            Ok(_) => {}
+            // A later release may know what it needs.
+            Err(_) => has_read_all = false,
+        }
+    }
+    for kept in fs::read_dir(SNAPSHOT_DISKS).into_iter().flatten() {
+        let kept = kept?.path();
+        if has_read_all && !needed.contains(&kept) {
+            fs::remove_file(kept)?;
+        }
+    }
+    Ok(())
 }

@@ -213,9 +213,6 @@ impl Flags {
         (self.profiles(&study.app)).try_for_each(|(_, path)| Profile::load(path).map(drop))?;
 
         job.huge_pages &= huge.is_none();
-        if job.huge_pages && job.guest.is_some() {
-            job.settings.push(settings::huge_pages_in_any_guest());
-        }
         job.settings.extend(settings::of(&study, huge.as_ref()));
         super::refine(job)
     }

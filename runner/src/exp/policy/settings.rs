@@ -12,11 +12,6 @@ pub struct HugeRanges {
     pub ranges: Vec<Addresses>,
 }
 
-/// With under 512 MiB, Linux boots with huge pages off, whatever its command line says.
-pub fn huge_pages_in_any_guest() -> (String, String) {
-    (format!("{THP}/enabled"), "always".into())
-}
-
 pub fn of(study: &Study, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
     let mut settings = Vec::new();
     let mut set = |dir: &str, files: &[(&str, &str)]| {

@@ -1,17 +1,19 @@
 //! The user's own command, timed.
 
+mod collect;
 mod prepare;
 mod process;
+mod reserve;
 mod terminal;
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use formats::program::{COLLECTED, EXIT_STATUS, PID_FILE, Program, STREAMS, WORK_DIR};
+use anyhow::{Result, ensure};
+use formats::program::{EXIT_STATUS, PID_FILE, Program, STREAMS};
 
+pub use collect::collect;
 pub use prepare::{INPUTS, prepare};
 pub use process::command;
 
@@ -31,6 +33,7 @@ pub fn run(program: &Program, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
 /// Runs `command`, which is the program's, with all that the user asked for. It must succeed.
 pub fn show(program: &Program, command: Command, tsc_khz: u64, sink: &mut Sink) -> Result<Ended> {
     let name = &program.words[0];
+    let _reserve = reserve::memory()?;
     let ended = match program.terminal {
         true => terminal::run(command),
         false => {
@@ -43,10 +46,8 @@ pub fn show(program: &Program, command: Command, tsc_khz: u64, sink: &mut Sink) 
     };
     let ended = started(ended, sink)?;
     record(&ended, tsc_khz, sink)?;
-    prepare::send_service_logs(sink)?;
-    let collected = collect(&program.collect, sink);
     ensure!(ended.status == 0, "{name} {ended}");
-    collected.map(|()| ended)
+    Ok(ended)
 }
 
 /// Runs it with its output going to the log. It must succeed.
@@ -84,20 +85,4 @@ fn record(ended: &Ended, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
     sink.fact("max_resident_bytes", usage.ru_maxrss * 1024)?;
     sink.fact("minor_faults", usage.ru_minflt)?;
     sink.fact("major_faults", usage.ru_majflt)
-}
-
-/// Sends those of `paths` that exist, and fails if one does not.
-fn collect(paths: &[String], sink: &mut Sink) -> Result<()> {
-    let exists = |path: &&String| Path::new(WORK_DIR).join(path).symlink_metadata().is_ok();
-    let (present, absent): (Vec<_>, Vec<_>) = paths.iter().partition(exists);
-    if !present.is_empty() {
-        let tar = ["tar", "--create", "--sparse", "--no-unquote", "--"].map(String::from);
-        let mut tar = process::command(&tar, &Default::default());
-        tar.args(present);
-        let ended = Process::piped(tar)?.relay([COLLECTED, prepare::LOG], sink)?;
-        // 1 means that a file changed while it was read, as a service's log may.
-        ensure!(ended.status <= 1, "tar {ended}; see the .log file");
-    }
-    (absent.is_empty().then_some(()))
-        .with_context(|| format!("the guest has no {absent:?} to collect"))
 }

@@ -1,7 +1,7 @@
 //! What comes before the user's command: a usable system, their files, their steps and services.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
@@ -18,20 +18,12 @@ use crate::sink::Sink;
 
 /// The result file for all that is said outside the timed command.
 pub const LOG: &str = "log";
-const SERVICE_LOGS: &str = "/var/log/services";
+pub const SERVICE_LOGS: &str = "/var/log/services";
 const READY_INTERVAL: Duration = Duration::from_millis(200);
 /// A disk that holds an archive of the user's files, or zeros, which are an empty one.
 pub const INPUTS: &str = "/dev/vdb";
 
 pub fn prepare(settings: &Prepare, sink: &mut Sink) -> Result<()> {
-    let result = in_order(settings, sink);
-    if result.is_err() {
-        send_service_logs(sink)?;
-    }
-    result
-}
-
-fn in_order(settings: &Prepare, sink: &mut Sink) -> Result<()> {
     let env = &settings.env;
     rustix::system::sethostname(b"guest")?;
     raise_loopback().context("cannot bring up the loopback interface")?;
@@ -101,17 +93,4 @@ fn start(service: &Service, env: &Environment) -> Result<()> {
         }
     }
     bail!("{ready:?} did not succeed within {:?}", service.patience)
-}
-
-pub fn send_service_logs(sink: &mut Sink) -> Result<()> {
-    for entry in fs::read_dir(SERVICE_LOGS).into_iter().flatten() {
-        let entry = entry?;
-        sink.append(LOG, [format!("==> {} <==", entry.file_name().display())])?;
-        let mut log = File::open(entry.path())?.take(entry.metadata()?.len());
-        let mut buffer = vec![0; 1 << 20];
-        while let length @ 1.. = log.read(&mut buffer)? {
-            sink.bytes(LOG, &buffer[..length])?;
-        }
-    }
-    Ok(())
 }

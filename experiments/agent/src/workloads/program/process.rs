@@ -13,6 +13,7 @@ use formats::program::{Environment, WORK_DIR};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{getpid, set_child_subreaper};
 
+use super::reserve::OomShield;
 use crate::serve::PATH;
 use crate::sink::Sink;
 use crate::tsc;
@@ -70,6 +71,7 @@ pub struct Process {
     reaper: JoinHandle<io::Result<Ended>>,
     /// Hangs up when the program has ended. Its output need not, if it leaves a daemon behind.
     alive: PipeReader,
+    _shield: Option<OomShield>,
 }
 
 impl Process {
@@ -88,6 +90,7 @@ impl Process {
             child,
             reaper,
             alive,
+            _shield: OomShield::raise().ok(),
         })
     }
 

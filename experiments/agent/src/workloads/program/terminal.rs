@@ -19,12 +19,14 @@ use super::process::{Ended, Process};
 use crate::boot;
 
 /// A run may be started detached, and attached to later.
-const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+const FIRST_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+/// As long as the runner tries to reconnect.
+const RETURN_PATIENCE: Duration = Duration::from_secs(15 * 60);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn run(mut command: Command) -> Result<Ended> {
     let port = boot::open_port(TERMINAL_PORT)?;
-    await_user(&port)?;
+    await_user(&port, FIRST_PATIENCE)?;
 
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let master = File::from(openpt(flags)?);
@@ -41,7 +43,8 @@ pub fn run(mut command: Command) -> Result<Ended> {
     let (keys, terminal) = (port.try_clone()?, master.try_clone()?);
     let id = Pid::from_raw(process.id().cast_signed()).expect("a child is not process 0");
     thread::spawn(move || {
-        while pass_on(&keys, &terminal).is_ok() {}
+        // The link may drop and come back.
+        while pass_on(&keys, &terminal).is_ok() || await_return(&keys).is_ok() {}
         kill_process(id, Signal::HUP)
     });
     process.drain([master], |_, bytes| {
@@ -59,10 +62,15 @@ fn is_connected(port: &File) -> Result<bool> {
     Ok(!fds[0].revents().contains(PollFlags::HUP))
 }
 
-fn await_user(port: &File) -> Result<()> {
+fn await_return(port: &File) -> Result<()> {
+    thread::sleep(POLL_INTERVAL);
+    await_user(port, RETURN_PATIENCE)
+}
+
+fn await_user(port: &File, patience: Duration) -> Result<()> {
     let start = Instant::now();
     while !is_connected(port)? {
-        ensure!(start.elapsed() < PATIENCE, "nobody came to the terminal");
+        ensure!(start.elapsed() < patience, "nobody came to the terminal");
         thread::sleep(POLL_INTERVAL);
     }
     Ok(())

@@ -1,0 +1,58 @@
+//! Which of the host's processors vCPUs should have.
+
+use std::cmp::Reverse;
+use std::fs;
+
+use anyhow::Result;
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+/// Only a hybrid Intel processor has this list, of its efficiency cores.
+const EFFICIENCY_CORES: &str = "/sys/devices/cpu_atom/cpus";
+
+/// Those that we may use, the best first.
+pub fn ranked() -> Result<Vec<usize>> {
+    let allowed = sched_getaffinity(None)?;
+    let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
+    let read = |path: &str| parse_list(&fs::read_to_string(path).unwrap_or_default());
+    let siblings = |cpu| {
+        read(&format!(
+            "/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+        ))
+    };
+    Ok(rank(allowed.collect(), &read(EFFICIENCY_CORES), siblings))
+}
+
+/// Performance cores come first, and one thread of each before any second. Equals go from the
+/// top, since interrupts and housekeeping favour processor 0.
+fn rank(
+    mut cpus: Vec<usize>,
+    efficient: &[usize],
+    siblings: impl Fn(usize) -> Vec<usize>,
+) -> Vec<usize> {
+    cpus.sort_by_cached_key(|&cpu| {
+        let thread = siblings(cpu).iter().filter(|&&other| other > cpu).count();
+        (efficient.contains(&cpu), thread, Reverse(cpu))
+    });
+    cpus
+}
+
+/// Reads a list such as `0-3,8`.
+fn parse_list(text: &str) -> Vec<usize> {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    text.trim().split(',').filter_map(range).flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hybrid_processor_gives_its_fast_cores_first() {
+        let siblings = |cpu| parse_list(["0-1", "0-1", "2,3\n", "2,3", "4", "5"][cpu]);
+        let ranked = rank((0..6).collect(), &parse_list("4-5\n"), siblings);
+        assert_eq!(ranked, [3, 1, 2, 0, 5, 4]);
+    }
+}

@@ -1,0 +1,123 @@
+//! The machine that a guest sees. A snapshot records it, so that later releases can build the same.
+
+use formats::job::SWAP_SERIAL;
+use formats::message::PORT;
+use formats::node::Node;
+use formats::program::TERMINAL_PORT;
+use formats::size::MIB;
+use serde::{Deserialize, Serialize};
+
+use crate::host::probe::Facts;
+use crate::plan::GuestPlan;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hardware {
+    /// QEMU's machine type. In a snapshot it has a version, as in `pc-q35-7.2`.
+    pub machine: String,
+    /// The sizes of the memory backends `ram0` and onwards.
+    pub backends: Vec<u64>,
+    /// QEMU's flags and their values. They refer by id to the drives and character devices that
+    /// [`super::args`] supplies, so an id that a release has used must stay.
+    pub options: Vec<(String, String)>,
+}
+
+impl Hardware {
+    pub fn new(plan: &GuestPlan, host: &Facts) -> Self {
+        let mut options = Vec::new();
+        let mut add = |flag: &str, value: &str| options.push((flag.into(), value.into()));
+
+        // The HPET, the PIT and the VMware port would show the host's time. SMM doubles KVM's tables.
+        add("-machine", "hpet=off,pit=off,vmport=off,smm=off");
+        add(
+            "-machine",
+            "sata=off,smbus=off,i8042=off,smbios-entry-point-type=64",
+        );
+        // Linux polls a missing PIT through 100,000 exits, unless its port reads other than 0xff.
+        add(
+            "-device",
+            "isa-debugcon,iobase=0x42,readback=0,chardev=no_pit",
+        );
+        add("-cpu", &cpu(plan, host));
+        let nodes = &plan.outfit.nodes;
+        if nodes.is_empty() {
+            add("-smp", &plan.cores.to_string());
+        } else {
+            // Linux complains of a socket that spans nodes.
+            add("-smp", &format!("{0},sockets={0}", plan.cores));
+        }
+
+        add("-m", &format!("{}M", plan.ram / MIB));
+        if plan.backends.len() == 1 && nodes.is_empty() {
+            add("-machine", "memory-backend=ram0");
+        } else {
+            for index in 0..plan.backends.len() {
+                add(
+                    "-numa",
+                    &format!("node,memdev=ram{index}{}", cpus(nodes, index)),
+                );
+            }
+        }
+        for (from, node) in nodes.iter().enumerate() {
+            for (to, distance) in node.distances.iter().enumerate() {
+                add("-numa", &format!("dist,src={from},dst={to},val={distance}"));
+            }
+        }
+
+        add("-device", "virtio-blk-pci,drive=root");
+        add("-device", "virtio-blk-pci,drive=inputs");
+        if plan.swap.is_some() {
+            add(
+                "-device",
+                &format!("virtio-blk-pci,drive=swap,serial={SWAP_SERIAL}"),
+            );
+        }
+        add("-serial", "chardev:console");
+        add("-device", "virtio-serial-pci,max_ports=3");
+        for (id, name) in [("agent", PORT), ("terminal", TERMINAL_PORT)] {
+            add(
+                "-device",
+                &format!("virtserialport,chardev={id},name={name}"),
+            );
+        }
+        Self {
+            machine: "q35".into(),
+            backends: plan.backends.clone(),
+            options,
+        }
+    }
+}
+
+fn cpus(nodes: &[Node], index: usize) -> String {
+    let before = |end| {
+        nodes
+            .iter()
+            .take(end)
+            .map(|node| u32::from(node.cores))
+            .sum::<u32>()
+    };
+    match (before(index), before(index + 1)) {
+        (first, end) if first < end => format!(",cpus={first}-{}", end - 1),
+        _ => String::new(),
+    }
+}
+
+fn cpu(plan: &GuestPlan, host: &Facts) -> String {
+    let width = match plan.phys_bits {
+        bits if bits > host.phys_bits => format!("host-phys-bits=off,phys-bits={bits}"),
+        _ => "host-phys-bits=on".into(),
+    };
+    let is_emulated = host.clock.is_emulated();
+    // Unless the host's kernel is ours, the emulator may deliver an injected interrupt again
+    // until the guest next exits. A real EOI is an exit, and comes early in the handler.
+    let eoi = if is_emulated { ",-kvm-pv-eoi" } else { "" };
+    let pmu = if plan.outfit.counters && !is_emulated {
+        "on"
+    } else {
+        "off"
+    };
+    // The paravirtual features reveal the host's time or its faults. Nested virtualization
+    // would make KVM allocate reverse maps.
+    format!(
+        "host,{width},pmu={pmu},-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx{eoi}"
+    )
+}
