@@ -47,6 +47,7 @@ fn bad_requests_are_refused_in_words() {
         ("8 1", "--zeros|--counter|--memcached"),
         ("8 1 -m -z", "cannot be used with"),
         ("8 1 -m -p", "cannot be used with"),
+        ("8 1 -m --snapshot_interval 5", "cannot be used with"),
         ("8 1 -z --zswap 101", "1..=100"),
         ("8 1 -z --zswap 10 --disable_zswap", "cannot be used with"),
         ("8 1 -z --stock --roomy", "cannot be used with"),
@@ -66,6 +67,56 @@ fn bad_requests_are_refused_in_words() {
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(2), "{args}: {stderr}");
         assert!(stderr.contains(words), "{args}: {stderr}");
+    }
+}
+
+#[test]
+fn a_flag_that_the_workload_would_ignore_is_refused() {
+    for (experiment, flags, takers, others) in [
+        ("exp00007", "--snapshot_interval 5", "-r -x", "-m -c -h -M"),
+        ("exp00007", "--class A", "-c", "-m -h -r -M -x"),
+        ("exp00008", "--class A", "-c", "-m -h"),
+    ] {
+        for (workloads, status) in [(takers, 0), (others, 2)] {
+            for workload in workloads.split(' ') {
+                let output = request(experiment, &format!("1 {workload} {flags} --dry_run"));
+                assert_eq!(output.status.code(), Some(status), "{workload}: {output:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_inherited_variables_value_is_never_printed() {
+    let value = env!("CARGO_PKG_DESCRIPTION");
+    for experiment in ["run", "shell", "exp00014"] {
+        let output = request(experiment, "--env CARGO_PKG_DESCRIPTION --dry_run -- true");
+        let job = String::from_utf8(output.stdout).unwrap();
+        assert!(
+            job.contains("CARGO_PKG_DESCRIPTION") && !job.contains(value),
+            "{job}"
+        );
+    }
+}
+
+#[test]
+fn a_fifo_is_neither_copied_nor_booted() {
+    let dir = tempfile::tempdir().unwrap();
+    let fifo = dir.path().join("pipe");
+    assert!(
+        Command::new("mkfifo")
+            .arg(&fifo)
+            .status()
+            .unwrap()
+            .success()
+    );
+    for (flag, path) in [("copy", &*fifo), ("copy", dir.path()), ("kernel", &fifo)] {
+        let output = request(
+            "run",
+            &format!("--{flag} {} --dry_run -- true", path.display()),
+        );
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(stderr.contains("pipe is a FIFO"), "{stderr}");
     }
 }
 
@@ -203,10 +254,8 @@ fn a_run_with_no_guest_takes_only_the_flags_that_it_can_honour() {
 
 #[test]
 fn a_study_has_huge_pages_in_a_small_guest_unless_it_declines() {
-    let switches_on = |flags| {
-        let job = job_of("exp00010", &format!("thp_ubmk 64M --vm_size 512M{flags}"));
-        (job.settings.iter()).any(|(path, _)| path.ends_with("transparent_hugepage/enabled"))
-    };
+    let switches_on =
+        |flags| job_of("exp00010", &format!("thp_ubmk 64M --vm_size 512M{flags}")).huge_pages;
     assert!(switches_on(""));
     assert!(!switches_on(" --disable_thp"));
     assert!(!switches_on(" --thp_huge_addr_ranges 0x0 0x200000 --end"));

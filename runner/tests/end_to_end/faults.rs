@@ -25,6 +25,20 @@ fn runs_meet_every_fault() {
     let lab = Lab::patched();
     a_run_outlasts_two_minutes_without_a_link(&lab);
     a_fault_of_the_host_is_named_and_the_next_run_works(&lab);
+    a_crash_of_the_lab_is_named_and_loses_only_the_last_moment(&lab);
+}
+
+#[test]
+#[ignore = "takes an hour"]
+fn a_lab_with_two_cores_boots_a_hundred_guests() {
+    let lab = Lab::patched_as("--memory 2G --cores 2");
+    let boot_id = || lab.shell("cat /proc/sys/kernel/random/boot_id");
+    let first_boot = boot_id();
+    for _ in 0..100 {
+        lab.succeed("run lab sim --vm_size 64 --cores 2 --fail_on_kernel_warning -- true");
+    }
+    assert_eq!(boot_id(), first_boot);
+    crate::kernel::the_kernel_logged_no_fault(&lab);
 }
 
 #[test]
@@ -97,5 +111,25 @@ fn a_fault_of_the_host_is_named_and_the_next_run_works(lab: &Lab) {
         assert!(!run.read("out").is_empty());
         lab.shell("! mountpoint vm_shared/results || sudo umount vm_shared/results");
     }
+    lab.succeed("exp00000 lab sim 2 1 -z");
+}
+
+fn a_crash_of_the_lab_is_named_and_loses_only_the_last_moment(lab: &Lab) {
+    let line = "run lab sim -v 1 --results_dir crash -- sh -c";
+    let script = "for i in $(seq 600); do echo $i; sleep 1; done";
+    let mut running = lab.start_words(&words(line, &[script]));
+    running.await_line("Preparing the guest: done");
+    // A panic writes nothing back, so to the disk it is a loss of power.
+    let printed = lab.shell(
+        "out=vm_shared/results/$(cat /run/0sim/lock).out; \
+         timeout 300 sh -c 'until grep -qsx 8 \"$0\"; do sleep 0.2; done' $out; wc -l < $out; \
+         sudo systemd-run --quiet sh -c 'sleep 1; echo c > /proc/sysrq-trigger'",
+    );
+    running.end().expect(3, "the lab crashed (Kernel panic");
+
+    let run = lab.results("crash");
+    assert!(run.read("lab_console").contains("sysrq triggered crash"));
+    assert!(run.lines::<u32>("out").len() + 2 >= printed.trim().parse().unwrap());
+    assert!(run.read("zswapstats").lines().count() > 5);
     lab.succeed("exp00000 lab sim 2 1 -z");
 }

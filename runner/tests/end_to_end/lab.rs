@@ -13,12 +13,15 @@ use tempfile::TempDir;
 /// A lab that shares only the build cache with the user's own.
 pub struct Lab {
     pub dir: TempDir,
+    /// The runner that drives it.
+    pub program: PathBuf,
 }
 
 impl Lab {
     pub fn new() -> Self {
         Self {
             dir: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            program: env!("CARGO_BIN_EXE_runner").into(),
         }
     }
 
@@ -54,7 +57,7 @@ impl Lab {
 
     pub fn runner(&self) -> Command {
         let dir = self.dir.path();
-        let mut runner = Command::new(env!("CARGO_BIN_EXE_runner"));
+        let mut runner = Command::new(&self.program);
         runner
             .current_dir(&self.dir)
             .env("XDG_STATE_HOME", dir)

@@ -1,19 +1,23 @@
 //! From nothing to a figure, on a real lab with the real kernel. The first run builds both.
 
 mod accounts;
+mod blame;
 mod clock;
 mod devices;
 mod distributions;
 mod faults;
+mod huge_pages;
 mod kernel;
 mod lab;
 mod manual;
 mod own;
 mod paper;
 mod policies;
+mod privacy;
 mod runs;
 mod server;
 mod traps;
+mod upgrade;
 
 use std::{fs, thread};
 
@@ -58,6 +62,13 @@ const MEASURING: &[fn(&Lab)] = &[
     stock_mode_hides_nothing,
     server::the_doctor_finds_nothing_wrong,
     clock::single_operations_are_timed_with_and_without_a_guest,
+    huge_pages::redis_has_them_in_a_small_guest,
+    privacy::a_secret_is_recorded_by_name_alone,
+    privacy::a_debugged_guest_is_out_of_others_reach,
+    blame::a_guest_that_reboots_is_the_workloads_doing,
+    blame::files_come_home_from_a_guest_that_is_out_of_memory,
+    blame::a_kernels_warning_and_an_unknown_parameter_are_reported,
+    blame::a_reader_that_leaves_ends_the_run_quietly,
     kernel::the_kernels_own_tests_pass,
     kernel::no_byte_is_lost_and_no_memory_kept,
 ];

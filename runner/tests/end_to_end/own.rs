@@ -164,21 +164,6 @@ fn the_examples_run_as_they_are() {
 
 #[test]
 #[ignore = "slow"]
-fn a_guest_that_crashes_or_hangs_ends_its_run() {
-    let lab = Lab::patched();
-    let run = |script| {
-        lab.start_words(&words("run lab sim -v 1 -- sh -c", &[script]))
-            .end()
-    };
-    run("echo c > /proc/sysrq-trigger").expect(1, "Kernel panic");
-    run("sysctl kernel.panic=0; echo c > /proc/sysrq-trigger").expect(1, "the guest hangs");
-    lab.start("run lab sim -v 1 -- absent")
-        .end()
-        .expect(127, "--package");
-}
-
-#[test]
-#[ignore = "slow"]
 fn a_debugger_stops_the_guests_clock() {
     let lab = Lab::patched();
     let port = TcpListener::bind("127.0.0.1:0")
