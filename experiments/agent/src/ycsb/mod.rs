@@ -36,6 +36,8 @@ impl Client {
     pub fn start(load: &Ycsb, records: u64, command: Command) -> Result<Self> {
         let most = records + load.operations * u64::from(load.shares.insert() > 1e-9);
         let room = most * (load.record_bytes + RECORD_HEADER_BYTES) / 4 * 5;
+        #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+        let insertions = (load.operations as f64 * load.shares.insert()).round() as u64;
         Ok(Self {
             load: load.clone(),
             server: match load.server {
@@ -45,7 +47,7 @@ impl Client {
                 Server::Redis => Box::new(Redis::start_plain(command)?),
                 Server::Mongodb => Box::new(Mongodb::start(command)?),
             },
-            keys: Keys::new(records, load.keys),
+            keys: Keys::new(records, insertions, load.keys),
             random: fastrand::Rng::with_seed(0),
             versions: vec![0; records.try_into()?],
             record: vec![0; load.record_bytes.try_into()?],
