@@ -18,17 +18,22 @@ pub struct Events {
 }
 
 pub fn events() -> Option<Events> {
-    let (events, cycles, walks) = match fs::read_to_string(PMU_NAME).ok()?.trim() {
-        "sandybridge" | "ivybridge" => ([0x08, 0x49], 0x0400, 0x0200),
-        "haswell" | "broadwell" => ([0x08, 0x49], 0x1000, 0x0e00),
-        "skylake" | "icelake" => ([0x08, 0x49], 0x0100_1000, 0x0e00),
-        "sapphire_rapids" | "granite_rapids" => ([0x12, 0x13], 0x0100_1000, 0x0e00),
+    events_of(fs::read_to_string(PMU_NAME).ok()?.trim())
+}
+
+/// The codes are those of Linux's `tools/perf/pmu-events`: a counter mask, a unit mask, an event.
+fn events_of(pmu: &str) -> Option<Events> {
+    let (cycles, walks) = match pmu {
+        "sandybridge" => ([0x0408, 0x0449], [0x0208, 0x0249]),
+        "ivybridge" => ([0x8408, 0x0449], [0x8208, 0x0249]),
+        "haswell" | "broadwell" => ([0x1008, 0x1049], [0x0e08, 0x0e49]),
+        "skylake" | "icelake" => ([0x0100_1008, 0x0100_1049], [0x0e08, 0x0e49]),
+        "sapphire_rapids" | "granite_rapids" => ([0x0100_1012, 0x0100_1013], [0x0e12, 0x0e13]),
         _ => return None,
     };
-    let with = |mask: u64| events.map(|event| Event::raw(event | mask));
     Some(Events {
-        cycles: with(cycles),
-        walks: with(walks),
+        cycles: cycles.map(Event::raw),
+        walks: walks.map(Event::raw),
     })
 }
 
@@ -48,5 +53,20 @@ impl WalkCycles {
     pub fn finish(self) -> Result<u64> {
         let read = |counter: &Counter| counter.read()?.context("no counter was free for walks");
         self.0.iter().map(read).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ivy_bridge_has_its_own_unit_masks_for_loads() {
+        let unit_masks = |pmu| {
+            let events = events_of(pmu).unwrap();
+            [events.cycles, events.walks].map(|pair| pair.map(|event| event.1 >> 8))
+        };
+        assert_eq!(unit_masks("sandybridge"), [[0x04, 0x04], [0x02, 0x02]]);
+        assert_eq!(unit_masks("ivybridge"), [[0x84, 0x04], [0x82, 0x02]]);
     }
 }
