@@ -50,12 +50,11 @@ pub struct Benefit {
     pub cycles: f64,
 }
 
-/// From the cycles that each run spent, in order of address. Repeats are averaged.
+/// From the cycles that each run spent, in order of address. Repeats give their median.
 pub fn from_runs(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
-    let without = mean(Vec::from_iter(
-        (runs.iter().filter(|run| run.0 == Huge::Nowhere)).map(|run| run.1),
-    ))
-    .context("no run has `none` for its range; add one with --disable_thp to compare with")?;
+    let without = runs.iter().filter(|run| run.0 == Huge::Nowhere);
+    let without = median(without.map(|run| run.1).collect())
+        .context("no run has `none` for its range; add one with --disable_thp to compare with")?;
     let slices = by_slice(runs)?;
     let pages = |slice: &Addresses| (slice.end - slice.start).div_ceil(HUGE_PAGE);
     let benefits = slices.iter().map(|Benefit { slice, cycles }| {
@@ -157,7 +156,7 @@ fn runs(sheet: &Sheet, columns: &[String], warnings: &mut Vec<String>) -> Result
     Ok(runs)
 }
 
-/// The mean of each slice's values.
+/// The median of each slice's values.
 fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
     let mut repeats = HashMap::<Addresses, Vec<f64>>::new();
     for (huge, value) in runs {
@@ -171,14 +170,19 @@ fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
         !repeats.is_empty(),
         "no run has a range; add some with --thp_huge_addr_ranges"
     );
-    let means = (repeats.into_iter()).flat_map(|(slice, values)| Some((slice, mean(values)?)));
-    let mut slices = Vec::from_iter(means.map(|(slice, cycles)| Benefit { slice, cycles }));
+    let mut slices: Vec<_> = repeats
+        .into_iter()
+        .filter_map(|(slice, values)| median(values).map(|cycles| Benefit { slice, cycles }))
+        .collect();
     slices.sort_by_key(|it| (it.slice.start, it.slice.end));
     Ok(slices)
 }
 
-fn mean(values: Vec<f64>) -> Option<f64> {
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+/// Most slices gain little, so with a mean one disturbed run would decide whether a slice is kept.
+fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    let upper = *values.get(values.len() / 2)?;
+    Some(upper.midpoint(values[(values.len() - 1) / 2]))
 }
 
 #[cfg(test)]
@@ -206,6 +210,15 @@ mod tests {
         assert_eq!((found[0].cycles, found[1].cycles), (100.0, -10.0));
         assert!(from_runs(&runs[..4]).is_err());
         assert!(from_runs(&runs[1..]).is_err());
+    }
+
+    #[test]
+    fn one_disturbed_repeat_changes_nothing() {
+        let slice = Huge::In(HUGE_PAGE..2 * HUGE_PAGE);
+        let without = [1000.0, 9000.0, 990.0].map(|cycles| (Huge::Nowhere, cycles));
+        let with = [5000.0, 700.0, 500.0, 400.0].map(|cycles| (slice.clone(), cycles));
+        let found = from_runs(&[&without[..], &with].concat()).unwrap();
+        assert_eq!(found[0].cycles, 400.0);
     }
 
     #[test]
