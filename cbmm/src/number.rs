@@ -1,6 +1,8 @@
 //! Numbers as people and their spreadsheets write them.
 
-use anyhow::{Context, Result, ensure};
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::Addresses;
 use crate::text::quoted;
@@ -8,10 +10,17 @@ use crate::text::quoted;
 /// What sets thousands apart in some locales, and is never a decimal mark.
 pub const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
+/// The range in which an `f64` holds every whole number.
+const EXACT: Range<f64> = 0.0..(1u64 << f64::MANTISSA_DIGITS) as f64;
+
+/// What follows `0x`, if the text begins so.
+pub fn hex_digits(text: &str) -> Option<&str> {
+    text.strip_prefix("0x").or(text.strip_prefix("0X"))
+}
+
 /// With or without `0x`.
 pub fn hex(text: &str) -> Result<u64> {
-    let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"));
-    let value = u64::from_str_radix(digits.unwrap_or(text), 16).ok();
+    let value = u64::from_str_radix(hex_digits(text).unwrap_or(text), 16).ok();
     value.with_context(|| format!("{} is not hexadecimal, as 0x7f5707200000 is", quoted(text)))
 }
 
@@ -37,7 +46,8 @@ pub fn decimal(text: &str, mark: char) -> Option<f64> {
         && !thousands.is_empty()
     {
         let leads = matches!(first.trim_start_matches('-').parse(), Ok(1..=999u32));
-        if !leads || thousands.iter().any(|group| group.len() != 3) {
+        let is_three_digits = |group: &&str| group.len() == 3 && group.parse::<u16>().is_ok();
+        if !leads || !thousands.iter().all(is_three_digits) {
             return None;
         }
     }
@@ -45,6 +55,37 @@ pub fn decimal(text: &str, mark: char) -> Option<f64> {
         .parse()
         .ok()?;
     value.is_finite().then_some(value / divisor)
+}
+
+/// A whole number that a spreadsheet has formatted, such as `500000.0` or `5,00E+05`.
+pub fn whole(text: &str) -> Result<u64> {
+    let value = match (decimal(text, '.'), decimal(text, ',')) {
+        (Some(one), Some(other)) if one != other => bail!(
+            "{} may have decimals or thousands; write it with digits alone",
+            quoted(text)
+        ),
+        (one, other) => one.or(other),
+    };
+    match value {
+        Some(value) if value.fract() == 0.0 && EXACT.contains(&value) && !text.ends_with('%') => {
+            Ok(truncated(value))
+        }
+        _ => bail!(
+            "{} must be a whole number of 64 bits: decimal, 0x hexadecimal or 0 octal",
+            quoted(text)
+        ),
+    }
+}
+
+/// Whether an exponent stands for digits that are not written, as in `1.40012E+14`.
+pub fn may_be_rounded(text: &str) -> bool {
+    let Some((mantissa, exponent)) = text.split_once(['e', 'E']) else {
+        return false;
+    };
+    let (_, decimals) = mantissa.split_once(['.', ',']).unwrap_or_default();
+    exponent
+        .parse()
+        .is_ok_and(|places: usize| places > decimals.len())
 }
 
 /// Drops the decimals, and stops at the ends of the type.
@@ -68,6 +109,7 @@ mod tests {
             ("1,5E+03", None, Some(1500.0)),
             ("12.5 %", Some(0.125), None),
             ("1.2.3", None, None),
+            ("1.2E5", Some(120000.0), None),
             ("inf", None, None),
         ] {
             let read = (decimal(text, '.'), decimal(text, ','));

@@ -11,10 +11,12 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use clap::ValueEnum;
 
 use crate::Addresses;
+use crate::number::{hex_digits, may_be_rounded, whole};
 use crate::text::{self, quoted};
 
 const MOST_ROWS: usize = 16_384;
 const MOST_CONDITIONS: usize = 16;
+const DELIMITERS: [char; 3] = [',', ';', '\t'];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
@@ -95,10 +97,9 @@ impl FromStr for Profile {
     fn from_str(text: &str) -> Result<Self> {
         let mut rows = Vec::new();
         text::each_line(text.as_bytes(), |line| {
-            let cells = line.split([',', ';', '\t']);
-            let cells = cells.map(|cell| cell.trim().trim_matches('"'));
-            let cells = Vec::from_iter(cells.filter(|cell| !cell.is_empty()));
-            if !cells.is_empty() {
+            let cells = cells(line);
+            // Excel's `sep=;` names the delimiter.
+            if cells.first().is_some_and(|first| first != "sep=") {
                 rows.push(row(&cells)?);
             }
             Ok(())
@@ -115,7 +116,30 @@ impl FromStr for Profile {
     }
 }
 
-fn row(cells: &[&str]) -> Result<Row> {
+/// The cells that are not empty. Only the line's first delimiter splits it, since a comma between
+/// semicolons is part of a number.
+fn cells(line: &str) -> Vec<String> {
+    let line = line.trim_matches(DELIMITERS);
+    // A spreadsheet that expects another delimiter keeps the whole row as one quoted cell.
+    let unquoted = line
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    let line = unquoted.filter(|row| !row.contains('"')).unwrap_or(line);
+    let delimiter = line.bytes().find(|&byte| DELIMITERS.contains(&byte.into()));
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter.unwrap_or(b','))
+        .has_headers(false)
+        .from_reader(line.as_bytes());
+    // One line of text in memory gives no errors.
+    let record = reader.records().flatten().next().unwrap_or_default();
+    record
+        .iter()
+        .map(|cell| cell.trim().trim_matches('"').to_owned())
+        .filter(|cell| !cell.is_empty())
+        .collect()
+}
+
+fn row(cells: &[String]) -> Result<Row> {
     let Some(([policy, section, benefit], conditions)) = cells.split_first_chunk() else {
         bail!("a row begins POLICY,SECTION,BENEFIT, as in huge,mmap,500000");
     };
@@ -126,6 +150,12 @@ fn row(cells: &[&str]) -> Result<Row> {
     );
     let conditions = conditions.chunks(3).map(|condition| match condition {
         [quantity, comparison, value] => {
+            // A rounded benefit is near enough, but a rounded address is another place.
+            ensure!(
+                hex_digits(value).is_some() || !may_be_rounded(value),
+                "{} may have been rounded by a spreadsheet; write all its digits, or hexadecimal",
+                quoted(value)
+            );
             Ok((keyword(quantity)?, keyword(comparison)?, number(value)?))
         }
         _ => bail!("a condition has three parts, as in addr,>,0x400000"),
@@ -151,10 +181,11 @@ fn spelling(keyword: &impl ValueEnum) -> String {
 }
 
 fn number(text: &str) -> Result<u64> {
-    let (digits, radix) = match text.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (&text[2..], 16),
-        [b'0', ..] => (text, 8),
-        _ => (text, 10),
+    let (digits, radix) = match hex_digits(text) {
+        Some(digits) => (digits, 16),
+        None if !text.bytes().all(|byte| byte.is_ascii_digit()) => return whole(text),
+        None if text.starts_with('0') => (text, 8),
+        None => (text, 10),
     };
     u64::from_str_radix(digits, radix).ok().with_context(|| {
         let text = quoted(text);
@@ -191,13 +222,30 @@ mod tests {
     }
 
     #[test]
+    fn whole_numbers_are_read_as_spreadsheets_save_them() {
+        for saved in [
+            "huge,mmap,5.00000E+05,len,>,4096.0",
+            "huge,mmap,5E+05,len,>,4.096E+03",
+            "sep=;\nhuge;mmap;500000,00;len;>;4 096",
+            "\"sep=,\"\nhuge,mmap,\"500,000.00\",len,>,4096",
+            "\"huge,mmap,500000,len,>,4096\";;",
+        ] {
+            let profile: Profile = saved.parse().unwrap();
+            assert_eq!(profile.to_string(), "huge,mmap,500000,len,>,0x1000\n");
+        }
+    }
+
+    #[test]
     fn a_malformed_row_is_refused_by_its_line() {
         for row in [
             "heap,5",
             "huge,stack,5",
             "huge,heap,-5",
             "huge,heap,08",
-            "huge,heap,4.2E+09",
+            "huge,heap,4.25E+01",
+            "huge,heap,500.000",
+            "huge,heap,500%",
+            "huge,heap,5,addr,>,1.40012E+14",
             "huge,heap,18446744073709551616",
             "huge,heap,5,addr,>",
             "huge,heap,5,addr,>=,0",
