@@ -9,6 +9,7 @@ mod chart;
 mod convert;
 mod figures;
 pub mod findings;
+mod fonts;
 mod input;
 mod png;
 mod read;

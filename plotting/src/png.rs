@@ -2,24 +2,17 @@
 
 use anyhow::{Context, Result};
 use resvg::tiny_skia::{Pixmap, Transform};
-use resvg::usvg::{Options, Tree};
+use resvg::usvg::Tree;
 
 /// Enough for print, at the width of a column.
 const SCALE: f32 = 3.0;
 
-pub fn from_svg(svg: &str) -> Result<Vec<u8>> {
-    let mut options = Options::default();
-    let fonts = options.fontdb_mut();
-    fonts.load_font_data(dejavu::sans::regular().to_vec());
-    // For labels in scripts that DejaVu lacks.
-    fonts.load_system_fonts();
-
-    let tree = Tree::from_str(svg, &options)?;
+pub fn from_svg(tree: &Tree) -> Result<Vec<u8>> {
     let size = tree.size().to_int_size().scale_by(SCALE);
     let mut pixels = (size.and_then(|size| Pixmap::new(size.width(), size.height())))
         .context("the figure is too large for a PNG")?;
     resvg::render(
-        &tree,
+        tree,
         Transform::from_scale(SCALE, SCALE),
         &mut pixels.as_mut(),
     );

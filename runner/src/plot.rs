@@ -95,7 +95,7 @@ impl Command {
         let path = self.output.clone().unwrap_or_else(default_figure);
         let output = Output::new(&path)?.styled(Style::from_environment());
         let (figure, sweep) = (Figure::from_str(name, true), Sweep::from_str(name, true));
-        let (chart, table, remarks) = match (figure, sweep) {
+        let (chart, table, mut remarks) = match (figure, sweep) {
             (Ok(figure), _) => {
                 let is_of_runs = figure == Figure::Overhead;
                 let args = if is_of_runs { runs } else { &self.args };
@@ -106,7 +106,7 @@ impl Command {
             _ => (CbmmFigure::from_str(name, true).map_err(anyhow::Error::msg)?)
                 .draw_from_args(&self.args)?,
         };
-        chart.save(&output)?;
+        remarks.warnings.extend(chart.save(&output)?);
         if let Some(table) = table {
             write!(io::stdout(), "{table}")?;
         }

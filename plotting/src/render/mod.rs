@@ -15,10 +15,11 @@ use kuva::prelude::{
     TickFormat,
 };
 use kuva::render::render::{Primitive, Scene, TextAnchor, render_multiple, render_twin_y};
+use unicode_width::UnicodeWidthChar;
 
 use crate::chart::{Chart, Mark, Scale, Series};
-use crate::png;
 use crate::span::Span;
+use crate::{fonts, png};
 
 const LEFT_MARGIN: f64 = 80.0;
 const RIGHT_MARGIN: f64 = 30.0;
@@ -116,6 +117,7 @@ impl Output {
 }
 
 impl Chart {
+    /// Returns a warning if some of the text could not be drawn.
     pub fn save(
         &self,
         Output {
@@ -123,16 +125,26 @@ impl Chart {
             format,
             style,
         }: &Output,
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         let scene = self.scene(style);
-        let bytes = match format {
-            Format::Svg => SvgBackend.render_scene(&scene).into_bytes(),
-            Format::Png => png::from_svg(&SvgBackend.render_scene(&scene))?,
-            Format::Pdf => PdfBackend::new().render_scene(&scene).map_err(Error::msg)?,
+        let svg = SvgBackend.render_scene(&scene);
+        let (bytes, warning) = match format {
+            // Its viewer chooses the fonts.
+            Format::Svg => (svg.into_bytes(), None),
+            Format::Png => {
+                let tree = fonts::typeset(&svg)?;
+                (png::from_svg(&tree)?, fonts::warning(&tree))
+            }
+            // The library sets the text in the same way, but does not say what was missing.
+            Format::Pdf => (
+                PdfBackend::new().render_scene(&scene).map_err(Error::msg)?,
+                fonts::warning(&fonts::typeset(&svg)?),
+            ),
         };
         (path.parent().map_or(Ok(()), fs::create_dir_all))
             .and_then(|()| fs::write(path, bytes))
-            .with_context(|| format!("cannot write {}", path.display()))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(warning)
     }
 
     /// An element for a page, which may scale it.
@@ -241,9 +253,11 @@ impl Chart {
 
 /// A little more than the font takes.
 fn text_width(text: &str, size: u32) -> f64 {
-    let ems = text
-        .chars()
-        .map(|c| if c.is_lowercase() { 0.6 } else { 0.66 });
+    let ems = text.chars().map(|c| match c.width() {
+        Some(2) => 1.05,
+        _ if c.is_lowercase() => 0.6,
+        _ => 0.66,
+    });
     ems.sum::<f64>() * f64::from(size)
 }
 

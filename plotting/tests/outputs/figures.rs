@@ -113,6 +113,25 @@ fn every_format_is_written_and_labels_stay_as_typed() {
 }
 
 #[test]
+fn a_character_that_no_font_has_is_named() {
+    let dir = TempDir::new().unwrap();
+    let warning = |label: &str, name: &str| {
+        let arg = format!("{label}:@/a.out");
+        let (chart, _) = draw(Figure::MemcachedCdf, &[("a.out", INSERTIONS)], &arg).unwrap();
+        chart
+            .save(&Output::new(dir.path().join(name)).unwrap())
+            .unwrap()
+    };
+    // Unicode has not assigned this one.
+    let label = "Память \u{50000}";
+    for name in ["f.png", "f.pdf"] {
+        assert!(warning(label, name).unwrap().contains("`\u{50000}`"));
+    }
+    assert_eq!(warning(label, "f.svg"), None);
+    assert_eq!(warning("Память", "f.pdf"), None);
+}
+
+#[test]
 fn a_touch_is_placed_by_the_pages_that_it_has_reached() {
     let files = [(
         "a.out",
