@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use formats::summary::{self, Outcome, Summary};
 use serde_json::{Map, Value};
 
-use crate::Input;
 use crate::read::read_text;
+use crate::{Input, Remarks};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -51,8 +51,9 @@ impl Run {
         })
     }
 
-    /// The runs in these folders, and those of these files, each once.
-    pub fn find(paths: &[PathBuf]) -> Result<Vec<Run>> {
+    /// The runs in these folders, and those of these files, each once. One that cannot be read is
+    /// skipped with a warning.
+    pub fn find(paths: &[PathBuf], remarks: &mut Remarks) -> Result<Vec<Run>> {
         let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
         for path in paths {
             let files = match path.is_dir() {
@@ -61,7 +62,7 @@ impl Run {
             };
             for file in files {
                 if seen.insert(file.with_extension("params")) {
-                    runs.push(Run::of(&file)?);
+                    runs.push(Run::of(&file));
                 }
             }
             let is_known = |extension| path.with_extension(extension).is_file();
@@ -72,7 +73,8 @@ impl Run {
             );
         }
         // Such as figures, which a pattern may have matched too.
-        runs.retain(Run::is_described);
+        runs.retain(|run| run.as_ref().map_or(true, Run::is_described));
+        let runs = skip_damaged(runs, remarks)?;
         ensure!(
             !runs.is_empty(),
             "no run found; name a folder of results, or files with their .params or .json beside them"
@@ -151,21 +153,27 @@ pub struct Named {
     pub run: Run,
     /// Its `.out`, or else the file that was named.
     pub data: Input,
+    /// It came with its folder, so a figure or table can do without it.
+    pub is_optional: bool,
 }
 
 impl Named {
     /// The runs that `LABEL:FILE`, `FILE` and `FOLDER` name, less those known not to be `wanted`.
-    pub fn all(args: &[String], wanted: impl Fn(&Run) -> bool) -> Result<Vec<Named>> {
+    pub fn all(
+        args: &[String],
+        wanted: impl Fn(&Run) -> bool,
+        remarks: &mut Remarks,
+    ) -> Result<Vec<Named>> {
         let (mut all, mut seen) = (Vec::new(), BTreeSet::new());
         for arg in args {
             let input: Input = arg.parse()?;
-            let runs = match input.file.is_dir() {
-                true => {
-                    let mut runs = Run::find(std::slice::from_ref(&input.file))?;
-                    runs.retain(|run| run.has_completed() != Some(false));
-                    runs
-                }
-                false => vec![Run::of(&input.file)?],
+            let is_optional = input.file.is_dir();
+            let runs = if is_optional {
+                let mut runs = Run::find(std::slice::from_ref(&input.file), remarks)?;
+                runs.retain(|run| run.has_completed() != Some(false));
+                runs
+            } else {
+                vec![Run::of(&input.file)?]
             };
             for run in runs {
                 let file = match run.is_described() {
@@ -180,13 +188,23 @@ impl Named {
                         file,
                         ..input.clone()
                     };
-                    all.push(Named { label, run, data });
+                    all.push(Named {
+                        label,
+                        run,
+                        data,
+                        is_optional,
+                    });
                 }
             }
         }
         ensure!(
             !all.is_empty(),
-            "none of these is a completed run of the right experiment"
+            "none of these is a completed run of the right experiment{}",
+            remarks
+                .warnings
+                .iter()
+                .map(|warning| format!("; {warning}"))
+                .collect::<String>()
         );
         Ok(all)
     }
@@ -196,8 +214,40 @@ impl Named {
             label: None,
             data: run.input(&run.stem(), "out"),
             run: run.clone(),
+            is_optional: false,
         }
     }
+
+    /// What `read` makes of each run. An optional run that it fails on is skipped with a warning.
+    pub fn read_each<'a, T>(
+        runs: &'a [Named],
+        remarks: &mut Remarks,
+        read: impl Fn(&'a Named, &mut Remarks) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        for run in runs {
+            match read(run, remarks) {
+                Err(error) if !run.is_optional => return Err(error),
+                result => results.push(result),
+            }
+        }
+        skip_damaged(results, remarks)
+    }
+}
+
+/// Turns errors into warnings, unless nothing would be left.
+fn skip_damaged<T>(runs: Vec<Result<T>>, remarks: &mut Remarks) -> Result<Vec<T>> {
+    if runs.iter().all(Result::is_err) {
+        return runs.into_iter().collect();
+    }
+    let mut sound = Vec::new();
+    for run in runs {
+        match run {
+            Ok(run) => sound.push(run),
+            Err(error) => remarks.warnings.push(format!("skipped a run: {error:#}")),
+        }
+    }
+    Ok(sound)
 }
 
 pub fn read_summary(data: &Path) -> Result<Option<Summary>> {

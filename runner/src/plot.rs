@@ -217,7 +217,9 @@ pub struct ReportCommand {
 
 impl ReportCommand {
     pub fn run(self) -> Result<()> {
-        let runs = Run::find(&self.results).map_err(usage)?;
+        let mut remarks = Remarks::default();
+        let runs = Run::find(&self.results, &mut remarks).map_err(usage)?;
+        remarks.warnings.iter().for_each(ui::warn);
         let report = Report {
             title: "0sim results",
             findings: &[],

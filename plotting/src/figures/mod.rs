@@ -67,8 +67,10 @@ impl Figure {
             args[0]
         );
         if self == Self::Overhead {
-            let runs = Named::all(args, overhead::is_wanted)?;
-            return with_caveats(|remarks| overhead::draw(&runs, remarks));
+            return with_caveats(|remarks| {
+                let runs = Named::all(args, overhead::is_wanted, remarks)?;
+                overhead::draw(&runs, remarks)
+            });
         }
         let inputs = args.iter().skip(tail.iter().count()).map(|arg| arg.parse());
         let inputs = inputs.collect::<Result<Vec<_>>>()?;

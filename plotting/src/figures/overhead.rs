@@ -16,15 +16,15 @@ pub fn is_wanted(run: &Run) -> bool {
 /// Runs with the same label, or else the same host, make a series. Repeats are averaged.
 pub fn draw(runs: &[Named], remarks: &mut Remarks) -> Result<Chart> {
     let mut hosts: BTreeMap<&str, Vec<[f64; 3]>> = BTreeMap::new();
-    for named in runs {
+    let points = Named::read_each(runs, remarks, |named, remarks| {
         let Named { label, run, .. } = named;
         let (cores, (seconds, slowdown)) = (run.cores(), cost(named, remarks)?);
         let cores = cores.with_context(|| format!("{} does not record its cores", run.stem()))?;
         let label = label.as_deref().or(run.text("host")).unwrap_or("host");
-        hosts
-            .entry(label)
-            .or_default()
-            .push([cores, seconds, slowdown]);
+        Ok((label, [cores, seconds, slowdown]))
+    })?;
+    for (label, point) in points {
+        hosts.entry(label).or_default().push(point);
     }
     let longest = hosts
         .values()

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::report::Exhibit;
 use crate::run::Named;
-use crate::{Figure, Input, Run, Tabulation, Tail};
+use crate::{Figure, Input, Remarks, Run, Tabulation, Tail};
 
 /// A run that some finding rests on. Unless its name says otherwise, it has one core and a guest
 /// of the size under study.
@@ -121,9 +121,8 @@ impl Cast {
 
     fn table(&self, table: Tabulation, roles: &[Role]) -> Result<Exhibit> {
         let runs = roles.iter().map(|&role| self.run(role).map(Named::of));
-        Ok(Exhibit::Table(
-            table.make(&runs.collect::<Result<Vec<_>>>()?)?.0,
-        ))
+        let runs = runs.collect::<Result<Vec<_>>>()?;
+        Ok(Exhibit::Table(table.make(&runs, &mut Remarks::default())?))
     }
 }
 

@@ -9,7 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use crate::figures::{overhead, with_caveats};
 use crate::findings::{Finding, Judgement};
 use crate::run::Named;
-use crate::{Cell, Chart, Run, Table, Tabulation};
+use crate::{Cell, Chart, Remarks, Run, Table, Tabulation};
 
 pub(crate) enum Exhibit {
     Chart { svg: String, caption: String },
@@ -116,7 +116,14 @@ impl Report<'_> {
                 .runs
                 .iter()
                 .filter(|run| run.has_completed() != Some(false));
-            Vec::from_iter(whole.filter(|run| wanted(run)).map(Named::of))
+            let optional = |run| Named {
+                is_optional: true,
+                ..Named::of(run)
+            };
+            whole
+                .filter(|run| wanted(run))
+                .map(optional)
+                .collect::<Vec<_>>()
         };
         let mut parts = Vec::new();
         for &table in Tabulation::value_variants() {
@@ -127,10 +134,9 @@ impl Report<'_> {
                     Tabulation::Table3 => "Reclaim, as in Table 3",
                     Tabulation::Table4 => "Initialising struct pages, as in Table 4",
                 };
-                parts.push((
-                    title,
-                    table.make(&runs).map(|(table, _)| Exhibit::Table(table)),
-                ));
+                let mut remarks = Remarks::default();
+                let table = table.make(&runs, &mut remarks).map(Exhibit::Table);
+                parts.push((title, table, remarks.warnings));
             }
         }
         let runs = those(&overhead::is_wanted);
@@ -139,14 +145,16 @@ impl Report<'_> {
             .any(|pair| pair[0].run.cores() != pair[1].run.cores())
         {
             let drawn = with_caveats(|remarks| overhead::draw(&runs, remarks));
-            parts.push((
-                "Overhead, as in Figure 5",
-                drawn.and_then(|(chart, _)| Exhibit::chart(chart, "")),
-            ));
+            let (chart, warnings) = match drawn {
+                Ok((chart, remarks)) => (Exhibit::chart(chart, ""), remarks.warnings),
+                Err(error) => (Err(error), Vec::new()),
+            };
+            parts.push(("Overhead, as in Figure 5", chart, warnings));
         }
         html! {
-            @for (title, exhibit) in parts {
+            @for (title, exhibit, warnings) in parts {
                 h2 { (title) }
+                @for warning in warnings { p.warning { (warning) } }
                 div.columns { (or_why_not(exhibit)) }
             }
         }

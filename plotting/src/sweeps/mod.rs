@@ -59,8 +59,11 @@ fn read<T: DeserializeOwned>(
     fact: &str,
     remarks: &mut Remarks,
 ) -> Result<Vec<Points<T>>> {
-    let mut runs = Vec::new();
-    for Named { label, run, data } in Named::all(args, |run| run.text("workload") == Some(fact))? {
+    let runs = Named::all(args, |run| run.text("workload") == Some(fact), remarks)?;
+    Named::read_each(&runs, remarks, |named, remarks| {
+        let Named {
+            label, run, data, ..
+        } = named;
         let summary = remarks.summary(&data.file)?;
         let points = summary.map(|it| it.listed(fact)).unwrap_or_default();
         ensure!(
@@ -68,9 +71,8 @@ fn read<T: DeserializeOwned>(
             "{} has no measurements; keep the run's .json beside it",
             run.stem()
         );
-        let label = label.or(run.text("app").map(String::from));
+        let label = label.clone().or(run.text("app").map(String::from));
         let label = label.unwrap_or_else(|| run.stem());
-        runs.push(Points { label, points });
-    }
-    Ok(runs)
+        Ok(Points { label, points })
+    })
 }

@@ -41,7 +41,10 @@ pub fn fits_in_host(run: &Run) -> bool {
 }
 
 pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
-    let rows = runs.iter().map(|Named { label, run, data }| {
+    let rows = Named::read_each(runs, remarks, |named, remarks| {
+        let Named {
+            label, run, data, ..
+        } = named;
         let summary = remarks
             .summary(&data.file)?
             .with_context(|| format!("{} has no .json, which is where its ratio is", run.stem()))?;
@@ -63,9 +66,9 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
                 false => Cell::Empty,
             },
         ])
-    });
+    })?;
     Ok(Table {
-        rows: rows.collect::<Result<_>>()?,
+        rows,
         headings: Table::headings([
             "Workload",
             "Host (GiB)",

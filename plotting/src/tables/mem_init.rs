@@ -55,7 +55,10 @@ pub fn boot(data: &Input, remarks: &mut Remarks) -> Result<Boot> {
 }
 
 pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
-    let rows = runs.iter().map(|Named { label, run, data }| {
+    let rows = Named::read_each(runs, remarks, |named, remarks| {
+        let Named {
+            label, run, data, ..
+        } = named;
         let boot = boot(data, remarks)?;
         let kind = run.params.get("no_ktask").map(|off| match off.as_bool() {
             Some(true) => "no ktask".into(),
@@ -70,9 +73,9 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
             Cell::number(boot.seconds * boot.init_share, 3),
             Cell::number(boot.seconds * (1.0 - boot.init_share), 3),
         ])
-    });
+    })?;
     Ok(Table {
-        rows: rows.collect::<Result<_>>()?,
+        rows,
         headings: Table::headings([
             "Run",
             "Cores",

@@ -22,7 +22,9 @@ pub enum Tabulation {
 impl Tabulation {
     /// From arguments as typed: `LABEL:FILE`, `FILE` or `FOLDER`.
     pub fn make_from_args(self, args: &[String]) -> Result<(Table, Remarks)> {
-        self.make(&Named::all(args, |run| self.takes(run))?)
+        let mut remarks = Remarks::default();
+        let runs = Named::all(args, |run| self.takes(run), &mut remarks)?;
+        Ok((self.make(&runs, &mut remarks)?, remarks))
     }
 
     pub(crate) fn takes(self, run: &Run) -> bool {
@@ -33,14 +35,13 @@ impl Tabulation {
         }
     }
 
-    pub(crate) fn make(self, runs: &[Named]) -> Result<(Table, Remarks)> {
-        let mut remarks = Remarks::default();
+    pub(crate) fn make(self, runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
         let mut table = match self {
-            Self::Table2 => compression::table(runs, &mut remarks),
-            Self::Table3 => reclaim::table(runs, &mut remarks),
-            Self::Table4 => mem_init::table(runs, &mut remarks),
+            Self::Table2 => compression::table(runs, remarks),
+            Self::Table3 => reclaim::table(runs, remarks),
+            Self::Table4 => mem_init::table(runs, remarks),
         }?;
         table.caveat = remarks.caveat();
-        Ok((table, remarks))
+        Ok(table)
     }
 }

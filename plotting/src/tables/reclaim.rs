@@ -42,7 +42,10 @@ impl Cost {
 
 pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
     let mut rows = Vec::new();
-    for Named { label, run, data } in runs {
+    let costs = Named::read_each(runs, remarks, |named, remarks| {
+        Ok((named, totals(&named.data, remarks)?))
+    })?;
+    for (Named { label, run, .. }, costs) in costs {
         let policy = run.number("factor").map(|order| {
             let workload = run.text("workload").unwrap_or_default();
             let workload = workload
@@ -51,7 +54,7 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
             format!("{workload} {}x", order.exp2())
         });
         let name = label.clone().or(policy).unwrap_or_else(|| run.stem());
-        for (mode, cost) in ["Idle", "Direct"].into_iter().zip(totals(data, remarks)?) {
+        for (mode, cost) in ["Idle", "Direct"].into_iter().zip(costs) {
             rows.push(vec![
                 Cell::text(&name),
                 Cell::text(mode),

@@ -1,7 +1,7 @@
 //! From result files to tables, verdicts and reports.
 
 use plotting::findings::{Cast, FINDINGS, Role};
-use plotting::{Data, Report, Run, Tabulation};
+use plotting::{Data, Remarks, Report, Run, Tabulation};
 
 use crate::folder_of;
 
@@ -67,6 +67,48 @@ fn each_table_picks_its_runs_from_a_folder() {
 }
 
 #[test]
+fn a_damaged_run_in_a_folder_is_skipped_with_a_warning() {
+    let [redis, swap, boot] = [FILES[0].1, FILES[3].1, FILES[5].1];
+    let cut = r#"{"outcome": "comp"#;
+    for (table, damaged) in [
+        (Tabulation::Table2, [("z.params", redis), ("z.json", cut)]),
+        (Tabulation::Table2, [("z.params", cut), ("z.out", "")]),
+        (Tabulation::Table2, [("z.params", redis), ("z.out", "")]),
+        (Tabulation::Table3, [("z.params", swap), ("z.out", "")]),
+        (
+            Tabulation::Table4,
+            [("z.params", boot), ("z.out", "threads 1\n")],
+        ),
+    ] {
+        let dir = folder_of(&[&FILES[..], &damaged].concat());
+        let folder = dir.path().display().to_string();
+        let (made, remarks) = table.make_from_args(std::slice::from_ref(&folder)).unwrap();
+        assert_eq!(made.rows.len(), rows(table, "@").lines().count());
+        let [warning] = &remarks.warnings[..] else {
+            panic!("{remarks:?}");
+        };
+        assert!(
+            warning.starts_with("skipped a run") && warning.contains('z'),
+            "{warning}"
+        );
+
+        let by_name = [folder.clone(), format!("named:{folder}/z.out")];
+        assert!(table.make_from_args(&by_name).is_err());
+    }
+}
+
+#[test]
+fn a_folder_with_only_damaged_runs_gives_the_cause() {
+    let dir = folder_of(&[("z.params", "{")]);
+    let error = Run::find(&[dir.path().into()], &mut Remarks::default()).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("z.params is not a run's settings")
+    );
+}
+
+#[test]
 fn a_label_stays_text_in_a_spreadsheet() {
     assert!(rows(Tabulation::Table4, "=SUM(1,2):@/boot.out").starts_with("\"'=SUM(1,2)\",8,"));
 }
@@ -106,7 +148,11 @@ fn data_becomes_csv() {
 #[test]
 fn a_report_shows_every_run_and_keeps_their_text_as_text() {
     let dir = folder_of(&FILES);
-    let runs = Run::find(&[dir.path().into(), dir.path().join("kv.out")]).unwrap();
+    let runs = Run::find(
+        &[dir.path().into(), dir.path().join("kv.out")],
+        &mut Remarks::default(),
+    )
+    .unwrap();
     let page = Report {
         title: "t",
         findings: &[],
