@@ -1,7 +1,8 @@
 //! A job's files on the server's host, which must be this one or share its folders.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,6 +14,10 @@ use crate::job::State;
 use crate::protocol::{Listing, Ref, Request, Selection};
 use crate::transport::Endpoint;
 
+/// As many as `tail` prints.
+const TAIL_LINES: usize = 10;
+const TAIL_BYTES: u32 = 64 << 10;
+
 #[derive(clap::Args)]
 pub struct Options {
     #[arg(value_name = "JID", required_unless_present = "running")]
@@ -23,7 +28,7 @@ pub struct Options {
     /// Take their stderr, and not their stdout.
     #[arg(short, long)]
     error: bool,
-    /// Print the logs' last lines.
+    /// Print the logs' last lines, up to 64 KiB of each.
     #[arg(short, long, conflicts_with = "less")]
     tail: bool,
     /// Print their last lines, and new ones as they come.
@@ -58,8 +63,22 @@ pub fn show(server: &Endpoint, options: Options) -> Result<()> {
         _ if options.tail || options.follow => ("tail", options.follow.then_some("-F")),
         _ => return print(logs.iter().map(|log| log.display())),
     };
-    let error = Command::new(viewer).args(flag).args(logs).exec();
+    let mut command = Command::new(viewer);
+    if !options.less && logs.iter().any(|log| has_long_tail(log).unwrap_or(false)) {
+        command.arg("-c").arg(TAIL_BYTES.to_string());
+    }
+    let error = command.args(flag).args(logs).exec();
     bail!("cannot run {viewer}: {error}")
+}
+
+/// Whether the last lines are over the limit, as when a progress bar never ends its line.
+fn has_long_tail(log: &Path) -> io::Result<bool> {
+    let mut file = File::open(log)?;
+    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES.into());
+    file.seek(SeekFrom::Start(start))?;
+    let mut end = Vec::new();
+    file.take(TAIL_BYTES.into()).read_to_end(&mut end)?;
+    Ok(start > 0 && end.iter().filter(|&&byte| byte == b'\n').count() <= TAIL_LINES)
 }
 
 fn stderr_of(log: &Path) -> PathBuf {

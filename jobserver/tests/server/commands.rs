@@ -234,3 +234,16 @@ fn watch_shows_each_change() {
     watch.kill().unwrap();
     watch.wait().unwrap();
 }
+
+#[test]
+fn a_logs_tail_is_ten_lines_unless_they_are_huge() {
+    let server = Server::with(&["m"]);
+    server.ok("job add c say out");
+    server.drain();
+    server.write("logs/0-say", &"line\n".repeat(100_000));
+    assert_eq!(server.ok("job log -t 0"), "line\n".repeat(10));
+
+    server.write("logs/0-say", &("x".repeat(1 << 20) + "end\n"));
+    let tail = server.ok("job log -t 0");
+    assert_eq!((tail.len(), tail.ends_with("xend\n")), (64 << 10, true));
+}
