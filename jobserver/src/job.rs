@@ -140,7 +140,7 @@ pub struct Job {
     /// How its results' paths begin on the machine. Once it has this, only the copy remains.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<String>,
-    /// Why it failed, or why Slurm does not start it.
+    /// Why it failed, or why Slurm does not start or extend it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The retry or restart that has taken its place.

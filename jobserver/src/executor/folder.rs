@@ -85,6 +85,8 @@ pub enum Status {
     Signal(i32),
     /// The shepherd was told to stop, or the order's limit ran out.
     Stopped,
+    /// Slurm ended the step at its own time limit.
+    OutOfTime,
     /// The shepherd died, or could not start the program.
     Lost(String),
 }

@@ -16,7 +16,7 @@ use rustix::process::{WaitOptions, getpid, set_child_subreaper, setsid, wait};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::tree::Tree;
-use super::{Claim, Exit, Fetch, Folder, Order, Status};
+use super::{Claim, Exit, Fetch, Folder, Order, Status, slurm};
 use crate::template::MACHINE;
 use crate::time::{self, Millis};
 
@@ -57,8 +57,19 @@ pub fn run(folder: &Folder) -> Result<()> {
     let (true, Some(order)) = (is_first, folder.order()?) else {
         return Ok(());
     };
-    let exit = (shepherd.carry_out(&order, claim.node.as_deref().unwrap_or(MACHINE)))
+    let mut exit = (shepherd.carry_out(&order, claim.node.as_deref().unwrap_or(MACHINE)))
         .unwrap_or_else(|error| Exit::now(Status::Lost(format!("{error:#}"))));
+    // Slurm sends the same signal at its time limit as for any other reason.
+    if exit.status != Status::Code(0)
+        && claim.node.is_some()
+        && folder.stopping_for().is_none()
+        && claim
+            .slurm_job
+            .as_deref()
+            .is_some_and(slurm::is_out_of_time)
+    {
+        exit.status = Status::OutOfTime;
+    }
     for _ in 1..RECORD_TRIES {
         if folder.record(&exit).is_ok() || !folder.0.exists() {
             return Ok(());

@@ -64,7 +64,7 @@ pub struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Culprit {
-    /// The command is wrong, and would be again.
+    /// The command is wrong, or too long for Slurm, and would be again.
     Command,
     Job,
     Host,
@@ -109,6 +109,7 @@ impl Attempt {
             false => Next::End(ending),
         };
         let succeeded = exit.status == Status::Code(0);
+        let was_stopped = matches!(exit.status, Status::Stopped | Status::OutOfTime);
 
         match (&self.step, &self.stop) {
             (Step::Abort { tries, ending }, stop) => {
@@ -148,7 +149,7 @@ impl Attempt {
                     _ => Next::Harvest(of_run.or(exit.results.clone())),
                 }
             }
-            (&Step::Run { command }, None) if is_open && exit.status != Status::Stopped => {
+            (&Step::Run { command }, None) if is_open && !was_stopped => {
                 let failure = Failure::of(exit, fate);
                 Next::Step(Step::Rejoin { command, failure }, 0)
             }
@@ -162,6 +163,7 @@ impl Failure {
     fn of(exit: &Exit, fate: Option<Fate>) -> Self {
         // `runner run` passes on any status of its command's, so the receipt knows better.
         let culprit = match (fate, &exit.status) {
+            (_, Status::OutOfTime) => Culprit::Command,
             (Some(Fate::Failed(Blame::Workload)), _) => Culprit::Job,
             (Some(Fate::Failed(Blame::Host)), _) => Culprit::Host,
             (_, Status::Code(2)) => Culprit::Command,
@@ -177,6 +179,9 @@ impl Failure {
             Status::Code(code) => format!("Exit status {code}"),
             Status::Signal(signal) => format!("Killed by signal {signal}"),
             Status::Stopped => "Stopped by Slurm, a signal or a limit".into(),
+            Status::OutOfTime => "Reached Slurm's time limit; give it a longer --timeout, or a \
+                                  partition that allows more"
+                .into(),
             Status::Lost(cause) => format!("Lost: {cause}"),
         };
         if !exit.complaint.is_empty() {

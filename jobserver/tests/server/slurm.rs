@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use crate::cluster::Cluster;
 use crate::server::{Server, eventually, exists};
@@ -168,6 +169,80 @@ fn jobs_in_slurms_hands_can_be_held_cancelled_and_explained() {
     cluster.ask("scontrol update PartitionName=closed State=UP");
     server.ok("job unhold 0");
     server.ok("job wait 0");
+}
+
+#[test]
+fn a_job_gets_the_time_that_it_needs_whatever_slurms_default() {
+    let partitions = "PartitionName=day Nodes=ALL DefaultTime=5 MaxTime=1-0 State=DOWN\n\
+                      PartitionName=ever Nodes=ALL DefaultTime=5 State=DOWN";
+    let cluster = Cluster::start(1, partitions);
+    let server = cluster.server(ON_NODE).started(&[]);
+    let limits = || cluster.ask("squeue -h -r -S i -o %l");
+    for (count, job) in [
+        "day say out --timeout 600",
+        "day say out --timeout 1430",
+        "day say out --timeout 2d",
+        "day say out",
+        "ever say out",
+    ]
+    .iter()
+    .enumerate()
+    {
+        server.ok(&format!("job add {job}"));
+        eventually(job, || limits().lines().count() > count);
+    }
+    assert_eq!(
+        limits(),
+        "11:05:00\n1-00:00:00\n2-00:00:00\n1-00:00:00\nUNLIMITED\n"
+    );
+    assert_eq!(
+        server.path("logs/slurm.log").metadata().unwrap().mode() & 0o077,
+        0
+    );
+
+    server.ok("job rm 0 1 3 4");
+    server.ok("job settimeout 55 2");
+    eventually("the new limit", || limits() == "2:00:00\n");
+}
+
+#[test]
+fn slurm_is_asked_to_extend_a_running_job_and_its_refusal_is_shown() {
+    let cluster = Cluster::start(1, "");
+    let server = cluster.server("").started(&["m"]);
+    server.ok("job add c 'gate g' out --timeout 10");
+    server.at_gate("g");
+    let limit = || cluster.ask("squeue -h -o %l");
+    assert_eq!(limit(), "15:00\n");
+    server.ok("job settimeout 55 0");
+    eventually("the extension", || limit() == "1:00:00\n");
+
+    // As Slurm answers anyone but an operator.
+    let deny = r#"[ "$1" != update ] || { echo permission denied >&2; exit 1; }"#;
+    server.script(
+        "scontrol",
+        &format!("{deny}\nexec /usr/bin/scontrol \"$@\""),
+    );
+    server.ok("job settimeout 0 0");
+    eventually("the refusal", || {
+        server.column("error")[0].contains("denied")
+    });
+    server.write("g", "");
+    server.ok("job wait 0");
+    assert_eq!(server.column("error"), [""]);
+}
+
+#[test]
+fn a_job_that_reaches_slurms_limit_is_not_retried() {
+    let cluster = Cluster::start(1, "");
+    let server = cluster.server("").started(&["m"]);
+    server.ok("job add c 'hosted {MACHINE}' out --retry");
+    server.at_gate("watcher");
+    let id = cluster.ask("squeue -h -o %i");
+    cluster.ask(&format!("scontrol update JobId={id} EndTime=now+2"));
+    eventually("the failure", || server.column("status")[0] == "Failed");
+    assert_eq!(server.column("status"), ["Failed"]);
+    assert!(server.column("error")[0].contains("Slurm's time limit"));
+    assert_eq!(server.calls("cancel").len(), 1);
 }
 
 #[test]

@@ -48,6 +48,11 @@ impl Entry {
         self.id.split_once('_')?.1.parse().ok()
     }
 
+    /// The state follows only once the job's processes have ended.
+    pub fn is_out_of_time(&self) -> bool {
+        self.state == "TIMEOUT" || self.reason == "TimeLimit"
+    }
+
     pub fn is_final(&self) -> bool {
         FINAL_STATES.contains(&self.state.as_str())
     }
@@ -55,8 +60,20 @@ impl Entry {
 
 /// The user's jobs whose names begin with `prefix`, with those that have lately ended.
 pub fn queue(prefix: &str) -> Result<Vec<Entry>> {
+    let mut entries = entries("--me")?;
+    entries.retain(|entry| entry.name.starts_with(prefix));
+    Ok(entries)
+}
+
+/// Whether Slurm says that it is ending a job for its time limit.
+pub fn is_out_of_time(id: &str) -> bool {
+    let entries = entries(&format!("--jobs={id}")).unwrap_or_default();
+    entries.iter().any(Entry::is_out_of_time)
+}
+
+fn entries(filter: &str) -> Result<Vec<Entry>> {
     let args = [
-        "--me",
+        filter,
         "--all",
         "-h",
         "-r",
@@ -65,9 +82,20 @@ pub fn queue(prefix: &str) -> Result<Vec<Entry>> {
         "-o",
         "%i|%j|%T|%r",
     ];
-    let listing = run("squeue", args)?;
-    let entries = listing.lines().filter_map(Entry::parse);
-    Ok(entries.filter(|it| it.name.starts_with(prefix)).collect())
+    Ok(run("squeue", args)?
+        .lines()
+        .filter_map(Entry::parse)
+        .collect())
+}
+
+/// One line of `Key=Value` words for each partition.
+pub fn partitions() -> Result<String> {
+    run("scontrol", ["--all", "--oneliner", "show", "partition"])
+}
+
+pub fn set_time_limit(id: &str, time: &str) -> Result<()> {
+    let (job, limit) = (format!("JobId={id}"), format!("TimeLimit={time}"));
+    run("scontrol", ["update", &job, &limit]).map(drop)
 }
 
 pub fn submit(args: Vec<String>) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Keeping Slurm's queue in line with the steps that the scheduler wants run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,11 +12,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::commands::{self, Entry};
-use super::{Board, Options, Placement};
+use super::partition::Limits;
+use super::{Board, Options, Placement, Resources};
 use crate::executor::{Claim, Exit, Folder, Progress, Status, shepherd};
 use crate::{log, time};
 
 const TICKET: &str = "ticket";
+/// The file that has the job's timeout as Slurm last heard of it.
+const TIMEOUT: &str = "timeout";
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// NFS may hide a new file from another node for a minute.
@@ -56,7 +60,7 @@ pub struct Feeder {
     tickets: BTreeMap<Folder, (Ticket, Instant)>,
     /// Since when each step has had neither a Slurm job nor an exit record.
     missing: BTreeMap<Folder, Instant>,
-    paces: BTreeMap<Vec<String>, Pace>,
+    paces: BTreeMap<Resources, Pace>,
     /// Slurm may have a job of ours.
     is_busy: bool,
 }
@@ -71,6 +75,12 @@ impl Feeder {
     ) -> Result<Self> {
         let script = prefix.0.with_file_name("batch.sh");
         fs::write(&script, SCRIPT)?;
+        // Slurm would create its log for all to read.
+        fs::File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(log)?;
         let text = |path: &Path| path.display().to_string();
         let output = format!("--output={}", text(log).replace('%', "%%"));
         let fixed = ["--parsable", "--no-requeue", "--open-mode=append", &output];
@@ -108,6 +118,11 @@ impl Feeder {
                 };
                 next_query = Instant::now() + pause;
             }
+            for (folder, resources) in &wanted {
+                if let Err(error) = self.follow_timeout(folder, resources) {
+                    log::line(format_args!("Cannot change a time limit: {error:#}"));
+                }
+            }
             self.submit(&wanted);
             let _ = rings.recv_timeout(self.interval);
         }
@@ -122,6 +137,7 @@ impl Feeder {
         self.tickets.retain(|folder, _| folders.contains(folder));
         self.missing.retain(|folder, _| folders.contains(folder));
         (self.board().delays).retain(|folder, _| folders.contains(folder));
+        (self.board().refusals).retain(|folder, _| folders.contains(folder));
         for &folder in folders {
             if !self.tickets.contains_key(folder)
                 && let Ok(Some(ticket)) = folder.read(TICKET)
@@ -201,7 +217,10 @@ impl Feeder {
         } else if ORDINARY_DELAYS.contains(&entry.reason.as_str()) {
             self.board().delays.remove(folder);
         } else {
-            let delay = format!("Slurm job {} waits: {}", entry.id, entry.reason);
+            let mut delay = format!("Slurm job {} waits: {}", entry.id, entry.reason);
+            if entry.reason == "PartitionTimeLimit" || entry.reason.contains("MaxWall") {
+                delay += "; `j job settimeout` can give it a limit that Slurm allows";
+            }
             self.board().delays.insert(folder.clone(), delay);
         }
         Ok(())
@@ -222,7 +241,40 @@ impl Feeder {
         entry.is_some_and(|entry| entry.state != "COMPLETED") || since.elapsed() > FILE_LAG
     }
 
-    fn submit(&mut self, wanted: &[(Folder, Vec<String>)]) {
+    /// Passes a changed timeout on to Slurm.
+    fn follow_timeout(&self, folder: &Folder, resources: &Resources) -> Result<()> {
+        let Some(old) = folder.read::<Option<u64>>(TIMEOUT)? else {
+            return Ok(());
+        };
+        // A step that is withdrawn goes back to the queue, and is submitted anew.
+        if old == resources.timeout || folder.withdraw()? {
+            return Ok(());
+        }
+        // Slurm's limit is never lowered, since the server enforces the timeout itself.
+        let is_longer = resources.timeout.unwrap_or(u64::MAX) > old.unwrap_or(u64::MAX);
+        if let Progress::Running(Claim {
+            slurm_job: Some(id),
+            ..
+        }) = folder.progress()?
+            && is_longer
+        {
+            let time = Limits::query(&resources.args)?.needed(resources.timeout, resources.margin);
+            folder.write(TIMEOUT, &resources.timeout)?;
+            match commands::set_time_limit(&id, &time) {
+                Ok(()) => self.board().refusals.remove(folder),
+                Err(error) => {
+                    let refusal = format!(
+                        "Slurm job {id} keeps its old time limit; ask Slurm's operator to raise \
+                         it: {error:#}"
+                    );
+                    self.board().refusals.insert(folder.clone(), refusal)
+                }
+            };
+        }
+        Ok(())
+    }
+
+    fn submit(&mut self, wanted: &[(Folder, Resources)]) {
         let mut fresh = BTreeMap::<_, Vec<_>>::new();
         for (folder, resources) in wanted {
             if !self.tickets.contains_key(folder)
@@ -259,13 +311,14 @@ impl Feeder {
         &mut self,
         folders: &mut &[&Folder],
         batch: &mut usize,
-        resources: &[String],
+        resources: &Resources,
     ) -> Result<()> {
         let largest = match self.largest_array {
             _ if !self.arrays => 1,
             Some(largest) => largest,
             None => *self.largest_array.insert(commands::largest_array()?),
         };
+        let time = Limits::query(&resources.args)?.initial(resources.timeout, resources.margin);
         let count = folders.len().min(largest).min(*batch).max(1);
         let some = folders.split_off(..count).unwrap_or_default();
 
@@ -275,10 +328,13 @@ impl Feeder {
             index: (count > 1).then_some(index),
         };
         for (index, folder) in some.iter().enumerate() {
+            folder.write(TIMEOUT, &resources.timeout)?;
             folder.write(TICKET, &ticket(index))?;
         }
         let [before, after] = self.common_args.clone();
-        let mut args = [resources, &before].concat();
+        // The last `--time` holds, so the user's own `--slurm_arg` overrides ours.
+        let mut args: Vec<_> = time.iter().map(|time| format!("--time={time}")).collect();
+        args.extend(resources.args.iter().cloned().chain(before));
         args.push(format!("--job-name={name}"));
         args.extend((count > 1).then(|| format!("--array=0-{}", count - 1)));
         args.extend(after);
@@ -297,6 +353,9 @@ impl Feeder {
 
 fn lose(folder: &Folder, entry: Option<&Entry>) -> io::Result<()> {
     let cause = match entry {
+        Some(entry) if entry.is_out_of_time() => {
+            return folder.record(&Exit::now(Status::OutOfTime));
+        }
         Some(Entry { id, state, .. }) => format!("Slurm job {id} ended as {state}; see slurm.log"),
         None => "its Slurm job has gone, and left no exit record".into(),
     };

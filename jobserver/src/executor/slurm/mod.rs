@@ -2,6 +2,7 @@
 
 mod commands;
 mod feeder;
+mod partition;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,12 +12,16 @@ use std::thread;
 
 use anyhow::Result;
 
-use super::Folder;
+use super::{Fetch, Folder};
+use crate::job::Job;
 use crate::template::MACHINE;
-use crate::time::{self, Millis};
+use crate::time::{self, MINUTE, Millis};
+pub use commands::is_out_of_time;
 use feeder::Feeder;
 
 const CLASS: &str = "{CLASS}";
+/// Time for Slurm to start a job, and for a runner that has timed out to cancel its run.
+const SLACK: Millis = 5 * MINUTE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -54,9 +59,11 @@ pub struct Options {
 
 impl Options {
     /// What a job asks of Slurm. `avoid` lists the nodes that have proved faulty.
-    pub fn resources(&self, class: &str, machine: Option<&str>, avoid: &[String]) -> Vec<String> {
-        let mut args = Vec::new();
+    pub fn resources(&self, job: &Job, avoid: &[String]) -> Resources {
+        let class = &job.class;
+        let (mut args, mut margin) = (Vec::new(), SLACK);
         if self.placement == Placement::OnNode {
+            margin += Fetch::LIMIT;
             args.extend(["--nodes=1", "--exclusive", "--mem=0"].map(String::from));
             if !self.args.iter().any(|arg| arg.contains(CLASS)) {
                 args.push(format!("--partition={class}"));
@@ -66,20 +73,38 @@ impl Options {
             }
         }
         // A license's name cannot hold a colon.
-        let machine = machine.unwrap_or_default().replace(':', "_");
+        let machine = job.machine.as_deref().unwrap_or_default().replace(':', "_");
         let fill = |arg: &String| arg.replace(CLASS, class).replace(MACHINE, &machine);
         args.extend(self.args.iter().map(fill));
-        args
+        let minutes = |span: Millis| span.unsigned_abs().div_ceil(MINUTE.unsigned_abs());
+        Resources {
+            args,
+            timeout: job.timeout.map(minutes),
+            margin: minutes(margin),
+        }
     }
+}
+
+/// Steps with equal resources can share an array.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resources {
+    /// For `sbatch`.
+    args: Vec<String>,
+    /// The job's own time limit, in minutes.
+    timeout: Option<u64>,
+    /// The minutes that a step may take beyond that.
+    margin: u64,
 }
 
 /// What the scheduler and the feeder tell each other.
 #[derive(Default)]
 struct Board {
     /// The steps that Slurm should have, each with its resources.
-    wanted: Vec<(Folder, Vec<String>)>,
+    wanted: Vec<(Folder, Resources)>,
     /// Why a step does not start.
     delays: BTreeMap<Folder, String>,
+    /// Why a running step has less time than its job now asks for.
+    refusals: BTreeMap<Folder, String>,
 }
 
 /// Talks to Slurm from a thread of its own, so that a slow controller holds up nothing else.
@@ -99,7 +124,7 @@ impl Slurm {
         Ok(Self { board, bell })
     }
 
-    pub fn want(&self, wanted: Vec<(Folder, Vec<String>)>) {
+    pub fn want(&self, wanted: Vec<(Folder, Resources)>) {
         let mut board = self.board.lock().expect("a panic ends the server");
         if board.wanted != wanted {
             board.wanted = wanted;
@@ -110,5 +135,10 @@ impl Slurm {
     pub fn delay(&self, folder: &Folder) -> Option<String> {
         let board = self.board.lock().expect("a panic ends the server");
         board.delays.get(folder).cloned()
+    }
+
+    pub fn refusal(&self, folder: &Folder) -> Option<String> {
+        let board = self.board.lock().expect("a panic ends the server");
+        board.refusals.get(folder).cloned()
     }
 }

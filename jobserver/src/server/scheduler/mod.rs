@@ -103,7 +103,7 @@ impl Scheduler {
             }
             if let Some(options) = self.site.slurm.as_ref().filter(|_| attempt.on_slurm) {
                 let job = store.job(attempt.job)?;
-                let resources = options.resources(&job.class, job.machine.as_deref(), &avoid);
+                let resources = options.resources(&job, &avoid);
                 for_slurm.push((folder, resources));
                 alarm = alarm.min(time::now() + SLURM_POLL_INTERVAL);
             }

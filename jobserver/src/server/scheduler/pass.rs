@@ -64,6 +64,11 @@ impl<'a> Pass<'a> {
                 }
                 Progress::Running(claim) => {
                     self.note_start(&mut job, &claim)?;
+                    let refusal = self.slurm.and_then(|slurm| slurm.refusal(&folder));
+                    if refusal.is_some() && job.error != refusal {
+                        job.error = refusal;
+                        self.store.save(&job)?;
+                    }
                     continue;
                 }
                 Progress::Withdrawn if attempt.stop.is_none() => {
@@ -132,6 +137,8 @@ impl<'a> Pass<'a> {
 
     fn advance(&mut self, mut job: Job, mut attempt: Attempt, exit: &Exit) -> Result<()> {
         let spec = self.store.spec(job.spec)?;
+        // What Slurm said of the step no longer holds.
+        job.error = None;
         let (step, pause) = match attempt.after(exit, spec.commands.len()) {
             Next::Step(step, pause) => (step, pause),
             Next::End(ending) => return self.end(job, &attempt, ending, exit),
