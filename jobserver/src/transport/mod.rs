@@ -1,7 +1,7 @@
 //! One request and its answer, as lines of JSON on a Unix or TCP socket.
 //!
-//! The server greets; the client sends a proof and a request; the server answers. Only its owner
-//! can reach the Unix socket. Over TCP the proof is a MAC, so the secret itself never travels.
+//! The server greets; the client sends a salt and a request; the server answers. Only its owner
+//! can reach the Unix socket. Over TCP the request and the answer are encrypted with the secret.
 
 mod address;
 mod secret;
@@ -19,9 +19,9 @@ use crate::log;
 use crate::protocol::{Reply, Request};
 pub use address::{Address, Endpoint};
 use address::{Listener, Stream};
-use secret::Secret;
+use secret::{Cipher, Message, Secret};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const LARGEST_REQUEST: usize = 4 << 20;
 const LARGEST_PREAMBLE: usize = 1 << 10;
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
@@ -45,7 +45,7 @@ impl std::fmt::Display for NoAnswer {
 
 impl Endpoint {
     pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
-        let request = serde_json::to_vec(request)?;
+        let mut request = serde_json::to_vec(request)?;
         ensure!(request.len() <= LARGEST_REQUEST, too_large());
         let address = self.address()?;
         let absent = || {
@@ -57,19 +57,30 @@ impl Endpoint {
         let greeting = link.receive(LARGEST_PREAMBLE).with_context(absent)?;
         let greeting = serde_json::from_slice::<Greeting>(&greeting).ok();
         let Greeting { challenge, .. } = (greeting.filter(|it| it.version == VERSION))
-            .with_context(|| format!("what answers at {address} is not this release's server"))?;
-        let proof = match address {
-            Address::Socket(_) => Vec::new(),
-            Address::Tcp(_) => Secret::read(&self.secret_file()?)?.prove(&challenge, &request),
+            .with_context(|| {
+                format!(
+                    "what answers at {address} is not this release's server; restart expjobserver"
+                )
+            })?;
+        let salt = secret::random()?;
+        let cipher = match address {
+            Address::Socket(_) => None,
+            Address::Tcp(_) => Some(Secret::read(&self.secret_file()?)?.cipher(&challenge, &salt)),
         };
+        if let Some(cipher) = &cipher {
+            request = cipher.seal(Message::Request, &request);
+        }
 
-        let answer = (link.send(serde_json::to_vec(&proof)?))
+        let mut answer = (link.send(serde_json::to_vec(&salt)?))
             .and_then(|()| link.send(request))
             .and_then(|()| link.receive(usize::MAX))
             .context(NoAnswer(
                 "the server did not answer, so this may or may not have been done; see `j job ls`"
                     .into(),
             ))?;
+        if let Some(cipher) = &cipher {
+            answer = cipher.open(Message::Answer, &answer)?;
+        }
         serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(|refusal| anyhow!(refusal))
     }
 
@@ -114,22 +125,25 @@ impl Door {
             version: VERSION,
             challenge,
         })?)?;
-        let answer = self.admit(&mut link, &challenge).and_then(handle);
-        link.0.get_mut().deadline = Instant::now() + ANSWER_LIMIT;
-        Ok(link.send(serde_json::to_vec(&answer.map_err(|it| format!("{it:#}")))?)?)
-    }
-
-    fn admit(&self, link: &mut Link, challenge: &[u8]) -> Result<Request> {
-        let proof: Vec<u8> = serde_json::from_slice(&link.receive(LARGEST_PREAMBLE)?)?;
-        let request = link.receive(LARGEST_REQUEST)?;
-        if let Some(secret) = &self.secret {
-            ensure!(
-                secret.verify(challenge, &request, &proof),
-                "the secret is wrong; give --secret_file a copy of the server's"
-            );
+        let salt: Vec<u8> = serde_json::from_slice(&link.receive(LARGEST_PREAMBLE)?)?;
+        let cipher = self.secret.as_ref().map(|it| it.cipher(&challenge, &salt));
+        let answer = read_request(&mut link, cipher.as_ref()).and_then(handle);
+        let mut answer = serde_json::to_vec(&answer.map_err(|it| format!("{it:#}")))?;
+        if let Some(cipher) = &cipher {
+            answer = cipher.seal(Message::Answer, &answer);
         }
-        serde_json::from_slice(&request).context("the server does not know this request")
+        link.0.get_mut().deadline = Instant::now() + ANSWER_LIMIT;
+        Ok(link.send(answer)?)
     }
+}
+
+fn read_request(link: &mut Link, cipher: Option<&Cipher>) -> Result<Request> {
+    let request = match cipher {
+        // Sealing makes a request a third longer.
+        Some(cipher) => cipher.open(Message::Request, &link.receive(LARGEST_REQUEST / 2 * 3)?)?,
+        None => link.receive(LARGEST_REQUEST)?,
+    };
+    serde_json::from_slice(&request).context("the server does not know this request")
 }
 
 fn too_large() -> String {

@@ -1,4 +1,4 @@
-//! The secret that a client must know to be served over TCP.
+//! The secret that a client must know to be served over TCP, and the cipher that it keys.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -6,6 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use chacha20poly1305::aead::Aead;
+use chacha20poly1305::{ChaCha20Poly1305, Nonce};
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 use tempfile::NamedTempFile;
@@ -47,17 +50,38 @@ impl Secret {
         Self::read(path)
     }
 
-    pub fn prove(&self, challenge: &[u8], request: &[u8]) -> Vec<u8> {
-        let proof = self.mac(challenge, request).finalize();
-        proof.into_bytes().to_vec()
+    /// Each side brings random bytes, so no two connections share a key and none can be replayed.
+    pub fn cipher(&self, challenge: &[u8; 16], salt: &[u8]) -> Cipher {
+        let mac = self.0.clone().chain_update(challenge).chain_update(salt);
+        Cipher(chacha20poly1305::KeyInit::new(&mac.finalize().into_bytes()))
+    }
+}
+
+/// A connection carries one of each, so this serves as the nonce.
+#[derive(Clone, Copy)]
+pub enum Message {
+    Request,
+    Answer,
+}
+
+/// Encrypts and authenticates the messages of one connection.
+pub struct Cipher(ChaCha20Poly1305);
+
+impl Cipher {
+    /// In Base64, since a message is a line.
+    pub fn seal(&self, message: Message, text: &[u8]) -> Vec<u8> {
+        let sealed = self.0.encrypt(&Nonce::from([message as u8; 12]), text);
+        let sealed = sealed.expect("a message is shorter than the cipher's limit of 256 GiB");
+        BASE64_STANDARD.encode(sealed).into()
     }
 
-    pub fn verify(&self, challenge: &[u8], request: &[u8], proof: &[u8]) -> bool {
-        self.mac(challenge, request).verify_slice(proof).is_ok()
-    }
-
-    fn mac(&self, challenge: &[u8], request: &[u8]) -> Hmac<Sha256> {
-        self.0.clone().chain_update(challenge).chain_update(request)
+    pub fn open(&self, message: Message, line: &[u8]) -> Result<Vec<u8>> {
+        let nonce = Nonce::from([message as u8; 12]);
+        let sealed = BASE64_STANDARD.decode(line).unwrap_or_default();
+        self.0.decrypt(&nonce, &sealed[..]).ok().context(
+            "the secret is wrong, or what answers is not your server; give --secret_file a copy \
+             of the server's",
+        )
     }
 }
 
