@@ -178,6 +178,8 @@ pub struct Listing {
     pub log_dir: PathBuf,
     /// Classes that have jobs waiting and no machine.
     pub unserved: Vec<String>,
+    /// Why the states may be out of date, such as a full disk.
+    pub trouble: Option<String>,
 }
 
 impl Listing {

@@ -136,7 +136,11 @@ pub fn jobs(server: &Endpoint, request: &Request, format: Format) -> Result<()> 
 pub fn stalls(listing: &Listing) -> impl Iterator<Item = String> {
     let stall =
         |class| format!("jobs wait for class {class}, which has no machine; see `j machine ls`");
-    listing.unserved.iter().map(stall)
+    listing
+        .unserved
+        .iter()
+        .map(stall)
+        .chain(listing.trouble.clone())
 }
 
 pub fn job_table(listing: &Listing) -> Result<String> {

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod changes;
+mod health;
 mod notify;
 mod requests;
 mod scheduler;
@@ -17,7 +18,9 @@ use anyhow::{Result, ensure};
 
 use crate::command_line;
 use crate::executor::{Folder, shepherd, slurm};
+use crate::protocol::Reply;
 use crate::transport::Endpoint;
+use health::Health;
 use scheduler::Scheduler;
 use site::Site;
 use store::Store;
@@ -80,6 +83,7 @@ fn serve(cli: Cli) -> Result<()> {
     let mut site = Site::survey(&cli)?;
     let store = Store::open(&site.log_dir)?;
     site.settle(&store)?;
+    let health = Arc::new(Health::new(&site.log_dir)?);
     let site = Arc::new(site);
     let door = cli.endpoint.listen()?;
 
@@ -93,16 +97,22 @@ fn serve(cli: Cli) -> Result<()> {
     let (bell, rings) = mpsc::sync_channel(1);
     let scheduler = Scheduler::new(Arc::clone(&site), &store, cli.notify, bell.clone())?;
     let store = Arc::new(Mutex::new(store));
-    let for_scheduler = Arc::clone(&store);
-    thread::spawn(move || scheduler.run(&for_scheduler, &rings));
+    let (scheduler_store, scheduler_health) = (Arc::clone(&store), Arc::clone(&health));
 
-    door.serve(move |request| {
+    let answer = move |request| {
+        health.require_files()?;
         let store = store.lock().expect("a panic ends the server");
         let changes_before = store.changes();
-        let reply = store.transaction(|| requests::handle(&store, &site, request));
+        let mut reply = store.transaction(|| requests::handle(&store, &site, request));
         if store.changes() != changes_before {
             let _ = bell.try_send(());
         }
+        drop(store);
+        if let Ok(Reply::Listing(listing)) = &mut reply {
+            listing.trouble = health.trouble();
+        }
         reply
-    })
+    };
+    thread::spawn(move || door.serve(answer));
+    scheduler.run(&scheduler_store, &scheduler_health, &rings)
 }

@@ -101,6 +101,7 @@ fn list(store: &Store, site: &Site, jobs: Vec<Job>, groups: Vec<Group>) -> Resul
         specs,
         log_dir: site.log_dir.clone(),
         unserved,
+        trouble: None,
     }))
 }
 

@@ -13,6 +13,9 @@ use super::{Cli, Executor};
 use crate::executor::Folder;
 use crate::executor::slurm::{self, Placement};
 
+pub const STEPS: &str = "steps";
+pub const SLURM_LOG: &str = "slurm.log";
+
 pub struct Site {
     pub runner: PathBuf,
     pub fetcher: PathBuf,
@@ -41,7 +44,7 @@ impl Site {
             own_program,
             working_dir: env::current_dir()?,
             // The path marks a step's processes, so every server must spell it alike.
-            steps: Folder(log_dir.canonicalize()?.join("steps")),
+            steps: Folder(log_dir.canonicalize()?.join(STEPS)),
             log_dir,
             slurm: (cli.executor == Executor::Slurm).then(|| cli.slurm.clone()),
         })

@@ -7,22 +7,23 @@ use std::collections::BTreeSet;
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::attempt::{Attempt, Step};
+use super::health::Health;
 use super::notify::{self, Notifier};
-use super::site::Site;
+use super::site::{SLURM_LOG, STEPS, Site};
 use super::store::Store;
 use crate::executor::local::Local;
 use crate::executor::slurm::Slurm;
 use crate::executor::{Folder, Progress};
-use crate::log;
 use crate::time::{self, Millis, SECOND};
 use pass::Pass;
 
 /// Shepherds on other nodes cannot ring the bell.
 const SLURM_POLL_INTERVAL: Millis = SECOND / 4;
 const PAUSE_AFTER_ERROR: Millis = 2 * SECOND;
+const FILE_CHECK_INTERVAL: Millis = SECOND;
 
 pub struct Scheduler {
     site: Arc<Site>,
@@ -45,7 +46,7 @@ impl Scheduler {
             "Slurm still has jobs of this server's; start it with --executor slurm"
         );
         let shepherd = site.own_program.clone();
-        let log = site.log_dir.join("slurm.log");
+        let log = site.log_dir.join(SLURM_LOG);
         let slurm = |options| Slurm::start(options, shepherd.clone(), &site.steps, &log);
         Ok(Self {
             slurm: site.slurm.clone().map(slurm).transpose()?,
@@ -56,14 +57,23 @@ impl Scheduler {
         })
     }
 
-    pub fn run(mut self, store: &Mutex<Store>, rings: &Receiver<()>) {
+    /// Returns only when the server's files are gone.
+    pub fn run(
+        mut self,
+        store: &Mutex<Store>,
+        health: &Health,
+        rings: &Receiver<()>,
+    ) -> Result<()> {
+        let mut alarm = time::now();
         loop {
-            let passed = self.pass(&store.lock().expect("a panic ends the server"));
-            let alarm = passed.unwrap_or_else(|error| {
-                log::line(format_args!("Cannot move the jobs along: {error:#}"));
-                time::now() + PAUSE_AFTER_ERROR
-            });
-            let _ = rings.recv_timeout(time::duration(alarm - time::now()));
+            let pause = time::duration((alarm - time::now()).min(FILE_CHECK_INTERVAL));
+            let has_rung = rings.recv_timeout(pause).is_ok();
+            health.require_files()?;
+            if has_rung || alarm <= time::now() {
+                let passed = self.pass(&store.lock().expect("a panic ends the server"));
+                health.note(passed.as_ref().err());
+                alarm = passed.unwrap_or_else(|_| time::now() + PAUSE_AFTER_ERROR);
+            }
         }
     }
 
@@ -85,6 +95,7 @@ impl Scheduler {
 
         let mut live = BTreeSet::new();
         let mut for_slurm = Vec::new();
+        let mut untracked = None;
         let avoid = match self.site.on_node() {
             Some(_) => store.broken_machines()?,
             None => Vec::new(),
@@ -92,6 +103,9 @@ impl Scheduler {
         for attempt in store.attempts()? {
             let folder = self.site.folder(&attempt);
             live.insert(folder.clone());
+            if self.in_hand.contains(&folder) && !folder.0.exists() {
+                untracked = Some(attempt.job);
+            }
             if attempt.stop.is_some() && !matches!(attempt.step, Step::Abort { .. }) {
                 folder.stop()?;
             } else if attempt.not_before > time::now() {
@@ -116,6 +130,9 @@ impl Scheduler {
         for folder in finished {
             // The next server removes what this one cannot.
             let _ = folder.remove();
+        }
+        if let Some(job) = untracked {
+            bail!("the folder of job {job} in {STEPS} is gone; `j job rm {job}` frees its machine");
         }
         Ok(alarm)
     }

@@ -11,12 +11,17 @@ use rusqlite::{Connection, OpenFlags};
 
 use crate::log;
 
-const NAME: &str = "jobs.db";
+pub const NAME: &str = "jobs.db";
 const BACKUP: &str = "jobs.previous";
 const VERSION: i32 = 1;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"0sim");
 /// A server that has just been killed takes a moment to let go.
 const LOCK_LIMIT: Duration = Duration::from_secs(2);
+
+/// Whether a file in the database's folder is the database, or one that goes with it.
+pub fn is_own_file(name: &str) -> bool {
+    [NAME, BACKUP, "jobs.db-journal", "jobs.lock", "jobs.draft"].contains(&name)
+}
 
 /// Returns the database, and the lock that keeps other servers out of it.
 pub fn open(dir: &Path) -> Result<(Connection, File)> {

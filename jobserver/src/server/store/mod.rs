@@ -18,6 +18,7 @@ use rusqlite::{Connection, Params, Row};
 
 use crate::job::{Id, Spec};
 use crate::template::Variables;
+pub use file::{NAME as DATABASE, is_own_file};
 pub use select::Target;
 
 pub struct Store {
@@ -25,6 +26,11 @@ pub struct Store {
     /// A matrix's members ask for the same one, which may be large.
     last_spec: RefCell<Option<(Id, Arc<Spec>)>>,
     _lock: File,
+}
+
+/// The id with which a log's name begins.
+pub fn job_of_log(name: &str) -> Option<u32> {
+    name.split_once('-')?.0.parse().ok()
 }
 
 impl Store {
@@ -38,11 +44,7 @@ impl Store {
         // A new or restored database must not give a job the id, and so the log, of an older one.
         let logged = fs::read_dir(log_dir)?.flatten().filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;
-            name.strip_suffix(".err")?
-                .split_once('-')?
-                .0
-                .parse::<u32>()
-                .ok()
+            job_of_log(name.strip_suffix(".err")?)
         });
         if let Some(id) = logged.max() {
             store.execute(
