@@ -41,6 +41,11 @@ impl Spec {
         })
     }
 
+    fn on_axis(&self, point: u32, name: &str) -> Option<&str> {
+        let found = self.coordinates(point).find(|&(axis, _)| axis == name);
+        found.map(|(_, value)| value)
+    }
+
     /// An axis hides a variable of the same name.
     pub fn variables_at(&self, point: u32) -> Variables {
         let mut variables = self.variables.clone();
@@ -52,10 +57,14 @@ impl Spec {
     /// A command with all but `{MACHINE}` filled in.
     pub fn command_at(&self, index: usize, point: u32) -> String {
         template::fill(&self.commands[index], |name| {
-            let on_axis = self.coordinates(point).find(|&(axis, _)| axis == name);
-            let on_axis = on_axis.map(|(_, value)| value);
+            let on_axis = self.on_axis(point, name);
             on_axis.or_else(|| self.variables.get(name).map(String::as_str))
         })
+    }
+
+    /// As others may see it, with only the axes filled in, since a variable may be a secret.
+    pub fn public_command(&self, point: u32) -> String {
+        template::fill(&self.commands.join("; "), |name| self.on_axis(point, name))
     }
 
     /// As listings show it: only a matrix's members have their variables filled in.

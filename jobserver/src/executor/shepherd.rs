@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -192,6 +193,7 @@ impl Log {
             .create(true)
             .read(true)
             .append(true)
+            .mode(0o600)
             .open(path);
         let file = file.with_context(|| format!("cannot write {}", path.display()))?;
         let start = file.metadata()?.len();

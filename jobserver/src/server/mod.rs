@@ -4,6 +4,7 @@ mod attempt;
 mod changes;
 mod health;
 mod notify;
+mod privacy;
 mod requests;
 mod scheduler;
 mod site;

@@ -83,7 +83,7 @@ pub struct News {
 
 impl News {
     pub fn of_job(event: Event, job: &Job, spec: &Spec) -> Self {
-        let (id, what, command) = (job.id, event.label(), spec.shown_command(job.point));
+        let (id, what, command) = (job.id, event.label(), spec.public_command(job.point));
         let machine = job.machine.as_deref().unwrap_or("Slurm");
         let mut text = format!("Job {id} {what} on {machine}: {command:.LONGEST_COMMAND$}");
         if let Some(error) = &job.error {

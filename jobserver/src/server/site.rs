@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::attempt::Attempt;
 use super::store::Store;
-use super::{Cli, Executor};
+use super::{Cli, Executor, privacy};
 use crate::executor::Folder;
 use crate::executor::slurm::{self, Placement};
 
@@ -38,6 +38,7 @@ impl Site {
         let log_dir = fs::create_dir_all(&cli.log_dir).and_then(|()| path::absolute(&cli.log_dir));
         let log_dir =
             log_dir.with_context(|| format!("cannot create {}", cli.log_dir.display()))?;
+        privacy::protect(&log_dir)?;
         Ok(Self {
             runner,
             fetcher,

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::Mode;
-use rustix::process::umask;
+use rustix::process::{geteuid, umask};
 
 const ADDRESS_VARIABLE: &str = "EXPJOBSERVER_ADDRESS";
 const DIAL_LIMIT: Duration = Duration::from_secs(10);
@@ -76,7 +76,13 @@ impl fmt::Display for Address {
 impl Address {
     pub(super) fn connect(&self) -> io::Result<Stream> {
         match self {
-            Self::Socket(path) => Ok(Box::new(shortened(path, |it| UnixStream::connect(it))?)),
+            Self::Socket(path) => {
+                // In a shared folder anyone could listen, and would be sent our variables.
+                if ![0, geteuid().as_raw()].contains(&path.metadata()?.uid()) {
+                    return Err(io::Error::other("the socket belongs to another account"));
+                }
+                Ok(Box::new(shortened(path, |it| UnixStream::connect(it))?))
+            }
             Self::Tcp(address) => {
                 let mut addresses = address.to_socket_addrs()?;
                 let mut stream = Err(ErrorKind::AddrNotAvailable.into());

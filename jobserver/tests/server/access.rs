@@ -1,25 +1,95 @@
-//! Who may connect, and how much they may send.
+//! Who may connect or read the files, and how much they may send.
 
 use std::fs::{self, Permissions};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Stdio;
 
 use crate::server::{Server, eventually};
 
+fn mode(path: impl AsRef<Path>) -> u32 {
+    fs::metadata(path).unwrap().permissions().mode() & 0o7777
+}
+
+fn chmod(path: impl AsRef<Path>, mode: u32) {
+    fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+}
+
 #[test]
-fn the_socket_and_the_database_are_the_owners_alone() {
-    let server = Server::with(&[]);
-    server.ok("job tag new");
-    for file in [
-        "0sim/jobserver/socket",
-        "logs/jobs.db",
-        "logs/jobs.db-journal",
-        "logs/steps",
-    ] {
-        let mode = server.path(file).metadata().unwrap().permissions().mode();
-        assert_eq!(mode & 0o077, 0, "{file}");
+fn the_socket_and_all_files_are_the_owners_alone() {
+    let server = Server::with(&["m"]);
+    server.ok("job add c say out");
+    server.drain();
+    assert_eq!(mode(server.path("0sim/jobserver/socket")), 0o600);
+    assert_eq!(mode(server.path("logs")), 0o700);
+    assert!(server.path("logs/0-say.err").exists());
+    for entry in server.path("logs").read_dir().unwrap() {
+        let path = entry.unwrap().path();
+        assert_eq!(mode(&path) & 0o077, 0, "{path:?}");
     }
+}
+
+#[test]
+fn files_that_were_left_open_are_closed_but_the_users_own_are_not() {
+    let mut server = Server::with(&["m"]);
+    server.ok("job add c say out");
+    server.drain();
+    server.write("logs/slurm.log", "");
+    let files = ["0-say", "0-say.err", "slurm.log", "jobs.db", "steps"];
+    let logs = server.path("logs");
+    for name in files.iter().chain(&["."]) {
+        chmod(logs.join(name), 0o775);
+    }
+    server.restart();
+    assert_eq!(files.map(|name| mode(logs.join(name))), [0o700; 5]);
+    assert_eq!(mode(&logs), 0o700);
+
+    server.write("logs/2020-notes", "");
+    chmod(logs.join("2020-notes"), 0o644);
+    chmod(&logs, 0o777);
+    server.restart();
+    assert_eq!((mode(&logs), mode(logs.join("2020-notes"))), (0o755, 0o644));
+
+    // As /tmp is.
+    server.kill();
+    chmod(&logs, 0o1777);
+    assert!(server.refusal().contains("other accounts can write"));
+    assert_eq!(mode(&logs), 0o1777);
+}
+
+#[test]
+fn a_program_that_has_taken_the_servers_port_learns_nothing() {
+    let mut server = Server::new("--address 127.0.0.1:0");
+    server.process = Some(server.spawn());
+    eventually("the address", || server.read("server.log").ends_with('\n'));
+    let log = server.read("server.log");
+    let real = TcpStream::connect(log.split_whitespace().last().unwrap()).unwrap();
+    let greeting = BufReader::new(real).lines().next().unwrap().unwrap();
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let mut j = server.client(&format!("--address {address} var set TOKEN swordfish"));
+    let j = j.stderr(Stdio::piped()).spawn().unwrap();
+    let mut stream = listener.accept().unwrap().0;
+    writeln!(stream, "{greeting}\n{{\"Ok\":null}}").unwrap();
+    let mut heard = String::new();
+    stream.read_to_string(&mut heard).unwrap();
+    assert!(!heard.is_empty() && !heard.contains("swordfish"), "{heard}");
+    assert!(!j.wait_with_output().unwrap().status.success());
+}
+
+#[test]
+fn another_accounts_socket_is_not_trusted() {
+    // Only root can give a file away.
+    if !rustix::process::geteuid().is_root() {
+        return;
+    }
+    let server = Server::with(&[]);
+    std::os::unix::fs::chown(server.path("0sim/jobserver/socket"), Some(1234), None).unwrap();
+    server.fails("var set TOKEN swordfish", "belongs to another account");
 }
 
 #[test]
@@ -55,7 +125,7 @@ fn tcp_needs_the_secret_from_a_private_file() {
     );
     server.write("guess", &"0".repeat(32));
     for (mode, words) in [(0o644, "chmod 600"), (0o600, "the secret is wrong")] {
-        fs::set_permissions(server.path("guess"), Permissions::from_mode(mode)).unwrap();
+        chmod(server.path("guess"), mode);
         server.fails(&format!("{ping} --secret_file guess"), words);
     }
 }

@@ -52,3 +52,16 @@ fn the_webhook_hears_what_was_asked_for() {
     assert!(!has("quietly") && !has("Job 2"));
     assert!(!server.column("vars")[0].contains(&url));
 }
+
+#[test]
+fn news_names_a_variable_without_its_value() {
+    let server = Server::with(&["m"]);
+    server.ok("var set TOKEN swordfish");
+    server.ok("job matrix add c 'say {TOKEN} {N}' out N=7");
+    eventually("the news", || {
+        server.read("server.log").contains("completed")
+    });
+    let log = server.read("server.log");
+    assert!(log.contains("completed on m: say {TOKEN} 7"), "{log}");
+    assert_eq!(server.log(1), "[swordfish][7]");
+}
