@@ -65,6 +65,7 @@ impl Image {
             suite,
             variant: "apt",
             packages: &packages,
+            is_users: false,
             before: include_str!("files/before.sh"),
             after: &after,
         };

@@ -9,7 +9,6 @@ use formats::paths;
 
 use super::files::{self, HostFile};
 use super::programs;
-use crate::error::usage;
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host};
 use crate::ui;
@@ -21,18 +20,25 @@ const DEBIAN: Bootstrap = Bootstrap {
     suite: "bookworm",
     variant: "essential",
     packages: &["kmod", "memcached", "procps", "redis-server", "xz-utils"],
+    is_users: false,
     before: "",
     after: "echo guest > /etc/hostname
             echo '127.0.0.1 localhost guest' > /etc/hosts
             : > /etc/resolv.conf",
 };
 
+const INODES: &str = "262144";
+
 /// Guests write to an overlay that is thrown away, so a journal would only cost time.
-const PACK: &str = r#"
-    mke2fs -q -t ext4 -O ^has_journal -N 262144 -E assume_storage_prezeroed=1 -d "$1" root.img 64G
+fn pack(inodes: &str) -> String {
+    format!(
+        r#"
+    mke2fs -q -t ext4 -O ^has_journal -N {inodes} -E assume_storage_prezeroed=1 -d "$1" root.img 64G
     tar --create --sparse --use-compress-program 'zstd -9 -T0' --file root.tar.zst root.img
     rm root.img
-"#;
+"#
+    )
+}
 
 /// Replaces the disk `$1`, then records its recipe `$3` in `$2`.
 const RECEIVE: &str = r#"
@@ -56,7 +62,7 @@ pub struct Disk {
 impl Disk {
     /// Builds the disk, unless the cache has it.
     pub fn build() -> Result<Self> {
-        Self::of(&DEBIAN, |_| paths::GUEST_DISK.into())
+        Self::of(&DEBIAN, &pack(INODES), |_| paths::GUEST_DISK.into())
     }
 
     /// The same with more of Debian. A host keeps it beside the usual one.
@@ -65,26 +71,22 @@ impl Disk {
         let packages = BTreeSet::from_iter(DEBIAN.packages.iter().copied().chain(more));
         let packages = &Vec::from_iter(packages);
         let path = |recipe: &str| format!("{}-{recipe}", paths::GUEST_DISK);
-        Self::of(&Bootstrap { packages, ..DEBIAN }, path).map_err(|error| {
-            let log = format!("{error:#}");
-            match log.lines().find(|line| {
-                line.starts_with("E: Unable to locate")
-                    || line.ends_with("no installation candidate")
-            }) {
-                Some(line) => usage(format_args!(
-                    "{}; `apt-cache search` finds names",
-                    &line[3..]
-                )),
-                None => error,
-            }
-        })
+        let debian = Bootstrap {
+            packages,
+            is_users: true,
+            // A resolver's package leaves a link to a file that only its daemon makes.
+            after: &format!("rm -f /etc/resolv.conf; {}", DEBIAN.after),
+            ..DEBIAN
+        };
+        let inodes = format!(r#"$(({INODES} + $(find "$1" | wc -l)))"#);
+        Self::of(&debian, &pack(&inodes), path)
     }
 
-    fn of(debian: &Bootstrap, path: impl Fn(&str) -> String) -> Result<Self> {
-        let recipe = cache::fingerprint([&debian.fingerprint(), PACK]);
+    fn of(debian: &Bootstrap, pack: &str, path: impl Fn(&str) -> String) -> Result<Self> {
+        let recipe = cache::fingerprint([&debian.fingerprint(), pack]);
         let dir = cache::entry("guest-disks", &recipe, |dir| {
             packages::require(&["zstd"])?;
-            ui::step("Building the guest's disk", |s| debian.build(dir, PACK, s))
+            ui::step("Building the guest's disk", |s| debian.build(dir, pack, s))
         })?;
         let archive = dir.join("root.tar.zst");
         let path = path(&recipe);

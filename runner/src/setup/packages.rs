@@ -10,7 +10,7 @@ use super::system::{Family, System};
 use crate::error::Problem;
 use crate::remote::{Cmd, Host};
 use crate::ui::{self, Step};
-use crate::workstation::debian;
+use crate::workstation::apt::Apt;
 use crate::workstation::tool::{Tool, command};
 
 /// The same software, as each kind of system names it.
@@ -123,13 +123,13 @@ impl Installer<'_> {
 
     fn push(&self, suite: &str, names: &[&str], step: &Step) -> Result<()> {
         let status = (self.host).run(&Cmd::new("cat").arg("/var/lib/dpkg/status"))?;
-        let work = tempfile::tempdir()?;
-        let debs = debian::download(suite, &status, names, work.path(), step)?;
+        let apt = Apt::new(suite, &status, step)?;
+        let debs = apt.download(names, step)?;
         let is_deb = |file: std::fs::DirEntry| file.path().extension() == Some("deb".as_ref());
         if !debs.read_dir()?.flatten().any(is_deb) {
             return Ok(());
         }
-        let archive = work.path().join("debs.tar");
+        let archive = debs.with_extension("tar");
         let mut tar = command("tar");
         tar.args(["--create", "--file"]).arg(&archive).arg(".");
         tar.current_dir(debs).run()?;

@@ -39,7 +39,8 @@ pub fn entry(kind: &str, key: &str, build: impl FnOnce(&Path) -> Result<()>) -> 
     if !entry.exists() {
         let partial = entry.with_added_extension("partial");
         empty_dir(&partial)?;
-        build(&partial)?;
+        // What a failed build leaves may be the very thing that filled the disk.
+        build(&partial).inspect_err(|_| _ = fs::remove_dir_all(&partial))?;
         fs::rename(&partial, &entry)?;
     }
     Ok(entry)

@@ -1,17 +1,15 @@
-//! Debian file systems and packages, fetched through the workstation's own mirrors.
+//! Debian file systems, fetched through the workstation's own mirrors.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use super::apt::{Apt, proxy_settings, sources};
 use super::tool::{Tool, command};
 use super::{cache, packages};
 use crate::ui::Step;
 
-const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
-const KEYRING_PACKAGE: &str = "debian-archive-keyring";
-const UNREAD_FILES: [&str; 4] = ["doc", "info", "locale", "man"];
+const DOCUMENTATION: [&str; 4] = ["doc", "info", "locale", "man"];
 
 /// A recipe for a root file system.
 #[derive(Debug)]
@@ -20,6 +18,9 @@ pub struct Bootstrap<'a> {
     /// One of mmdebstrap's package sets.
     pub variant: &'static str,
     pub packages: &'a [&'a str],
+    /// The user chose the packages. Their names are then checked first, and manuals and
+    /// translations are kept, since some packages fail to install without those folders.
+    pub is_users: bool,
     /// Shell run before the packages are installed, with the new root as `$1`.
     pub before: &'static str,
     /// Shell run inside the new root once they are.
@@ -29,17 +30,22 @@ pub struct Bootstrap<'a> {
 impl Bootstrap<'_> {
     pub fn fingerprint(&self) -> String {
         let texts = [self.suite, self.variant, self.before, self.after];
-        cache::fingerprint(texts.iter().chain(self.packages))
+        let whole = self.is_users.then_some(&"with documentation");
+        cache::fingerprint(texts.iter().chain(self.packages).chain(whole))
     }
 
     /// Builds the file system, then runs the shell text `pack` in `dir` with it unpacked as `$1`.
     ///
     /// `pack` sees the true owners and modes, through fakeroot, so none of this needs root.
     pub fn build(&self, dir: &Path, pack: &str, step: &Step) -> Result<()> {
-        let tools = ["e2fsprogs", "fakeroot", "mmdebstrap", "uidmap"];
-        packages::require(&[&tools[..], &[KEYRING_PACKAGE]].concat())?;
-        let log = dir.join("build.log");
-        let unread = UNREAD_FILES.map(|name| format!("--dpkgopt=path-exclude=/usr/share/{name}/*"));
+        if self.is_users {
+            // mmdebstrap would find a wrong name only after it has installed all the rest.
+            Apt::new(self.suite, "", step)?.check(self.packages)?;
+        }
+        packages::require(&["e2fsprogs", "fakeroot", "mmdebstrap", "uidmap"])?;
+        let log = cache::shelf("logs")?.join(format!("disk-{}.log", self.fingerprint()));
+        let left_out = DOCUMENTATION.iter().filter(|_| !self.is_users);
+        let exclude = |name| format!("--dpkgopt=path-exclude=/usr/share/{name}/*");
 
         command("mmdebstrap")
             .args([
@@ -49,7 +55,7 @@ impl Bootstrap<'_> {
                 self.variant,
             ])
             .args(["--include", &self.packages.join(",")])
-            .args(unread)
+            .args(left_out.map(exclude))
             .args(proxy_settings()?.lines().map(|l| format!("--aptopt={l}")))
             .args(["--setup-hook", r#"sh -euc "$BEFORE" sh "$1""#])
             .args(["--customize-hook", r#"chroot "$1" sh -euc "$AFTER""#])
@@ -74,70 +80,4 @@ impl Bootstrap<'_> {
         fakeroot.args(["sh", "-euc", script, "sh", pack]);
         fakeroot.current_dir(dir).run().map(drop)
     }
-}
-
-/// Downloads into `dir` what another Debian machine lacks in order to install `wanted`, and
-/// returns the folder of `.deb` files. `status` is that machine's `/var/lib/dpkg/status`.
-pub fn download(
-    suite: &str,
-    status: &str,
-    wanted: &[&str],
-    dir: &Path,
-    step: &Step,
-) -> Result<PathBuf> {
-    packages::require(&[KEYRING_PACKAGE])?;
-    for folder in [
-        "etc/apt/apt.conf.d",
-        "etc/apt/preferences.d",
-        "var/cache/apt/archives/partial",
-        "var/lib/apt/lists/partial",
-    ] {
-        fs::create_dir_all(dir.join(folder))?;
-    }
-    fs::write(dir.join("status"), status)?;
-    fs::write(dir.join("etc/apt/sources.list"), sources(suite)?.join("\n"))?;
-    let settings = format!(
-        r#"Dir "{root}"; Dir::State::status "{root}/status";
-        APT::Architecture "amd64"; APT::Architectures "amd64";
-        APT::Install-Recommends "false"; Acquire::Languages "none";
-        {proxy}"#,
-        root = dir.display(),
-        proxy = proxy_settings()?
-    );
-    fs::write(dir.join("apt.conf"), settings)?;
-
-    let install = [&["install", "--yes", "--download-only"], wanted].concat();
-    for args in [&["update", "--error-on=any"][..], &install] {
-        command("apt-get")
-            .env("APT_CONFIG", dir.join("apt.conf"))
-            .args(args)
-            .run_logged(&cache::shelf("logs")?.join("download.log"), step)?;
-    }
-    Ok(dir.join("var/cache/apt/archives"))
-}
-
-/// Lines of `sources.list` for `suite` and its security updates.
-fn sources(suite: &str) -> Result<[String; 2]> {
-    let known = command("apt-get")
-        .args(["indextargets", "--format", "$(LABEL) $(REPO_URI)"])
-        .run()
-        .context("fetching Debian's packages needs apt on this machine")?;
-    let line = |label: &str, default, suite: &str| {
-        let mirror = known.lines().find_map(|line| line.strip_prefix(label));
-        let mirror = mirror.unwrap_or(default);
-        format!("deb [signed-by={KEYRING}] {mirror} {suite} main")
-    };
-    Ok([
-        line("Debian ", "http://deb.debian.org/debian", suite),
-        line(
-            "Debian-Security ",
-            "http://deb.debian.org/debian-security",
-            &format!("{suite}-security"),
-        ),
-    ])
-}
-
-fn proxy_settings() -> Result<String> {
-    let dump = ["dump", "--no-empty", "Acquire::http", "Acquire::https"];
-    command("apt-config").args(dump).run()
 }

@@ -1,7 +1,9 @@
 //! The machine that the runner itself runs on: its tools, packages and cache.
 
+pub mod apt;
 pub mod cache;
 pub mod debian;
+pub mod draft;
 pub mod inventory;
 pub mod mongodb;
 pub mod packages;
