@@ -31,7 +31,7 @@ pub struct Command {
     #[arg(long, value_name = "N", default_value_t = 5, requires = "experiment")]
     #[arg(value_parser = clap::value_parser!(u16).range(2..))]
     repeats: u16,
-    /// Exit with status 1 if B is worse, for CI and `git bisect run`.
+    /// Exit with status 1 if B is worse, and 125 if there is no verdict, for CI and `git bisect run`.
     #[arg(long = "fail_on_regression")]
     fail_on_regression: bool,
     /// Print data in place of a table.
@@ -68,6 +68,17 @@ struct Comparison<'a> {
 
 impl Command {
     pub fn run(self) -> Result<()> {
+        match (self.judge(), self.fail_on_regression) {
+            (Ok(Verdict::Worse), true) => {
+                Err(error::workload(format_args!("{} is a regression", self.b)))
+            }
+            (Err(cause), true) => Err(error::no_verdict(cause)),
+            (result, _) => result.map(drop),
+        }
+    }
+
+    /// Prints the comparison.
+    fn judge(&self) -> Result<Verdict> {
         let [a, b] = match self.experiment.is_empty() {
             true => [self.read(&self.a)?, self.read(&self.b)?],
             false => self.measure()?,
@@ -77,10 +88,7 @@ impl Command {
             true => writeln!(io::stdout(), "{:#}", serde_json::json!(comparison))?,
             false => comparison.print()?,
         }
-        if self.fail_on_regression && comparison.verdict == Verdict::Worse {
-            return Err(error::workload(format_args!("{} is a regression", self.b)));
-        }
-        Ok(())
+        Ok(comparison.verdict)
     }
 
     fn read(&self, dir: &str) -> Result<Vec<f64>> {
@@ -160,5 +168,30 @@ impl Comparison<'_> {
             "{}\n{b} is {verdict} {a}: {value:+.2}% ± {margin:.2}%",
             table.trim_fmt()
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        command: Command,
+    }
+
+    #[test]
+    fn bisect_is_told_to_skip_when_there_is_no_verdict() {
+        let status = |line: &str| {
+            let command = Line::parse_from(line.split(' ')).command;
+            error::exit_code(&command.run().unwrap_err())
+        };
+        assert_eq!(status("compare absent absent"), 2);
+        assert_eq!(status("compare absent absent --fail_on_regression"), 125);
+        let unbuilt = "compare a b --fail_on_regression -- run lab sim --kernel {side} -- true";
+        assert_eq!(status(unbuilt), 125);
     }
 }
