@@ -5,11 +5,12 @@ use std::net::TcpListener;
 use std::ops::ControlFlow;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
 use runner::remote::{Clock, Cmd, Endpoint, Host, Proxy, Unreachable};
+use runner::{error, wait};
 use tempfile::TempDir;
 
 /// Serves one connection with `sshd -i`, which ends when the client leaves.
@@ -74,10 +75,68 @@ impl Server {
         Host::connect(self.endpoint.clone()).unwrap()
     }
 
+    /// Runs shell in the server's folder.
+    fn shell(&self, script: &str) {
+        let mut shell = Command::new("sh");
+        let shell = shell.args(["-euc", script]).current_dir(&self.dir);
+        let output = shell.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+
+    /// Logs in by these lines of `ssh_config`, to an sshd with these more. `@/` is the folder.
+    fn log_in(&self, client: &str, server: &str) -> Result<Host, String> {
+        let (here, user) = (
+            format!("{}/", self.dir.path().display()),
+            &self.endpoint.user,
+        );
+        let usual = fs::read_to_string(self.path("sshd_config")).unwrap();
+        let server = format!("{server}\n{usual}");
+        let client = format!(
+            "{client}\nUser {user}\nUserKnownHostsFile @/known_hosts\nIdentityAgent none\n\
+             ProxyCommand /usr/sbin/sshd -i -f @/server_config\n"
+        );
+        for (name, text) in [("server_config", server), ("client_config", client)] {
+            fs::write(self.path(name), text.replace("@/", &here)).unwrap();
+        }
+        let mut ssh = Command::new("ssh");
+        ssh.arg("-GF").arg(self.path("client_config")).arg("test");
+        let settings = String::from_utf8(ssh.output().unwrap().stdout).unwrap();
+        let endpoint = Endpoint::from_settings("test", user, &settings).unwrap();
+        Host::connect(endpoint).map_err(|error| {
+            assert!(!error.is::<Unreachable>(), "{error:#}");
+            format!("{error:#}")
+        })
+    }
+
     fn refusal(&self) -> String {
         let error = Host::connect(self.endpoint.clone()).err().unwrap();
         assert!(!error.is::<Unreachable>(), "{error:#}");
         error.to_string()
+    }
+}
+
+struct Agent(Child);
+
+impl Agent {
+    fn start(socket: &Path) -> Self {
+        let mut agent = Command::new("ssh-agent");
+        let agent = Self(
+            agent
+                .arg("-Da")
+                .arg(socket)
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
+        let look = || Ok(socket.metadata().map_err(anyhow::Error::from).into());
+        wait::until("the agent", Duration::from_secs(30), look).unwrap();
+        agent
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
     }
 }
 
@@ -105,6 +164,7 @@ fn endpoint_of(listener: &TcpListener) -> Endpoint {
         known_hosts_files: Vec::new(),
         host_key_alias: Some("test".into()),
         clock: Clock::Hardware,
+        options: Default::default(),
     }
 }
 
@@ -280,4 +340,146 @@ fn a_silent_peer_is_unreachable() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let error = Host::connect(endpoint_of(&listener)).err().unwrap();
     assert!(error.is::<Unreachable>(), "{error:#}");
+}
+
+const KEY: &str = "IdentityFile @/client";
+
+#[test]
+fn the_named_agent_offers_the_named_key_first_or_alone() {
+    let server = Server::start();
+    let _agent = Agent::start(&server.path("agent"));
+    server.shell(
+        "export SSH_AUTH_SOCK=agent
+         for n in 1 2 3 4 5 6 7; do ssh-keygen -q -N '' -t ed25519 -f spare$n; done
+         ssh-add spare? client; rm client",
+    );
+    for key in ["client", "client.pub"] {
+        let settings = format!("IdentityAgent @/agent\nIdentityFile @/{key}");
+        server.log_in(&settings, "").unwrap();
+    }
+    let only = "IdentityAgent @/agent\nIdentityFile @/stranger\nIdentitiesOnly yes";
+    let refusal = server.log_in(only, "").err().unwrap();
+    assert!(
+        refusal.contains("refused") && !refusal.contains("(agent)"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn a_key_is_found_through_tokens() {
+    let server = Server::start();
+    server.shell("mv client test-22%");
+    server.log_in("IdentityFile @/%h-%p%%", "").unwrap();
+}
+
+#[test]
+fn a_certificate_is_offered_with_its_key() {
+    for algorithm in ["ed25519", "ecdsa", "rsa"] {
+        let server = Server::start();
+        let (key, authority) = ("IdentityFile @/key", "TrustedUserCAKeys @/stranger.pub");
+        server.shell(&format!("ssh-keygen -q -N '' -t {algorithm} -f key"));
+        assert!(server.log_in(key, authority).is_err());
+        server.shell(r#"ssh-keygen -s stranger -I me -n "$(id -un)" key.pub"#);
+        server.log_in(key, authority).expect(algorithm);
+        server.shell("mv key-cert.pub signed");
+        let named = format!("{key}\nCertificateFile @/signed");
+        server.log_in(&named, authority).expect(algorithm);
+    }
+}
+
+#[test]
+fn a_command_may_know_the_host() {
+    let server = Server::start();
+    server.shell("mv known_hosts test.keys");
+    let settings = format!("{KEY}\nKnownHostsCommand /bin/cat @/%H.keys");
+    server.log_in(&settings, "").unwrap();
+    server.shell(r#"echo "test $(cat stranger.pub)" > test.keys"#);
+    let refusal = server.log_in(&settings, "").err().unwrap();
+    assert!(refusal.contains("has changed"), "{refusal}");
+}
+
+#[test]
+fn a_host_goes_unchecked_only_if_ssh_neither_checks_nor_stores_it() {
+    let server = Server::start();
+    server.trust(&[]);
+    let (forget, trust) = ("UserKnownHostsFile /dev/null", "StrictHostKeyChecking no");
+    server
+        .log_in(&format!("{KEY}\n{forget}\n{trust}"), "")
+        .unwrap();
+    for (setting, words) in [(forget, "UserKnownHostsFile"), (trust, "not known")] {
+        let refusal = server
+            .log_in(&format!("{KEY}\n{setting}"), "")
+            .err()
+            .unwrap();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+}
+
+#[test]
+fn the_advice_about_a_host_certificate_works() {
+    let server = Server::start();
+    server.shell("ssh-keygen -h -s stranger -I host -n test host.pub");
+    server.trust(&[("@cert-authority ", "stranger.pub")]);
+    let log_in = || server.log_in(KEY, "HostCertificate @/host-cert.pub");
+    let refusal = log_in().err().unwrap();
+    assert!(refusal.contains("@cert-authority"), "{refusal}");
+    let advice = refusal
+        .split('`')
+        .nth(1)
+        .unwrap()
+        .strip_prefix("ssh")
+        .unwrap();
+    server.shell(&format!(
+        "ssh -F client_config -o StrictHostKeyChecking=accept-new {advice} true"
+    ));
+    log_in().unwrap();
+}
+
+#[test]
+fn a_way_in_that_the_runner_lacks_is_named() {
+    let server = Server::start();
+    let shared = "IdentityFile @/stranger\nControlPath @/master";
+    for (client, sshd, words) in [
+        (
+            KEY,
+            "AuthenticationMethods publickey,password",
+            "second factor: password",
+        ),
+        (
+            KEY,
+            "PubkeyAuthentication no",
+            "accepts no key, only password",
+        ),
+        (shared, "", "does not support ControlMaster"),
+    ] {
+        let refusal = server.log_in(client, sshd).err().unwrap();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+}
+
+/// A signal runs no destructor, so whatever has a name during a download would stay.
+#[test]
+fn a_download_has_no_name_until_it_is_whole() {
+    let server = Server::start();
+    server.shell("mkfifo slow; mkdir results");
+    let (slow, results) = (server.path("slow"), server.path("results"));
+    let names = || results.read_dir().unwrap().count();
+    let host = server.connect();
+    thread::scope(|scope| {
+        let midway = scope.spawn(|| fs::File::create(&slow).map(|_open| names()));
+        let download = host.download(slow.to_str().unwrap(), &results.join("out"));
+        assert_eq!(midway.join().unwrap().unwrap(), 0);
+        download.unwrap();
+    });
+    assert_eq!(names(), 1);
+}
+
+#[test]
+fn a_download_blames_the_side_that_failed() {
+    let server = Server::start();
+    let host = server.connect();
+    let status =
+        |remote, local| error::exit_code(&host.download(remote, &server.path(local)).unwrap_err());
+    assert_eq!(status("/etc/passwd", "no folder/copy"), 2);
+    assert_eq!(status("no such file", "copy"), 3);
 }

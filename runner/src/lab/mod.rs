@@ -232,6 +232,7 @@ impl Lab {
             known_hosts_files: vec![self.dir.join(KNOWN_HOSTS)],
             host_key_alias: Some(HOST_KEY_ALIAS.into()),
             clock: state.clock,
+            options: Default::default(),
         })
     }
 

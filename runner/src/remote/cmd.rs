@@ -12,6 +12,13 @@ pub(super) const STATUS_MARK: &str = "0sim-exit-status:";
 /// Precedes the command's stdout. What comes earlier is from the user's profile.
 pub(super) const START_MARK: u8 = 0o36;
 
+/// The line between sudo's password and the command's own input.
+const INPUT_MARK: &str = "0sim-input-follows";
+
+/// Reads past the line `$0`, so that a password which sudo did not ask for reaches no command.
+const SKIP_PASSWORD: &str =
+    r#"while read -r line; do [ "$line" != "$0" ] || exec "$@"; done; exit 1"#;
+
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);
 
 /// A program and its arguments, which reach it exactly as given.
@@ -79,34 +86,44 @@ impl Cmd {
 
     /// The command as a shell would need it typed.
     pub fn quoted(&self) -> Result<String> {
-        self.quoted_with(None)
+        self.quoted_with(&["sudo", "-n", "--"])
     }
 
-    fn quoted_with(&self, password: Option<&str>) -> Result<String> {
-        let sudo = match password {
-            _ if !self.sudo => String::new(),
-            None => "sudo -n -- ".into(),
-            // sudo gives its helper the prompt, so the password is in no argument and no input.
-            Some(password) => format!(
-                "ZEROSIM_PASSWORD={} SUDO_ASKPASS=/usr/bin/printenv sudo -Ap ZEROSIM_PASSWORD -- ",
-                shlex::try_quote(password)?
-            ),
-        };
-        let words = shlex::try_join(self.words.iter().map(String::as_str))
-            .context("a command's arguments cannot hold a NUL byte")?;
-        Ok(sudo + &words)
+    fn quoted_with(&self, sudo: &[&str]) -> Result<String> {
+        let sudo = sudo.iter().copied().filter(|_| self.sudo);
+        shlex::try_join(sudo.chain(self.words.iter().map(String::as_str)))
+            .context("a command's arguments cannot hold a NUL byte")
     }
 
-    /// A line for the login shell, and the script that it reads from the start of its input.
+    /// A line for the login shell, and the start of its input: a script, then any password.
     ///
     /// Only the line has to mean the same to sh, csh and fish. The brackets make a script that
     /// was cut short a syntax error.
     pub(super) fn launch(&self, password: Option<&str>) -> Result<(String, String)> {
-        let command = self.quoted_with(password)?;
+        // Input is the one way to give a password that sudo and every sudo-rs share. It also keeps
+        // the password out of files, arguments and the environment.
+        let asking = [
+            "sudo",
+            "-kS",
+            "-p",
+            "",
+            "--",
+            "sh",
+            "-c",
+            SKIP_PASSWORD,
+            INPUT_MARK,
+        ];
+        let (command, answer) = match password {
+            Some(password) => (
+                self.quoted_with(&asking)?,
+                format!("{password}\n{INPUT_MARK}\n"),
+            ),
+            None => (self.quoted()?, String::new()),
+        };
         let script =
             format!(r#"printf '\{START_MARK:o}'; ({command}); echo "{STATUS_MARK}$?" >&2"#);
         let read = format!("dd bs={} count=1 iflag=fullblock status=none", script.len());
-        Ok((format!(r#"sh -c 'eval "$({read})"'"#), script))
+        Ok((format!(r#"sh -c 'eval "$({read})"'"#), script + &answer))
     }
 }
 

@@ -1,11 +1,13 @@
 //! Where a host is and how to log in, as OpenSSH's configuration has it.
 
+use std::env;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Clock, Proxy};
+use super::{Clock, Proxy, tokens};
+use crate::ui;
 
 /// Stands for the account that `ssh` would choose.
 pub(super) const USUAL_USER: &str = "-";
@@ -24,6 +26,26 @@ pub struct Endpoint {
     /// The name under which the host's key is filed, if not its address.
     pub host_key_alias: Option<String>,
     pub clock: Clock,
+    pub options: SshOptions,
+}
+
+/// The settings that most hosts do without.
+#[derive(Clone, Debug, Default)]
+pub struct SshOptions {
+    /// The agent's socket, if not `$SSH_AUTH_SOCK`.
+    pub agent: Option<PathBuf>,
+    /// Of the agent's keys, only those in the key files are offered.
+    pub identities_only: bool,
+    pub certificates: Vec<PathBuf>,
+    pub known_hosts_command: Option<String>,
+    /// `ssh` stores no host key, as with `UserKnownHostsFile /dev/null`.
+    pub forgets_hosts: bool,
+    /// `ssh` accepts a new host's key without asking.
+    pub trusts_new_hosts: bool,
+    /// `ssh` may trust a host's key because DNS has it, which the runner cannot.
+    pub trusts_dns: bool,
+    /// Settings that may let `ssh` in, and that the runner cannot use.
+    pub unsupported: Vec<&'static str>,
 }
 
 impl Endpoint {
@@ -43,7 +65,8 @@ impl Endpoint {
         Self::from_settings(name, user, &String::from_utf8_lossy(&output.stdout))
     }
 
-    fn from_settings(name: &str, user: &str, settings: &str) -> Result<Self> {
+    /// `settings` is the output of `ssh -G`.
+    pub fn from_settings(name: &str, user: &str, settings: &str) -> Result<Self> {
         let mut endpoint = Self {
             name: name.into(),
             address: name.into(),
@@ -55,16 +78,39 @@ impl Endpoint {
             known_hosts_files: Vec::new(),
             host_key_alias: None,
             clock: Clock::Hardware,
+            options: SshOptions::default(),
         };
+        let (mut keys, mut certificates) = (Vec::new(), Vec::new());
+        let options = &mut endpoint.options;
         for (key, value) in settings.lines().filter_map(|line| line.split_once(' ')) {
             match key {
                 "hostname" => endpoint.address = value.into(),
                 "user" => endpoint.user = value.into(),
                 "port" => endpoint.port = value.parse()?,
-                "identityfile" => endpoint.key_files.push(expand_home(value)),
+                "identityfile" => keys.push(value),
+                "certificatefile" => certificates.push(value),
+                "identitiesonly" => options.identities_only = value == "yes",
+                "identityagent" => {
+                    options.agent = agent_socket(value);
+                    endpoint.use_agent = options.agent.is_some();
+                }
+                "knownhostscommand" => options.known_hosts_command = Some(value.into()),
+                "stricthostkeychecking" => {
+                    options.trusts_new_hosts = matches!(value, "false" | "accept-new");
+                }
+                "verifyhostkeydns" => options.trusts_dns = value == "true",
+                "controlpath" => options.unsupported.push("ControlMaster"),
+                "pkcs11provider" => options.unsupported.push("PKCS11Provider"),
+                "hostbasedauthentication" if value == "yes" => {
+                    options.unsupported.push("HostbasedAuthentication");
+                }
                 "hostkeyalias" => endpoint.host_key_alias = Some(value.into()),
                 "userknownhostsfile" | "globalknownhostsfile" => {
+                    if key == "userknownhostsfile" {
+                        options.forgets_hosts = matches!(value, "/dev/null" | "none");
+                    }
                     let files = value.split(' ').map(expand_home);
+                    let files = files.filter(|_| value != "none");
                     endpoint.known_hosts_files.extend(files);
                 }
                 "proxyjump" => endpoint.proxy = Some(Proxy::Jump(value.into())),
@@ -72,7 +118,16 @@ impl Endpoint {
                 _ => {}
             }
         }
+        endpoint.key_files = endpoint.paths("IdentityFile", &keys);
+        endpoint.options.certificates = endpoint.paths("CertificateFile", &certificates);
         Ok(endpoint)
+    }
+
+    /// Leaves out, with a warning, those that cannot be worked out. Another key may yet serve.
+    fn paths(&self, setting: &str, values: &[&str]) -> Vec<PathBuf> {
+        let paths = (values.iter()).map(|value| tokens::expand(setting, value, self, &[]));
+        let paths = paths.filter_map(|path| path.map_err(ui::warn).ok());
+        paths.map(PathBuf::from).collect()
     }
 
     /// The host's name in a `known_hosts` file.
@@ -82,6 +137,15 @@ impl Endpoint {
             (None, 22) => self.address.clone(),
             (None, port) => format!("[{}]:{port}", self.address),
         }
+    }
+}
+
+fn agent_socket(value: &str) -> Option<PathBuf> {
+    match (value, value.strip_prefix('$')) {
+        ("none", _) => None,
+        ("SSH_AUTH_SOCK", _) => env::var_os(value).map(PathBuf::from),
+        (_, Some(variable)) => env::var_os(variable).map(PathBuf::from),
+        (path, None) => Some(expand_home(path)),
     }
 }
 

@@ -10,6 +10,7 @@ mod proxy;
 mod secret;
 mod sudo;
 mod target;
+mod tokens;
 mod transfer;
 
 use std::io::{self, Read, Write};
@@ -22,7 +23,7 @@ use formats::size::KIB;
 
 pub use cmd::Cmd;
 pub use connect::Unreachable;
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, SshOptions};
 pub use formats::summary::Clock;
 pub use proxy::Proxy;
 pub use target::{HostName, Target};

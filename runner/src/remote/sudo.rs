@@ -5,18 +5,16 @@ use anyhow::{Context, Result, ensure};
 use super::{Cmd, Host, secret};
 use crate::error::Problem;
 
+/// sudo and sudo-rs word their refusals differently, so only the status is read.
+const WANTS_PASSWORD: &str = r#"[ -u "$(command -v sudo)" ] && ! sudo -kn true"#;
+
 impl Host {
-    /// `None` if sudo needs none, or would refuse whatever it was given.
+    /// `None` if sudo needs none, or is not there to take one.
     pub(super) fn sudo_password(&self) -> Result<Option<String>> {
         let (name, user) = (self.name(), &self.endpoint.user);
         let question = format!("The password for sudo of {user} on {name}: ");
         secret::once(&question, || {
-            let unaided = Cmd::new("env").args(["LC_ALL=C", "sudo", "-kn", "true"]);
-            if !self
-                .output(&unaided)?
-                .stderr
-                .contains("password is required")
-            {
+            if !self.test(&Cmd::script(WANTS_PASSWORD))? {
                 return Ok(None);
             }
             let password = secret::ask(&question, "SUDO_ASKPASS")?.context(Problem::new(
@@ -24,11 +22,20 @@ impl Host {
                 "run this on a terminal, or set SUDO_ASKPASS to a program that prints it",
             ))?;
             // This way it is tried once. Three failures may lock the account.
-            let trial = Cmd::new("sudo").args(["-kS", "true"]);
+            let trial = Cmd::new("sudo").args(["-kS", "-p", "", "true"]);
+            let trial = self.output(&trial.stdin(format!("{password}\n")))?;
+            let reason = trial
+                .stderr
+                .lines()
+                .map(str::trim)
+                .find(|it| !it.is_empty());
             ensure!(
-                self.output(&trial.stdin(format!("{password}\n")))?.status == 0,
+                trial.status == 0,
                 Problem::new(
-                    format!("sudo on {name} refused {user} with that password"),
+                    format!(
+                        "sudo on {name} refused {user} with that password ({})",
+                        reason.unwrap_or("it gave no reason")
+                    ),
                     "check the password, and that the account may use sudo",
                 )
             );

@@ -1,15 +1,16 @@
 //! Moving files, through `cat`: libssh2's SFTP waits on every few packets. A file appears at its
 //! destination whole or not at all.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Cmd, Host};
+use super::{Cmd, Host, Unreachable};
+use crate::error::usage;
+use crate::workstation::draft::Draft;
 
 /// Generous, because a link that has died is noticed long before.
 const TRANSFER_LIMIT: Duration = Duration::from_secs(6 * 3600);
@@ -25,6 +26,12 @@ const RECEIVE: &str = r#"
     mv -fT -- "$part" "$1"
 "#;
 
+/// A run on the host itself unpacks its files beside the upload, so the folder is closed too.
+const PRIVATE_FOLDER: &str = r#"
+    dir=$(dirname -- "$1")
+    [ -d "$dir" ] || install -d -m 700 -o "$SUDO_UID" -- "$dir"
+"#;
+
 impl Host {
     /// Writes a file as the user who logged in. A relative path starts at their home.
     pub fn write(&self, remote: &str, contents: &[u8], mode: u32) -> Result<()> {
@@ -37,27 +44,33 @@ impl Host {
         self.send(&receive, contents, remote)
     }
 
-    /// Copies a local file to the host, where root owns it and anyone may read it.
+    /// Copies a local file to the host, where only root may read it. If its folder is new, only
+    /// the user who logged in may enter that.
     pub fn upload_as_root(&self, local: &Path, remote: &str) -> Result<()> {
         let file = File::open(local).with_context(|| format!("cannot read {}", local.display()))?;
-        let receive = receive(remote, 0o644, file.metadata()?.len()).sudo();
+        self.run(&Cmd::script(PRIVATE_FOLDER).arg(remote).sudo())?;
+        let receive = receive(remote, 0o600, file.metadata()?.len()).sudo();
         self.send(&receive, file, remote)
     }
 
     /// Copies a file from the host into a local directory that exists.
     pub fn download(&self, remote: &str, local: &Path) -> Result<()> {
-        let cannot_write = || format!("cannot write {}", local.display());
-        let mut part = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(local.parent().with_context(cannot_write)?)
-            .with_context(cannot_write)?;
+        let cannot_write = |cause: io::Error| {
+            usage(format_args!(
+                "cannot write {} on this machine: {cause}; make room, or choose another \
+                 --results_dir",
+                local.display()
+            ))
+        };
+        let mut draft = Draft::of(local).map_err(cannot_write)?;
         let cat = Cmd::new("cat")
             .args(["--", remote])
             .deadline(TRANSFER_LIMIT);
-        self.pipe(&cat, &mut io::empty(), &mut part)?;
-        part.as_file().sync_all().with_context(cannot_write)?;
-        part.persist(local).with_context(cannot_write)?;
-        Ok(())
+        match self.pipe(&cat, &mut io::empty(), &mut draft.file) {
+            Ok(()) => draft.finish().map_err(cannot_write),
+            Err(error) if error.is::<Unreachable>() => Err(error),
+            Err(error) => Err(error.downcast().map_or_else(|other| other, cannot_write)),
+        }
     }
 
     /// The regular files whose paths begin with `prefix`, and go no deeper.

@@ -47,8 +47,24 @@ fn a_guarded_account_is_enough() {
 
     let ended = lab.succeed("run inner sim -v 512M -- echo hello");
     assert_eq!(ended.stdout, "hello\n");
+    let told = lab.succeed("run inner sim -v 512M --copy ssh_config -- cat ssh_config");
+    assert!(told.stdout.starts_with("Host gate"));
     script("askpass", "echo wrong");
     lab.start("doctor inner sim").end().expect(3, "ssh-add");
     let setup = || lab.start("setup00000 lab sim").end();
     setup().expect(3, "refused sim with that password");
+}
+
+#[test]
+#[ignore = "slow"]
+fn another_account_cannot_read_what_a_run_was_sent() {
+    let lab = Lab::patched();
+    fs::write(lab.dir.path().join("private"), SECRET).unwrap();
+    let running = lab.start_working("run lab sim -v 512M --copy private -- sleep 600");
+    let archive = lab.shell("ls /var/lib/0sim/uploads/*/files.tar");
+    let readable = "sudo -u nobody find /var/lib/0sim/uploads -mindepth 1 -readable; true";
+    assert_eq!(lab.shell(readable), "");
+    assert_eq!(lab.shell(&format!("stat -c %U:%a {archive}")), "root:600\n");
+    lab.succeed("cancel lab sim");
+    running.end().expect(1, "cancelled");
 }
