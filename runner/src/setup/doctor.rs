@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Result, bail, ensure};
 use formats::Size;
 use formats::paths::{GUEST_DISK, GUEST_KERNEL, RED_HAT_QEMU, ROOT};
-use formats::size::GIB;
+use formats::size::{GIB, MIB};
 use formats::summary::Clock;
 use formats::survey::Survey;
 use indicatif::HumanBytes;
@@ -17,15 +17,19 @@ use crate::error::Problem;
 use crate::programs::SUPERVISOR;
 use crate::remote::{Cmd, Host, Target, Unreachable};
 
-/// The host's own supervisor may be absent or old, so ours visits.
+/// The host's own supervisor may be absent or old, so ours visits. It gets a file system that
+/// nobody else sees, since the host's may be full or mounted `noexec`.
 const SURVEY: &str = r#"
-    program=$(mktemp)
-    trap 'rm -f "$program"' EXIT
-    cat > "$program"
-    chmod +x "$program"
-    "$program" survey
+    unshare --mount sh -euc '
+        mount -n -t tmpfs -o mode=700 survey /tmp
+        cat > /tmp/supervisor
+        chmod +x /tmp/supervisor
+        exec /tmp/supervisor survey
+    '
 "#;
-const LEAST_FREE_BYTES: u64 = 2 * GIB;
+const AMPLE_FREE_BYTES: u64 = 2 * GIB;
+/// With less, a run cannot even keep its logs.
+const LEAST_FREE_BYTES: u64 = 16 * MIB;
 const OLDEST_QEMU: u32 = 7;
 
 #[derive(clap::Args)]
@@ -121,7 +125,7 @@ impl Examination<'_> {
             }
             self.note("boot_space", Warning, host_kernel::boot_space(host, system))?;
         }
-        self.note("free_space", Warning, self.free_space())?;
+        self.note_free_space()?;
         self.note("qemu", Failure, self.qemu())?;
         self.note("guest", Failure, self.guest())?;
         if !(has_sudo && can_virtualize) {
@@ -170,24 +174,28 @@ impl Examination<'_> {
         Problem::new(cause, format!("run `{}`, or only its {step}", self.setup))
     }
 
-    fn free_space(&self) -> Result<String> {
-        let (system, home) = (
-            probe::free_bytes(self.host, ROOT)?,
-            probe::free_bytes(self.host, ".")?,
-        );
+    fn note_free_space(&mut self) -> Result<bool> {
+        let free = |path| probe::free_bytes(self.host, path);
+        let (system, home) = match free(ROOT).and_then(|system| Ok((system, free(".")?))) {
+            Ok(both) => both,
+            Err(error) => return self.note("free_space", Status::Warning, Err(error)),
+        };
         let found = format!(
             "{} for {ROOT}, {} for results",
             HumanBytes(system),
             HumanBytes(home)
         );
-        ensure!(
-            system.min(home) >= LEAST_FREE_BYTES,
-            Problem::new(
-                found,
-                format!("free at least {}", HumanBytes(LEAST_FREE_BYTES))
-            )
-        );
-        Ok(found)
+        let (status, cause) = match system.min(home) {
+            AMPLE_FREE_BYTES.. => return self.note("free_space", Status::Ok, Ok(found)),
+            LEAST_FREE_BYTES.. => (Status::Warning, found),
+            _ => (Status::Failure, format!("the disk is full: {found}")),
+        };
+        let remedy = format!("free at least {}", HumanBytes(AMPLE_FREE_BYTES));
+        self.note(
+            "free_space",
+            status,
+            Err(Problem::new(cause, remedy).into()),
+        )
     }
 
     fn qemu(&self) -> Result<String> {
@@ -220,13 +228,13 @@ impl Examination<'_> {
         let output = self
             .host
             .output(&Cmd::script(SURVEY).sudo().stdin(SUPERVISOR))?;
-        ensure!(
-            output.status == 0,
-            Problem::new(
-                output.stderr.trim(),
-                "load kvm_intel or kvm_amd with modprobe; dmesg says why if it will not load",
-            )
-        );
+        let cause = output.stderr.trim();
+        let remedy = "load kvm_intel or kvm_amd with modprobe; dmesg says why if it will not load";
+        match output.status {
+            0 => {}
+            _ if cause.contains("kvm") => bail!(Problem::new(cause, remedy)),
+            _ => bail!("cannot survey the host: {cause}"),
+        }
         Ok(serde_json::from_str(&output.stdout)?)
     }
 

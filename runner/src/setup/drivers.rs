@@ -49,6 +49,14 @@ impl Needs {
     }
 }
 
+/// Says which loaded modules are not Linux's own, if any. Nothing rebuilds those for a new kernel.
+pub fn left_behind(host: &Host) -> Result<Option<String>> {
+    let outsiders = Cmd::script("grep -ls O /sys/module/*/taint | cut -d / -f 4");
+    let names = Vec::from_iter(host.run(&outsiders)?.lines()).join(", ");
+    Ok((!names.is_empty())
+        .then(|| format!("these modules from outside Linux's tree, such as DKMS builds: {names}")))
+}
+
 /// The module behind a driver or file system, or `None` if the host can boot without.
 fn module_for(name: &str) -> Option<String> {
     let module = match name {

@@ -1,6 +1,6 @@
 //! Installing the patched kernel: booted once on trial, and made the default only if it answers.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use indicatif::HumanBytes;
 
 use super::kernel_choice::HostKernel;
 use super::system::{Family, System};
-use super::{checks, probe, trial};
+use super::{checks, interfaces, probe, trial};
 use crate::error::Problem;
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host};
@@ -113,6 +113,7 @@ pub fn remove(mut host: Host, system: &System) -> Result<Host> {
             loader.relist(&host, &running)?;
             host.run(&Cmd::script(REMOVE_EARLIER).arg(&running).sudo())?;
         }
+        interfaces::unpin(&host)?;
         loader.restore(&host)
     })?;
     Ok(host)
@@ -139,6 +140,7 @@ pub fn install(host: Host, system: &System, new: &HostKernel, time: Duration) ->
             loader.relist(&host, &running)?;
         }
         new.remember(&host)?;
+        interfaces::pin(&host)?;
         copy_files(&host, system, new, &running)?;
         loader.relist(&host, &running)
     })?;
@@ -154,7 +156,8 @@ fn copy_files(host: &Host, system: &System, new: &HostKernel, running: &str) -> 
     let install = Cmd::script(INSTALL_MODULES).arg(release).sudo();
     let modules = &mut File::open(kernel.modules())?;
     host.pipe(&install.deadline(LIMIT), modules, &mut io::sink())?;
-    host.upload_as_root(&kernel.config(), &format!("/boot/config-{release}"))?;
+    let config = fs::read(kernel.config())?;
+    host.write_as_root(&format!("/boot/config-{release}"), &config, 0o644)?;
 
     let (old, new) = (system.initramfs(running), system.initramfs(release));
     let initramfs = match (basis, &system.family) {
@@ -165,5 +168,6 @@ fn copy_files(host: &Host, system: &System, new: &HostKernel, running: &str) -> 
     };
     host.run(&initramfs.alone().deadline(LIMIT))?;
     // Last, since this is the file that puts a kernel in GRUB's menu.
-    host.upload_as_root(&kernel.image(), &format!("/boot/vmlinuz-{release}"))
+    let image = fs::read(kernel.image())?;
+    host.write_as_root(&format!("/boot/vmlinuz-{release}"), &image, 0o644)
 }

@@ -16,6 +16,7 @@ pub mod guest_kernel;
 mod home;
 mod host_build;
 mod host_kernel;
+mod interfaces;
 mod kernel_choice;
 mod options;
 mod packages;

@@ -12,9 +12,12 @@ use super::kernel_choice::{HostKernel, Request};
 use super::packages::{self, Installer};
 use super::swap::Swap;
 use super::system::System;
-use super::{SetupOptions, Steps, checks, guest, host_build, host_kernel, programs, thin, trial};
+use super::{
+    SetupOptions, Steps, checks, drivers, guest, host_build, host_kernel, programs, thin, trial,
+};
 use crate::kernel::{Kernel, KernelOptions, Recipe};
 use crate::remote::Host;
+use crate::ui;
 
 /// A request that has been checked as far as it can be without a host.
 pub struct Plan {
@@ -60,6 +63,13 @@ impl Plan {
         Ok(system)
     }
 
+    fn lost_modules(&self, host: &Host) -> Result<Option<String>> {
+        match self.steps.host_kernel {
+            true => drivers::left_behind(host),
+            false => Ok(None),
+        }
+    }
+
     pub fn print(&self, host: &Host) -> Result<()> {
         let (system, steps) = (self.check(host)?, &self.steps);
         let time = humantime::format_duration(self.trial_time());
@@ -72,6 +82,8 @@ impl Plan {
             (steps.create_vm).then(|| format!("put the guest's disk and kernel in {ROOT}")),
             (steps.host_bmks).then(|| "install a compiler and a part of Linux".into()),
             (steps.host_kernel).then(|| "build a kernel here that has the host's drivers".into()),
+            (self.lost_modules(host)?).map(|modules| format!("LEAVE OUT {modules}")),
+            (steps.host_kernel).then(|| "tie the network interfaces to their present names".into()),
             (steps.host_kernel)
                 .then(|| format!("REBOOT into it, and keep it if it answers within {time}")),
         ];
@@ -92,6 +104,12 @@ impl Plan {
         let (system, steps) = (&self.check(&host)?, &self.steps);
         self.swap.iter().try_for_each(|swap| swap.check(&host))?;
         self.home.iter().try_for_each(|home| home.check(&host))?;
+        if let Some(modules) = self.lost_modules(&host)? {
+            ui::warn(format_args!(
+                "the new kernel will lack {modules}. To keep them, {}",
+                checks::WITHOUT_KERNEL
+            ));
+        }
 
         let request = Request {
             system,

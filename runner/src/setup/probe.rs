@@ -23,12 +23,15 @@ pub fn boot(host: &Host) -> Result<Boot> {
     Ok(Boot { release, id })
 }
 
-/// Free bytes where `path` is, or would be.
+/// Free bytes where `path` is, or would be. A file system that is out of inodes has none.
 pub fn free_bytes(host: &Host, path: &str) -> Result<u64> {
     let script = r#"
         path=$1
         until [ -e "$path" ]; do path=$(dirname "$path"); done
-        df --block-size=1 --output=avail "$path" | tail -n 1
+        df --block-size=1 --output=avail,itotal,iavail "$path" | tail -n 1 | {
+            read -r bytes inodes free_inodes
+            if [ "$inodes" != 0 ] && [ "$free_inodes" = 0 ]; then echo 0; else echo "$bytes"; fi
+        }
     "#;
     Ok(host.run(&Cmd::script(script).arg(path))?.trim().parse()?)
 }

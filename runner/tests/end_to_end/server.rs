@@ -18,6 +18,10 @@ const PLANT: &str = r#"printf '%s\n' '[Unit]' 'ConditionKernelVersion=*0sim*' De
 const SPOIL_IMAGE: &str = r"printf '#!/bin/sh\ntruncate -cs 0 /boot/vmlinuz-*0sim*\n' |
     sudo install /dev/stdin /etc/grub.d/99_fault";
 
+/// Has udev give the interface another name under our kernel, as a newer driver would.
+const RENAME: &str = r"printf '%s\n' '[Match]' 'KernelVersion=*0sim*' Type=ether '[Link]' Name=ens1np0 |
+    sudo tee /etc/systemd/network/99-a-newer-driver.link";
+
 /// The status of each check that did not pass.
 fn doubts(lab: &Lab, status: i32) -> Vec<String> {
     let ended = lab.start("doctor lab sim --json").end().expect(status, "");
@@ -32,6 +36,60 @@ fn doubts(lab: &Lab, status: i32) -> Vec<String> {
 
 pub fn the_doctor_finds_nothing_wrong(lab: &Lab) {
     assert_eq!(doubts(lab, 0), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_doctor_names_a_full_disk_and_needs_none() {
+    let lab = Lab::patched();
+    lab.shell("sudo mount -t tmpfs -o noexec x /tmp");
+    assert_eq!(doubts(&lab, 0), [""; 0]);
+    lab.shell(
+        "sudo umount /tmp; for size in 1G 32M 1M 4K; do \
+         while sudo fallocate -l $size /full$((n += 1)); do :; done; done",
+    );
+    assert_eq!(doubts(&lab, 3), ["free_space"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_plan_lists_the_modules_that_would_be_lost() {
+    let lab = Lab::patched();
+    let plan = || lab.succeed("setup00000 lab sim --dry_run").stdout;
+    assert!(!plan().contains("LEAVE OUT"));
+    lab.shell(
+        "sudo sh -c 'mount -t tmpfs x /sys/module; cd /sys/module; mkdir nvidia staged; \
+         echo POE > nvidia/taint; echo C > staged/taint'",
+    );
+    assert!(plan().contains("DKMS builds: nvidia\n"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_interface_keeps_its_name_under_a_kernel_that_would_change_it() {
+    let lab = Lab::patched();
+    lab.succeed("teardown lab sim");
+    lab.shell(RENAME);
+    let names = lab.shell("ls /sys/class/net");
+    lab.succeed("setup00000 lab sim --host_kernel");
+    assert_eq!(lab.shell("ls /sys/class/net"), names);
+    lab.succeed("teardown lab sim");
+    lab.shell("! ls /etc/systemd/network/*0sim*");
+}
+
+#[test]
+#[ignore = "slow"]
+fn any_package_of_debians_installs_and_no_other() {
+    let lab = Lab::patched();
+    let run = |rest: &str| {
+        lab.start(&format!("run lab sim -v 1 --package {rest}"))
+            .end()
+    };
+    run("numactll -- true").expect(2, "did you mean numactl?");
+    run("numactl- -- true").expect(2, "did you mean numactl?");
+    // One needs the manuals' folder, and the other makes /etc/resolv.conf a link.
+    run("openjdk-17-jre-headless --package systemd-resolved -- java -version")
+        .expect(0, "openjdk version");
 }
 
 #[test]
