@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use formats::lines::Marker;
 use formats::summary::{Clock, Outcome, Summary};
 
-use crate::Input;
 use crate::run::read_summary;
+use crate::{Input, Run};
 
 const LINE_LIMIT: u64 = 1 << 20;
 const TEXT_LIMIT: u64 = 64 << 20;
@@ -35,13 +35,29 @@ pub fn clock_caveat(clock: Clock) -> Option<&'static str> {
     }
 }
 
+/// What a reader of a figure or table of these runs must know, if anything.
+pub fn caveat<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Option<String> {
+    let mut remarks = Remarks::default();
+    for summary in runs.into_iter().filter_map(|run| run.summary.as_ref()) {
+        remarks.note_timings(summary);
+    }
+    remarks.caveat()
+}
+
 impl Remarks {
+    fn note_timings(&mut self, summary: &Summary) {
+        self.caveats.extend(clock_caveat(summary.clock));
+        if !summary.fidelity.marks.is_empty() {
+            self.caveats.insert("marked timings");
+        }
+    }
+
     /// Notes what the run's summary says of its data, and returns the summary if there is one.
     pub(crate) fn summary(&mut self, data: &Path) -> Result<Option<Summary>> {
         let Some(summary) = read_summary(data)? else {
             return Ok(None);
         };
-        self.caveats.extend(clock_caveat(summary.clock));
+        self.note_timings(&summary);
         if summary.outcome != Outcome::Completed {
             self.caveats.insert("incomplete run");
             let data = data.display();

@@ -91,6 +91,24 @@ impl Run {
         (self.summary.as_ref()).map(|summary| summary.outcome == Outcome::Completed)
     }
 
+    pub fn summary(&self) -> Result<&Summary> {
+        let summary = self.summary.as_ref();
+        summary.with_context(|| format!("the run {} has no summary", self.stem()))
+    }
+
+    /// Its reasons to distrust its timings.
+    pub fn marks(&self) -> &[String] {
+        self.summary.as_ref().map_or(&[], |it| &it.fidelity.marks)
+    }
+
+    /// What it ran, whatever the sizes: its workload, its application and the user's command.
+    pub fn experiment(&self) -> String {
+        let command = self.params.get("command").and_then(Value::as_array);
+        let command = command.into_iter().flatten().map(Value::as_str);
+        let names = [self.text("workload"), self.text("app")].into_iter();
+        names.chain(command).flatten().collect::<Vec<_>>().join(" ")
+    }
+
     pub fn stem(&self) -> String {
         let file = self.file("params");
         file.file_stem().unwrap_or_default().display().to_string()

@@ -32,6 +32,15 @@ impl Cell {
         value.map_or(Self::Empty, |value| Self::Number(value, decimals))
     }
 
+    /// Has four significant digits, without an exponent.
+    pub fn rounded(value: impl Into<Option<f64>>) -> Self {
+        let value = value.into();
+        let is_below =
+            |limit: &&f64| value.is_some_and(|value| value != 0.0 && value.abs() < **limit);
+        let limits = [1000.0, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001];
+        Self::number(value, limits.iter().take_while(is_below).count())
+    }
+
     /// A spreadsheet would run text that begins like a formula.
     pub(crate) fn for_spreadsheet(&self) -> String {
         match self {
