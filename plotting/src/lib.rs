@@ -3,7 +3,7 @@
 //! A [`Figure`] turns result files into a [`Chart`], which saves itself as SVG, PNG or PDF. A
 //! [`Tabulation`] turns them into a [`Table`], and a [`Report`] puts both on one page.
 
-pub mod cbmm_figures;
+pub mod cbmm;
 mod cdf;
 mod chart;
 mod convert;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use cbmm::Tool;
+use plotting::cbmm::Tool;
 use clap::Subcommand;
 
 use crate::error::usage;

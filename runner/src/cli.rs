@@ -63,7 +63,7 @@ enum Command {
     /// Put runs on one page: their figures, outcomes, fidelity and settings.
     Report(plot::ReportCommand),
     #[command(flatten)]
-    Cbmm(cbmm::Tool),
+    Cbmm(plotting::cbmm::Tool),
     /// Measure what huge pages are worth to each part of a workload, and write its CBMM profile.
     Profile(profile::Command),
     /// Run all of the 0sim paper, or of CBMM's, at one scale, and report which of its findings hold.

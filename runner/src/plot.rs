@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use plotting::cbmm_figures::CbmmFigure;
+use plotting::cbmm::figures::CbmmFigure;
 use plotting::sweeps::Sweep;
 use plotting::{Data, Figure, Output, Remarks, Report, Run, Style, Tabulation};
 

@@ -5,10 +5,10 @@ use std::io::{BufReader, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use cbmm::benefit::{self, Huge};
-use cbmm::mmu::Counters;
-use cbmm::profile::Profile;
-use cbmm::{HUGE_PAGE, eager, slices, smaps};
+use plotting::cbmm::benefit::{self, Huge};
+use plotting::cbmm::mmu::Counters;
+use plotting::cbmm::profile::Profile;
+use plotting::cbmm::{HUGE_PAGE, eager, slices, smaps};
 use formats::policy::RUNTIME;
 use plotting::Run;
 

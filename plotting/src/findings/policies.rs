@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::BufReader;
 
 use anyhow::{Context, Result, ensure};
-use cbmm::latency::{Latencies, Spacing};
-use cbmm::pftrace::{Grouping, Trace};
-use cbmm::smaps;
+use crate::cbmm::latency::{Latencies, Spacing};
+use crate::cbmm::pftrace::{Grouping, Trace};
+use crate::cbmm::smaps;
 use formats::policy::RUNTIME;
 use formats::summary::Summary;
 
 use super::{Cast, Finding, Judgement, Role, time};
-use crate::cbmm_figures::{Measurement, efficiencies, fault_tails, runtimes};
+use crate::cbmm::figures::{Measurement, efficiencies, fault_tails, runtimes};
 use crate::report::Exhibit;
 use crate::{Chart, Run, Table};
 

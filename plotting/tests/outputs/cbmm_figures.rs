@@ -3,9 +3,9 @@
 use std::fs;
 
 use anyhow::Result;
-use cbmm::latency::{Percentiles, Spacing};
+use plotting::cbmm::latency::{Percentiles, Spacing};
 use plotting::Output;
-use plotting::cbmm_figures::{CbmmFigure, fault_cdf, fault_tails};
+use plotting::cbmm::figures::{CbmmFigure, fault_cdf, fault_tails};
 
 const RUNTIMES: &str = "Median,workload,kernel,fragmentation
 10,mix,Linux,false

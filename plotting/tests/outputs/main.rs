@@ -1,6 +1,7 @@
 //! From result files to what people look at.
 
 mod cbmm_figures;
+mod cbmm_tools;
 mod figures;
 mod tables;
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::io::BufReader;
 use std::os::unix::fs::PermissionsExt;
 
-use cbmm::pftrace::{Grouping, Trace};
-use cbmm::smaps;
+use plotting::cbmm::pftrace::{Grouping, Trace};
+use plotting::cbmm::smaps;
 use formats::size::{KIB, MIB};
 use runner::kernel::{KernelOptions, Recipe, Variant};
 
@@ -50,7 +50,7 @@ pub fn a_workload_is_watched_on_fragmented_memory(lab: &Lab) {
             .contains("7F5707200000 - 7F57081FF000\n")
     );
 
-    let counters = cbmm::mmu::Counters::parse(&run.read("mmu")).unwrap();
+    let counters = plotting::cbmm::mmu::Counters::parse(&run.read("mmu")).unwrap();
     assert!(counters.counts["context-switches"] > Some(0));
     assert_eq!(counters.user_walk_cycles(), None);
     assert!(run.summary.warnings[0].contains("did not count"));

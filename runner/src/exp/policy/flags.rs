@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use cbmm::HUGE_PAGE;
-use cbmm::profile::Profile;
+use plotting::cbmm::HUGE_PAGE;
+use plotting::cbmm::profile::Profile;
 use formats::Size;
 use formats::job::Job;
 use formats::monitor::{Monitor, Source};
@@ -298,7 +298,7 @@ impl Flags {
             "there are over {MOST_RANGES} ranges; merge some"
         );
         let ranges = pairs.iter().map(|[start, end]| {
-            let range = cbmm::addresses(start, end).context(FORM)?;
+            let range = plotting::cbmm::addresses(start, end).context(FORM)?;
             let is_aligned = (range.start | range.end).is_multiple_of(HUGE_PAGE);
             ensure!(is_aligned, "{start} {end} is not whole huge pages; {FORM}");
             Ok(range)

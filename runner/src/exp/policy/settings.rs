@@ -1,7 +1,7 @@
 //! The kernel's settings for a study. A host gets back its own value of each file that is named
 //! here, so those that the agent will change are named too, with the value that they start at.
 
-use cbmm::Addresses;
+use plotting::cbmm::Addresses;
 use formats::policy::{ASYNCZERO, Collector, KDAMONDS, MM_ECON, Study, THP};
 
 const HOUR_MS: &str = "3600000";

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{Addresses, HUGE_PAGE};
+use crate::cbmm::{Addresses, HUGE_PAGE};
 
 const MOST_SLICES: u64 = 100_000;
 

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::benefit::Huge;
-use crate::mmu::Counters;
-use crate::number::addresses;
-use crate::text;
+use crate::cbmm::benefit::Huge;
+use crate::cbmm::mmu::Counters;
+use crate::cbmm::number::addresses;
+use crate::cbmm::text;
 
 const RANGES: &str = "thp_huge_addr_ranges";
 const DISABLED: &str = "disable_thp";

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::Addresses;
-use crate::text::quoted;
+use crate::cbmm::Addresses;
+use crate::cbmm::text::quoted;
 
 /// What sets thousands apart in some locales, and is never a decimal mark.
 pub const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];

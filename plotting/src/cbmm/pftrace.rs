@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::latency::Latencies;
-use crate::number::hex;
-use crate::text::{self, quoted};
+use crate::cbmm::latency::Latencies;
+use crate::cbmm::number::hex;
+use crate::cbmm::text::{self, quoted};
 
 /// By bit.
 const FLAGS: [&str; 25] = [

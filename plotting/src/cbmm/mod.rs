@@ -9,6 +9,7 @@
 pub mod benefit;
 pub mod bpf;
 pub mod eager;
+pub mod figures;
 pub mod latency;
 pub mod mapper;
 pub mod mmu;

@@ -6,7 +6,7 @@ use std::{env, fmt};
 use anyhow::{Context, Error, Result, ensure};
 use hdrhistogram::Histogram;
 
-use crate::text::quoted;
+use crate::cbmm::text::quoted;
 
 pub const POINTS: usize = 101;
 const SIGNIFICANT_DIGITS: u8 = 3;

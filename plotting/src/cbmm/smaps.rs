@@ -6,8 +6,8 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::text::{each_line, quoted};
-use crate::{Addresses, HUGE_PAGE, number};
+use crate::cbmm::text::{each_line, quoted};
+use crate::cbmm::{Addresses, HUGE_PAGE, number};
 
 /// Twice the mappings that Linux allows a process by default.
 const MOST_RANGES: usize = 1 << 17;

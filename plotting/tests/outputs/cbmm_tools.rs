@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use cbmm::Tool;
-use cbmm::mapper::Job;
+use plotting::cbmm::Tool;
+use plotting::cbmm::mapper::Job;
 use clap::Parser;
 use serde_json::json;
 use tempfile::TempDir;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::number::{addresses, hex};
-use crate::{Addresses, HUGE_PAGE, text};
+use crate::cbmm::number::{addresses, hex};
+use crate::cbmm::{Addresses, HUGE_PAGE, text};
 
 pub fn load(path: &Path) -> Result<Vec<Addresses>> {
     text::load(path, parse)

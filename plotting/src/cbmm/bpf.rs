@@ -4,9 +4,9 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::latency::Latencies;
-use crate::number::truncated;
-use crate::text::{each_line, quoted};
+use crate::cbmm::latency::Latencies;
+use crate::cbmm::number::truncated;
+use crate::cbmm::text::{each_line, quoted};
 
 /// In cycles if `mhz` is given. The faults that were only counted are entered at the threshold.
 pub fn latencies(lines: impl BufRead, threshold_ns: u64, mhz: Option<f64>) -> Result<Latencies> {

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::mmu::USER_WALK_CYCLES;
-use crate::number::{addresses, truncated};
-use crate::profile::{Policy, Profile};
-use crate::sheet::Sheet;
-use crate::{Addresses, HUGE_PAGE};
+use crate::cbmm::mmu::USER_WALK_CYCLES;
+use crate::cbmm::number::{addresses, truncated};
+use crate::cbmm::profile::{Policy, Profile};
+use crate::cbmm::sheet::Sheet;
+use crate::cbmm::{Addresses, HUGE_PAGE};
 
 /// The column that the original's spreadsheet works out.
 const AVERTED: &str = "Averted user page walk cycles per huge page";

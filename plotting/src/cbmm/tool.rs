@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::latency::{Spacing, mhz_from_environment};
-use crate::mapper::Job;
-use crate::number::hex;
-use crate::pftrace::{Grouping, Trace};
-use crate::profile::Profile;
-use crate::{benefit, bpf, eager, slices, smaps, text};
+use crate::cbmm::latency::{Spacing, mhz_from_environment};
+use crate::cbmm::mapper::Job;
+use crate::cbmm::number::hex;
+use crate::cbmm::pftrace::{Grouping, Trace};
+use crate::cbmm::profile::Profile;
+use crate::cbmm::{benefit, bpf, eager, slices, smaps, text};
 
 #[derive(clap::Subcommand)]
 pub enum Tool {

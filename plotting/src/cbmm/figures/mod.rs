@@ -8,7 +8,7 @@ use std::env;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use cbmm::latency::{Percentiles, mhz_from_environment};
+use crate::cbmm::latency::{Percentiles, mhz_from_environment};
 
 pub use comparison::{efficiencies, runtimes};
 pub use faults::{fault_cdf, fault_tails};

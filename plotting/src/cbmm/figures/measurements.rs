@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use cbmm::sheet::Sheet;
+use crate::cbmm::sheet::Sheet;
 
 use crate::Remarks;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::number::decimal;
-use crate::text::{self, quoted};
+use crate::cbmm::number::decimal;
+use crate::cbmm::text::{self, quoted};
 
 /// Titles and notes may fill the rows above the headings.
 const ROWS_SEARCHED: usize = 100;

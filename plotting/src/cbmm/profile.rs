@@ -10,9 +10,9 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, bail, ensure};
 use clap::ValueEnum;
 
-use crate::Addresses;
-use crate::number::{hex_digits, may_be_rounded, whole};
-use crate::text::{self, quoted};
+use crate::cbmm::Addresses;
+use crate::cbmm::number::{hex_digits, may_be_rounded, whole};
+use crate::cbmm::text::{self, quoted};
 
 const MOST_ROWS: usize = 16_384;
 const MOST_CONDITIONS: usize = 16;
