@@ -31,6 +31,8 @@ pub enum Scale {
     /// Whole numbers, with room for a bar at each.
     Count,
     Log,
+    /// Bytes, spaced logarithmically. An x axis has a tick at each size in the data.
+    Sizes,
     /// From 0 to 100.
     Percent,
     /// Percentages, with 90, 99, 99.9 and so on evenly spaced.
@@ -41,6 +43,8 @@ pub enum Scale {
 pub enum Mark {
     Points,
     Lines,
+    /// Lines with a marker at each point.
+    LinesAndPoints,
     /// Areas, each on top of the one before, from red to violet. The series share their x values.
     Stacked,
     /// The series are bars, and `lines` are drawn over them against an axis of their own.

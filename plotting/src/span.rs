@@ -1,5 +1,7 @@
 //! Where values fall on an axis.
 
+use formats::size::{MIB, Size};
+
 use crate::Scale;
 
 /// The top of a [`Scale::Nines`] axis is 99.999%.
@@ -27,6 +29,10 @@ impl Span {
                 round_numbers_around(least / 1.05).0,
                 round_numbers_around(most * 1.05).1,
             ),
+            Scale::Sizes => {
+                let margin = ((most / least).log2() * 0.05).max(0.25);
+                (least.log2() - margin, most.log2() + margin)
+            }
             Scale::Percent => (0.0, 102.0),
             Scale::Nines => (0.0, NINES),
         };
@@ -36,6 +42,7 @@ impl Span {
     pub fn place(&self, value: f64) -> f64 {
         let position = match self.scale {
             Scale::Nines => -(1.0 - value / 100.0).max(0.0).log10(),
+            Scale::Sizes => value.log2(),
             _ => value,
         };
         position.clamp(self.low, self.high)
@@ -53,7 +60,7 @@ impl Span {
     pub fn tick_step(&self) -> Option<f64> {
         match self.scale {
             Scale::Linear | Scale::Log => None,
-            Scale::Count => Some(((self.high - self.low) / 16.0).ceil()),
+            Scale::Count | Scale::Sizes => Some(((self.high - self.low) / 16.0).ceil()),
             Scale::Percent => Some(20.0),
             Scale::Nines => Some(1.0),
         }
@@ -62,6 +69,7 @@ impl Span {
     pub fn tick_label(self, position: f64) -> String {
         let value = match self.scale {
             Scale::Nines => 100.0 - 10f64.powf(2.0 - position),
+            Scale::Sizes => return size_label(position.exp2()),
             _ => position,
         };
         // Written out, they would run into one another.
@@ -72,6 +80,15 @@ impl Span {
         }
         trimmed(&format!("{value:.9}")).into()
     }
+}
+
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "positive and rounded"
+)]
+fn size_label(bytes: f64) -> String {
+    Size::mib((bytes / MIB as f64).round() as u64).to_string()
 }
 
 fn trimmed(decimal: &str) -> &str {

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use plotting::cbmm::Tool;
 use clap::Subcommand;
+use plotting::cbmm::Tool;
 
 use crate::error::usage;
 use crate::ui;

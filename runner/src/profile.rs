@@ -5,12 +5,12 @@ use std::io::{BufReader, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use formats::policy::RUNTIME;
+use plotting::Run;
 use plotting::cbmm::benefit::{self, Huge};
 use plotting::cbmm::mmu::Counters;
 use plotting::cbmm::profile::Profile;
 use plotting::cbmm::{HUGE_PAGE, eager, slices, smaps};
-use formats::policy::RUNTIME;
-use plotting::Run;
 
 use crate::error::{self, usage};
 use crate::harness::{self, DEFAULT_RESULTS_DIR};

@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::io::BufReader;
 
-use anyhow::{Context, Result, ensure};
 use crate::cbmm::latency::{Latencies, Spacing};
 use crate::cbmm::pftrace::{Grouping, Trace};
 use crate::cbmm::smaps;
+use anyhow::{Context, Result, ensure};
 use formats::policy::RUNTIME;
 use formats::summary::Summary;
 

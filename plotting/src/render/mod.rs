@@ -1,6 +1,7 @@
 //! Drawing a chart. The only module that knows the plotting library.
 
 mod grouped_bars;
+mod size_ticks;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use kuva::prelude::{
     Layout, LegendPosition, LinePlot, LineStyle, MarkerShape, Plot, ScatterPlot, StackedAreaPlot,
     TickFormat,
 };
+use kuva::render::layout::ComputedLayout;
 use kuva::render::render::{Primitive, Scene, TextAnchor, render_multiple, render_twin_y};
 use unicode_width::UnicodeWidthChar;
 
@@ -193,22 +195,28 @@ impl Chart {
                     .into()
             })),
             Mark::Lines => Vec::from_iter(each.map(|(index, series)| line(index, series, x, y))),
+            Mark::LinesAndPoints => lines_and_points(&self.series, x, y),
             Mark::Stacked => vec![stack(&self.series)],
             Mark::BarsAndLines { .. } => bars(&self.series),
             Mark::Bars(ref bars) => return grouped_bars::draw(self, bars, style),
         };
         let Mark::BarsAndLines { right, lines } = &self.mark else {
-            let layout = self.layout(Layout::auto_from_plots(&plots), x, y, style);
-            return render_multiple(plots, layout);
+            let mut layout = self.layout(Layout::auto_from_plots(&plots), x, y, style);
+            let mut ticks = Vec::new();
+            if x.scale == Scale::Sizes {
+                // No multiple of this step is on the axis, so the library draws no ticks.
+                layout.x_tick_step = Some(2.0 * x.high);
+                let sizes = points(&self.series).map(|point| point.0);
+                ticks = size_ticks::draw(sizes, x, &ComputedLayout::from_layout(&layout));
+            }
+            let mut scene = render_multiple(plots, layout);
+            // The grid goes behind the data.
+            scene.elements.splice(..0, ticks);
+            return scene;
         };
 
         let y2 = Span::new(right.scale, points(lines).map(|point| point.1 * 1.05));
-        let over = Vec::from_iter(lines.iter().enumerate().flat_map(|(index, series)| {
-            [
-                line(index, series, x, y2),
-                markers(index, series, x, y2).with_size(3.5).into(),
-            ]
-        }));
+        let over = lines_and_points(lines, x, y2);
         let layout = (self.layout(Layout::auto_from_twin_y_plots(&plots, &over), x, y, style))
             .with_y2_label(literal(&right.label))
             .with_y2_axis_min(y2.low)
@@ -297,6 +305,14 @@ fn line(index: usize, series: &Series, x: Span, y: Span) -> Plot {
         .with_stroke_width(1.8)
         .with_legend(literal(&series.label))
         .into()
+}
+
+fn lines_and_points(all: &[Series], x: Span, y: Span) -> Vec<Plot> {
+    let plots = all.iter().enumerate().flat_map(|(index, series)| {
+        let points = markers(index, series, x, y).with_size(3.5);
+        [line(index, series, x, y), points.into()]
+    });
+    plots.collect()
 }
 
 fn stack(all: &[Series]) -> Plot {

@@ -3,9 +3,9 @@
 use std::fs;
 
 use anyhow::Result;
-use plotting::cbmm::latency::{Percentiles, Spacing};
 use plotting::Output;
 use plotting::cbmm::figures::{CbmmFigure, fault_cdf, fault_tails};
+use plotting::cbmm::latency::{Percentiles, Spacing};
 
 const RUNTIMES: &str = "Median,workload,kernel,fragmentation
 10,mix,Linux,false

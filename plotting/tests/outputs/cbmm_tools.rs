@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
+use clap::Parser;
 use plotting::cbmm::Tool;
 use plotting::cbmm::mapper::Job;
-use clap::Parser;
 use serde_json::json;
 use tempfile::TempDir;
 

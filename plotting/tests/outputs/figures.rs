@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use plotting::{Chart, Figure, Mark, Output, Remarks};
+use plotting::{Axis, Chart, Figure, Mark, Output, Remarks, Scale, Series};
 use tempfile::TempDir;
 
 const INSERTIONS: &str = "DONE 0 Duration { secs: 0, nanos: 1000 } 0
@@ -227,4 +227,33 @@ fn overhead_comes_from_our_runs_and_the_originals() {
         panic!()
     };
     assert_eq!(lines[0].points, [(1.0, 3.0), (2.0, 5.0)]);
+}
+
+#[test]
+fn an_axis_of_sizes_is_labelled_at_the_data_where_there_is_room() {
+    let series = |label: &str, factor: f64| Series {
+        label: label.into(),
+        points: [0.5, 3.0, 64.0, 1000.0, 1024.0]
+            .map(|gib| (gib * 2f64.powi(30), factor * gib))
+            .into(),
+    };
+    let chart = Chart {
+        x: Axis::new("Size", Scale::Sizes),
+        y: Axis::new("Time (s)", Scale::Log),
+        mark: Mark::LinesAndPoints,
+        series: vec![series("a", 1.0), series("b", 3.0)],
+        caveat: Some("nested host".into()),
+    };
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("sizes.svg");
+    chart.save(&Output::new(&path).unwrap()).unwrap();
+    let svg = fs::read_to_string(path).unwrap();
+    let texts = svg
+        .split("</text>")
+        .filter_map(|text| text.rsplit('>').next());
+    let sizes: Vec<_> = texts
+        .filter(|text| text.ends_with(['M', 'G', 'T']))
+        .collect();
+    assert_eq!(sizes, ["1T", "64G", "3G", "512M"]);
+    assert!(svg.matches("<circle").count() >= 4);
 }

@@ -4,9 +4,9 @@ use std::fs;
 use std::io::BufReader;
 use std::os::unix::fs::PermissionsExt;
 
+use formats::size::{KIB, MIB};
 use plotting::cbmm::pftrace::{Grouping, Trace};
 use plotting::cbmm::smaps;
-use formats::size::{KIB, MIB};
 use runner::kernel::{KernelOptions, Recipe, Variant};
 
 use crate::kernel::the_kernel_logged_no_fault;

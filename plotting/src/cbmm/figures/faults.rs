@@ -1,7 +1,7 @@
 //! Latencies of page faults, from their percentiles.
 
-use anyhow::{Result, ensure};
 use crate::cbmm::latency::{Percentiles, Spacing};
+use anyhow::{Result, ensure};
 
 use crate::{Axis, Chart, Mark, Scale, Series};
 

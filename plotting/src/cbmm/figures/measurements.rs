@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
 use crate::cbmm::sheet::Sheet;
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::Remarks;
 

@@ -7,8 +7,8 @@ mod measurements;
 use std::env;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
 use crate::cbmm::latency::{Percentiles, mhz_from_environment};
+use anyhow::{Context, Result, bail, ensure};
 
 pub use comparison::{efficiencies, runtimes};
 pub use faults::{fault_cdf, fault_tails};

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use plotting::cbmm::HUGE_PAGE;
-use plotting::cbmm::profile::Profile;
 use formats::Size;
 use formats::job::Job;
 use formats::monitor::{Monitor, Source};
 use formats::policy::{self, App, Collector, KDAMONDS, Policy, Study};
 use formats::workload::Workload;
+use plotting::cbmm::HUGE_PAGE;
+use plotting::cbmm::profile::Profile;
 use serde::Serialize;
 
 use super::settings::{self, HugeRanges};

@@ -1,8 +1,8 @@
 //! The kernel's settings for a study. A host gets back its own value of each file that is named
 //! here, so those that the agent will change are named too, with the value that they start at.
 
-use plotting::cbmm::Addresses;
 use formats::policy::{ASYNCZERO, Collector, KDAMONDS, MM_ECON, Study, THP};
+use plotting::cbmm::Addresses;
 
 const HOUR_MS: &str = "3600000";
 
