@@ -11,7 +11,7 @@ fn huge_bytes(lab: &Lab, args: &str) -> u64 {
 }
 
 pub fn redis_has_them_in_a_small_guest(lab: &Lab) {
-    assert!(huge_bytes(lab, "300M 1 -r -s 64M --snapshot_interval 1h") > 0);
+    assert!(huge_bytes(lab, "300M 1 -r -s 64M") > 0);
 }
 
 #[test]

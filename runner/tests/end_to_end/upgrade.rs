@@ -16,7 +16,7 @@ const RELEASE: &str = "6762265";
 const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// It stays in a snapshot's memory, on its disk, and in a process that is running there.
 const FILL: &str = "head -c 8M /dev/urandom > /dev/shm/data; sha256sum /dev/shm/data > sum
-    setsid sleep 99999 < /dev/null &> /dev/null &";
+    setsid --fork sleep 99999 < /dev/null &> /dev/null; until pgrep -x sleep; do :; done";
 const CHECK: &str = "sha256sum --check sum && pgrep -x sleep > /dev/null";
 
 #[test]
