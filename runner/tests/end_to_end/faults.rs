@@ -29,6 +29,18 @@ fn runs_meet_every_fault() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_lab_with_two_cores_survives_patching_its_scheduler() {
+    // Each VM that is created or destroyed flips a static key in the scheduler.
+    let churn = r#"timeout 100 sh -c 'while :; do /bin/true | cat; done' &
+        sudo perl -e 'open KVM, "+</dev/kvm" or die; $end = time + 100; $KVM_CREATE_VM = 0xAE01;
+            while (time < $end) { open(VM, "+<&=", ioctl(KVM, $KVM_CREATE_VM, 0)) or die; close VM }'"#;
+    let lab = Lab::patched_as("--memory 1G --cores 2");
+    lab.shell(churn);
+    crate::kernel::the_kernel_logged_no_fault(&lab);
+}
+
+#[test]
 #[ignore = "takes an hour"]
 fn a_lab_with_two_cores_boots_a_hundred_guests() {
     let lab = Lab::patched_as("--memory 2G --cores 2");
