@@ -34,3 +34,29 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
     let _ = writeln!(io::stderr(), "error: {error:#}");
     ExitCode::FAILURE
 }
+
+/// Panics unless the help of `program` and of each subcommand ends with examples that run it.
+#[cfg(test)]
+pub fn check_examples(program: &clap::Command) {
+    fn check(program: &clap::Command, command: &clap::Command, path: &[&str]) {
+        let help = command.get_after_help().unwrap_or_default().to_string();
+        assert!(help.lines().count() > 1, "{path:?} has no example");
+        for line in help.lines().skip(1) {
+            let parsed = program
+                .clone()
+                .try_get_matches_from(shlex::split(line).unwrap());
+            let parsed = parsed.unwrap_or_else(|error| panic!("{line}: {error}"));
+            let run = path.iter().try_fold(&parsed, |parent, name| {
+                parent
+                    .subcommand()
+                    .filter(|child| child.0 == *name)
+                    .map(|child| child.1)
+            });
+            assert!(run.is_some(), "{line} does not run {path:?}");
+        }
+        for child in command.get_subcommands() {
+            check(program, child, &[path, &[child.get_name()]].concat());
+        }
+    }
+    check(program, program, &[]);
+}

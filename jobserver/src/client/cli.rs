@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 
-use super::examples::EXAMPLES;
 use super::{logs, stat};
 use crate::job::Id;
 use crate::protocol::Ref;
@@ -16,8 +15,12 @@ use crate::transport::Endpoint;
 /// Queue experiments on a job server, and follow them.
 #[derive(Parser)]
 #[command(name = "j", version)]
-#[command(after_help = help::first_examples(EXAMPLES))]
-#[command(mut_subcommands = |command| help::add_examples(command, EXAMPLES))]
+#[command(after_help = "Examples:
+  j machine setup -m lab:a -m lab:b -c small 'setup00000 {MACHINE} sim'
+  j job matrix add small 'exp00000 {MACHINE} sim {SIZE} 1 -z' results SIZE=4,8 -x 2
+  j job ls --running
+  j job wait last --timeout 10h
+  j job stat --id 2 --only_done --csv --vars --results_path out")]
 pub struct Cli {
     #[command(flatten)]
     pub server: Endpoint,
@@ -29,19 +32,39 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Check that the server answers.
+    #[command(after_help = "Example:\n  j ping")]
     Ping,
     /// Write a shell's completions for this program into a folder.
+    #[command(
+        after_help = "Example:\n  j completions ~/.local/share/bash-completion/completions --bash"
+    )]
     Completions(Completions),
     /// Set and list the variables that commands name as {NAME}.
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  j var ls
+  j var set USER ann")]
     Var(Var),
     /// Manage the pool of machines.
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  j machine setup -m lab:a -m lab:b -c small 'setup00000 {MACHINE} sim'
+  j machine add rack7:22 big
+  j machine ls --json
+  j machine mv big -c big-broken
+  j machine rm -m rack7:22")]
     Machine(Machine),
     /// Queue, list and change jobs. A JID may be `last`, or the id of a matrix or tag.
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  j job matrix add small 'exp00000 {MACHINE} sim {SIZE} 1 -z' results SIZE=4,8 -x 2
+  j job ls --running
+  j job wait last --timeout 10h
+  j job stat --id 2 --only_done --csv --vars --results_path out
+  j job add small 'exp00000 {MACHINE} sim 64 1 -m' results --retry")]
     Job(Box<Job>),
     /// Show the machines and the jobs as they change, until Ctrl-C.
+    #[command(after_help = "Example:\n  j watch")]
     Watch {
         /// How often to look.
         #[arg(long, value_name = "SEC", default_value = "1", value_parser = time::seconds)]
@@ -78,34 +101,43 @@ pub struct Format {
 #[derive(Subcommand)]
 pub enum Var {
     /// Set a variable, for the jobs that are added from now on.
+    #[command(after_help = "Example:\n  j var set USER ann")]
     Set {
         name: String,
         #[arg(allow_hyphen_values = true)]
         value: String,
     },
     /// List the variables.
+    #[command(after_help = "Example:\n  j var ls")]
     Ls(Format),
 }
 
 #[derive(Subcommand)]
 pub enum Machine {
     /// Put a machine in a class.
+    #[command(after_help = "Example:\n  j machine add rack7:22 big")]
     Add {
         /// HOST:PORT, HOST, `lab` or `lab:NAME`.
         addr: String,
         class: String,
     },
     /// List the machines.
+    #[command(after_help = "Example:\n  j machine ls --json")]
     Ls(Format),
     /// Remove machines, and cancel the jobs that run on them.
+    #[command(after_help = "Example:\n  j machine rm -m rack7:22")]
     Rm(Machines),
     /// Move machines to another class. Their jobs run on.
+    #[command(after_help = "Example:\n  j machine mv big -c big-broken")]
     Mv {
         new_class: String,
         #[command(flatten)]
         machines: Machines,
     },
     /// Run commands on machines, in order and ahead of any job.
+    #[command(
+        after_help = "Example:\n  j machine setup -m lab:a -m lab:b -c small 'setup00000 {MACHINE} sim'"
+    )]
     Setup(Setup),
 }
 
@@ -192,6 +224,9 @@ pub struct Jids {
 #[derive(Subcommand)]
 pub enum Job {
     /// Queue a job.
+    #[command(
+        after_help = "Example:\n  j job add small 'exp00000 {MACHINE} sim 64 1 -m' results --retry"
+    )]
     Add {
         #[command(flatten)]
         work: Work,
@@ -207,8 +242,12 @@ pub enum Job {
     },
     /// Queue a job for each combination of values.
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  j job matrix add small 'exp00000 {MACHINE} sim {SIZE} 1 -z' results SIZE=4,8 -x 2
+  j job matrix ls 2")]
     Matrix(Matrix),
     /// List the latest jobs, with one row for a matrix or tag.
+    #[command(after_help = "Example:\n  j job ls --running")]
     Ls {
         #[arg(value_name = "JID")]
         jids: Vec<Ref>,
@@ -225,8 +264,12 @@ pub enum Job {
         format: Format,
     },
     /// Print chosen facts about jobs, as CSV, JSON or text.
+    #[command(
+        after_help = "Example:\n  j job stat --id 2 --only_done --csv --vars --results_path out"
+    )]
     Stat(stat::Options),
     /// Wait until jobs and their retries have ended. It fails unless all are done.
+    #[command(after_help = "Example:\n  j job wait last --timeout 10h")]
     Wait {
         /// [default: every job]
         #[arg(value_name = "JID")]
@@ -236,6 +279,7 @@ pub enum Job {
         timeout: Option<Millis>,
     },
     /// Cancel jobs.
+    #[command(after_help = "Example:\n  j job rm 7")]
     Rm {
         #[command(flatten)]
         jobs: Jids,
@@ -244,10 +288,13 @@ pub enum Job {
         forget: bool,
     },
     /// Keep jobs from starting.
+    #[command(after_help = "Example:\n  j job hold 7 8")]
     Hold(Jids),
     /// Let held jobs start.
+    #[command(after_help = "Example:\n  j job unhold 7 8")]
     Unhold(Jids),
     /// Queue the same jobs again.
+    #[command(after_help = "Example:\n  j job clone 7 -x 3")]
     Clone {
         #[command(flatten)]
         jobs: Jids,
@@ -255,8 +302,10 @@ pub enum Job {
         times: Times,
     },
     /// Cancel jobs and queue them again.
+    #[command(after_help = "Example:\n  j job restart 7")]
     Restart(Jids),
     /// Change jobs' time limit, even as they run.
+    #[command(after_help = "Example:\n  j job settimeout 90 7")]
     Settimeout {
         /// Minutes, or as in 90s or 10h; 0 is no limit.
         #[arg(value_name = "MIN", value_parser = time::minutes)]
@@ -265,23 +314,34 @@ pub enum Job {
         jobs: Jids,
     },
     /// Print the paths of jobs' logs.
+    #[command(after_help = "Example:\n  j job log last -f")]
     Log(logs::Options),
     /// Copy jobs' logs, and the results that have come home, into a folder.
+    #[command(after_help = "Example:\n  j job cpresults figures 2")]
     Cpresults {
         to: PathBuf,
         #[command(flatten)]
         jobs: Jids,
     },
     /// Copy jobs' results from their machines again, without repeating the experiments.
+    #[command(after_help = "Example:\n  j job fetch 7")]
     Fetch(Jids),
     /// Group jobs under a number.
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  j job tag ls 9
+  j job tag new
+  j job tag set 7 8 9
+  j job tag unset 7")]
     Tag(Tag),
 }
 
 #[derive(Subcommand)]
 pub enum Matrix {
     /// Queue a matrix. Members that fail are retried.
+    #[command(
+        after_help = "Example:\n  j job matrix add small 'exp00000 {MACHINE} sim {SIZE} 1 -z' results SIZE=4,8 -x 2"
+    )]
     Add {
         #[command(flatten)]
         work: Work,
@@ -292,6 +352,7 @@ pub enum Matrix {
         max_failures: Option<u32>,
     },
     /// List a matrix's members.
+    #[command(after_help = "Example:\n  j job matrix ls 2")]
     Ls {
         id: Id,
         #[command(flatten)]
@@ -302,16 +363,20 @@ pub enum Matrix {
 #[derive(Subcommand)]
 pub enum Tag {
     /// Make a tag, and print its number.
+    #[command(after_help = "Example:\n  j job tag new")]
     New,
     /// Give jobs a tag, in place of any other.
+    #[command(after_help = "Example:\n  j job tag set 7 8 9")]
     Set {
         #[command(flatten)]
         jobs: Jids,
         tag: Id,
     },
     /// Take jobs' tags away.
+    #[command(after_help = "Example:\n  j job tag unset 7")]
     Unset(Jids),
     /// List a tag's members.
+    #[command(after_help = "Example:\n  j job tag ls 9")]
     Ls {
         id: Id,
         #[command(flatten)]
@@ -326,5 +391,10 @@ mod tests {
     #[test]
     fn declarations_are_consistent() {
         super::Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_examples_that_run_it() {
+        crate::command_line::check_examples(&super::Cli::command());
     }
 }

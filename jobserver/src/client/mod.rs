@@ -1,7 +1,6 @@
 //! `j`.
 
 mod cli;
-mod examples;
 mod follow;
 mod list;
 mod logs;

@@ -29,7 +29,7 @@ use store::Store;
 /// Queue experiments for a pool of machines, and bring their results home. `j` is the client.
 #[derive(clap::Parser)]
 #[command(name = "expjobserver", version)]
-#[command(after_help = help::first_examples("expjobserver runner logs"))]
+#[command(after_help = "Example:\n  expjobserver runner logs")]
 struct Cli {
     /// Each job runs as `RUNNER --print_results_path WORDS...`.
     runner: PathBuf,
