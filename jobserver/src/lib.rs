@@ -1,7 +1,7 @@
 //! A queue of experiments for a pool of machines.
 //!
 //! ```text
-//! j ── request ──▶ server ── order ──▶ shepherd ──▶ runner
+//! j ── request ──▶ server ── order ──▶ step runner ──▶ runner
 //!                  │      ◀── exit ──  (here, or under Slurm)
 //!                  └─▶ SQLite
 //! ```

@@ -23,7 +23,7 @@ pub struct Run {
 
 /// What kind of data a run has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Study {
+pub enum DataKind {
     Insertions,
     Touch,
     TimeLoop,
@@ -140,7 +140,7 @@ impl Run {
         (self.number("cores")).or(recorded.filter(|&cores| cores > 0).map(f64::from))
     }
 
-    pub fn study(&self) -> Study {
+    pub fn data_kind(&self) -> DataKind {
         let workload = self.text("workload").unwrap_or_default();
         let name = match workload {
             "bmk" | "bare_metal" => self.text("app").unwrap_or_default(),
@@ -148,18 +148,18 @@ impl Run {
         };
         match name {
             "Memcached" | "Redis" | "memcached" | "memcached_gen_data" | "redis_gen_data" => {
-                Study::Insertions
+                DataKind::Insertions
             }
-            "TimeMmapTouch" | "time_mmap_touch" => Study::Touch,
-            "time_loop" => Study::TimeLoop,
-            "locality_mem_access" => Study::Locality,
+            "TimeMmapTouch" | "time_mmap_touch" => DataKind::Touch,
+            "time_loop" => DataKind::TimeLoop,
+            "locality_mem_access" => DataKind::Locality,
             "memcached_per_page_thp_ops" | "memcached_thp_ops_per_page_bare_metal" => {
-                Study::Compaction
+                DataKind::Compaction
             }
-            "ktask_boot_mem_init" | "boot_mem_init" => Study::MemInit,
-            "fragmentation" => Study::Fragmentation,
-            _ if name.starts_with("swap_") => Study::Reclaim,
-            _ => Study::Other,
+            "ktask_boot_mem_init" | "boot_mem_init" => DataKind::MemInit,
+            "fragmentation" => DataKind::Fragmentation,
+            _ if name.starts_with("swap_") => DataKind::Reclaim,
+            _ => DataKind::Other,
         }
     }
 }

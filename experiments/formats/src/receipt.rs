@@ -10,18 +10,20 @@ pub const VARIABLE: &str = "ZEROSIM_RECEIPT";
 /// Ends the runner's complaint about a host whose key is not on file.
 pub const UNKNOWN_HOST_KEY: &str = "check the fingerprint and accept it";
 
-/// Written before the run starts, and again once its fate is known.
+/// Written before the run starts, and again once its outcome is known.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub host: String,
     pub user: String,
     pub stem: String,
-    pub fate: Fate,
+    /// Stored receipts call this field `fate`.
+    #[serde(rename = "fate")]
+    pub outcome: RunOutcome,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum RunOutcome {
     /// The run may still be going on.
     Open,
     Completed,

@@ -44,7 +44,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   j var ls
   j var set USER ann")]
-    Var(Var),
+    Var(VarCommand),
     /// Manage the pool of machines.
     #[command(subcommand)]
     #[command(after_help = "Examples:
@@ -53,7 +53,7 @@ pub enum Command {
   j machine ls --json
   j machine mv big -c big-broken
   j machine rm -m rack7:22")]
-    Machine(Machine),
+    Machine(MachineCommand),
     /// Queue, list and change jobs. A JID may be `last`, or the id of a matrix or tag.
     #[command(subcommand)]
     #[command(after_help = "Examples:
@@ -62,7 +62,7 @@ pub enum Command {
   j job wait last --timeout 10h
   j job stat --id 2 --only_done --csv --vars --results_path out
   j job add small 'exp00000 {MACHINE} sim 64 1 -m' results --retry")]
-    Job(Box<Job>),
+    Job(Box<JobCommand>),
     /// Show the machines and the jobs as they change, until Ctrl-C.
     #[command(after_help = "Example:\n  j watch")]
     Watch {
@@ -99,7 +99,7 @@ pub struct Format {
 }
 
 #[derive(Subcommand)]
-pub enum Var {
+pub enum VarCommand {
     /// Set a variable, for the jobs that are added from now on.
     #[command(after_help = "Example:\n  j var set USER ann")]
     Set {
@@ -113,7 +113,7 @@ pub enum Var {
 }
 
 #[derive(Subcommand)]
-pub enum Machine {
+pub enum MachineCommand {
     /// Put a machine in a class.
     #[command(after_help = "Example:\n  j machine add rack7:22 big")]
     Add {
@@ -222,7 +222,7 @@ pub struct Jids {
 }
 
 #[derive(Subcommand)]
-pub enum Job {
+pub enum JobCommand {
     /// Queue a job.
     #[command(
         after_help = "Example:\n  j job add small 'exp00000 {MACHINE} sim 64 1 -m' results --retry"
@@ -245,7 +245,7 @@ pub enum Job {
     #[command(after_help = "Examples:
   j job matrix add small 'exp00000 {MACHINE} sim {SIZE} 1 -z' results SIZE=4,8 -x 2
   j job matrix ls 2")]
-    Matrix(Matrix),
+    Matrix(MatrixCommand),
     /// List the latest jobs, with one row for a matrix or tag.
     #[command(after_help = "Example:\n  j job ls --running")]
     Ls {
@@ -333,11 +333,11 @@ pub enum Job {
   j job tag new
   j job tag set 7 8 9
   j job tag unset 7")]
-    Tag(Tag),
+    Tag(TagCommand),
 }
 
 #[derive(Subcommand)]
-pub enum Matrix {
+pub enum MatrixCommand {
     /// Queue a matrix. Members that fail are retried.
     #[command(
         after_help = "Example:\n  j job matrix add small 'exp00000 {MACHINE} sim {SIZE} 1 -z' results SIZE=4,8 -x 2"
@@ -361,7 +361,7 @@ pub enum Matrix {
 }
 
 #[derive(Subcommand)]
-pub enum Tag {
+pub enum TagCommand {
     /// Make a tag, and print its number.
     #[command(after_help = "Example:\n  j job tag new")]
     New,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::cli::{self, Machine as Command};
+use super::cli::{self, MachineCommand as Command};
 use super::{change, confirm, create, limit, list, print, print_json};
 use crate::job::Spec;
 use crate::machine::{self, Machine};

@@ -21,7 +21,9 @@ use crate::protocol::{Change, Kind, Request, Selection, Submission};
 use crate::template::Variables;
 use crate::time::Millis;
 use crate::transport::{Address, Endpoint};
-use cli::{Cli, Command, Completions, Jids, Job, Matrix, Tag, Var, Work};
+use cli::{
+    Cli, Command, Completions, Jids, JobCommand, MatrixCommand, TagCommand, VarCommand, Work,
+};
 
 const USUAL_ROWS: u32 = 40;
 
@@ -34,10 +36,10 @@ fn run(server: &Endpoint, command: Command) -> Result<()> {
     match command {
         Command::Ping => confirm(server, &Request::Ping),
         Command::Completions(options) => completions(&options),
-        Command::Var(Var::Set { name, value }) => {
+        Command::Var(VarCommand::Set { name, value }) => {
             confirm(server, &Request::SetVariable { name, value })
         }
-        Command::Var(Var::Ls(format)) => {
+        Command::Var(VarCommand::Ls(format)) => {
             let variables: Variables = server.ask(&Request::Variables)?;
             match format.json {
                 true => print_json(&variables),
@@ -54,10 +56,10 @@ fn run(server: &Endpoint, command: Command) -> Result<()> {
     }
 }
 
-fn job(server: &Endpoint, command: Job) -> Result<()> {
+fn job(server: &Endpoint, command: JobCommand) -> Result<()> {
     let apply = |jobs: Jids, what| change(server, &Request::Change(jobs.jids, what));
     match command {
-        Job::Add {
+        JobCommand::Add {
             work,
             retry,
             max_failures,
@@ -70,7 +72,7 @@ fn job(server: &Endpoint, command: Job) -> Result<()> {
             };
             submit(server, work, spec, tag)
         }
-        Job::Matrix(Matrix::Add {
+        JobCommand::Matrix(MatrixCommand::Add {
             work,
             axes,
             max_failures,
@@ -83,7 +85,7 @@ fn job(server: &Endpoint, command: Job) -> Result<()> {
             };
             submit(server, work, spec, None)
         }
-        Job::Ls {
+        JobCommand::Ls {
             jids,
             n,
             after,
@@ -103,31 +105,33 @@ fn job(server: &Endpoint, command: Job) -> Result<()> {
             };
             list::jobs(server, &Request::Rows { selection, most }, format)
         }
-        Job::Matrix(Matrix::Ls { id, format }) => {
+        JobCommand::Matrix(MatrixCommand::Ls { id, format }) => {
             list::jobs(server, &Request::Members(Kind::Matrix, id), format)
         }
-        Job::Tag(Tag::Ls { id, format }) => {
+        JobCommand::Tag(TagCommand::Ls { id, format }) => {
             list::jobs(server, &Request::Members(Kind::Tag, id), format)
         }
-        Job::Stat(options) => stat::run(server, &options),
-        Job::Wait { jids, timeout } => follow::wait(server, jids, limit(timeout)),
-        Job::Log(options) => logs::show(server, options),
-        Job::Cpresults { to, jobs } => logs::copy_with_results(server, jobs.jids, &to),
+        JobCommand::Stat(options) => stat::run(server, &options),
+        JobCommand::Wait { jids, timeout } => follow::wait(server, jids, limit(timeout)),
+        JobCommand::Log(options) => logs::show(server, options),
+        JobCommand::Cpresults { to, jobs } => logs::copy_with_results(server, jobs.jids, &to),
 
-        Job::Rm {
+        JobCommand::Rm {
             jobs,
             forget: false,
         } => apply(jobs, Change::Cancel),
-        Job::Rm { jobs, forget: true } => apply(jobs, Change::Forget),
-        Job::Hold(jobs) => apply(jobs, Change::Hold),
-        Job::Unhold(jobs) => apply(jobs, Change::Unhold),
-        Job::Fetch(jobs) => apply(jobs, Change::Fetch),
-        Job::Settimeout { timeout, jobs } => apply(jobs, Change::Timeout(limit(Some(timeout)))),
-        Job::Tag(Tag::Set { jobs, tag }) => apply(jobs, Change::Tag(Some(tag))),
-        Job::Tag(Tag::Unset(jobs)) => apply(jobs, Change::Tag(None)),
-        Job::Tag(Tag::New) => print(server.ask::<Vec<Id>>(&Request::NewTag)?),
-        Job::Restart(jobs) => create(server, &Request::Restart(jobs.jids)),
-        Job::Clone { jobs, times } => {
+        JobCommand::Rm { jobs, forget: true } => apply(jobs, Change::Forget),
+        JobCommand::Hold(jobs) => apply(jobs, Change::Hold),
+        JobCommand::Unhold(jobs) => apply(jobs, Change::Unhold),
+        JobCommand::Fetch(jobs) => apply(jobs, Change::Fetch),
+        JobCommand::Settimeout { timeout, jobs } => {
+            apply(jobs, Change::Timeout(limit(Some(timeout))))
+        }
+        JobCommand::Tag(TagCommand::Set { jobs, tag }) => apply(jobs, Change::Tag(Some(tag))),
+        JobCommand::Tag(TagCommand::Unset(jobs)) => apply(jobs, Change::Tag(None)),
+        JobCommand::Tag(TagCommand::New) => print(server.ask::<Vec<Id>>(&Request::NewTag)?),
+        JobCommand::Restart(jobs) => create(server, &Request::Restart(jobs.jids)),
+        JobCommand::Clone { jobs, times } => {
             let (jobs, times) = (jobs.jids, times.times);
             create(server, &Request::Clone { jobs, times })
         }

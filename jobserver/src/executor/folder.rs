@@ -1,4 +1,4 @@
-//! The files through which the server and a step's shepherd talk. Each appears whole.
+//! The files through which the server and a step's step runner talk. Each appears whole.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -59,7 +59,7 @@ impl Fetch {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Claim {
-    /// The server made the claim, so that no shepherd can.
+    /// The server made the claim, so that no step runner can.
     pub withdrawn: bool,
     pub at: Option<Millis>,
     pub node: Option<String>,
@@ -83,11 +83,11 @@ pub struct Exit {
 pub enum Status {
     Code(i32),
     Signal(i32),
-    /// The shepherd was told to stop, or the order's limit ran out.
+    /// The step runner was told to stop, or the order's limit ran out.
     Stopped,
     /// Slurm ended the step at its own time limit.
     OutOfTime,
-    /// The shepherd died, or could not start the program.
+    /// The step runner died, or could not start the program.
     Lost(String),
 }
 
@@ -190,14 +190,14 @@ impl Folder {
         self.read(RECEIPT).ok()?
     }
 
-    /// Waits until no local shepherd lives. A new one inherits the lock.
+    /// Waits until no local step runner lives. A new one inherits the lock.
     pub fn lock(&self) -> io::Result<File> {
         let file = File::create(self.0.join(LOCK))?;
         file.lock().map(|()| file)
     }
 
     pub fn remove(&self) -> io::Result<()> {
-        // The order goes first: a late shepherd may claim the folder again, but finds no work.
+        // The order goes first: a late step runner may claim the folder again, but finds no work.
         match fs::remove_file(self.0.join(ORDER)) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
             _ => fs::remove_dir_all(&self.0),

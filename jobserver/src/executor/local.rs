@@ -8,12 +8,12 @@ use std::time::Duration;
 use std::{io, thread};
 
 use super::tree::Tree;
-use super::{Exit, Folder, Progress, Status, shepherd};
+use super::{Exit, Folder, Progress, Status, step_runner};
 use crate::log;
 
 pub struct Local {
     /// The server's own program.
-    pub shepherd: PathBuf,
+    pub step_runner: PathBuf,
     /// Told whenever a step ends.
     pub bell: SyncSender<()>,
 }
@@ -21,9 +21,9 @@ pub struct Local {
 impl Local {
     /// Sees to it that the step comes to an end, whether it is new or an earlier server's.
     pub fn adopt(&self, folder: Folder) -> io::Result<()> {
-        let (shepherd, bell) = (self.shepherd.clone(), self.bell.clone());
+        let (step_runner, bell) = (self.step_runner.clone(), self.bell.clone());
         let watcher = thread::Builder::new().spawn(move || {
-            while let Err(error) = see_through(&shepherd, &folder) {
+            while let Err(error) = see_through(&step_runner, &folder) {
                 if !folder.0.exists() {
                     break;
                 }
@@ -36,18 +36,21 @@ impl Local {
     }
 }
 
-fn see_through(shepherd: &Path, folder: &Folder) -> io::Result<()> {
+fn see_through(step_runner: &Path, folder: &Folder) -> io::Result<()> {
     let lock = folder.lock()?;
-    let mut cause = String::from("its shepherd was killed, or the server's host went down");
+    let mut cause = String::from("its step runner was killed, or the server's host went down");
     if let Progress::Unclaimed = folder.progress()? {
-        let mut command = Command::new(shepherd);
-        command.arg0("0sim-job").arg(shepherd::FLAG).arg(&folder.0);
+        let mut command = Command::new(step_runner);
+        command
+            .arg0("0sim-job")
+            .arg(step_runner::FLAG)
+            .arg(&folder.0);
         // A server that is itself a Slurm job must not pass for a node.
         command.env_remove("SLURMD_NODENAME");
         command.stdout(Stdio::null()).stderr(Stdio::null());
         cause = match command.stdin(lock.try_clone()?).status() {
-            Ok(status) => format!("its shepherd ended with {status}"),
-            Err(error) => format!("cannot run {}: {error}", shepherd.display()),
+            Ok(status) => format!("its step runner ended with {status}"),
+            Err(error) => format!("cannot run {}: {error}", step_runner.display()),
         };
     }
     if let Progress::Unclaimed | Progress::Running(_) = folder.progress()? {

@@ -1,7 +1,7 @@
 //! Finding and ending the processes of a step.
 //!
 //! They are those that carry the step's receipt in their environment, wherever they have moved,
-//! and those in the shepherd's session. A lab that a job starts has left both.
+//! and those in the step runner's session. A lab that a job starts has left both.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -32,7 +32,7 @@ impl Tree {
         }
     }
 
-    /// As seen by the shepherd.
+    /// As seen by the step runner.
     pub fn below(folder: &Folder) -> Self {
         Self {
             session: getsid(None).ok().filter(|&leader| leader == getpid()),

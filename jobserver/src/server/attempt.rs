@@ -1,7 +1,7 @@
 //! A job's way from its start to its end, step by step. Its machine is reserved throughout.
 
 use formats::paths::RESULTS;
-use formats::receipt::{Fate, Receipt, UNKNOWN_HOST_KEY};
+use formats::receipt::{Receipt, RunOutcome, UNKNOWN_HOST_KEY};
 use formats::summary::Blame;
 use serde::{Deserialize, Serialize};
 
@@ -102,8 +102,8 @@ impl Attempt {
 
     /// What follows the current step, for a job with this many commands.
     pub fn after(&self, exit: &Exit, commands: usize) -> Next {
-        let fate = self.receipt.as_ref().map(|receipt| receipt.fate);
-        let is_open = fate == Some(Fate::Open);
+        let outcome = self.receipt.as_ref().map(|receipt| receipt.outcome);
+        let is_open = outcome == Some(RunOutcome::Open);
         let end = |ending| match is_open {
             true => Next::Step(Step::Abort { tries: 0, ending }, 0),
             false => Next::End(ending),
@@ -140,7 +140,7 @@ impl Attempt {
             }
 
             (Step::Run { command } | Step::Rejoin { command, .. }, None)
-                if succeeded || fate == Some(Fate::Completed) =>
+                if succeeded || outcome == Some(RunOutcome::Completed) =>
             {
                 let of_run = |receipt: &Receipt| format!("{RESULTS}/{}.", receipt.stem);
                 let of_run = self.receipt.as_ref().filter(|_| !succeeded).map(of_run);
@@ -150,22 +150,22 @@ impl Attempt {
                 }
             }
             (&Step::Run { command }, None) if is_open && !was_stopped => {
-                let failure = Failure::of(exit, fate);
+                let failure = Failure::of(exit, outcome);
                 Next::Step(Step::Rejoin { command, failure }, 0)
             }
             (Step::Rejoin { failure, .. }, None) if is_open => end(Ending::Failed(failure.clone())),
-            (_, None) => end(Ending::Failed(Failure::of(exit, fate))),
+            (_, None) => end(Ending::Failed(Failure::of(exit, outcome))),
         }
     }
 }
 
 impl Failure {
-    fn of(exit: &Exit, fate: Option<Fate>) -> Self {
+    fn of(exit: &Exit, outcome: Option<RunOutcome>) -> Self {
         // `runner run` passes on any status of its command's, so the receipt knows better.
-        let culprit = match (fate, &exit.status) {
+        let culprit = match (outcome, &exit.status) {
             (_, Status::OutOfTime) => Culprit::Command,
-            (Some(Fate::Failed(Blame::Workload)), _) => Culprit::Job,
-            (Some(Fate::Failed(Blame::Host)), _) => Culprit::Host,
+            (Some(RunOutcome::Failed(Blame::Workload)), _) => Culprit::Job,
+            (Some(RunOutcome::Failed(Blame::Host)), _) => Culprit::Host,
             (_, Status::Code(2)) => Culprit::Command,
             (_, Status::Code(3)) if exit.complaint.contains(UNKNOWN_HOST_KEY) => {
                 Culprit::UnknownHostKey
@@ -200,21 +200,21 @@ mod tests {
 
     const RUN: Step = Step::Run { command: 0 };
 
-    fn next(step: Step, fate: Option<Fate>, status: Status) -> Next {
+    fn next(step: Step, outcome: Option<RunOutcome>, status: Status) -> Next {
         let mut attempt = Attempt::new(0, step, false);
-        attempt.receipt = fate.map(|fate| Receipt {
+        attempt.receipt = outcome.map(|outcome| Receipt {
             host: "m".into(),
             user: "u".into(),
             stem: "stem".into(),
-            fate,
+            outcome,
         });
         attempt.after(&Exit::now(status), 1)
     }
 
     #[test]
     fn the_receipt_outweighs_the_status() {
-        let fate = Some(Fate::Failed(Blame::Workload));
-        let Next::End(Ending::Failed(failure)) = next(RUN, fate, Status::Code(3)) else {
+        let outcome = Some(RunOutcome::Failed(Blame::Workload));
+        let Next::End(Ending::Failed(failure)) = next(RUN, outcome, Status::Code(3)) else {
             panic!("the job goes on");
         };
         assert_eq!(failure.culprit, Culprit::Job);
@@ -223,7 +223,7 @@ mod tests {
     #[test]
     fn a_completed_run_is_not_repeated_for_the_runners_own_copy() {
         assert_eq!(
-            next(RUN, Some(Fate::Completed), Status::Code(3)),
+            next(RUN, Some(RunOutcome::Completed), Status::Code(3)),
             Next::Harvest(Some("vm_shared/results/stem.".into()))
         );
     }
@@ -234,7 +234,7 @@ mod tests {
         let ending = loop {
             match next(
                 steps.last().unwrap().clone(),
-                Some(Fate::Open),
+                Some(RunOutcome::Open),
                 Status::Code(3),
             ) {
                 Next::Step(step, _) => steps.push(step),

@@ -3,15 +3,20 @@
 use anyhow::{Result, ensure};
 
 use super::attempt::Ending;
+use super::paths::ServerPaths;
 use super::requests::draw_job_ids;
-use super::site::Site;
 use super::store::{Store, Target};
 use crate::job::{Id, Job, State};
 use crate::protocol::{Change, Kind, Ref};
 use crate::time;
 
 /// Returns the jobs that are cancelled but have yet to end.
-pub fn apply(store: &Store, site: &Site, targets: &[Ref], change: Change) -> Result<Vec<Id>> {
+pub fn apply(
+    store: &Store,
+    paths: &ServerPaths,
+    targets: &[Ref],
+    change: Change,
+) -> Result<Vec<Id>> {
     if let Change::Tag(Some(tag)) = change {
         store.require_group(Kind::Tag, tag)?;
     }
@@ -29,7 +34,7 @@ pub fn apply(store: &Store, site: &Site, targets: &[Ref], change: Change) -> Res
                     ending.extend(goes_on.then_some(id));
                     None
                 }
-                Change::Hold => hold(store, site, job)?,
+                Change::Hold => hold(store, paths, job)?,
                 Change::Unhold => unhold(store, job)?,
                 Change::Fetch => fetch(store, job, target)?,
                 Change::Timeout(timeout) => store.save(&Job { timeout, ..job }).map(|()| None)?,
@@ -69,14 +74,14 @@ pub fn cancel(store: &Store, mut job: Job, forget: bool) -> Result<bool> {
 /// The rule that keeps a job from changing, if one does.
 type Refusal = Option<&'static str>;
 
-fn hold(store: &Store, site: &Site, mut job: Job) -> Result<Refusal> {
+fn hold(store: &Store, paths: &ServerPaths, mut job: Job) -> Result<Refusal> {
     match (job.state, store.attempt_of(job.id)?) {
         (State::Waiting | State::Held, _) => {
             job.state = State::Held;
             store.save(&job)?;
         }
         (State::Submitted, Some(attempt))
-            if attempt.stop.is_none() && site.folder(&attempt).withdraw()? =>
+            if attempt.stop.is_none() && paths.folder(&attempt).withdraw()? =>
         {
             store.requeue(&attempt, job, State::Held)?;
         }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 
-use super::site::STEPS;
+use super::paths::STEPS;
 use super::store::DATABASE;
 use crate::log;
 
@@ -62,7 +62,7 @@ impl Health {
 
     /// Why the jobs' states may be out of date.
     pub fn trouble(&self) -> Option<String> {
-        // A shepherd that cannot record its job's end has no way to say so, hence this trial.
+        // A step runner that cannot record its job's end has no way to say so, hence this trial.
         let trial = tempfile::tempfile_in(self.log_dir.join(STEPS));
         if let Err(error) = trial.and_then(|mut file| file.write_all(b"\n")) {
             return Some(format!(

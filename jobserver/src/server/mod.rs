@@ -4,10 +4,10 @@ mod attempt;
 mod changes;
 mod health;
 mod notify;
+mod paths;
 mod privacy;
 mod requests;
 mod scheduler;
-mod site;
 mod store;
 
 use std::path::PathBuf;
@@ -18,12 +18,12 @@ use std::{env, panic, thread};
 use anyhow::{Result, ensure};
 
 use crate::command_line;
-use crate::executor::{Folder, shepherd, slurm};
+use crate::executor::{Folder, slurm, step_runner};
 use crate::protocol::Reply;
 use crate::transport::Endpoint;
 use health::Health;
+use paths::ServerPaths;
 use scheduler::Scheduler;
-use site::Site;
 use store::Store;
 
 /// Queue experiments for a pool of machines, and bring their results home. `j` is the client.
@@ -71,7 +71,7 @@ enum Executor {
 
 pub fn main() -> ExitCode {
     command_line::exit_code(match &*Vec::from_iter(env::args_os()) {
-        [_, flag, folder] if flag == shepherd::FLAG => shepherd::run(&Folder(folder.into())),
+        [_, flag, folder] if flag == step_runner::FLAG => step_runner::run(&Folder(folder.into())),
         _ => serve(command_line::parse()),
     })
 }
@@ -81,11 +81,11 @@ fn serve(cli: Cli) -> Result<()> {
         cli.executor == Executor::Slurm || cli.slurm.placement == slurm::Placement::Driver,
         "--placement needs --executor slurm"
     );
-    let mut site = Site::survey(&cli)?;
-    let store = Store::open(&site.log_dir)?;
-    site.settle(&store)?;
-    let health = Arc::new(Health::new(&site.log_dir)?);
-    let site = Arc::new(site);
+    let mut paths = ServerPaths::resolve(&cli)?;
+    let store = Store::open(&paths.log_dir)?;
+    paths.prepare_steps(&store)?;
+    let health = Arc::new(Health::new(&paths.log_dir)?);
+    let paths = Arc::new(paths);
     let door = cli.endpoint.listen()?;
 
     // Half a server would take jobs and never run them.
@@ -96,7 +96,7 @@ fn serve(cli: Cli) -> Result<()> {
     }));
 
     let (bell, rings) = mpsc::sync_channel(1);
-    let scheduler = Scheduler::new(Arc::clone(&site), &store, cli.notify, bell.clone())?;
+    let scheduler = Scheduler::new(Arc::clone(&paths), &store, cli.notify, bell.clone())?;
     let store = Arc::new(Mutex::new(store));
     let (scheduler_store, scheduler_health) = (Arc::clone(&store), Arc::clone(&health));
 
@@ -104,7 +104,7 @@ fn serve(cli: Cli) -> Result<()> {
         health.require_files()?;
         let store = store.lock().expect("a panic ends the server");
         let changes_before = store.changes();
-        let mut reply = store.transaction(|| requests::handle(&store, &site, request));
+        let mut reply = store.transaction(|| requests::handle(&store, &paths, request));
         if store.changes() != changes_before {
             let _ = bell.try_send(());
         }

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use rustix::process::geteuid;
 
-use super::site::{SLURM_LOG, STEPS};
+use super::paths::{SLURM_LOG, STEPS};
 use super::store;
 
 const OTHERS: u32 = 0o077;

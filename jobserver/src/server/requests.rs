@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 
-use super::site::Site;
+use super::paths::ServerPaths;
 use super::store::{Store, Target};
 use super::{changes, notify};
 use crate::job::{Id, Job, Spec};
@@ -17,8 +17,8 @@ use crate::{machine, time};
 
 const MOST_AXES: usize = 100;
 
-pub fn handle(store: &Store, site: &Site, request: Request) -> Result<Reply> {
-    let listing = |jobs, groups| list(store, site, jobs, groups);
+pub fn handle(store: &Store, paths: &ServerPaths, request: Request) -> Result<Reply> {
+    let listing = |jobs, groups| list(store, paths, jobs, groups);
     Ok(match request {
         Request::Ping => Reply::Done,
         Request::SetVariable { name, value } => {
@@ -55,11 +55,11 @@ pub fn handle(store: &Store, site: &Site, request: Request) -> Result<Reply> {
             Reply::Changed(addresses.len(), Vec::new())
         }
 
-        Request::Setup(setup) => Reply::Ids(set_up(store, site, setup)?),
-        Request::Submit(submission) => Reply::Ids(submit(store, site, submission)?),
+        Request::Setup(setup) => Reply::Ids(set_up(store, paths, setup)?),
+        Request::Submit(submission) => Reply::Ids(submit(store, paths, submission)?),
         Request::Change(targets, change) => Reply::Changed(
             targets.len(),
-            changes::apply(store, site, &targets, change)?,
+            changes::apply(store, paths, &targets, change)?,
         ),
         Request::Clone { jobs, times } => Reply::Ids(changes::clone(store, &jobs, times)?),
         Request::Restart(jobs) => Reply::Ids(changes::restart(store, &jobs)?),
@@ -79,7 +79,7 @@ pub fn handle(store: &Store, site: &Site, request: Request) -> Result<Reply> {
     })
 }
 
-fn list(store: &Store, site: &Site, jobs: Vec<Job>, groups: Vec<Group>) -> Result<Reply> {
+fn list(store: &Store, paths: &ServerPaths, jobs: Vec<Job>, groups: Vec<Group>) -> Result<Reply> {
     let mut specs = BTreeMap::new();
     for job in jobs
         .iter()
@@ -90,7 +90,7 @@ fn list(store: &Store, site: &Site, jobs: Vec<Job>, groups: Vec<Group>) -> Resul
         }
     }
     let mut unserved = Vec::new();
-    if site.on_node().is_none() {
+    if paths.on_node().is_none() {
         let machines = store.machines()?;
         unserved = store.waiting_classes()?;
         unserved.retain(|class| machines.iter().all(|machine| machine.class != *class));
@@ -99,7 +99,7 @@ fn list(store: &Store, site: &Site, jobs: Vec<Job>, groups: Vec<Group>) -> Resul
         jobs,
         groups,
         specs,
-        log_dir: site.log_dir.clone(),
+        log_dir: paths.log_dir.clone(),
         unserved,
         trouble: None,
     }))
@@ -133,9 +133,9 @@ fn distinct(mut addresses: Vec<String>) -> Vec<String> {
     addresses
 }
 
-fn set_up(store: &Store, site: &Site, setup: Setup) -> Result<Vec<Id>> {
+fn set_up(store: &Store, paths: &ServerPaths, setup: Setup) -> Result<Vec<Id>> {
     ensure!(
-        site.on_node().is_none(),
+        paths.on_node().is_none(),
         "Slurm's nodes are not the server's to set up; drain them and use the runner itself"
     );
     let named = setup.addresses;
@@ -168,7 +168,7 @@ fn set_up(store: &Store, site: &Site, setup: Setup) -> Result<Vec<Id>> {
     Ok(ids.collect())
 }
 
-fn submit(store: &Store, site: &Site, submission: Submission) -> Result<Vec<Id>> {
+fn submit(store: &Store, paths: &ServerPaths, submission: Submission) -> Result<Vec<Id>> {
     let Submission {
         class,
         mut spec,
@@ -178,7 +178,7 @@ fn submit(store: &Store, site: &Site, submission: Submission) -> Result<Vec<Id>>
     } = submission;
     machine::check_class(&class)?;
     tag.map_or(Ok(()), |tag| store.require_group(Kind::Tag, tag))?;
-    spec.results_dir = site
+    spec.results_dir = paths
         .working_dir
         .join(spec.results_dir)
         .display()

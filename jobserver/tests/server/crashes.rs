@@ -95,7 +95,7 @@ fn a_running_job_is_adopted_and_keeps_its_machine() {
 }
 
 #[test]
-fn a_run_is_rejoined_when_its_runner_or_its_shepherd_is_killed() {
+fn a_run_is_rejoined_when_its_runner_or_its_step_runner_is_killed() {
     for generations in 0..2 {
         let server = Server::with(&["m"]);
         server.ok("job add c 'hosted {MACHINE}' out");

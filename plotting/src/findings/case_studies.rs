@@ -4,10 +4,10 @@ use anyhow::Context;
 use formats::lines::CompactionLine;
 use formats::size::MIB;
 
-use super::{Finding, Judgement, Role, figure, time};
+use super::{Finding, Judgement, PaperRun, figure, time};
 use crate::figures::buddyinfo::{self, Sample};
 use crate::figures::cycles::latencies;
-use crate::report::Exhibit;
+use crate::report::Attachment;
 use crate::tables::{mem_init, reclaim};
 use crate::{Figure, Remarks, Tabulation, Tail};
 
@@ -16,10 +16,13 @@ pub const FIG_6: Finding = Finding {
     title: "Figure 6: a mix of workloads fragments memory, and redis alone does not",
     paper: "Under the mix almost 100 GB, a tenth of memory, is free but in blocks too small for a huge page. redis alone causes no such thing.",
     rule: "such blocks, at their median over a run's last quarter, come to 1% of the guest's memory under the mix and not under redis",
-    roles: &[Role::FragmentedByRedis, Role::FragmentedByMix],
-    judge: |cast| {
-        let measure = |role, title| {
-            let (run, input) = (cast.run(role)?, cast.input(role, title, "out")?);
+    paper_runs: &[PaperRun::FragmentedByRedis, PaperRun::FragmentedByMix],
+    judge: |run_set| {
+        let measure = |paper_run, title| {
+            let (run, input) = (
+                run_set.run(paper_run)?,
+                run_set.input(paper_run, title, "out")?,
+            );
             let samples = buddyinfo::samples(&input.file, &mut Remarks::default())?;
             // The peak comes only as the workload is freed, which the paper does not show.
             let late = samples.last().map_or(0, |last| last.index / 4 * 3);
@@ -36,17 +39,17 @@ pub const FIG_6: Finding = Finding {
                 bytes / MIB as f64,
                 after / MIB as f64
             );
-            anyhow::Ok((percent, words, Exhibit::chart(chart, title)?))
+            anyhow::Ok((percent, words, Attachment::chart(chart, title)?))
         };
-        let redis = measure(Role::FragmentedByRedis, "redis alone")?;
-        let mix = measure(Role::FragmentedByMix, "The mix")?;
+        let redis = measure(PaperRun::FragmentedByRedis, "redis alone")?;
+        let mix = measure(PaperRun::FragmentedByMix, "The mix")?;
         Ok(Judgement {
             holds: Some(mix.0 >= 1.0 && redis.0 < 1.0),
             ours: format!(
                 "Late in the mix, free memory in such blocks is {}. For redis alone it is {}.",
                 mix.1, redis.1
             ),
-            exhibits: vec![mix.2, redis.2],
+            attachments: vec![mix.2, redis.2],
         })
     },
 };
@@ -56,16 +59,19 @@ pub const TABLE_3: Finding = Finding {
     title: "Table 3: direct reclaim is dearer per page",
     paper: "A page costs 7 µs in direct reclaim and 3.5 µs in idle reclaim. When direct reclaim takes four times as much, both cost about 4 µs.",
     rule: "at 1x a page costs at least 1.25 times as much in direct reclaim, with 1,000 pages or more of each kind",
-    roles: &[Role::Reclaim, Role::Reclaim4x],
-    judge: |cast| {
-        let costs = |role| {
-            let totals = reclaim::totals(&cast.input(role, "", "out")?, &mut Remarks::default())?;
+    paper_runs: &[PaperRun::Reclaim, PaperRun::Reclaim4x],
+    judge: |run_set| {
+        let costs = |paper_run| {
+            let totals = reclaim::totals(
+                &run_set.input(paper_run, "", "out")?,
+                &mut Remarks::default(),
+            )?;
             anyhow::Ok(
                 totals.map(|cost| (cost.reclaimed >= 1000.0).then(|| cost.micros_per_page())),
             )
         };
         let ([idle, direct], [idle_4x, direct_4x]) =
-            (costs(Role::Reclaim)?, costs(Role::Reclaim4x)?);
+            (costs(PaperRun::Reclaim)?, costs(PaperRun::Reclaim4x)?);
         let words =
             |cost: Option<f64>| cost.map_or("too rare to say".into(), |micros| time(micros / 1e6));
         Ok(Judgement {
@@ -77,7 +83,7 @@ pub const TABLE_3: Finding = Finding {
                 words(direct_4x),
                 words(idle_4x)
             ),
-            exhibits: vec![cast.table(Tabulation::Table3, TABLE_3.roles)?],
+            attachments: vec![run_set.table(Tabulation::Table3, TABLE_3.paper_runs)?],
         })
     },
 };
@@ -87,19 +93,27 @@ pub const TABLE_4: Finding = Finding {
     title: "Table 4: initialising struct pages takes longer with memory, and less with threads",
     paper: "One thread takes 6.1 s for 1 TB and 29 s for 4 TB. Eight threads take 2.1 s for 1 TB.",
     rule: "four times the memory takes at least twice as long, and a thread on each core is at least 1.5 times as fast as one",
-    roles: &[
-        Role::BootQuarterSize,
-        Role::Boot,
-        Role::BootNoKtask,
-        Role::BootAllCores,
+    paper_runs: &[
+        PaperRun::BootQuarterSize,
+        PaperRun::Boot,
+        PaperRun::BootNoKtask,
+        PaperRun::BootAllCores,
     ],
-    judge: |cast| {
-        let boot = |role| mem_init::boot(&cast.input(role, "", "out")?, &mut Remarks::default());
+    judge: |run_set| {
+        let boot = |paper_run| {
+            mem_init::boot(
+                &run_set.input(paper_run, "", "out")?,
+                &mut Remarks::default(),
+            )
+        };
         let (quarter, whole) = (
-            boot(Role::BootQuarterSize)?.seconds,
-            boot(Role::Boot)?.seconds,
+            boot(PaperRun::BootQuarterSize)?.seconds,
+            boot(PaperRun::Boot)?.seconds,
         );
-        let (serial, parallel) = (boot(Role::BootNoKtask)?.seconds, boot(Role::BootAllCores)?);
+        let (serial, parallel) = (
+            boot(PaperRun::BootNoKtask)?.seconds,
+            boot(PaperRun::BootAllCores)?,
+        );
         Ok(Judgement {
             holds: Some(whole >= 2.0 * quarter && serial >= 1.5 * parallel.seconds),
             ours: format!(
@@ -110,7 +124,7 @@ pub const TABLE_4: Finding = Finding {
                 time(serial),
                 time(parallel.seconds)
             ),
-            exhibits: vec![cast.table(Tabulation::Table4, TABLE_4.roles)?],
+            attachments: vec![run_set.table(Tabulation::Table4, TABLE_4.paper_runs)?],
         })
     },
 };
@@ -120,16 +134,16 @@ pub const FIG_7: Finding = Finding {
     title: "Figure 7: compaction wrecks memcached's tail",
     paper: "Continual compaction makes the median request 22 times slower, and the 99.999th percentile 10,000 times.",
     rule: "the 99.9th percentile is at least 10 times slower",
-    roles: &[Role::NoCompaction, Role::Compaction],
-    judge: |cast| {
+    paper_runs: &[PaperRun::NoCompaction, PaperRun::Compaction],
+    judge: |run_set| {
         let inputs = [
-            cast.input(
-                Role::NoCompaction,
+            run_set.input(
+                PaperRun::NoCompaction,
                 "normal",
                 CompactionLine::LATENCY_EXTENSION,
             )?,
-            cast.input(
-                Role::Compaction,
+            run_set.input(
+                PaperRun::Compaction,
                 "compaction",
                 CompactionLine::LATENCY_EXTENSION,
             )?,
@@ -149,7 +163,8 @@ pub const FIG_7: Finding = Finding {
             )
         };
         let count = |name| {
-            cast.run(Role::Compaction)
+            run_set
+                .run(PaperRun::Compaction)
                 .map(|run| run.fact(name).unwrap_or(0.0))
         };
         Ok(Judgement {
@@ -162,7 +177,7 @@ pub const FIG_7: Finding = Finding {
                 count("pages_moved")?,
                 count("pages_undone")?
             ),
-            exhibits: vec![figure(Figure::CyclesCdf, &inputs, Tail::CloseToOne)?],
+            attachments: vec![figure(Figure::CyclesCdf, &inputs, Tail::CloseToOne)?],
         })
     },
 };

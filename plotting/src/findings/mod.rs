@@ -8,14 +8,14 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
-use crate::report::Exhibit;
+use crate::report::Attachment;
 use crate::run::Named;
 use crate::{Figure, Input, Remarks, Run, Tabulation, Tail};
 
 /// A run that some finding rests on. Unless its name says otherwise, it has one core and a guest
 /// of the size under study.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Role {
+pub enum PaperRun {
     TimeLoop,
     TimeLoopOnHost,
     Touch,
@@ -52,8 +52,8 @@ pub struct Finding {
     pub paper: &'static str,
     /// When runs are taken to agree.
     pub rule: &'static str,
-    pub roles: &'static [Role],
-    judge: fn(&Cast) -> Result<Judgement>,
+    pub paper_runs: &'static [PaperRun],
+    judge: fn(&RunSet) -> Result<Judgement>,
 }
 
 /// In the paper's order.
@@ -77,17 +77,20 @@ pub struct Judgement {
     pub holds: Option<bool>,
     /// What they show.
     pub ours: String,
-    pub(crate) exhibits: Vec<Exhibit>,
+    pub(crate) attachments: Vec<Attachment>,
 }
 
 impl Finding {
-    pub fn judge(&self, cast: &Cast) -> Judgement {
-        let mut judgement = (self.judge)(cast).unwrap_or_else(|error| Judgement {
+    pub fn judge(&self, run_set: &RunSet) -> Judgement {
+        let mut judgement = (self.judge)(run_set).unwrap_or_else(|error| Judgement {
             holds: None,
             ours: format!("Not measured: {error:#}."),
-            exhibits: Vec::new(),
+            attachments: Vec::new(),
         });
-        let runs = self.roles.iter().filter_map(|role| cast.0.get(role));
+        let runs = self
+            .paper_runs
+            .iter()
+            .filter_map(|paper_run| run_set.0.get(paper_run));
         let mut summaries = runs.filter_map(|run| run.summary.as_ref());
         if summaries.any(|summary| (1..=summary.host_bytes).contains(&summary.guest_bytes)) {
             judgement.ours += " A guest here fits in its host, which then has little to hide.";
@@ -106,28 +109,33 @@ impl Judgement {
     }
 }
 
-/// The completed runs, by role.
+/// The completed runs, by their place in the paper.
 #[derive(Default)]
-pub struct Cast(pub HashMap<Role, Run>);
+pub struct RunSet(pub HashMap<PaperRun, Run>);
 
-impl Cast {
-    fn run(&self, role: Role) -> Result<&Run> {
-        (self.0.get(&role)).with_context(|| format!("the run for {role:?} did not complete"))
+impl RunSet {
+    fn run(&self, paper_run: PaperRun) -> Result<&Run> {
+        (self.0.get(&paper_run))
+            .with_context(|| format!("the run for {paper_run:?} did not complete"))
     }
 
-    fn input(&self, role: Role, label: &str, extension: &str) -> Result<Input> {
-        Ok(self.run(role)?.input(label, extension))
+    fn input(&self, paper_run: PaperRun, label: &str, extension: &str) -> Result<Input> {
+        Ok(self.run(paper_run)?.input(label, extension))
     }
 
-    fn table(&self, table: Tabulation, roles: &[Role]) -> Result<Exhibit> {
-        let runs = roles.iter().map(|&role| self.run(role).map(Named::of));
+    fn table(&self, table: Tabulation, paper_runs: &[PaperRun]) -> Result<Attachment> {
+        let runs = paper_runs
+            .iter()
+            .map(|&paper_run| self.run(paper_run).map(Named::of));
         let runs = runs.collect::<Result<Vec<_>>>()?;
-        Ok(Exhibit::Table(table.make(&runs, &mut Remarks::default())?))
+        Ok(Attachment::Table(
+            table.make(&runs, &mut Remarks::default())?,
+        ))
     }
 }
 
-fn figure(figure: Figure, inputs: &[Input], tail: Tail) -> Result<Exhibit> {
-    Exhibit::chart(figure.draw(inputs, tail)?.0, "")
+fn figure(figure: Figure, inputs: &[Input], tail: Tail) -> Result<Attachment> {
+    Attachment::chart(figure.draw(inputs, tail)?.0, "")
 }
 
 /// To three digits, in a unit that suits it.

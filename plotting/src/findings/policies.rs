@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 use formats::policy::RUNTIME;
 use formats::summary::Summary;
 
-use super::{Cast, Finding, Judgement, Role, time};
+use super::{Finding, Judgement, PaperRun, RunSet, time};
 use crate::cbmm::figures::{Measurement, efficiencies, fault_tails, runtimes};
-use crate::report::Exhibit;
+use crate::report::Attachment;
 use crate::{Chart, Run, Table};
 
 pub const FINDINGS: [&Finding; 3] = [&TAILS, &RUNTIMES, &EFFICIENCY];
@@ -100,12 +100,12 @@ const TAILS: Finding = Finding {
     title: "CBMM cuts the tail of page faults' latency",
     paper: "On most workloads the worst soft faults are 100 to 1,000 times cheaper than under Linux.",
     rule: "with memory fragmented, the 99.99th percentile of anonymous faults is at least 100 times lower than Linux's on most workloads",
-    roles: &[],
-    judge: |cast| {
-        let faults = measure(cast, |run| {
+    paper_runs: &[],
+    judge: |run_set| {
+        let faults = measure(run_set, |run| {
             Ok((soft_faults(run)?, summary(run)?.tsc_khz as f64))
         })?;
-        let (mut exhibits, mut words, mut gains) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut attachments, mut words, mut gains) = (Vec::new(), Vec::new(), Vec::new());
         for trials in faults.chunk_by(|a, b| a.0.workload == b.0.workload) {
             let (Trial { workload, .. }, (_, khz)) = trials[0];
             let curves = trials.iter().map(|(trial, (latencies, _))| {
@@ -117,7 +117,7 @@ const TAILS: Finding = Finding {
                 latencies.percentiles(&format!("{}{state}", trial.policy.name()), TAIL)
             });
             let chart = fault_tails(&Vec::from_iter(curves), TAIL, Some(khz / 1e3), None)?;
-            exhibits.push(Exhibit::chart(chart, workload)?);
+            attachments.push(Attachment::chart(chart, workload)?);
 
             let tail = |policy| {
                 let mut fragmented = trials.iter().filter(|(it, _)| it.is_fragmented);
@@ -140,7 +140,7 @@ const TAILS: Finding = Finding {
                 "Fragmented, CBMM's 99.99th percentile against Linux's is {}.",
                 words.join("; ")
             ),
-            exhibits,
+            attachments,
         })
     },
 };
@@ -150,9 +150,9 @@ const RUNTIMES: Finding = Finding {
     title: "Figure 5: with memory fragmented, CBMM is faster than Linux",
     paper: "Its runtime is 31% below Linux's by the geometric mean, and 2% above when memory is not fragmented.",
     rule: "that mean is below Linux's, on a host that is not emulated",
-    roles: &[],
-    judge: |cast| {
-        let seconds = measure(cast, |run| {
+    paper_runs: &[],
+    judge: |run_set| {
+        let seconds = measure(run_set, |run| {
             let seconds = summary(run)?
                 .workload
                 .get(RUNTIME)
@@ -164,7 +164,7 @@ const RUNTIMES: Finding = Finding {
             mean(logs).map(f64::exp)
         };
         let (whole, fragmented) = (ratio(false)?, ratio(true)?);
-        let is_real = measure(cast, |run| Ok(!summary(run)?.clock.is_emulated()))?[0].1;
+        let is_real = measure(run_set, |run| Ok(!summary(run)?.clock.is_emulated()))?[0].1;
         let caveat = match is_real {
             true => "",
             false => {
@@ -176,7 +176,7 @@ const RUNTIMES: Finding = Finding {
             ours: format!(
                 "CBMM takes {fragmented:.2} times as long as Linux when fragmented, and {whole:.2} times when not.{caveat}"
             ),
-            exhibits: side_by_side(runtimes, &PUBLISHED_RUNTIMES, &seconds)?,
+            attachments: side_by_side(runtimes, &PUBLISHED_RUNTIMES, &seconds)?,
         })
     },
 };
@@ -186,9 +186,9 @@ const EFFICIENCY: Finding = Finding {
     title: "Figure 6: CBMM uses fewer huge pages",
     paper: "On average 55% of anonymous memory is in huge pages, against Linux's 84%. Fragmented, it is 1% against 79%.",
     rule: "CBMM's average share is below Linux's, fragmented and not",
-    roles: &[],
-    judge: |cast| {
-        let shares = measure(cast, |run| {
+    paper_runs: &[],
+    judge: |run_set| {
+        let shares = measure(run_set, |run| {
             smaps::peak_usage(BufReader::new(File::open(run.file("smaps"))?))?.efficiency()
         })?;
         let percent = |is_fragmented| {
@@ -202,15 +202,15 @@ const EFFICIENCY: Finding = Finding {
                 "It is {:.0}% against {:.0}%. Fragmented, it is {:.0}% against {:.0}%.",
                 whole.0, whole.1, fragmented.0, fragmented.1
             ),
-            exhibits: side_by_side(efficiencies, &PUBLISHED_SHARES, &shares)?,
+            attachments: side_by_side(efficiencies, &PUBLISHED_SHARES, &shares)?,
         })
     },
 };
 
 /// For each trial that completed, in order. There is at least one.
-fn measure<T>(cast: &Cast, of: impl Fn(&Run) -> Result<T>) -> Result<Vec<(Trial, T)>> {
+fn measure<T>(run_set: &RunSet, of: impl Fn(&Run) -> Result<T>) -> Result<Vec<(Trial, T)>> {
     let trials = WORKLOADS.into_iter().flat_map(Trial::all);
-    let runs = trials.filter_map(|trial| Some((trial, cast.0.get(&Role::Trial(trial))?)));
+    let runs = trials.filter_map(|trial| Some((trial, run_set.0.get(&PaperRun::Trial(trial))?)));
     let values = runs.map(|(trial, run)| Ok((trial, of(run).with_context(|| run.stem())?)));
     let values = values.collect::<Result<Vec<_>>>()?;
     ensure!(!values.is_empty(), "no run completed");
@@ -262,7 +262,7 @@ fn side_by_side(
     draw: fn(&[Measurement]) -> Result<(Chart, Table)>,
     published: &Published,
     ours: &[(Trial, f64)],
-) -> Result<Vec<Exhibit>> {
+) -> Result<Vec<Attachment>> {
     let theirs = (PUBLISHED_WORKLOADS.into_iter().enumerate()).flat_map(|(column, workload)| {
         (Trial::all(workload).zip(published)).map(move |(trial, row)| trial.with(row[column]))
     });
@@ -271,9 +271,9 @@ fn side_by_side(
         ours.iter().map(|(trial, value)| trial.with(*value)),
     ))?;
     Ok(vec![
-        Exhibit::chart(theirs.0, "Published")?,
-        Exhibit::chart(ours.0, "These runs, with our rendering of HawkEye")?,
-        Exhibit::Table(theirs.1),
-        Exhibit::Table(ours.1),
+        Attachment::chart(theirs.0, "Published")?,
+        Attachment::chart(ours.0, "These runs, with our rendering of HawkEye")?,
+        Attachment::Table(theirs.1),
+        Attachment::Table(ours.1),
     ])
 }

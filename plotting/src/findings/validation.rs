@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{Cast, Finding, Judgement, Role, figure, time};
+use super::{Finding, Judgement, PaperRun, RunSet, figure, time};
 use crate::figures::cycles::gap_times;
 use crate::figures::insertions::each_batch;
 use crate::tables::compression::{fits_in_host, in_paper};
@@ -16,9 +16,9 @@ pub const FIG_3A: Finding = Finding {
     title: "Figure 3a: the host's activity is hidden from the clock",
     paper: "Up to the 99th percentile, the gaps between readings of the TSC are within tens of nanoseconds of a real machine's.",
     rule: "the 99th percentiles differ by under 100 ns",
-    roles: &[Role::TimeLoop, Role::TimeLoopOnHost],
-    judge: |cast| {
-        let inputs = pair(cast, Role::TimeLoop, Role::TimeLoopOnHost, "out")?;
+    paper_runs: &[PaperRun::TimeLoop, PaperRun::TimeLoopOnHost],
+    judge: |run_set| {
+        let inputs = pair(run_set, PaperRun::TimeLoop, PaperRun::TimeLoopOnHost, "out")?;
         let at = |input| anyhow::Ok(gap_times(input, &mut Remarks::default())?.seconds_at(0.99));
         let (guest, host) = (at(&inputs[0])?, at(&inputs[1])?);
         Ok(Judgement {
@@ -28,7 +28,7 @@ pub const FIG_3A: Finding = Finding {
                 time(guest),
                 time(host)
             ),
-            exhibits: vec![figure(Figure::DerivCyclesCdf, &inputs, Tail::CloseToOne)?],
+            attachments: vec![figure(Figure::DerivCyclesCdf, &inputs, Tail::CloseToOne)?],
         })
     },
 };
@@ -38,9 +38,9 @@ pub const FIG_3B: Finding = Finding {
     title: "Figure 3b: the time to touch a page is preserved",
     paper: "With the host hard at work, the time to touch a page is within 2.5 µs of a real machine's.",
     rule: "the medians and the 99th percentiles each differ by at most 2.5 µs",
-    roles: &[Role::Touch, Role::TouchOnHost],
-    judge: |cast| {
-        let inputs = pair(cast, Role::Touch, Role::TouchOnHost, "out")?;
+    paper_runs: &[PaperRun::Touch, PaperRun::TouchOnHost],
+    judge: |run_set| {
+        let inputs = pair(run_set, PaperRun::Touch, PaperRun::TouchOnHost, "out")?;
         let at = |input| {
             let times = touch_times(input, &mut Remarks::default())?;
             anyhow::Ok([0.5, 0.99].map(|quantile| times.seconds_at(quantile)))
@@ -60,7 +60,7 @@ pub const FIG_3B: Finding = Finding {
                 time(guest[1]),
                 time(host[1])
             ),
-            exhibits: vec![figure(Figure::TouchCdf, &inputs, Tail::Linear)?],
+            attachments: vec![figure(Figure::TouchCdf, &inputs, Tail::Linear)?],
         })
     },
 };
@@ -70,9 +70,14 @@ pub const FIG_3C: Finding = Finding {
     title: "Figure 3c: memcached's insertions take constant time",
     paper: "The time for 100 insertions stays level as a terabyte fills, and matches a real machine's.",
     rule: "the last quarter's median is within a factor of 1.5 of the first's, and the whole run's within 2 of that with no guest",
-    roles: &[Role::Memcached, Role::MemcachedOnHost],
-    judge: |cast| {
-        let inputs = pair(cast, Role::Memcached, Role::MemcachedOnHost, "out")?;
+    paper_runs: &[PaperRun::Memcached, PaperRun::MemcachedOnHost],
+    judge: |run_set| {
+        let inputs = pair(
+            run_set,
+            PaperRun::Memcached,
+            PaperRun::MemcachedOnHost,
+            "out",
+        )?;
         let (level, trend) = trend(&inputs[0])?;
         let (guest, host) = (median(&inputs[0])?, median(&inputs[1])?);
         Ok(Judgement {
@@ -82,7 +87,7 @@ pub const FIG_3C: Finding = Finding {
                 time(guest),
                 time(host)
             ),
-            exhibits: vec![figure(Figure::MemcachedTimePerOp, &inputs, Tail::Linear)?],
+            attachments: vec![figure(Figure::MemcachedTimePerOp, &inputs, Tail::Linear)?],
         })
     },
 };
@@ -92,11 +97,11 @@ pub const FIG_4A: Finding = Finding {
     title: "Figure 4a: a busy host does not show",
     paper: "memcached's timings are much the same while the host builds a kernel.",
     rule: "the medians are within a factor of 1.25",
-    roles: &[Role::Memcached, Role::MemcachedBusyHost],
-    judge: |cast| {
+    paper_runs: &[PaperRun::Memcached, PaperRun::MemcachedBusyHost],
+    judge: |run_set| {
         let inputs = [
-            cast.input(Role::Memcached, "idle host", "out")?,
-            cast.input(Role::MemcachedBusyHost, "busy host", "out")?,
+            run_set.input(PaperRun::Memcached, "idle host", "out")?,
+            run_set.input(PaperRun::MemcachedBusyHost, "busy host", "out")?,
         ];
         let (idle, busy) = (median(&inputs[0])?, median(&inputs[1])?);
         Ok(Judgement {
@@ -106,7 +111,7 @@ pub const FIG_4A: Finding = Finding {
                 time(idle),
                 time(busy)
             ),
-            exhibits: vec![figure(Figure::MemcachedTimePerOp, &inputs, Tail::Linear)?],
+            attachments: vec![figure(Figure::MemcachedTimePerOp, &inputs, Tail::Linear)?],
         })
     },
 };
@@ -116,14 +121,19 @@ pub const FIG_4B: Finding = Finding {
     title: "Figure 4b: trends survive on several cores",
     paper: "With several cores the timings are noisier, but insertions still take constant time.",
     rule: "the last quarter's median is within a factor of 1.5 of the first's",
-    roles: &[Role::MemcachedAllCores, Role::MemcachedOnHost],
-    judge: |cast| {
-        let inputs = pair(cast, Role::MemcachedAllCores, Role::MemcachedOnHost, "out")?;
+    paper_runs: &[PaperRun::MemcachedAllCores, PaperRun::MemcachedOnHost],
+    judge: |run_set| {
+        let inputs = pair(
+            run_set,
+            PaperRun::MemcachedAllCores,
+            PaperRun::MemcachedOnHost,
+            "out",
+        )?;
         let (level, ours) = trend(&inputs[0])?;
         Ok(Judgement {
             holds: Some(level),
             ours,
-            exhibits: vec![figure(Figure::MemcachedCdf, &inputs, Tail::Linear)?],
+            attachments: vec![figure(Figure::MemcachedCdf, &inputs, Tail::Linear)?],
         })
     },
 };
@@ -133,9 +143,14 @@ pub const FIG_4C: Finding = Finding {
     title: "Figure 4c: misses in caches and TLBs are not hidden",
     paper: "Scattered accesses are slower in a simulation, so studies of caches and TLBs may be inaccurate.",
     rule: "the 90th percentile is over 1.1 times that with no guest",
-    roles: &[Role::Locality, Role::LocalityOnHost],
-    judge: |cast| {
-        let inputs = pair(cast, Role::Locality, Role::LocalityOnHost, "nonlocal")?;
+    paper_runs: &[PaperRun::Locality, PaperRun::LocalityOnHost],
+    judge: |run_set| {
+        let inputs = pair(
+            run_set,
+            PaperRun::Locality,
+            PaperRun::LocalityOnHost,
+            "nonlocal",
+        )?;
         let at = |input| anyhow::Ok(gap_times(input, &mut Remarks::default())?.seconds_at(0.9));
         let (guest, host) = (at(&inputs[0])?, at(&inputs[1])?);
         Ok(Judgement {
@@ -145,7 +160,7 @@ pub const FIG_4C: Finding = Finding {
                 time(guest),
                 time(host)
             ),
-            exhibits: vec![figure(Figure::DerivCyclesCdf, &inputs, Tail::Linear)?],
+            attachments: vec![figure(Figure::DerivCyclesCdf, &inputs, Tail::Linear)?],
         })
     },
 };
@@ -155,11 +170,16 @@ pub const TABLE_2: Finding = Finding {
     title: "Table 2: data-oblivious workloads compress by hundreds",
     paper: "memcached compresses 215:1, redis 231:1 and Metis 327:1; NAS CG, with its own data, 16:1.",
     rule: "the first three each reach 100:1, with more data than the host has memory",
-    roles: &[Role::Memcached, Role::Redis, Role::Matrix, Role::Cg],
-    judge: |cast| {
+    paper_runs: &[
+        PaperRun::Memcached,
+        PaperRun::Redis,
+        PaperRun::Matrix,
+        PaperRun::Cg,
+    ],
+    judge: |run_set| {
         let (mut holds, mut parts) = (Some(true), Vec::new());
-        for &role in TABLE_2.roles {
-            let run = cast.run(role)?;
+        for &paper_run in TABLE_2.paper_runs {
+            let run = run_set.run(paper_run)?;
             let name = in_paper(run)
                 .context("a run is of the wrong workload")?
                 .workload;
@@ -172,7 +192,7 @@ pub const TABLE_2: Finding = Finding {
                 Some(ratio) => format!("{name} {ratio:.0}:1"),
                 None => format!("{name} fits in the host"),
             });
-            if role != Role::Cg {
+            if paper_run != PaperRun::Cg {
                 holds = holds
                     .zip(ratio)
                     .map(|(so_far, ratio)| so_far && ratio >= 100.0);
@@ -181,7 +201,7 @@ pub const TABLE_2: Finding = Finding {
         Ok(Judgement {
             holds,
             ours: parts.join("; ") + ".",
-            exhibits: vec![cast.table(Tabulation::Table2, TABLE_2.roles)?],
+            attachments: vec![run_set.table(Tabulation::Table2, TABLE_2.paper_runs)?],
         })
     },
 };
@@ -191,21 +211,21 @@ pub const FIG_5: Finding = Finding {
     title: "Figure 5: the slowdown grows with the cores",
     paper: "memcached runs 12 to 16 times slower than its guest's clock on one core, and 25 to 48 times on six.",
     rule: "the slowdown is greater with the most cores than with one",
-    roles: &[
-        Role::Memcached,
-        Role::MemcachedHalfTheCores,
-        Role::MemcachedAllCores,
+    paper_runs: &[
+        PaperRun::Memcached,
+        PaperRun::MemcachedHalfTheCores,
+        PaperRun::MemcachedAllCores,
     ],
-    judge: |cast| {
+    judge: |run_set| {
         let (mut inputs, mut slowdowns, mut parts) = (Vec::new(), Vec::new(), Vec::new());
-        for &role in FIG_5.roles {
-            let summary = cast
-                .run(role)?
+        for &paper_run in FIG_5.paper_runs {
+            let summary = run_set
+                .run(paper_run)?
                 .summary
                 .as_ref()
                 .context("a run has no summary")?;
             let slowdown = summary.slowdown().context("a run has no guest time")?;
-            inputs.push(cast.input(role, "memcached", "out")?);
+            inputs.push(run_set.input(paper_run, "memcached", "out")?);
             parts.push(format!("{slowdown:.1} on {}", summary.machine.cores));
             slowdowns.push(slowdown);
         }
@@ -213,15 +233,15 @@ pub const FIG_5: Finding = Finding {
         Ok(Judgement {
             holds: Some(slowdowns.last() > slowdowns.first()),
             ours: format!("By cores, the slowdown is {}.", parts.join(", ")),
-            exhibits: vec![figure(Figure::Overhead, &inputs, Tail::Linear)?],
+            attachments: vec![figure(Figure::Overhead, &inputs, Tail::Linear)?],
         })
     },
 };
 
-fn pair(cast: &Cast, guest: Role, host: Role, extension: &str) -> Result<[Input; 2]> {
+fn pair(run_set: &RunSet, guest: PaperRun, host: PaperRun, extension: &str) -> Result<[Input; 2]> {
     Ok([
-        cast.input(guest, GUEST, extension)?,
-        cast.input(host, HOST, extension)?,
+        run_set.input(guest, GUEST, extension)?,
+        run_set.input(host, HOST, extension)?,
     ])
 }
 

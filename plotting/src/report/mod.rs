@@ -11,12 +11,12 @@ use crate::findings::{Finding, Judgement};
 use crate::run::Named;
 use crate::{Cell, Chart, Remarks, Run, Table, Tabulation};
 
-pub(crate) enum Exhibit {
+pub(crate) enum Attachment {
     Chart { svg: String, caption: String },
     Table(Table),
 }
 
-impl Exhibit {
+impl Attachment {
     pub(crate) fn chart(chart: Chart, caption: &str) -> Result<Self> {
         Ok(Self::Chart {
             svg: chart.inline_svg()?,
@@ -103,7 +103,7 @@ impl Report<'_> {
                     div.columns {
                         div { h4 { "The paper" } p { (finding.paper) } }
                         div { h4 { "These runs" } p { (judgement.ours) } }
-                        @for exhibit in &judgement.exhibits { (exhibit.html()) }
+                        @for attachment in &judgement.attachments { (attachment.html()) }
                     }
                 }
             }
@@ -135,7 +135,7 @@ impl Report<'_> {
                     Tabulation::Table4 => "Initialising struct pages, as in Table 4",
                 };
                 let mut remarks = Remarks::default();
-                let table = table.make(&runs, &mut remarks).map(Exhibit::Table);
+                let table = table.make(&runs, &mut remarks).map(Attachment::Table);
                 parts.push((title, table, remarks.warnings));
             }
         }
@@ -146,25 +146,25 @@ impl Report<'_> {
         {
             let drawn = with_caveats(|remarks| overhead::draw(&runs, remarks));
             let (chart, warnings) = match drawn {
-                Ok((chart, remarks)) => (Exhibit::chart(chart, ""), remarks.warnings),
+                Ok((chart, remarks)) => (Attachment::chart(chart, ""), remarks.warnings),
                 Err(error) => (Err(error), Vec::new()),
             };
             parts.push(("Overhead, as in Figure 5", chart, warnings));
         }
         html! {
-            @for (title, exhibit, warnings) in parts {
+            @for (title, attachment, warnings) in parts {
                 h2 { (title) }
                 @for warning in warnings { p.warning { (warning) } }
-                div.columns { (or_why_not(exhibit)) }
+                div.columns { (or_why_not(attachment)) }
             }
         }
     }
 }
 
-fn or_why_not(exhibit: Result<Exhibit>) -> Markup {
-    exhibit.map_or_else(
+fn or_why_not(attachment: Result<Attachment>) -> Markup {
+    attachment.map_or_else(
         |error| html! { p.warning { (format!("{error:#}")) } },
-        |exhibit| exhibit.html(),
+        |attachment| attachment.html(),
     )
 }
 

@@ -8,8 +8,8 @@ use formats::summary::Summary;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::{Exhibit, badge, or_why_not};
-use crate::run::Study;
+use super::{Attachment, badge, or_why_not};
+use crate::run::DataKind;
 use crate::{Figure, Input, Run, Tail};
 
 pub fn clock_caveats(runs: &[Run]) -> BTreeSet<&'static str> {
@@ -29,10 +29,10 @@ pub fn index(runs: &[Run]) -> Markup {
 
 pub fn section(number: usize, run: &Run) -> Markup {
     let mut warnings = BTreeSet::new();
-    let exhibits = Vec::from_iter(figures(run).into_iter().map(|(figure, input, tail)| {
+    let attachments = Vec::from_iter(figures(run).into_iter().map(|(figure, input, tail)| {
         let (chart, remarks) = figure.draw(&[input], tail)?;
         warnings.extend(remarks.warnings);
-        Exhibit::chart(chart, "")
+        Attachment::chart(chart, "")
     }));
     html! {
         section id={ "run-" (number) } {
@@ -43,7 +43,7 @@ pub fn section(number: usize, run: &Run) -> Markup {
             }
             @for warning in &warnings { p.note { (warning) } }
             div.columns {
-                @for exhibit in exhibits { (or_why_not(exhibit)) }
+                @for attachment in attachments { (or_why_not(attachment)) }
             }
             @if let Some(summary) = &run.summary {
                 div.columns {
@@ -61,24 +61,24 @@ pub fn section(number: usize, run: &Run) -> Markup {
 fn figures(run: &Run) -> Vec<(Figure, Input, Tail)> {
     let label = run.text("app").or(run.text("workload")).unwrap_or_default();
     let of = |figure, extension, tail| (figure, run.input(label, extension), tail);
-    match run.study() {
-        Study::Insertions => vec![
+    match run.data_kind() {
+        DataKind::Insertions => vec![
             of(Figure::MemcachedTimePerOp, "out", Tail::Linear),
             of(Figure::MemcachedCdf, "out", Tail::Linear),
         ],
-        Study::Touch => vec![
+        DataKind::Touch => vec![
             of(Figure::TouchCdf, "out", Tail::CloseToOne),
             of(Figure::TouchTimeElapsed, "out", Tail::Linear),
         ],
-        Study::TimeLoop => vec![of(Figure::DerivCyclesCdf, "out", Tail::CloseToOne)],
-        Study::Locality => vec![of(Figure::DerivCyclesCdf, "params", Tail::Linear)],
-        Study::Compaction => vec![of(
+        DataKind::TimeLoop => vec![of(Figure::DerivCyclesCdf, "out", Tail::CloseToOne)],
+        DataKind::Locality => vec![of(Figure::DerivCyclesCdf, "params", Tail::Linear)],
+        DataKind::Compaction => vec![of(
             Figure::CyclesCdf,
             CompactionLine::LATENCY_EXTENSION,
             Tail::CloseToOne,
         )],
-        Study::Fragmentation => vec![of(Figure::Buddyinfo, "out", Tail::Linear)],
-        Study::MemInit | Study::Reclaim | Study::Other => Vec::new(),
+        DataKind::Fragmentation => vec![of(Figure::Buddyinfo, "out", Tail::Linear)],
+        DataKind::MemInit | DataKind::Reclaim | DataKind::Other => Vec::new(),
     }
 }
 

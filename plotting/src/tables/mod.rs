@@ -6,7 +6,7 @@ pub(crate) mod reclaim;
 
 use anyhow::Result;
 
-use crate::run::{Named, Study};
+use crate::run::{DataKind, Named};
 use crate::{Remarks, Run, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -30,8 +30,8 @@ impl Tabulation {
     pub(crate) fn takes(self, run: &Run) -> bool {
         match self {
             Self::Table2 => compression::in_paper(run).is_some(),
-            Self::Table3 => run.study() == Study::Reclaim,
-            Self::Table4 => run.study() == Study::MemInit,
+            Self::Table3 => run.data_kind() == DataKind::Reclaim,
+            Self::Table4 => run.data_kind() == DataKind::MemInit,
         }
     }
 

@@ -1,6 +1,6 @@
 //! From result files to tables, verdicts and reports.
 
-use plotting::findings::{Cast, FINDINGS, Role};
+use plotting::findings::{FINDINGS, PaperRun, RunSet};
 use plotting::{Data, Remarks, Report, Run, Tabulation};
 
 use crate::folder_of;
@@ -178,7 +178,7 @@ fn a_verdict_follows_the_data() {
         .iter()
         .find(|finding| finding.id == "table3")
         .unwrap();
-    assert_eq!(table3.judge(&Cast::default()).holds, None);
+    assert_eq!(table3.judge(&RunSet::default()).holds, None);
     for (direct, holds) in [
         ("6000000 1 2000", Some(true)),
         ("2000000 1 2000", Some(false)),
@@ -189,7 +189,7 @@ fn a_verdict_follows_the_data() {
             ("a.params", "factor:0"),
         ]);
         let run = Run::of(&dir.path().join("a")).unwrap();
-        let cast = Cast([(Role::Reclaim, run.clone()), (Role::Reclaim4x, run)].into());
-        assert_eq!(table3.judge(&cast).holds, holds, "{direct}");
+        let run_set = RunSet([(PaperRun::Reclaim, run.clone()), (PaperRun::Reclaim4x, run)].into());
+        assert_eq!(table3.judge(&run_set).holds, holds, "{direct}");
     }
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use formats::receipt::{self, Fate, Receipt};
+use formats::receipt::{self, Receipt, RunOutcome};
 use formats::summary::Failure;
 use tempfile::NamedTempFile;
 
@@ -24,15 +24,17 @@ impl Receipts {
     }
 
     pub fn open(&self, target: &Target, stem: &str) -> Result<()> {
-        self.write(target, stem, Fate::Open)
+        self.write(target, stem, RunOutcome::Open)
     }
 
     pub fn close(&self, target: &Target, stem: &str, failure: Option<&Failure>) -> Result<()> {
-        let fate = failure.map_or(Fate::Completed, |failure| Fate::Failed(failure.blame));
-        self.write(target, stem, fate)
+        let outcome = failure.map_or(RunOutcome::Completed, |failure| {
+            RunOutcome::Failed(failure.blame)
+        });
+        self.write(target, stem, outcome)
     }
 
-    fn write(&self, target: &Target, stem: &str, fate: Fate) -> Result<()> {
+    fn write(&self, target: &Target, stem: &str, outcome: RunOutcome) -> Result<()> {
         let Some(path) = &self.0 else {
             return Ok(());
         };
@@ -40,7 +42,7 @@ impl Receipts {
             host: target.host.to_string(),
             user: target.user.clone(),
             stem: stem.into(),
-            fate,
+            outcome,
         };
         let write = || -> Result<()> {
             let draft = NamedTempFile::new_in(path.parent().context("it is not a file")?)?;

@@ -14,7 +14,7 @@ use formats::size::{GIB, MIB};
 use formats::summary::Outcome;
 use formats::{Size, paths};
 use plotting::findings::policies::{self, Policy, Trial, WORKLOADS};
-use plotting::findings::{Cast, FINDINGS, Finding, Role};
+use plotting::findings::{FINDINGS, Finding, PaperRun, RunSet};
 use plotting::{Report, Run};
 
 use self::ledger::Ledger;
@@ -133,7 +133,7 @@ impl Command {
         }
         let result = to_do.iter().try_for_each(|(role, line)| {
             done += 1;
-            if let Role::Trial(trial) = role
+            if let PaperRun::Trial(trial) = role
                 && trial.policy == Policy::Cbmm
                 && !self.profile(&scale, trial.workload, &mut ledger)?
             {
@@ -153,7 +153,7 @@ impl Command {
         }
     }
 
-    fn chosen(&self) -> Result<(Vec<&'static Finding>, Vec<Role>)> {
+    fn chosen(&self) -> Result<(Vec<&'static Finding>, Vec<PaperRun>)> {
         if self.paper == Paper::Cbmm {
             let fits = |fill| (LEAST_FILL..self.size).contains(&fill);
             ensure!(
@@ -163,15 +163,18 @@ impl Command {
             let trials = pick(&WORKLOADS, |name| name, &self.only)?
                 .into_iter()
                 .flat_map(Trial::all);
-            return Ok((policies::FINDINGS.into(), trials.map(Role::Trial).collect()));
+            return Ok((
+                policies::FINDINGS.into(),
+                trials.map(PaperRun::Trial).collect(),
+            ));
         }
         ensure!(
             self.fill.is_none() && self.slices.is_none(),
             "--fill and --slices are for --paper cbmm; leave them out"
         );
         let findings = pick(&FINDINGS, |finding| finding.id, &self.only)?;
-        let mut roles: Vec<Role> = Vec::new();
-        for role in findings.iter().flat_map(|finding| finding.roles) {
+        let mut roles: Vec<PaperRun> = Vec::new();
+        for role in findings.iter().flat_map(|finding| finding.paper_runs) {
             roles.extend((!roles.contains(role)).then_some(role));
         }
         Ok((findings, roles))
@@ -190,7 +193,7 @@ impl Command {
     }
 
     /// All that decides a run's results.
-    fn line(&self, scale: &Scale, role: Role) -> String {
+    fn line(&self, scale: &Scale, role: PaperRun) -> String {
         self.addressed(&scale.line(role))
     }
 
@@ -234,7 +237,7 @@ impl Command {
     }
 
     /// Adds what these runs need. Only a lab is set up from nothing, since that reboots a host.
-    fn prepare(&self, mut host: Host, roles: &[Role]) -> Result<()> {
+    fn prepare(&self, mut host: Host, roles: &[PaperRun]) -> Result<()> {
         let has = |path| host.test(&Cmd::new("test").args(["-e", path]));
         let is_ready = has(paths::GUEST_DISK)? && (self.stock || has("/dev/zerosim")?);
         let Target { host: name, user } = &self.target;
@@ -246,12 +249,12 @@ impl Command {
         if !is_ready {
             options.steps = Steps::usual();
         }
-        options.steps.host_bmks = roles.contains(&Role::MemcachedBusyHost);
+        options.steps.host_bmks = roles.contains(&PaperRun::MemcachedBusyHost);
         if options.steps != Steps::default() {
             host = setup::Plan::new(&options)?.apply(host)?;
         }
         let trials = Vec::from_iter(roles.iter().filter_map(|role| match role {
-            Role::Trial(trial) => Some(trial.workload),
+            PaperRun::Trial(trial) => Some(trial.workload),
             _ => None,
         }));
         if trials.contains(&"mongodb") {
@@ -320,10 +323,10 @@ impl Command {
     fn report(
         &self,
         findings: &[&Finding],
-        lines: &[(Role, String)],
+        lines: &[(PaperRun, String)],
         ledger: &Ledger,
     ) -> Result<usize> {
-        let (mut cast, mut runs) = (Cast::default(), Vec::<Run>::new());
+        let (mut cast, mut runs) = (RunSet::default(), Vec::<Run>::new());
         for (role, line) in lines {
             let Some(run) = self.fetched(ledger, line) else {
                 continue;

@@ -3,7 +3,7 @@
 use formats::Size;
 use formats::paths::DEFAULT_KERNEL;
 use formats::size::{MIB, TIB};
-use plotting::findings::Role;
+use plotting::findings::PaperRun;
 
 use crate::setup::guest_kernel::INSTRUMENTED;
 
@@ -21,7 +21,7 @@ pub struct Scale {
 
 impl Scale {
     /// The experiment, and what follows HOST and USER.
-    pub fn line(&self, role: Role) -> String {
+    pub fn line(&self, role: PaperRun) -> String {
         let Self {
             size,
             cores,
@@ -35,33 +35,33 @@ impl Scale {
         let per_tib = |amount: u64| amount * size.bytes() / TIB;
         let interval = format!("{}ms", per_tib(30_000).clamp(250, 30_000));
         let line = match role {
-            Role::Trial(trial) => return self.trial_line(trial),
-            Role::TimeLoopOnHost => return "exp00010 time_loop 1000000".into(),
-            Role::TouchOnHost => return format!("exp00010 time_mmap_touch {on_host} -z"),
-            Role::MemcachedOnHost => return format!("exp00010 memcached {on_host}"),
-            Role::LocalityOnHost => {
+            PaperRun::Trial(trial) => return self.trial_line(trial),
+            PaperRun::TimeLoopOnHost => return "exp00010 time_loop 1000000".into(),
+            PaperRun::TouchOnHost => return format!("exp00010 time_mmap_touch {on_host} -z"),
+            PaperRun::MemcachedOnHost => return format!("exp00010 memcached {on_host}"),
+            PaperRun::LocalityOnHost => {
                 return format!("exp00010 locality_mem_access 100000 -s {region}");
             }
-            Role::TimeLoop => format!("exp00002 1000000 -t -v {size}"),
-            Role::Touch => format!("exp00000 {size} 1 -z"),
-            Role::Memcached => format!("exp00000 {size} 1 -m"),
-            Role::MemcachedBusyHost => format!("exp00009 {size} 1 -m"),
-            Role::MemcachedHalfTheCores => format!("exp00000 {size} {} -m", cores / 2),
-            Role::MemcachedAllCores => format!("exp00000 {size} {cores} -m"),
-            Role::Locality => format!("exp00002 100000 -l -v {size} -s {region}"),
-            Role::Redis => format!("exp00000 {size} 1 -r"),
-            Role::Matrix => format!("exp00000 {size} 1 -M"),
-            Role::Cg => format!("exp00005 {} {size}", per_tib(3 * 3600).max(300)),
-            Role::FragmentedByRedis => format!("exp00007 {interval} -r --vm_size {size}"),
-            Role::FragmentedByMix => format!("exp00007 {interval} -x --vm_size {size}"),
-            Role::Reclaim => format!("exp00008 {interval} -m --vm_size {size}"),
-            Role::Reclaim4x => format!("exp00008 {interval} -m --vm_size {size} --factor 2"),
-            Role::BootQuarterSize => format!("exp00006 {quarter} 1 1"),
-            Role::Boot => format!("exp00006 {booted} 1 1"),
-            Role::BootAllCores => format!("exp00006 {booted} {cores} 1"),
-            Role::BootNoKtask => format!("exp00006 {booted} {cores} --no_ktask"),
-            Role::NoCompaction => format!("exp00003 {size}"),
-            Role::Compaction => format!("exp00003 {size} --continual_compaction 1"),
+            PaperRun::TimeLoop => format!("exp00002 1000000 -t -v {size}"),
+            PaperRun::Touch => format!("exp00000 {size} 1 -z"),
+            PaperRun::Memcached => format!("exp00000 {size} 1 -m"),
+            PaperRun::MemcachedBusyHost => format!("exp00009 {size} 1 -m"),
+            PaperRun::MemcachedHalfTheCores => format!("exp00000 {size} {} -m", cores / 2),
+            PaperRun::MemcachedAllCores => format!("exp00000 {size} {cores} -m"),
+            PaperRun::Locality => format!("exp00002 100000 -l -v {size} -s {region}"),
+            PaperRun::Redis => format!("exp00000 {size} 1 -r"),
+            PaperRun::Matrix => format!("exp00000 {size} 1 -M"),
+            PaperRun::Cg => format!("exp00005 {} {size}", per_tib(3 * 3600).max(300)),
+            PaperRun::FragmentedByRedis => format!("exp00007 {interval} -r --vm_size {size}"),
+            PaperRun::FragmentedByMix => format!("exp00007 {interval} -x --vm_size {size}"),
+            PaperRun::Reclaim => format!("exp00008 {interval} -m --vm_size {size}"),
+            PaperRun::Reclaim4x => format!("exp00008 {interval} -m --vm_size {size} --factor 2"),
+            PaperRun::BootQuarterSize => format!("exp00006 {quarter} 1 1"),
+            PaperRun::Boot => format!("exp00006 {booted} 1 1"),
+            PaperRun::BootAllCores => format!("exp00006 {booted} {cores} 1"),
+            PaperRun::BootNoKtask => format!("exp00006 {booted} {cores} --no_ktask"),
+            PaperRun::NoCompaction => format!("exp00003 {size}"),
+            PaperRun::Compaction => format!("exp00003 {size} --continual_compaction 1"),
         };
         // Whatever the host's guests boot otherwise, and with the vCPUs' clocks as in the paper.
         let kernel = if is_instrumented(role) {
@@ -73,8 +73,8 @@ impl Scale {
     }
 }
 
-pub fn is_instrumented(role: Role) -> bool {
-    use Role::*;
+pub fn is_instrumented(role: PaperRun) -> bool {
+    use PaperRun::*;
     matches!(
         role,
         Reclaim | Reclaim4x | BootQuarterSize | Boot | BootAllCores | BootNoKtask
@@ -98,8 +98,11 @@ mod tests {
                 fill: Size::mib(size.bytes() / MIB / 2),
                 slices: 2,
             };
-            let trials = WORKLOADS.into_iter().flat_map(Trial::all).map(Role::Trial);
-            let roles = FINDINGS.iter().flat_map(|finding| finding.roles);
+            let trials = WORKLOADS
+                .into_iter()
+                .flat_map(Trial::all)
+                .map(PaperRun::Trial);
+            let roles = FINDINGS.iter().flat_map(|finding| finding.paper_runs);
             for role in roles.copied().chain(trials) {
                 let line = scale.line(role).replacen(' ', " lab sim ", 1);
                 assert!(crate::cli::experiment(line.split(' ')).is_ok(), "{line}");

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::commands::{self, Entry};
 use super::partition::Limits;
 use super::{Board, Options, Placement, Resources};
-use crate::executor::{Claim, Exit, Folder, Progress, Status, shepherd};
+use crate::executor::{Claim, Exit, Folder, Progress, Status, step_runner};
 use crate::{log, time};
 
 const TICKET: &str = "ticket";
@@ -26,7 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const FILE_LAG: Duration = Duration::from_secs(90);
 const ORDINARY_DELAYS: [&str; 3] = ["None", "Priority", "Resources"];
 
-/// Its arguments are a shepherd's command, less the folder's number, and then a number a task.
+/// Its arguments are a step runner's command, less the folder's number, and then a number a task.
 const SCRIPT: &str = r#"#!/bin/sh
 program=$1 flag=$2 prefix=$3
 shift $((3 + ${SLURM_ARRAY_TASK_ID:-0}))
@@ -68,7 +68,7 @@ pub struct Feeder {
 impl Feeder {
     pub fn new(
         options: Options,
-        shepherd: PathBuf,
+        step_runner: PathBuf,
         prefix: &Folder,
         log: &Path,
         board: Arc<Mutex<Board>>,
@@ -84,8 +84,8 @@ impl Feeder {
         let text = |path: &Path| path.display().to_string();
         let output = format!("--output={}", text(log).replace('%', "%%"));
         let fixed = ["--parsable", "--no-requeue", "--open-mode=append", &output];
-        let flag = shepherd::FLAG.into();
-        let command = [text(&script), text(&shepherd), flag, text(&prefix.0)];
+        let flag = step_runner::FLAG.into();
+        let command = [text(&script), text(&step_runner), flag, text(&prefix.0)];
         Ok(Self {
             arrays: options.placement == Placement::OnNode,
             interval: time::duration(options.interval).max(SHORTEST_INTERVAL),

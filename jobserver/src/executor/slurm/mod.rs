@@ -1,4 +1,4 @@
-//! Running steps as Slurm jobs. Slurm starts shepherds; their exit records decide the outcomes.
+//! Running steps as Slurm jobs. Slurm starts step runners; their exit records decide the outcomes.
 
 mod commands;
 mod feeder;
@@ -116,10 +116,15 @@ pub struct Slurm {
 impl Slurm {
     /// The paths of all the steps' folders begin with `prefix`, and their Slurm jobs' names with
     /// its last part.
-    pub fn start(options: Options, shepherd: PathBuf, prefix: &Folder, log: &Path) -> Result<Self> {
+    pub fn start(
+        options: Options,
+        step_runner: PathBuf,
+        prefix: &Folder,
+        log: &Path,
+    ) -> Result<Self> {
         let board = Arc::<Mutex<Board>>::default();
         let (bell, rings) = mpsc::sync_channel(1);
-        let feeder = Feeder::new(options, shepherd, prefix, log, Arc::clone(&board))?;
+        let feeder = Feeder::new(options, step_runner, prefix, log, Arc::clone(&board))?;
         thread::spawn(move || feeder.run(&rings));
         Ok(Self { board, bell })
     }

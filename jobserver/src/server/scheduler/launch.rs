@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use crate::executor::{Fetch, Order};
 use crate::job::{Job, Spec};
 use crate::server::attempt::{Attempt, Step};
-use crate::server::site::Site;
+use crate::server::paths::ServerPaths;
 use crate::server::store::Store;
 use crate::template::{self, MACHINE};
 use crate::time::{MINUTE, Millis};
@@ -19,11 +19,11 @@ pub fn command(job: &Job, spec: &Spec, index: usize) -> String {
     spec.command_at(index, job.point).replace(MACHINE, machine)
 }
 
-pub fn order(store: &Store, site: &Site, attempt: &Attempt) -> Result<Order> {
+pub fn order(store: &Store, paths: &ServerPaths, attempt: &Attempt) -> Result<Order> {
     let job = store.job(attempt.job)?;
     let spec = store.spec(job.spec)?;
     let fetch = Fetch {
-        program: site.fetcher.clone(),
+        program: paths.fetcher.clone(),
         results_dir: spec.results_dir.clone(),
     };
     let about_run = |words: &[&str]| {
@@ -38,19 +38,19 @@ pub fn order(store: &Store, site: &Site, attempt: &Attempt) -> Result<Order> {
         Step::Run { command: index } => {
             let mut args = template::words(&command(&job, &spec, index));
             args.insert(0, PRINT_RESULTS_PATH.into());
-            (&site.runner, args, None)
+            (&paths.runner, args, None)
         }
         Step::Rejoin { .. } => (
-            &site.fetcher,
+            &paths.fetcher,
             about_run(&[PRINT_RESULTS_PATH, "attach"])?,
             None,
         ),
-        Step::Abort { .. } => (&site.fetcher, about_run(&["cancel"])?, Some(ABORT_LIMIT)),
+        Step::Abort { .. } => (&paths.fetcher, about_run(&["cancel"])?, Some(ABORT_LIMIT)),
         Step::Copy { .. } => {
             let source = job.login.as_ref().zip(job.results.as_ref());
             let (login, results) = source.context("the job has no results")?;
             (
-                &site.fetcher,
+                &paths.fetcher,
                 fetch.args(login, results),
                 Some(Fetch::LIMIT),
             )
@@ -59,9 +59,9 @@ pub fn order(store: &Store, site: &Site, attempt: &Attempt) -> Result<Order> {
     Ok(Order {
         program: program.clone(),
         args,
-        dir: site.working_dir.clone(),
-        log: site.log_dir.join(job.log.context("the job has no log")?),
+        dir: paths.working_dir.clone(),
+        log: paths.log_dir.join(job.log.context("the job has no log")?),
         limit,
-        fetch: (attempt.on_slurm && site.on_node().is_some()).then_some(fetch),
+        fetch: (attempt.on_slurm && paths.on_node().is_some()).then_some(fetch),
     })
 }

@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use super::attempt::{Attempt, Step};
 use super::health::Health;
 use super::notify::{self, Notifier};
-use super::site::{SLURM_LOG, STEPS, Site};
+use super::paths::{SLURM_LOG, STEPS, ServerPaths};
 use super::store::Store;
 use crate::executor::local::Local;
 use crate::executor::slurm::Slurm;
@@ -20,13 +20,13 @@ use crate::executor::{Folder, Progress};
 use crate::time::{self, Millis, SECOND};
 use pass::Pass;
 
-/// Shepherds on other nodes cannot ring the bell.
+/// Step runners on other nodes cannot ring the bell.
 const SLURM_POLL_INTERVAL: Millis = SECOND / 4;
 const PAUSE_AFTER_ERROR: Millis = 2 * SECOND;
 const FILE_CHECK_INTERVAL: Millis = SECOND;
 
 pub struct Scheduler {
-    site: Arc<Site>,
+    paths: Arc<ServerPaths>,
     local: Local,
     slurm: Option<Slurm>,
     notifier: Notifier,
@@ -36,24 +36,24 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(
-        site: Arc<Site>,
+        paths: Arc<ServerPaths>,
         store: &Store,
         notify: notify::Options,
         bell: SyncSender<()>,
     ) -> Result<Self> {
         ensure!(
-            site.slurm.is_some() || store.attempts()?.iter().all(|it| !it.on_slurm),
+            paths.slurm.is_some() || store.attempts()?.iter().all(|it| !it.on_slurm),
             "Slurm still has jobs of this server's; start it with --executor slurm"
         );
-        let shepherd = site.own_program.clone();
-        let log = site.log_dir.join(SLURM_LOG);
-        let slurm = |options| Slurm::start(options, shepherd.clone(), &site.steps, &log);
+        let step_runner = paths.own_program.clone();
+        let log = paths.log_dir.join(SLURM_LOG);
+        let slurm = |options| Slurm::start(options, step_runner.clone(), &paths.steps, &log);
         Ok(Self {
-            slurm: site.slurm.clone().map(slurm).transpose()?,
-            local: Local { shepherd, bell },
+            slurm: paths.slurm.clone().map(slurm).transpose()?,
+            local: Local { step_runner, bell },
             notifier: Notifier::start(notify),
             in_hand: BTreeSet::new(),
-            site,
+            paths,
         })
     }
 
@@ -79,7 +79,7 @@ impl Scheduler {
 
     /// Returns when the next pass is due, if nothing happens before.
     fn pass(&mut self, store: &Store) -> Result<Millis> {
-        let mut pass = Pass::new(store, &self.site, self.slurm.as_ref());
+        let mut pass = Pass::new(store, &self.paths, self.slurm.as_ref());
         store.transaction(|| {
             pass.review()?;
             pass.dispatch()?;
@@ -96,12 +96,12 @@ impl Scheduler {
         let mut live = BTreeSet::new();
         let mut for_slurm = Vec::new();
         let mut untracked = None;
-        let avoid = match self.site.on_node() {
+        let avoid = match self.paths.on_node() {
             Some(_) => store.broken_machines()?,
             None => Vec::new(),
         };
         for attempt in store.attempts()? {
-            let folder = self.site.folder(&attempt);
+            let folder = self.paths.folder(&attempt);
             live.insert(folder.clone());
             if self.in_hand.contains(&folder) && !folder.0.exists() {
                 untracked = Some(attempt.job);
@@ -115,7 +115,7 @@ impl Scheduler {
             if !self.in_hand.contains(&folder) {
                 self.take_up(store, &attempt, &folder)?;
             }
-            if let Some(options) = self.site.slurm.as_ref().filter(|_| attempt.on_slurm) {
+            if let Some(options) = self.paths.slurm.as_ref().filter(|_| attempt.on_slurm) {
                 let job = store.job(attempt.job)?;
                 let resources = options.resources(&job, &avoid);
                 for_slurm.push((folder, resources));
@@ -139,7 +139,7 @@ impl Scheduler {
 
     fn take_up(&mut self, store: &Store, attempt: &Attempt, folder: &Folder) -> Result<()> {
         if let Progress::Unclaimed = folder.progress()? {
-            folder.place(&launch::order(store, &self.site, attempt)?)?;
+            folder.place(&launch::order(store, &self.paths, attempt)?)?;
         }
         if !attempt.on_slurm {
             self.local.adopt(folder.clone())?;

@@ -11,7 +11,7 @@ use crate::job::{Job, Spec, State};
 use crate::machine::{self, BROKEN, Machine, UNKNOWN_HOST};
 use crate::server::attempt::{Attempt, Culprit, Ending, Failure, Next, Step};
 use crate::server::notify::{Event, News};
-use crate::server::site::Site;
+use crate::server::paths::ServerPaths;
 use crate::server::store::Store;
 use crate::template;
 use crate::time::{self, MINUTE, Millis, SECOND};
@@ -24,7 +24,7 @@ const LONGEST_RETRY_PAUSE: Millis = 30 * MINUTE;
 
 pub struct Pass<'a> {
     store: &'a Store,
-    site: &'a Site,
+    paths: &'a ServerPaths,
     slurm: Option<&'a Slurm>,
     now: Millis,
     /// When the next pass is due.
@@ -34,11 +34,11 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(store: &'a Store, site: &'a Site, slurm: Option<&'a Slurm>) -> Self {
+    pub fn new(store: &'a Store, paths: &'a ServerPaths, slurm: Option<&'a Slurm>) -> Self {
         let now = time::now();
         Self {
             store,
-            site,
+            paths,
             slurm,
             now,
             // The clock may be set, or the host suspended.
@@ -51,7 +51,7 @@ impl<'a> Pass<'a> {
     /// Takes note of how every step stands.
     pub fn review(&mut self) -> Result<()> {
         for attempt in self.store.attempts()? {
-            let folder = self.site.folder(&attempt);
+            let folder = self.paths.folder(&attempt);
             let mut job = self.store.job(attempt.job)?;
             let exit = match folder.progress()? {
                 Progress::Unclaimed => {
@@ -237,9 +237,9 @@ impl<'a> Pass<'a> {
         });
 
         // Slurm could give the node to any job that it holds. They go back with the node excluded.
-        if self.site.on_node().is_some() {
+        if self.paths.on_node().is_some() {
             for attempt in self.store.attempts()?.iter().filter(|it| it.on_slurm) {
-                self.site.folder(attempt).withdraw()?;
+                self.paths.folder(attempt).withdraw()?;
             }
         }
         Ok(())
@@ -271,14 +271,14 @@ impl<'a> Pass<'a> {
                 self.start(job)?;
             }
         }
-        match self.site.on_node() {
+        match self.paths.on_node() {
             Some(options) => self.fill_nodes(options.window.into()),
             None => self.fill_pool(&taken),
         }
     }
 
     fn fill_pool(&mut self, taken: &BTreeSet<String>) -> Result<()> {
-        let window = (self.site.slurm.as_ref()).map_or(usize::MAX, |slurm| slurm.window.into());
+        let window = (self.paths.slurm.as_ref()).map_or(usize::MAX, |slurm| slurm.window.into());
         let mut classes = BTreeMap::<_, (usize, Vec<_>)>::new();
         for machine in self.store.machines()? {
             let (busy, idle) = classes.entry(machine.class).or_default();

@@ -21,7 +21,7 @@ use super::{Claim, Exit, Fetch, Folder, Order, Status, slurm};
 use crate::template::MACHINE;
 use crate::time::{self, Millis};
 
-/// `expjobserver FLAG FOLDER` is a shepherd.
+/// `expjobserver FLAG FOLDER` runs one step. Jobs that wait in Slurm's queue hold this spelling.
 pub const FLAG: &str = "--shepherd";
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -38,12 +38,12 @@ pub fn run(folder: &Folder) -> Result<()> {
     // Slurm may have made it a leader already.
     let _ = setsid();
     set_child_subreaper(Some(getpid()))?;
-    let shepherd = Shepherd {
+    let step_runner = StepRunner {
         folder,
         signalled: Arc::default(),
     };
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&shepherd.signalled))?;
+        signal_hook::flag::register(signal, Arc::clone(&step_runner.signalled))?;
     }
 
     // The step was withdrawn, and has been cleared away.
@@ -58,7 +58,7 @@ pub fn run(folder: &Folder) -> Result<()> {
     let (true, Some(order)) = (is_first, folder.order()?) else {
         return Ok(());
     };
-    let mut exit = (shepherd.carry_out(&order, claim.node.as_deref().unwrap_or(MACHINE)))
+    let mut exit = (step_runner.carry_out(&order, claim.node.as_deref().unwrap_or(MACHINE)))
         .unwrap_or_else(|error| Exit::now(Status::Lost(format!("{error:#}"))));
     // Slurm sends the same signal at its time limit as for any other reason.
     if exit.status != Status::Code(0)
@@ -92,12 +92,12 @@ fn claim() -> Claim {
     }
 }
 
-struct Shepherd<'a> {
+struct StepRunner<'a> {
     folder: &'a Folder,
     signalled: Arc<AtomicBool>,
 }
 
-impl Shepherd<'_> {
+impl StepRunner<'_> {
     fn carry_out(&self, order: &Order, node: &str) -> Result<Exit> {
         let mut command = Command::new(&order.program);
         command.args(order.args.iter().map(|arg| arg.replace(MACHINE, node)));

@@ -16,7 +16,7 @@ use crate::executor::slurm::{self, Placement};
 pub const STEPS: &str = "steps";
 pub const SLURM_LOG: &str = "slurm.log";
 
-pub struct Site {
+pub struct ServerPaths {
     pub runner: PathBuf,
     pub fetcher: PathBuf,
     pub own_program: PathBuf,
@@ -27,8 +27,8 @@ pub struct Site {
     pub slurm: Option<slurm::Options>,
 }
 
-impl Site {
-    pub fn survey(cli: &Cli) -> Result<Self> {
+impl ServerPaths {
+    pub fn resolve(cli: &Cli) -> Result<Self> {
         let runner = locate(&cli.runner)?;
         let own_program = env::current_exe()?;
         let fetcher = match &cli.fetcher {
@@ -52,7 +52,7 @@ impl Site {
     }
 
     /// Makes room for steps, and clears away those that an earlier server had finished with.
-    pub fn settle(&mut self, store: &Store) -> Result<()> {
+    pub fn prepare_steps(&mut self, store: &Store) -> Result<()> {
         let dir = self.steps.0.clone();
         DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
         self.steps = Folder(dir.join(format!("0sim-{}-", store.name()?)));
