@@ -70,6 +70,15 @@ fn default_figure() -> PathBuf {
     .into()
 }
 
+/// The size of a figure, as the original's scripts choose it.
+fn style() -> Style {
+    match (env::var("SLIDE_PLOT"), env::var_os("SMALL_PLOT")) {
+        (Ok(title), _) => Style::Slide { title },
+        (_, Some(_)) => Style::Small,
+        _ => Style::Column,
+    }
+}
+
 impl Command {
     pub fn run(self) -> Result<()> {
         let remarks = match &self.converter {
@@ -93,19 +102,21 @@ impl Command {
         }
 
         let path = self.output.clone().unwrap_or_else(default_figure);
-        let output = Output::new(&path)?.styled(Style::from_environment());
+        let output = Output::new(&path)?.styled(style());
+        let variable = |name| env::var(name).unwrap_or_default();
         let (figure, sweep) = (Figure::from_str(name, true), Sweep::from_str(name, true));
-        let (chart, table, mut remarks) = match (figure, sweep) {
-            (Ok(figure), _) => {
-                let is_of_runs = figure == Figure::Overhead;
-                let args = if is_of_runs { runs } else { &self.args };
-                let (chart, remarks) = figure.draw_from_args(args)?;
-                (chart, None, remarks)
-            }
-            (_, Ok(sweep)) => sweep.draw_from_args(runs)?,
-            _ => (CbmmFigure::from_str(name, true).map_err(anyhow::Error::msg)?)
-                .draw_from_args(&self.args)?,
-        };
+        let (chart, table, mut remarks) =
+            match (figure, sweep) {
+                (Ok(figure), _) => {
+                    let is_of_runs = figure == Figure::Overhead;
+                    let args = if is_of_runs { runs } else { &self.args };
+                    let (chart, remarks) = figure.draw_from_args(args)?;
+                    (chart, None, remarks)
+                }
+                (_, Ok(sweep)) => sweep.draw_from_args(runs)?,
+                _ => (CbmmFigure::from_str(name, true).map_err(anyhow::Error::msg)?)
+                    .draw_from_args(&self.args, &variable("FREQ"), &variable("SCALE"))?,
+            };
         remarks.warnings.extend(chart.save(&output)?);
         if let Some(table) = table {
             write!(io::stdout(), "{table}")?;

@@ -10,6 +10,7 @@ use crate::cbmm::number::{addresses, truncated};
 use crate::cbmm::profile::{Policy, Profile};
 use crate::cbmm::sheet::Sheet;
 use crate::cbmm::{Addresses, HUGE_PAGE};
+use crate::statistics::{mean, median};
 
 /// The column that the original's spreadsheet works out.
 const AVERTED: &str = "Averted user page walk cycles per huge page";
@@ -53,8 +54,12 @@ pub struct Benefit {
 /// From the cycles that each run spent, in order of address. Repeats give their median.
 pub fn from_runs(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
     let without = runs.iter().filter(|run| run.0 == Huge::Nowhere);
-    let without = median(without.map(|run| run.1).collect())
-        .context("no run has `none` for its range; add one with --disable_thp to compare with")?;
+    let without: Vec<_> = without.map(|run| run.1).collect();
+    ensure!(
+        !without.is_empty(),
+        "no run has `none` for its range; add one with --disable_thp to compare with"
+    );
+    let without = median(&without);
     let slices = by_slice(runs)?;
     let pages = |slice: &Addresses| (slice.end - slice.start).div_ceil(HUGE_PAGE);
     let benefits = slices.iter().map(|Benefit { slice, cycles }| {
@@ -88,10 +93,16 @@ pub fn load(path: &Path, columns: &[String], warnings: &mut Vec<String>) -> Resu
 /// Replaces the slices that gain with one range at their mean, unless a few of them stand out.
 pub fn merged_unless_skewed(mut benefits: Vec<Benefit>) -> Vec<Benefit> {
     benefits.retain(|benefit| benefit.cycles > 0.0);
-    let values = || benefits.iter().map(|benefit| benefit.cycles);
-    let count = benefits.len() as f64;
-    let cycles = values().sum::<f64>() / count;
-    let moment = |power| values().map(|it| (it - cycles).powi(power)).sum::<f64>() / count;
+    let values: Vec<_> = benefits.iter().map(|benefit| benefit.cycles).collect();
+    let cycles = mean(&values);
+    let moment = |power| {
+        mean(
+            &values
+                .iter()
+                .map(|value| (value - cycles).powi(power))
+                .collect::<Vec<_>>(),
+        )
+    };
     let skewness = moment(3) / moment(2).powf(1.5);
     let start = benefits.iter().map(|benefit| benefit.slice.start).min();
     let end = benefits.iter().map(|benefit| benefit.slice.end).max();
@@ -156,7 +167,8 @@ fn runs(sheet: &Sheet, columns: &[String], warnings: &mut Vec<String>) -> Result
     Ok(runs)
 }
 
-/// The median of each slice's values.
+/// The median of each slice's values. Most slices gain little, so with a mean one disturbed run
+/// would decide whether a slice is kept.
 fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
     let mut repeats = HashMap::<Addresses, Vec<f64>>::new();
     for (huge, value) in runs {
@@ -172,17 +184,13 @@ fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
     );
     let mut slices: Vec<_> = repeats
         .into_iter()
-        .filter_map(|(slice, values)| median(values).map(|cycles| Benefit { slice, cycles }))
+        .map(|(slice, values)| Benefit {
+            slice,
+            cycles: median(&values),
+        })
         .collect();
     slices.sort_by_key(|it| (it.slice.start, it.slice.end));
     Ok(slices)
-}
-
-/// Most slices gain little, so with a mean one disturbed run would decide whether a slice is kept.
-fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    let upper = *values.get(values.len() / 2)?;
-    Some(upper.midpoint(values[(values.len() - 1) / 2]))
 }
 
 #[cfg(test)]

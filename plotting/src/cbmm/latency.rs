@@ -1,7 +1,7 @@
 //! Fault latencies, and the 101 percentiles that stand for them on a command line.
 
+use std::fmt;
 use std::str::FromStr;
-use std::{env, fmt};
 
 use anyhow::{Context, Error, Result, ensure};
 use hdrhistogram::Histogram;
@@ -132,13 +132,12 @@ impl fmt::Display for Percentiles {
     }
 }
 
-/// The clock's rate, from `FREQ`.
-pub fn mhz_from_environment() -> Result<Option<f64>> {
-    let text = env::var("FREQ").ok().filter(|text| !text.is_empty());
-    let mhz = text.map(|text| {
+/// Reads the clock's rate from the value of `FREQ`, which may be empty.
+pub fn parse_mhz(text: &str) -> Result<Option<f64>> {
+    let mhz = (!text.is_empty()).then(|| {
         // Wide enough for any processor, and narrow enough to catch GHz and kHz.
         let mhz = text.parse().ok().filter(|mhz| (1e2..=1e5).contains(mhz));
-        mhz.with_context(|| format!("FREQ is in MHz, such as 2600, not {}", quoted(&text)))
+        mhz.with_context(|| format!("FREQ is in MHz, such as 2600, not {}", quoted(text)))
     });
     mhz.transpose()
 }

@@ -1,12 +1,12 @@
 //! The tools' command lines.
 
-use std::fs;
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cbmm::latency::{Spacing, mhz_from_environment};
+use crate::cbmm::latency::{Spacing, parse_mhz};
 use crate::cbmm::mapper::Job;
 use crate::cbmm::number::hex;
 use crate::cbmm::pftrace::{Grouping, Trace};
@@ -90,7 +90,7 @@ impl Tool {
                 threshold_ns,
                 k,
             } => {
-                let mhz = mhz_from_environment()?;
+                let mhz = parse_mhz(&env::var("FREQ").unwrap_or_default())?;
                 let faults = text::stream(&file, |lines| bpf::latencies(lines, threshold_ns, mhz))?;
                 writeln!(out, "{}", faults.percentiles("none", k))?;
             }

@@ -9,6 +9,7 @@ use formats::lines::{BuddyLine, SampleLine};
 use formats::monitor::times_extension;
 use formats::size::{GIB, PAGE};
 
+use super::time_unit;
 use crate::{Axis, Chart, Input, Mark, Remarks, Run, Scale, Series};
 
 /// What the original's script takes every file's interval to be.
@@ -48,11 +49,7 @@ pub fn draw(inputs: &[Input], remarks: &mut Remarks) -> Result<Chart> {
     if let [only] = times[..] {
         times.push(only + 1.0);
     }
-    let (unit, unit_seconds) = match times.last() {
-        Some(7200.0..) => ("hours", 3600.0),
-        Some(300.0..) => ("minutes", 60.0),
-        _ => ("seconds", 1.0),
-    };
+    let (unit, unit_seconds) = time_unit(times.last().copied().unwrap_or_default());
 
     let orders = samples.iter().map(|sample| sample.bytes.len()).max();
     let series = (0..orders.unwrap_or(0)).map(|order| {

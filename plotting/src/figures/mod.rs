@@ -144,6 +144,15 @@ pub(crate) fn with_caveats(
     Ok((chart, remarks))
 }
 
+/// The name and the seconds of the unit that suits an axis whose longest time is `seconds`.
+fn time_unit(seconds: f64) -> (&'static str, f64) {
+    match seconds {
+        7200.0.. => ("hours", 3600.0),
+        300.0.. => ("minutes", 60.0),
+        _ => ("seconds", 1.0),
+    }
+}
+
 /// A series for each input, whose points `read` supplies, however many.
 fn against(
     x: &str,

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
+use super::time_unit;
 use crate::read::read_text;
 use crate::run::Named;
+use crate::statistics::mean;
 use crate::{Axis, Chart, Mark, Remarks, Run, Scale, Series};
 
 /// The paper's Figure 5 is of memcached under exp00000.
@@ -31,11 +33,7 @@ pub fn draw(runs: &[Named], remarks: &mut Remarks) -> Result<Chart> {
         .flatten()
         .map(|run| run[1])
         .fold(0.0, f64::max);
-    let (unit, unit_seconds) = match longest {
-        7200.0.. => ("hours", 3600.0),
-        300.0.. => ("minutes", 60.0),
-        _ => ("seconds", 1.0),
-    };
+    let (unit, unit_seconds) = time_unit(longest);
 
     let (mut bars, mut lines) = (Vec::new(), Vec::new());
     for (host, mut runs) in hosts {
@@ -43,8 +41,8 @@ pub fn draw(runs: &[Named], remarks: &mut Remarks) -> Result<Chart> {
         let series = |what: &str, column: usize, unit: f64| Series {
             label: format!("{host} {what}"),
             points: Vec::from_iter(runs.chunk_by(|a, b| a[0] == b[0]).map(|same| {
-                let sum: f64 = same.iter().map(|run| run[column]).sum();
-                (same[0][0], sum / same.len() as f64 / unit)
+                let repeats: Vec<_> = same.iter().map(|run| run[column]).collect();
+                (same[0][0], mean(&repeats) / unit)
             })),
         };
         bars.push(series("duration", 1, unit_seconds));

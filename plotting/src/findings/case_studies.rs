@@ -1,6 +1,6 @@
 //! Section 8 of the paper: what Linux does with a huge memory.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use formats::lines::CompactionLine;
 use formats::size::MIB;
 
@@ -9,7 +9,7 @@ use crate::figures::buddyinfo::{self, Sample};
 use crate::figures::cycles::latencies;
 use crate::report::Attachment;
 use crate::tables::{mem_init, reclaim};
-use crate::{Figure, Remarks, Tabulation, Tail};
+use crate::{Figure, Remarks, Tabulation, Tail, statistics};
 
 pub const FIG_6: Finding = Finding {
     id: "fig6",
@@ -27,11 +27,11 @@ pub const FIG_6: Finding = Finding {
             // The peak comes only as the workload is freed, which the paper does not show.
             let late = samples.last().map_or(0, |last| last.index / 4 * 3);
             let late = samples.iter().filter(|sample| sample.index >= late);
-            let mut late = Vec::from_iter(late.map(Sample::fragmented_bytes));
-            late.sort_by(f64::total_cmp);
-            let bytes = late.get(late.len() / 2).context("a run has no samples")?;
+            let late: Vec<_> = late.map(Sample::fragmented_bytes).collect();
+            ensure!(!late.is_empty(), "a run has no samples");
+            let bytes = statistics::median(&late);
             let after = samples.last().map_or(0.0, Sample::fragmented_bytes);
-            let summary = run.summary.as_ref().context("a run has no summary")?;
+            let summary = run.summary()?;
             let percent = 100.0 * bytes / summary.guest_bytes as f64;
             let (chart, _) = Figure::Buddyinfo.draw(&[input], Tail::Linear)?;
             let words = format!(

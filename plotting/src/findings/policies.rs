@@ -8,12 +8,11 @@ use crate::cbmm::pftrace::{Grouping, Trace};
 use crate::cbmm::smaps;
 use anyhow::{Context, Result, ensure};
 use formats::policy::RUNTIME;
-use formats::summary::Summary;
 
 use super::{Finding, Judgement, PaperRun, RunSet, time};
 use crate::cbmm::figures::{Measurement, efficiencies, fault_tails, runtimes};
 use crate::report::Attachment;
-use crate::{Chart, Run, Table};
+use crate::{Chart, Run, Table, statistics};
 
 pub const FINDINGS: [&Finding; 3] = [&TAILS, &RUNTIMES, &EFFICIENCY];
 pub const WORKLOADS: [&str; 6] = [
@@ -103,7 +102,7 @@ const TAILS: Finding = Finding {
     paper_runs: &[],
     judge: |run_set| {
         let faults = measure(run_set, |run| {
-            Ok((soft_faults(run)?, summary(run)?.tsc_khz as f64))
+            Ok((soft_faults(run)?, run.summary()?.tsc_khz as f64))
         })?;
         let (mut attachments, mut words, mut gains) = (Vec::new(), Vec::new(), Vec::new());
         for trials in faults.chunk_by(|a, b| a.0.workload == b.0.workload) {
@@ -153,18 +152,14 @@ const RUNTIMES: Finding = Finding {
     paper_runs: &[],
     judge: |run_set| {
         let seconds = measure(run_set, |run| {
-            let seconds = summary(run)?
-                .workload
-                .get(RUNTIME)
-                .and_then(|it| it.as_f64());
-            seconds.context("a run has no runtime")
+            run.fact(RUNTIME).context("a run has no runtime")
         })?;
         let ratio = |is_fragmented| {
             let logs = pairs(&seconds, is_fragmented).map(|(linux, cbmm)| (cbmm / linux).ln());
             mean(logs).map(f64::exp)
         };
         let (whole, fragmented) = (ratio(false)?, ratio(true)?);
-        let is_real = measure(run_set, |run| Ok(!summary(run)?.clock.is_emulated()))?[0].1;
+        let is_real = measure(run_set, |run| Ok(!run.summary()?.clock.is_emulated()))?[0].1;
         let caveat = match is_real {
             true => "",
             false => {
@@ -217,10 +212,6 @@ fn measure<T>(run_set: &RunSet, of: impl Fn(&Run) -> Result<T>) -> Result<Vec<(T
     Ok(values)
 }
 
-fn summary(run: &Run) -> Result<&Summary> {
-    run.summary.as_ref().context("a run has no summary")
-}
-
 fn soft_faults(run: &Run) -> Result<Latencies> {
     let trace = Trace::load(
         &run.file("pftrace"),
@@ -255,7 +246,7 @@ fn mean(values: impl IntoIterator<Item = f64>) -> Result<f64> {
         !values.is_empty(),
         "no workload has runs of both Linux and CBMM"
     );
-    Ok(values.iter().sum::<f64>() / values.len() as f64)
+    Ok(statistics::mean(&values))
 }
 
 fn side_by_side(

@@ -6,7 +6,7 @@ use super::{Finding, Judgement, PaperRun, RunSet, figure, time};
 use crate::figures::cycles::gap_times;
 use crate::figures::insertions::each_batch;
 use crate::tables::compression::{fits_in_host, in_paper};
-use crate::{Figure, Input, Remarks, Tabulation, Tail, insertion_times, touch_times};
+use crate::{Figure, Input, Remarks, Tabulation, Tail, insertion_times, statistics, touch_times};
 
 const GUEST: &str = "guest";
 const HOST: &str = "no guest";
@@ -253,14 +253,12 @@ fn median(input: &Input) -> Result<f64> {
 fn trend(input: &Input) -> Result<(bool, String)> {
     let mut times = Vec::new();
     each_batch(&input.file, &mut Remarks::default(), |batch| {
-        times.push(batch.elapsed);
+        times.push(batch.elapsed.as_secs_f64());
         Ok(())
     })?;
     let quarter = times.len().div_ceil(4);
-    let [first, last] = [0, times.len() - quarter].map(|start| {
-        let mut times = times[start..][..quarter].to_vec();
-        times.select_nth_unstable(quarter / 2).1.as_secs_f64()
-    });
+    let [first, last] =
+        [0, times.len() - quarter].map(|start| statistics::median(&times[start..][..quarter]));
     let sentence = format!(
         "The median for 100 insertions is {} in the first quarter and {} in the last.",
         time(first),

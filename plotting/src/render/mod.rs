@@ -4,9 +4,9 @@ mod grouped_bars;
 mod size_ticks;
 
 use std::collections::HashSet;
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, fs};
 
 use anyhow::{Context, Error, Result, bail};
 use kuva::backend::pdf::PdfBackend;
@@ -69,15 +69,6 @@ pub enum Style {
 }
 
 impl Style {
-    /// As the original's scripts choose it.
-    pub fn from_environment() -> Self {
-        match (env::var("SLIDE_PLOT"), env::var_os("SMALL_PLOT")) {
-            (Ok(title), _) => Self::Slide { title },
-            (_, Some(_)) => Self::Small,
-            _ => Self::Column,
-        }
-    }
-
     /// The width, the height, and the scale of text and lines.
     fn dimensions(&self) -> (f64, f64, f64) {
         match self {

@@ -22,7 +22,7 @@ const RUNTIMES: &str = "Median,workload,kernel,fragmentation
 fn draw(figure: CbmmFigure, sheet: &str) -> Result<(String, String)> {
     let dir = crate::folder_of(&[("in.csv", sheet)]);
     let (input, output) = (dir.path().join("in.csv"), dir.path().join("out.svg"));
-    let (chart, table, _) = figure.draw_from_args(&[input.display().to_string()])?;
+    let (chart, table, _) = figure.draw_from_args(&[input.display().to_string()], "", "")?;
     chart.save(&Output::new(&output)?)?;
     let table = String::from_utf8(table.unwrap().csv()?)?;
     Ok((table, fs::read_to_string(output)?))

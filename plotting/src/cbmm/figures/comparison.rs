@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 
 use super::measurements::{CBMM, KERNELS, LINUX, Measurement, TUNED, WORKLOADS};
+use crate::statistics::mean;
 use crate::{Axis, Bars, Cell, Chart, Fill, Mark, Scale, Series, Table};
 
 /// A kernel, and whether memory was fragmented.
@@ -35,7 +36,7 @@ pub fn runtimes(measurements: &[Measurement]) -> Result<(Chart, Table)> {
         let mut row = ratios(setting);
         let pairs = row.iter().zip(ratios((stand_in, is_fragmented)));
         let logs = Vec::from_iter(pairs.flat_map(|(own, other)| own.or(other)).map(f64::ln));
-        row.push(Some((logs.iter().sum::<f64>() / logs.len() as f64).exp()));
+        row.push(Some(mean(&logs).exp()));
         (setting, row)
     }));
 

@@ -4,10 +4,9 @@ mod comparison;
 mod faults;
 mod measurements;
 
-use std::env;
 use std::path::Path;
 
-use crate::cbmm::latency::{Percentiles, mhz_from_environment};
+use crate::cbmm::latency::{Percentiles, parse_mhz};
 use anyhow::{Context, Result, bail, ensure};
 
 pub use comparison::{efficiencies, runtimes};
@@ -29,8 +28,13 @@ pub enum CbmmFigure {
 }
 
 impl CbmmFigure {
-    /// Draws from arguments as typed, and from `FREQ` and `SCALE`.
-    pub fn draw_from_args(self, args: &[String]) -> Result<(Chart, Option<Table>, Remarks)> {
+    /// Draws from arguments as typed, and from the values of `FREQ` and `SCALE`.
+    pub fn draw_from_args(
+        self,
+        args: &[String],
+        freq: &str,
+        scale: &str,
+    ) -> Result<(Chart, Option<Table>, Remarks)> {
         let mut remarks = Remarks::default();
         let tabled = |(chart, table)| (chart, Some(table));
         let (chart, table) = match (self, args) {
@@ -47,13 +51,13 @@ impl CbmmFigure {
             (Self::Perf | Self::HpEfficiency, _) => bail!("name one CSV file"),
             (Self::TailCdf, [nines, words @ ..]) => {
                 let (spacing, curves) = (nines.parse()?, Percentiles::from_words(words)?);
-                let (mhz, rates) = (mhz_from_environment()?, rates_from_environment()?);
+                let (mhz, rates) = (parse_mhz(freq)?, parse_rates(scale)?);
                 (fault_tails(&curves, spacing, mhz, rates.as_deref())?, None)
             }
             (Self::TailCdf, []) => bail!("nothing to draw; give K, and then the curves"),
             (Self::Cdf, words) => {
                 let curves = Percentiles::from_words(words)?;
-                (fault_cdf(&curves, mhz_from_environment()?)?, None)
+                (fault_cdf(&curves, parse_mhz(freq)?)?, None)
             }
         };
         Ok((chart, table, remarks))
@@ -61,8 +65,7 @@ impl CbmmFigure {
 }
 
 /// In faults per ms. The original divides by a percentage, which makes its unit a hundred of those.
-fn rates_from_environment() -> Result<Option<Vec<f64>>> {
-    let text = env::var("SCALE").unwrap_or_default();
+fn parse_rates(text: &str) -> Result<Option<Vec<f64>>> {
     let rates = text.split_whitespace().map(|word| {
         let rate = word.parse().unwrap_or(f64::NAN);
         ensure!(
