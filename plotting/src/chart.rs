@@ -26,7 +26,7 @@ impl Axis {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scale {
-    /// From zero.
+    /// An even scale that includes zero.
     Linear,
     /// Whole numbers, with room for a bar at each.
     Count,

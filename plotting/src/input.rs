@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::Run;
+
 /// Wide enough for any processor, and narrow enough to catch MHz and Hz.
 const PLAUSIBLE_KHZ: RangeInclusive<f64> = 1e5..=1e8;
 
@@ -27,6 +29,18 @@ impl Input {
             nonlocal_file: None,
             tsc_khz: None,
         }
+    }
+
+    /// Parses an argument. A bare `FILE` takes its run's label, if the run has one.
+    pub(crate) fn labelled(arg: &str) -> Result<Self> {
+        let mut input: Self = arg.parse()?;
+        if !arg.contains(':')
+            && let Ok(run) = Run::of(&input.file)
+            && let Some(label) = run.label()
+        {
+            input.label = label.into();
+        }
+        Ok(input)
     }
 
     /// One input for each file.

@@ -13,6 +13,8 @@ use formats::summary::{Clock, Outcome, Summary};
 use crate::run::read_summary;
 use crate::{Input, Run};
 
+/// The words of the warning about a file of a marked run.
+pub(crate) const MARKED_RUN: &str = "is from a marked run";
 const LINE_LIMIT: u64 = 1 << 20;
 const TEXT_LIMIT: u64 = 64 << 20;
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -58,6 +60,10 @@ impl Remarks {
             return Ok(None);
         };
         self.note_timings(&summary);
+        if !summary.fidelity.marks.is_empty() {
+            let (data, marks) = (data.display(), summary.fidelity.marks.join("; "));
+            self.warnings.push(format!("{data} {MARKED_RUN}: {marks}"));
+        }
         if summary.outcome != Outcome::Completed {
             self.caveats.insert("incomplete run");
             let data = data.display();

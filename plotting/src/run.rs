@@ -96,17 +96,39 @@ impl Run {
         summary.with_context(|| format!("the run {} has no summary", self.stem()))
     }
 
-    /// Its reasons to distrust its timings.
+    /// The reasons to distrust the run's timings.
     pub fn marks(&self) -> &[String] {
-        self.summary.as_ref().map_or(&[], |it| &it.fidelity.marks)
+        self.summary
+            .as_ref()
+            .map_or(&[], |summary| &summary.fidelity.marks)
     }
 
-    /// What it ran, whatever the sizes: its workload, its application and the user's command.
+    /// What the run did, whatever the sizes: its workload, its application and the user's command.
     pub fn experiment(&self) -> String {
-        let command = self.params.get("command").and_then(Value::as_array);
-        let command = command.into_iter().flatten().map(Value::as_str);
-        let names = [self.text("workload"), self.text("app")].into_iter();
-        names.chain(command).flatten().collect::<Vec<_>>().join(" ")
+        let names = [self.text("workload"), self.text("app")]
+            .into_iter()
+            .flatten();
+        names.chain(self.command()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The words of the user's command. A built-in workload has none.
+    pub fn command(&self) -> Vec<&str> {
+        let words = self.params.get("command").and_then(Value::as_array);
+        words
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect()
+    }
+
+    /// The name that the user gave the run with `--label`.
+    pub fn label(&self) -> Option<&str> {
+        self.text("label").filter(|label| !label.is_empty())
+    }
+
+    /// The run's label, or else its stem.
+    pub fn name(&self) -> String {
+        self.label().map_or_else(|| self.stem(), Into::into)
     }
 
     pub fn stem(&self) -> String {
@@ -166,7 +188,7 @@ impl Run {
 
 /// A run as an argument named it.
 pub struct Named {
-    /// `None` if the argument had no label.
+    /// The argument's label, or else the run's own.
     pub label: Option<String>,
     pub run: Run,
     /// Its `.out`, or else the file that was named.
@@ -198,7 +220,8 @@ impl Named {
                     true => run.file("out"),
                     false => input.file.clone(),
                 };
-                let label = arg.contains(':').then(|| input.label.clone());
+                let typed = arg.contains(':').then_some(&*input.label);
+                let label = typed.or(run.label()).map(String::from);
                 if (run.params.is_empty() || wanted(&run))
                     && seen.insert((label.clone(), file.clone()))
                 {
@@ -229,10 +252,25 @@ impl Named {
 
     pub fn of(run: &Run) -> Named {
         Named {
-            label: None,
+            label: run.label().map(String::from),
             data: run.input(&run.stem(), "out"),
             run: run.clone(),
             is_optional: false,
+        }
+    }
+
+    /// The heading of the run's row in a table: its label, or else `default`, or else its stem.
+    /// Marks show here because CSV has no place for a caveat.
+    pub fn row_name(&self, default: Option<String>) -> String {
+        let name = self
+            .label
+            .clone()
+            .or(default)
+            .unwrap_or_else(|| self.run.stem());
+        if self.run.marks().is_empty() {
+            name
+        } else {
+            name + " (marked)"
         }
     }
 

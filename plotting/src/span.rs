@@ -17,13 +17,18 @@ pub struct Span {
 
 impl Span {
     pub fn new(scale: Scale, values: impl Iterator<Item = f64>) -> Self {
-        let (least, most) = (values.filter(|&value| value > 0.0))
-            .fold(None, |ends, v| {
-                ends.map_or(Some((v, v)), |(a, b)| Some((v.min(a), v.max(b))))
-            })
-            .unwrap_or((1.0, 1.0));
+        let (mut least, mut most, mut lowest) = (f64::INFINITY, 0f64, 0f64);
+        for value in values {
+            lowest = lowest.min(value);
+            if value > 0.0 {
+                (least, most) = (least.min(value), most.max(value));
+            }
+        }
+        if most == 0.0 {
+            (least, most) = (1.0, 1.0);
+        }
         let (low, high) = match scale {
-            Scale::Linear => (0.0, most * 1.02),
+            Scale::Linear => (lowest * 1.02, most * 1.02),
             Scale::Count => (least - 0.6, most + 0.6),
             Scale::Log => (
                 round_numbers_around(least / 1.05).0,
@@ -73,7 +78,7 @@ impl Span {
             _ => position,
         };
         // Written out, they would run into one another.
-        if value >= 1e6 || (1e-12..9e-5).contains(&value) {
+        if value.abs() >= 1e6 || (1e-12..9e-5).contains(&value.abs()) {
             let digits = format!("{value:.3e}");
             let (mantissa, exponent) = digits.split_once('e').unwrap_or_default();
             return format!("{}e{exponent}", trimmed(mantissa));

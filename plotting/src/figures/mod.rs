@@ -3,6 +3,7 @@
 pub(crate) mod buddyinfo;
 pub(crate) mod cycles;
 pub(crate) mod insertions;
+pub(crate) mod monitors;
 pub(crate) mod overhead;
 pub(crate) mod touch;
 
@@ -72,7 +73,10 @@ impl Figure {
                 overhead::draw(&runs, remarks)
             });
         }
-        let inputs = args.iter().skip(tail.iter().count()).map(|arg| arg.parse());
+        let inputs = args
+            .iter()
+            .skip(tail.iter().count())
+            .map(|arg| Input::labelled(arg));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         self.draw(&inputs, tail.unwrap_or(Tail::Linear))
     }

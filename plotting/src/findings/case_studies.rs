@@ -1,10 +1,10 @@
 //! Section 8 of the paper: what Linux does with a huge memory.
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use formats::lines::CompactionLine;
 use formats::size::MIB;
 
-use super::{Finding, Judgement, PaperRun, figure, time};
+use super::{Evidence, Finding, PaperRun, figure, time};
 use crate::figures::buddyinfo::{self, Sample};
 use crate::figures::cycles::latencies;
 use crate::report::Attachment;
@@ -43,7 +43,7 @@ pub const FIG_6: Finding = Finding {
         };
         let redis = measure(PaperRun::FragmentedByRedis, "redis alone")?;
         let mix = measure(PaperRun::FragmentedByMix, "The mix")?;
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(mix.0 >= 1.0 && redis.0 < 1.0),
             ours: format!(
                 "Late in the mix, free memory in such blocks is {}. For redis alone it is {}.",
@@ -74,7 +74,7 @@ pub const TABLE_3: Finding = Finding {
             (costs(PaperRun::Reclaim)?, costs(PaperRun::Reclaim4x)?);
         let words =
             |cost: Option<f64>| cost.map_or("too rare to say".into(), |micros| time(micros / 1e6));
-        Ok(Judgement {
+        Ok(Evidence {
             holds: idle.zip(direct).map(|(idle, direct)| direct >= 1.25 * idle),
             ours: format!(
                 "For each page, direct reclaim is {} and idle reclaim {}. At 4x they are {} and {}.",
@@ -114,7 +114,7 @@ pub const TABLE_4: Finding = Finding {
             boot(PaperRun::BootNoKtask)?.seconds,
             boot(PaperRun::BootAllCores)?,
         );
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(whole >= 2.0 * quarter && serial >= 1.5 * parallel.seconds),
             ours: format!(
                 "One core takes {} for a quarter of the memory and {} for all of it. With {} cores, one thread takes {} and a thread on each {}.",
@@ -167,7 +167,7 @@ pub const FIG_7: Finding = Finding {
                 .run(PaperRun::Compaction)
                 .map(|run| run.fact(name).unwrap_or(0.0))
         };
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(change(0.999).0 >= 10.0),
             ours: format!(
                 "The median goes {}, and the 99.9th percentile {}. In {} passes, {} pages were moved and {} undone.",

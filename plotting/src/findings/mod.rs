@@ -52,8 +52,9 @@ pub struct Finding {
     pub paper: &'static str,
     /// When runs are taken to agree.
     pub rule: &'static str,
+    /// The runs that the finding rests on. CBMM's findings list none, and take every trial.
     pub paper_runs: &'static [PaperRun],
-    judge: fn(&RunSet) -> Result<Judgement>,
+    judge: fn(&RunSet) -> Result<Evidence>,
 }
 
 /// In the paper's order.
@@ -75,36 +76,63 @@ pub const FINDINGS: [&Finding; 12] = [
 pub struct Judgement {
     /// `None` if the runs cannot tell.
     pub holds: Option<bool>,
-    /// What they show.
+    /// What our runs show, in sentences.
     pub ours: String,
+    /// Whether the verdict rests on a marked run.
+    pub is_marked: bool,
     pub(crate) attachments: Vec<Attachment>,
+}
+
+/// What a finding's rule makes of the data, whether or not the data can be trusted.
+struct Evidence {
+    holds: Option<bool>,
+    ours: String,
+    attachments: Vec<Attachment>,
 }
 
 impl Finding {
     pub fn judge(&self, run_set: &RunSet) -> Judgement {
-        let mut judgement = (self.judge)(run_set).unwrap_or_else(|error| Judgement {
+        let evidence = (self.judge)(run_set).unwrap_or_else(|error| Evidence {
             holds: None,
             ours: format!("Not measured: {error:#}."),
             attachments: Vec::new(),
         });
-        let runs = self
-            .paper_runs
-            .iter()
-            .filter_map(|paper_run| run_set.0.get(paper_run));
-        let mut summaries = runs.filter_map(|run| run.summary.as_ref());
+        let Evidence {
+            holds,
+            mut ours,
+            attachments,
+        } = evidence;
+        let mut runs: Vec<_> = match self.paper_runs {
+            [] => run_set.trials().map(|(_, run)| run).collect(),
+            wanted => wanted.iter().filter_map(|key| run_set.0.get(key)).collect(),
+        };
+        let mut summaries = runs.iter().filter_map(|run| run.summary.as_ref());
         if summaries.any(|summary| (1..=summary.host_bytes).contains(&summary.guest_bytes)) {
-            judgement.ours += " A guest here fits in its host, which then has little to hide.";
+            ours += " A guest here fits in its host, which then has little to hide.";
         }
-        judgement
+        let count = runs.len();
+        runs.retain(|run| !run.marks().is_empty());
+        if let Some(first) = runs.first() {
+            let (marked, name, marks) = (runs.len(), first.name(), first.marks().join("; "));
+            ours += &format!(" Marked runs: {marked} of {count}, such as {name} ({marks}).");
+        }
+        Judgement {
+            holds,
+            ours,
+            is_marked: !runs.is_empty(),
+            attachments,
+        }
     }
 }
 
 impl Judgement {
     pub fn verdict(&self) -> &'static str {
-        match self.holds {
-            Some(true) => "holds",
-            Some(false) => "does not hold",
-            None => "undecided",
+        match (self.holds, self.is_marked) {
+            (Some(true), false) => "holds",
+            (Some(true), true) => "holds, on marked runs",
+            (Some(false), false) => "does not hold",
+            (Some(false), true) => "does not hold, on marked runs",
+            (None, _) => "undecided",
         }
     }
 }
@@ -114,6 +142,14 @@ impl Judgement {
 pub struct RunSet(pub HashMap<PaperRun, Run>);
 
 impl RunSet {
+    /// The runs of CBMM's trials, in the paper's order.
+    fn trials(&self) -> impl Iterator<Item = (policies::Trial, &Run)> {
+        let trials = policies::WORKLOADS
+            .into_iter()
+            .flat_map(policies::Trial::all);
+        trials.filter_map(|trial| Some((trial, self.0.get(&PaperRun::Trial(trial))?)))
+    }
+
     fn run(&self, paper_run: PaperRun) -> Result<&Run> {
         (self.0.get(&paper_run))
             .with_context(|| format!("the run for {paper_run:?} did not complete"))
@@ -123,10 +159,15 @@ impl RunSet {
         Ok(self.run(paper_run)?.input(label, extension))
     }
 
+    /// The rows have the paper's names, since all the runs may share one label.
     fn table(&self, table: Tabulation, paper_runs: &[PaperRun]) -> Result<Attachment> {
+        let unlabelled = |run| Named {
+            label: None,
+            ..Named::of(run)
+        };
         let runs = paper_runs
             .iter()
-            .map(|&paper_run| self.run(paper_run).map(Named::of));
+            .map(|&paper_run| self.run(paper_run).map(unlabelled));
         let runs = runs.collect::<Result<Vec<_>>>()?;
         Ok(Attachment::Table(
             table.make(&runs, &mut Remarks::default())?,

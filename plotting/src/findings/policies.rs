@@ -9,10 +9,10 @@ use crate::cbmm::smaps;
 use anyhow::{Context, Result, ensure};
 use formats::policy::RUNTIME;
 
-use super::{Finding, Judgement, PaperRun, RunSet, time};
+use super::{Evidence, Finding, RunSet, time};
 use crate::cbmm::figures::{Measurement, efficiencies, fault_tails, runtimes};
 use crate::report::Attachment;
-use crate::{Chart, Run, Table, statistics};
+use crate::{Chart, Run, Table, caveat, statistics};
 
 pub const FINDINGS: [&Finding; 3] = [&TAILS, &RUNTIMES, &EFFICIENCY];
 pub const WORKLOADS: [&str; 6] = [
@@ -115,7 +115,11 @@ const TAILS: Finding = Finding {
                 };
                 latencies.percentiles(&format!("{}{state}", trial.policy.name()), TAIL)
             });
-            let chart = fault_tails(&Vec::from_iter(curves), TAIL, Some(khz / 1e3), None)?;
+            let mut chart = fault_tails(&Vec::from_iter(curves), TAIL, Some(khz / 1e3), None)?;
+            let runs = run_set
+                .trials()
+                .filter(|(trial, _)| trial.workload == workload);
+            chart.caveat = caveat(runs.map(|(_, run)| run));
             attachments.push(Attachment::chart(chart, workload)?);
 
             let tail = |policy| {
@@ -133,7 +137,7 @@ const TAILS: Finding = Finding {
             }
         }
         ensure!(!gains.is_empty(), "no workload has both fragmented runs");
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(2 * gains.iter().filter(|&&gains| gains).count() > gains.len()),
             ours: format!(
                 "Fragmented, CBMM's 99.99th percentile against Linux's is {}.",
@@ -160,18 +164,18 @@ const RUNTIMES: Finding = Finding {
         };
         let (whole, fragmented) = (ratio(false)?, ratio(true)?);
         let is_real = measure(run_set, |run| Ok(!run.summary()?.clock.is_emulated()))?[0].1;
-        let caveat = match is_real {
+        let limit = match is_real {
             true => "",
             false => {
                 " An emulator has no TLB, so this shows what huge pages cost and not what they gain."
             }
         };
-        Ok(Judgement {
+        Ok(Evidence {
             holds: is_real.then_some(fragmented < 1.0),
             ours: format!(
-                "CBMM takes {fragmented:.2} times as long as Linux when fragmented, and {whole:.2} times when not.{caveat}"
+                "CBMM takes {fragmented:.2} times as long as Linux when fragmented, and {whole:.2} times when not.{limit}"
             ),
-            attachments: side_by_side(runtimes, &PUBLISHED_RUNTIMES, &seconds)?,
+            attachments: side_by_side(runtimes, &PUBLISHED_RUNTIMES, &seconds, run_set)?,
         })
     },
 };
@@ -191,22 +195,22 @@ const EFFICIENCY: Finding = Finding {
             anyhow::Ok((100.0 * mean(cbmm)?, 100.0 * mean(linux)?))
         };
         let (whole, fragmented) = (percent(false)?, percent(true)?);
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(whole.0 < whole.1 && fragmented.0 < fragmented.1),
             ours: format!(
                 "It is {:.0}% against {:.0}%. Fragmented, it is {:.0}% against {:.0}%.",
                 whole.0, whole.1, fragmented.0, fragmented.1
             ),
-            attachments: side_by_side(efficiencies, &PUBLISHED_SHARES, &shares)?,
+            attachments: side_by_side(efficiencies, &PUBLISHED_SHARES, &shares, run_set)?,
         })
     },
 };
 
 /// For each trial that completed, in order. There is at least one.
 fn measure<T>(run_set: &RunSet, of: impl Fn(&Run) -> Result<T>) -> Result<Vec<(Trial, T)>> {
-    let trials = WORKLOADS.into_iter().flat_map(Trial::all);
-    let runs = trials.filter_map(|trial| Some((trial, run_set.0.get(&PaperRun::Trial(trial))?)));
-    let values = runs.map(|(trial, run)| Ok((trial, of(run).with_context(|| run.stem())?)));
+    let values = run_set
+        .trials()
+        .map(|(trial, run)| Ok((trial, of(run).with_context(|| run.stem())?)));
     let values = values.collect::<Result<Vec<_>>>()?;
     ensure!(!values.is_empty(), "no run completed");
     Ok(values)
@@ -253,14 +257,17 @@ fn side_by_side(
     draw: fn(&[Measurement]) -> Result<(Chart, Table)>,
     published: &Published,
     ours: &[(Trial, f64)],
+    run_set: &RunSet,
 ) -> Result<Vec<Attachment>> {
     let theirs = (PUBLISHED_WORKLOADS.into_iter().enumerate()).flat_map(|(column, workload)| {
         (Trial::all(workload).zip(published)).map(move |(trial, row)| trial.with(row[column]))
     });
     let theirs = draw(&Vec::from_iter(theirs.filter(|it| !it.value.is_nan())))?;
-    let ours = draw(&Vec::from_iter(
+    let mut ours = draw(&Vec::from_iter(
         ours.iter().map(|(trial, value)| trial.with(*value)),
     ))?;
+    ours.0.caveat = caveat(run_set.trials().map(|(_, run)| run));
+    ours.1.caveat.clone_from(&ours.0.caveat);
     Ok(vec![
         Attachment::chart(theirs.0, "Published")?,
         Attachment::chart(ours.0, "These runs, with our rendering of HawkEye")?,

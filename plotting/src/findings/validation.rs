@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{Finding, Judgement, PaperRun, RunSet, figure, time};
+use super::{Evidence, Finding, PaperRun, RunSet, figure, time};
 use crate::figures::cycles::gap_times;
 use crate::figures::insertions::each_batch;
 use crate::tables::compression::{fits_in_host, in_paper};
@@ -21,7 +21,7 @@ pub const FIG_3A: Finding = Finding {
         let inputs = pair(run_set, PaperRun::TimeLoop, PaperRun::TimeLoopOnHost, "out")?;
         let at = |input| anyhow::Ok(gap_times(input, &mut Remarks::default())?.seconds_at(0.99));
         let (guest, host) = (at(&inputs[0])?, at(&inputs[1])?);
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some((guest - host).abs() < 100e-9),
             ours: format!(
                 "The 99th percentile is {} in the guest and {} with no guest.",
@@ -46,7 +46,7 @@ pub const FIG_3B: Finding = Finding {
             anyhow::Ok([0.5, 0.99].map(|quantile| times.seconds_at(quantile)))
         };
         let (guest, host) = (at(&inputs[0])?, at(&inputs[1])?);
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(
                 guest
                     .iter()
@@ -80,7 +80,7 @@ pub const FIG_3C: Finding = Finding {
         )?;
         let (level, trend) = trend(&inputs[0])?;
         let (guest, host) = (median(&inputs[0])?, median(&inputs[1])?);
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(level && within(2.0, guest, host)),
             ours: format!(
                 "{trend} Overall it is {}, and {} with no guest.",
@@ -104,7 +104,7 @@ pub const FIG_4A: Finding = Finding {
             run_set.input(PaperRun::MemcachedBusyHost, "busy host", "out")?,
         ];
         let (idle, busy) = (median(&inputs[0])?, median(&inputs[1])?);
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(within(1.25, idle, busy)),
             ours: format!(
                 "The median for 100 insertions is {} on an idle host and {} on a busy one.",
@@ -130,7 +130,7 @@ pub const FIG_4B: Finding = Finding {
             "out",
         )?;
         let (level, ours) = trend(&inputs[0])?;
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(level),
             ours,
             attachments: vec![figure(Figure::MemcachedCdf, &inputs, Tail::Linear)?],
@@ -153,7 +153,7 @@ pub const FIG_4C: Finding = Finding {
         )?;
         let at = |input| anyhow::Ok(gap_times(input, &mut Remarks::default())?.seconds_at(0.9));
         let (guest, host) = (at(&inputs[0])?, at(&inputs[1])?);
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(guest > 1.1 * host),
             ours: format!(
                 "The 90th percentile of a random store is {} in the guest and {} with no guest.",
@@ -198,7 +198,7 @@ pub const TABLE_2: Finding = Finding {
                     .map(|(so_far, ratio)| so_far && ratio >= 100.0);
             }
         }
-        Ok(Judgement {
+        Ok(Evidence {
             holds,
             ours: parts.join("; ") + ".",
             attachments: vec![run_set.table(Tabulation::Table2, TABLE_2.paper_runs)?],
@@ -230,7 +230,7 @@ pub const FIG_5: Finding = Finding {
             slowdowns.push(slowdown);
         }
         parts.dedup();
-        Ok(Judgement {
+        Ok(Evidence {
             holds: Some(slowdowns.last() > slowdowns.first()),
             ours: format!("By cores, the slowdown is {}.", parts.join(", ")),
             attachments: vec![figure(Figure::Overhead, &inputs, Tail::Linear)?],

@@ -1,5 +1,6 @@
 //! One page, with nothing to fetch and nothing to run, about any number of runs.
 
+mod command;
 mod run;
 
 use anyhow::Result;
@@ -60,6 +61,11 @@ pub struct Report<'a> {
 impl Report<'_> {
     /// A run whose data cannot be drawn says so in its place.
     pub fn html(&self) -> String {
+        let marked = self
+            .runs
+            .iter()
+            .filter(|run| !run.marks().is_empty())
+            .count();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -74,6 +80,9 @@ impl Report<'_> {
                     h1 { (self.title) }
                     @for caveat in run::clock_caveats(self.runs) {
                         p.warning { (caveat) "." }
+                    }
+                    @if marked > 0 {
+                        p.warning { "Marked runs: " (marked) " of " (self.runs.len()) ". Each lists the reasons to doubt its timings." }
                     }
                     @if self.findings.is_empty() { (self.comparisons()) } @else { (self.verdicts()) }
                     h2 { "Runs" }

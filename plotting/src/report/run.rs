@@ -8,9 +8,14 @@ use formats::summary::Summary;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::{Attachment, badge, or_why_not};
+use super::{Attachment, badge, command, or_why_not};
+use crate::figures::monitors;
+use crate::read::MARKED_RUN;
 use crate::run::DataKind;
-use crate::{Figure, Input, Run, Tail};
+use crate::{Figure, Input, Remarks, Run, Tail};
+
+/// What `scale` records in order to find its own runs again.
+const INTERNAL_SETTINGS: [&str; 2] = ["scale_bytes", "scale_template"];
 
 pub fn clock_caveats(runs: &[Run]) -> BTreeSet<&'static str> {
     let summaries = runs.iter().filter_map(|run| run.summary.as_ref());
@@ -21,7 +26,7 @@ pub fn index(runs: &[Run]) -> Markup {
     html! {
         table {
             @for (number, run) in runs.iter().enumerate() {
-                tr { td { a href={ "#run-" (number) } { (run.stem()) } } td { (outcome(run)) } }
+                tr { td { a href={ "#run-" (number) } { (run.name()) } } td { code { (command::line(run)) } } td { (outcome(run)) } }
             }
         }
     }
@@ -29,19 +34,40 @@ pub fn index(runs: &[Run]) -> Markup {
 
 pub fn section(number: usize, run: &Run) -> Markup {
     let mut warnings = BTreeSet::new();
-    let attachments = Vec::from_iter(figures(run).into_iter().map(|(figure, input, tail)| {
+    let mut attachments = Vec::from_iter(figures(run).into_iter().map(|(figure, input, tail)| {
         let (chart, remarks) = figure.draw(&[input], tail)?;
         warnings.extend(remarks.warnings);
         Attachment::chart(chart, "")
     }));
+    for name in monitors::names(run) {
+        let mut remarks = Remarks::default();
+        match monitors::draw(run, &name, &mut remarks).transpose() {
+            Some(chart) => attachments.push(chart.and_then(|mut chart| {
+                remarks.summary(&run.file(&name))?;
+                chart.caveat = remarks.caveat();
+                Attachment::chart(chart, &name)
+            })),
+            None => remarks.warnings.push(format!(
+                "The monitor {name} is not drawn, since its samples are not single numbers."
+            )),
+        }
+        warnings.extend(remarks.warnings);
+    }
+    // The section states the marks once, and not for each file.
+    warnings.retain(|warning| !warning.contains(MARKED_RUN));
+    let mut settings = run.params.clone();
+    settings.retain(|name, _| !INTERNAL_SETTINGS.contains(&name.as_str()));
     html! {
         section id={ "run-" (number) } {
-            h3 { (run.stem()) " " (outcome(run)) }
+            h3 { (run.name()) " " (outcome(run)) }
+            @if run.label().is_some() { p.note { (run.stem()) } }
             @if let Some(summary) = &run.summary {
                 @if let Some(failure) = &summary.failure { p.warning { (failure) } }
                 @for warning in &summary.warnings { p.warning { (warning) } }
             }
+            @if !run.marks().is_empty() { p.warning { "Marked: " (run.marks().join("; ")) } }
             @for warning in &warnings { p.note { (warning) } }
+            (command::section(run))
             div.columns {
                 @for attachment in attachments { (or_why_not(attachment)) }
             }
@@ -53,13 +79,17 @@ pub fn section(number: usize, run: &Run) -> Markup {
                 details { summary { "What the workload did" } (fields(&json!(summary.workload))) }
                 details { summary { "All measures of fidelity" } (fields(&json!(summary.fidelity))) }
             }
-            details { summary { "Settings" } (fields(&json!(run.params))) }
+            details { summary { "Settings" } (fields(&json!(settings))) }
         }
     }
 }
 
 fn figures(run: &Run) -> Vec<(Figure, Input, Tail)> {
-    let label = run.text("app").or(run.text("workload")).unwrap_or_default();
+    let label = run
+        .label()
+        .or(run.text("app"))
+        .or(run.text("workload"))
+        .unwrap_or_default();
     let of = |figure, extension, tail| (figure, run.input(label, extension), tail);
     match run.data_kind() {
         DataKind::Insertions => vec![
@@ -86,7 +116,10 @@ fn outcome(run: &Run) -> Markup {
     let word = (run.summary.as_ref()).map_or("no summary".into(), |summary| {
         plain(&json!(summary.outcome))
     });
-    badge(run.has_completed(), &word)
+    html! {
+        (badge(run.has_completed(), &word))
+        @if !run.marks().is_empty() { " " (badge(Some(false), "marked")) }
+    }
 }
 
 fn overview(summary: &Summary) -> Vec<(&'static str, String)> {

@@ -74,7 +74,7 @@ impl Quantity {
 
 pub fn chart(runs: &[Points<Measured>], setting: Setting, quantity: Quantity) -> Result<Chart> {
     let mut series = Vec::new();
-    for Points { label, points } in runs {
+    for Points { label, points, .. } in runs {
         let place = |point| Some((setting.of(point), quantity.of(point)?));
         let points = Vec::from_iter(setting.along(points).into_iter().filter_map(place));
         ensure!(
@@ -152,8 +152,8 @@ mod tests {
             point(512, 4000, 3),
         ];
         assert!(!Setting::Bandwidth.is_swept_in(&points));
-        let label = String::new();
-        let runs = [Points { label, points }];
+        let (label, app) = Default::default();
+        let runs = [Points { label, app, points }];
         let curve = |setting| chart(&runs, setting, Quantity::Throughput).unwrap().series;
         assert_eq!(curve(Setting::Local)[0].points, [(1.0, 5.0), (2.0, 7.0)]);
         assert_eq!(curve(Setting::Latency)[0].points, [(1.0, 7.0), (4.0, 3.0)]);

@@ -26,6 +26,8 @@ pub enum Sweep {
 /// A run's points, and what to call it.
 pub struct Points<T> {
     pub label: String,
+    /// The workload, by which published figures are looked up.
+    pub app: String,
     pub points: Vec<T>,
 }
 
@@ -33,7 +35,7 @@ impl Sweep {
     /// From arguments as typed: the setting if one is needed, then `LABEL:FILE`, `FILE` or `FOLDER`.
     pub fn draw_from_args(self, args: &[String]) -> Result<(Chart, Option<Table>, Remarks)> {
         let mut remarks = Remarks::default();
-        let (mut chart, table) = match self {
+        let (mut chart, mut table) = match self {
             Self::Overhead => {
                 let runs = read(args, formats::translation::FACT, &mut remarks)?;
                 (translation::chart(&runs), translation::table(&runs))
@@ -50,6 +52,11 @@ impl Sweep {
             }
         };
         chart.caveat = remarks.caveat();
+        table.caveat = table
+            .caveat
+            .into_iter()
+            .chain(remarks.caveat())
+            .reduce(|a, b| a + "; " + &b);
         Ok((chart, Some(table), remarks))
     }
 }
@@ -71,8 +78,9 @@ fn read<T: DeserializeOwned>(
             "{} has no measurements; keep the run's .json beside it",
             run.stem()
         );
-        let label = label.clone().or(run.text("app").map(String::from));
-        let label = label.unwrap_or_else(|| run.stem());
-        Ok(Points { label, points })
+        let app = run.text("app").map(String::from);
+        let label = label.clone().or(app.clone()).unwrap_or_else(|| run.stem());
+        let app = app.unwrap_or_default();
+        Ok(Points { label, app, points })
     })
 }

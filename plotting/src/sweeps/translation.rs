@@ -41,11 +41,19 @@ fn ways(point: &Measured) -> [Way; 4] {
     [small, large, giant, segment]
 }
 
-/// Runs with one label make one set of curves.
+/// Runs of one workload with one label make one set of curves.
 pub fn chart(runs: &[Points<Measured>]) -> Chart {
     let mut by_label = BTreeMap::<_, Vec<_>>::new();
     for run in runs {
-        by_label.entry(&run.label).or_default().extend(&run.points);
+        let is_shared = runs
+            .iter()
+            .any(|other| other.label == run.label && other.app != run.app);
+        let label = if is_shared {
+            format!("{} {}", run.label, run.app)
+        } else {
+            run.label.clone()
+        };
+        by_label.entry(label).or_default().extend(&run.points);
     }
     let mut series = Vec::new();
     for (label, mut points) in by_label {
@@ -68,8 +76,8 @@ pub fn chart(runs: &[Points<Measured>]) -> Chart {
 
 pub fn table(runs: &[Points<Measured>]) -> Table {
     let (mut rows, mut methods) = (Vec::new(), BTreeSet::new());
-    for Points { label, points } in runs {
-        let published = PUBLISHED.iter().find(|(name, _)| name == label);
+    for Points { label, app, points } in runs {
+        let published = PUBLISHED.iter().find(|(name, _)| name == app);
         for point in points {
             methods.insert(method(point));
             rows.extend(ways(point).iter().enumerate().map(|(index, way)| {

@@ -42,19 +42,15 @@ pub fn fits_in_host(run: &Run) -> bool {
 
 pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
     let rows = Named::read_each(runs, remarks, |named, remarks| {
-        let Named {
-            label, run, data, ..
-        } = named;
+        let Named { run, data, .. } = named;
         let summary = remarks
             .summary(&data.file)?
             .with_context(|| format!("{} has no .json, which is where its ratio is", run.stem()))?;
         let paper = in_paper(run);
-        let name = label
-            .clone()
-            .or(paper.as_ref().map(|row| row.workload.into()));
+        let name = named.row_name(paper.as_ref().map(|row| row.workload.into()));
         let published = |column: fn(&Published) -> f64| Cell::number(paper.as_ref().map(column), 0);
         Ok(vec![
-            Cell::text(name.unwrap_or_else(|| run.stem())),
+            Cell::text(name),
             Cell::number(summary.host_bytes as f64 / GIB as f64, 1),
             Cell::number(summary.guest_bytes as f64 / GIB as f64, 1),
             Cell::number(summary.compression_ratio, 1),

@@ -56,16 +56,14 @@ pub fn boot(data: &Input, remarks: &mut Remarks) -> Result<Boot> {
 
 pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
     let rows = Named::read_each(runs, remarks, |named, remarks| {
-        let Named {
-            label, run, data, ..
-        } = named;
+        let Named { run, data, .. } = named;
         let boot = boot(data, remarks)?;
         let kind = run.params.get("no_ktask").map(|off| match off.as_bool() {
             Some(true) => "no ktask".into(),
             _ => "padata".into(),
         });
         Ok(vec![
-            Cell::text(label.clone().or(kind).unwrap_or_else(|| run.stem())),
+            Cell::text(named.row_name(kind)),
             Cell::number(run.cores(), 0),
             Cell::number(boot.threads, 0),
             Cell::number(run.number("vm_size"), 1),

@@ -45,7 +45,7 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
     let costs = Named::read_each(runs, remarks, |named, remarks| {
         Ok((named, totals(&named.data, remarks)?))
     })?;
-    for (Named { label, run, .. }, costs) in costs {
+    for (named @ Named { run, .. }, costs) in costs {
         let policy = run.number("factor").map(|order| {
             let workload = run.text("workload").unwrap_or_default();
             let workload = workload
@@ -53,7 +53,7 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
                 .trim_end_matches("_gen_data");
             format!("{workload} {}x", order.exp2())
         });
-        let name = label.clone().or(policy).unwrap_or_else(|| run.stem());
+        let name = named.row_name(policy);
         for (mode, cost) in ["Idle", "Direct"].into_iter().zip(costs) {
             rows.push(vec![
                 Cell::text(&name),

@@ -2,7 +2,9 @@
 
 mod cbmm_figures;
 mod cbmm_tools;
+mod commands;
 mod figures;
+mod marks;
 mod tables;
 
 use std::fs;

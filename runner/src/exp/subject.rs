@@ -182,8 +182,9 @@ impl Choice {
     }
 
     pub fn points<T: DeserializeOwned>(&self, run: &Completed, fact: &str) -> [Points<T>; 1] {
-        let (label, points) = (self.name().into(), run.summary.listed(fact));
-        [Points { label, points }]
+        let (label, points) = (self.name().to_string(), run.summary.listed(fact));
+        let app = label.clone();
+        [Points { label, app, points }]
     }
 }
 

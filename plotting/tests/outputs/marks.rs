@@ -1,0 +1,143 @@
+//! A run's marks and label, in everything that is made of the run.
+
+use std::fs;
+
+use formats::far_memory::{self, Measured};
+use plotting::findings::policies::{self, Trial};
+use plotting::findings::{FINDINGS, PaperRun, RunSet};
+use plotting::sweeps::Sweep;
+use plotting::{Figure, Report, Run, Tabulation};
+use serde_json::json;
+use tempfile::TempDir;
+
+const MARK: &str = "time was forced";
+
+/// A folder with one run, named `a`, and the argument that names the run.
+fn run(params: serde_json::Value, out: &str, marks: &[&str]) -> (TempDir, [String; 1]) {
+    let point = Measured {
+        seconds: 1.0,
+        operations: 5,
+        ..Measured::default()
+    };
+    let summary = json!({
+        "outcome": "completed",
+        "clock": "hardware",
+        "tsc_khz": 1_000_000,
+        "fidelity": {"marks": marks},
+        "workload": {far_memory::FACT: [point], formats::policy::RUNTIME: 2.0},
+    });
+    let dir = crate::folder_of(&[
+        ("a.params", &params.to_string()),
+        ("a.json", &summary.to_string()),
+        ("a.out", out),
+    ]);
+    let arg = dir.path().join("a.out").display().to_string();
+    (dir, [arg])
+}
+
+fn reclaim(marks: &[&str]) -> (TempDir, [String; 1]) {
+    let params = json!({"workload": "swap_memhog", "factor": 0, "label": "<mine>"});
+    run(params, "8000000 1 4000 6000000 1 2000\n", marks)
+}
+
+#[test]
+fn a_figure_has_the_label_and_the_marks() {
+    let (_dir, args) = run(json!({"label": "mine", "cores": 1}), "5\n7\n", &[MARK]);
+    let (chart, remarks) = Figure::CyclesCdf.draw_from_args(&args).unwrap();
+    assert_eq!(chart.caveat.unwrap(), "marked timings");
+    assert_eq!(chart.series[0].label, "mine");
+    assert!(matches!(&remarks.warnings[..], [warning] if warning.ends_with(MARK)));
+    let (chart, _) = Figure::CyclesCdf
+        .draw_from_args(&[format!("typed:{}", args[0])])
+        .unwrap();
+    assert_eq!(chart.series[0].label, "typed");
+}
+
+#[test]
+fn a_table_names_its_marked_rows_even_as_csv() {
+    for (marks, name) in [(&[MARK][..], "\n<mine> (marked),"), (&[], "\n<mine>,")] {
+        let (_dir, args) = reclaim(marks);
+        let (table, _) = Tabulation::Table3.make_from_args(&args).unwrap();
+        assert!(
+            String::from_utf8(table.csv().unwrap())
+                .unwrap()
+                .contains(name)
+        );
+        assert_eq!(table.caveat.is_some(), !marks.is_empty());
+    }
+}
+
+#[test]
+fn a_sweep_has_the_label_and_the_marks_in_its_figure_and_its_table() {
+    let params = json!({"workload": far_memory::FACT, "app": "gups", "label": "mine", "cores": 1});
+    let (_dir, [arg]) = run(params, "", &[MARK]);
+    let (chart, table, _) = Sweep::Throughput
+        .draw_from_args(&["latency".into(), arg])
+        .unwrap();
+    assert_eq!(chart.series[0].label, "mine");
+    assert_eq!(chart.caveat.unwrap(), "marked timings");
+    assert_eq!(table.unwrap().caveat.unwrap(), "marked timings");
+}
+
+#[test]
+fn a_verdict_says_when_its_own_runs_are_marked() {
+    let table3 = FINDINGS
+        .iter()
+        .find(|finding| finding.id == "table3")
+        .unwrap();
+    let folders = [reclaim(&[]), reclaim(&[MARK])];
+    let [sound, marked] = folders
+        .each_ref()
+        .map(|(_, [arg])| Run::of(arg.as_ref()).unwrap());
+    let mut runs = RunSet(
+        [
+            (PaperRun::Reclaim, sound.clone()),
+            (PaperRun::Reclaim4x, sound),
+            (PaperRun::Touch, marked.clone()),
+        ]
+        .into(),
+    );
+    assert_eq!(table3.judge(&runs).verdict(), "holds");
+    runs.0.insert(PaperRun::Reclaim4x, marked);
+    let judgement = table3.judge(&runs);
+    assert_eq!(judgement.verdict(), "holds, on marked runs");
+    assert!(judgement.ours.contains(MARK), "{}", judgement.ours);
+}
+
+#[test]
+fn cbmm_s_verdicts_and_figures_have_the_marks() {
+    let (_dir, [arg]) = run(json!({"cores": 1}), "", &[MARK]);
+    let trials =
+        Trial::all("xz").map(|trial| (PaperRun::Trial(trial), Run::of(arg.as_ref()).unwrap()));
+    let runtimes = policies::FINDINGS[1];
+    let findings = [(runtimes, runtimes.judge(&RunSet(trials.collect())))];
+    let page = Report {
+        title: "t",
+        findings: &findings,
+        runs: &[],
+    }
+    .html();
+    assert!(
+        page.contains("does not hold, on marked runs"),
+        "{}",
+        findings[0].1.ours
+    );
+    // Our figure and table have the caveat, and the published ones do not.
+    assert_eq!(page.matches("marked timings").count(), 2);
+}
+
+#[test]
+fn a_report_has_the_label_and_the_marks() {
+    let (dir, [arg]) = reclaim(&[MARK]);
+    fs::remove_file(dir.path().join("a.out")).unwrap();
+    let runs = [Run::of(arg.as_ref()).unwrap()];
+    let page = Report {
+        title: "t",
+        findings: &[],
+        runs: &runs,
+    }
+    .html();
+    for words in ["<h3>&lt;mine&gt; ", ">marked</span>", "1 of 1", MARK] {
+        assert!(page.contains(words), "{words}");
+    }
+}
