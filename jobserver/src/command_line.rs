@@ -27,7 +27,7 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
         return ExitCode::SUCCESS;
     };
     // A bare broken pipe is from stdout: the reader, such as `head`, has seen enough.
-    let cause = error.chain().next().and_then(|it| it.downcast_ref());
+    let cause = error.chain().next().and_then(|first| first.downcast_ref());
     if cause.map(io::Error::kind) == Some(ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }

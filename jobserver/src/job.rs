@@ -5,17 +5,17 @@ use serde::{Deserialize, Serialize};
 use crate::template::{self, Axis, Variables};
 use crate::time::{self, Millis, SECOND};
 
-/// Jobs, matrices and tags share one series.
+/// Jobs, matrices and tags share one series of ids.
 pub type Id = i64;
 
 /// What was submitted. It never changes, and a matrix's members, retries and clones all share it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
-    /// Only a setup task has several.
+    /// Only a setup task has several commands.
     pub commands: Vec<String>,
     pub is_setup: bool,
     pub results_dir: String,
-    /// The server's, as they were at submission.
+    /// The server's variables, as they were at submission.
     pub variables: Variables,
     pub axes: Vec<Axis>,
     pub retry: bool,
@@ -62,12 +62,13 @@ impl Spec {
         })
     }
 
-    /// As others may see it, with only the axes filled in, since a variable may be a secret.
+    /// The command as others may see it, with only the axes filled in, since a variable may be a
+    /// secret.
     pub fn public_command(&self, point: u32) -> String {
         template::fill(&self.commands.join("; "), |name| self.on_axis(point, name))
     }
 
-    /// As listings show it: only a matrix's members have their variables filled in.
+    /// The command as listings show it: only a matrix's members have their variables filled in.
     pub fn shown_command(&self, point: u32) -> String {
         match self.axes.is_empty() {
             true => self.commands.join("; "),
@@ -125,7 +126,7 @@ impl State {
 pub struct Job {
     pub id: Id,
     pub spec: Id,
-    /// Its place in its matrix's cross product.
+    /// The job's place in its matrix's cross product.
     pub point: u32,
     /// For a setup task, the class that its machine joins, if any.
     pub class: String,
@@ -149,16 +150,16 @@ pub struct Job {
     /// How its results' paths begin on the machine. Once it has this, only the copy remains.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<String>,
-    /// Why it failed, or why Slurm does not start or extend it.
+    /// Why the job failed, or why Slurm does not start or extend it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// The retry or restart that has taken its place.
+    /// The retry or restart that has taken this job's place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub successor: Option<Id>,
-    /// `USER@HOST`, where its results are.
+    /// `USER@HOST`, where the job's results are.
     #[serde(skip)]
     pub login: Option<String>,
-    /// Those of the jobs that it retries.
+    /// The failures of the jobs that this job retries.
     #[serde(skip)]
     pub failures: u32,
     #[serde(skip)]
@@ -181,12 +182,12 @@ impl Job {
         }
     }
 
-    /// How long it ran, or has run so far.
+    /// How long the job ran, or has run so far.
     pub fn seconds(&self) -> Option<i64> {
         Some((self.ended.unwrap_or_else(time::now) - self.started?).max(0) / SECOND)
     }
 
-    /// How its results' names begin.
+    /// How the names of the job's results begin.
     pub fn results_name(&self) -> Option<&str> {
         self.results.as_ref()?.rsplit('/').next()
     }

@@ -15,9 +15,9 @@ pub struct Machine {
     #[serde(rename = "machine")]
     pub address: String,
     pub class: String,
-    /// How many jobs in a row it has been to blame for.
+    /// How many failed jobs in a row the machine has been to blame for.
     pub faults: u32,
-    /// The job that has reserved it.
+    /// The job that has reserved the machine.
     pub running: Option<Id>,
 }
 

@@ -51,7 +51,7 @@ pub enum Request {
     UnderWay,
 }
 
-/// It travels without its tag, since the client knows what it asked for.
+/// A reply travels without its tag, since the client knows what it asked for.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Reply {
@@ -98,7 +98,7 @@ pub struct Setup {
     pub stagger: Millis,
 }
 
-/// A matrix, if its spec has axes.
+/// Work to queue, which is a matrix if its spec has axes.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Submission {
     pub class: String,

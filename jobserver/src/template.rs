@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub const MACHINE: &str = "{MACHINE}";
-/// Linux allows one argument twice this.
+/// Linux allows one argument to be twice this long.
 pub const LONGEST_COMMAND: usize = 64 << 10;
 const LONGEST_LOG_NAME: usize = 200;
 

@@ -33,7 +33,7 @@ pub enum Scale {
     Log,
     /// Bytes, spaced logarithmically. An x axis has a tick at each size in the data.
     Sizes,
-    /// From 0 to 100.
+    /// An even scale from 0 to 100.
     Percent,
     /// Percentages, with 90, 99, 99.9 and so on evenly spaced.
     Nines,
@@ -59,11 +59,11 @@ pub enum Mark {
 #[derive(Clone, Debug)]
 pub struct Bars {
     pub groups: Vec<String>,
-    /// Titles. The groups are shared equally among them.
+    /// The panels' titles. The groups are shared equally among the panels.
     pub panels: Vec<String>,
     /// One for each series.
     pub fills: Vec<Fill>,
-    /// Taller bars are cut off, and show their value.
+    /// Bars taller than this are cut off, and show their value.
     pub ceiling: f64,
     /// Where a line runs across.
     pub baseline: Option<f64>,
@@ -71,7 +71,7 @@ pub struct Bars {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fill {
-    /// Counted from 0.
+    /// An index into the palette.
     pub colour: usize,
     pub is_hatched: bool,
 }

@@ -8,14 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::Run;
 
-/// Wide enough for any processor, and narrow enough to catch MHz and Hz.
+/// The range is wide enough for any processor, and narrow enough to catch MHz and Hz.
 const PLAUSIBLE_KHZ: RangeInclusive<f64> = 1e5..=1e8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Input {
     pub label: String,
     pub file: PathBuf,
-    /// With it, `file` holds local accesses and this the others.
+    /// A file of nonlocal accesses. If there is one, `file` holds the local accesses.
     pub nonlocal_file: Option<PathBuf>,
     /// The cycle counter's rate. Without it, the run's summary is asked.
     pub tsc_khz: Option<f64>,

@@ -22,9 +22,9 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 /// What came to light about the data while it was read.
 #[derive(Debug, Default)]
 pub struct Remarks {
-    /// For whoever asked for the figure.
+    /// Messages for the user who asked for the figure.
     pub warnings: Vec<String>,
-    /// For whoever looks at it.
+    /// Notes to print on the figure, for whoever looks at it.
     pub(crate) caveats: BTreeSet<&'static str>,
 }
 
@@ -84,7 +84,8 @@ impl Remarks {
         Ok(input.tsc_khz.or(recorded).map(|khz| khz * 1e3))
     }
 
-    /// For a file that is about to be read, whose absence is the better complaint.
+    /// The clock rate for a file that is about to be read. If the file is missing, the error says
+    /// so and does not ask for a rate.
     pub(crate) fn cycles_per_second(&mut self, input: &Input) -> Result<f64> {
         (input.file.metadata()).with_context(|| format!("cannot read {}", input.file.display()))?;
         self.rate_of(input)

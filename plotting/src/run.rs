@@ -13,9 +13,9 @@ use crate::{Input, Remarks};
 
 #[derive(Clone, Debug)]
 pub struct Run {
-    /// Any of its files, present or not.
+    /// The path of any of the run's files, present or not.
     path: PathBuf,
-    /// Empty if there is no `.params`.
+    /// The run's settings, which are empty if there is no `.params`.
     pub params: Map<String, Value>,
     /// The original 0sim wrote none.
     pub summary: Option<Summary>,
@@ -72,7 +72,7 @@ impl Run {
                 path.display()
             );
         }
-        // Such as figures, which a pattern may have matched too.
+        // A shell pattern may have matched files of no run too, such as figures.
         runs.retain(|run| run.as_ref().map_or(true, Run::is_described));
         let runs = skip_damaged(runs, remarks)?;
         ensure!(
@@ -86,7 +86,7 @@ impl Run {
         self.summary.is_some() || !self.params.is_empty()
     }
 
-    /// `None` if it has no summary to say.
+    /// Whether the run completed, or `None` if it has no summary.
     pub fn has_completed(&self) -> Option<bool> {
         (self.summary.as_ref()).map(|summary| summary.outcome == Outcome::Completed)
     }
@@ -191,9 +191,9 @@ pub struct Named {
     /// The argument's label, or else the run's own.
     pub label: Option<String>,
     pub run: Run,
-    /// Its `.out`, or else the file that was named.
+    /// The run's `.out`, or else the file that was named.
     pub data: Input,
-    /// It came with its folder, so a figure or table can do without it.
+    /// The run came with its folder, so a figure or table can do without it.
     pub is_optional: bool,
 }
 

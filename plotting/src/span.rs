@@ -77,7 +77,7 @@ impl Span {
             Scale::Sizes => return size_label(position.exp2()),
             _ => position,
         };
-        // Written out, they would run into one another.
+        // Written out in full, such numbers would run into one another.
         if value.abs() >= 1e6 || (1e-12..9e-5).contains(&value.abs()) {
             let digits = format!("{value:.3e}");
             let (mantissa, exponent) = digits.split_once('e').unwrap_or_default();

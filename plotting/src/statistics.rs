@@ -6,12 +6,12 @@ use statrs::statistics::{Data, Median, Statistics};
 
 const CONFIDENCE: f64 = 0.95;
 
-/// It is NaN if there are no values.
+/// The mean is NaN if there are no values.
 pub fn mean(values: &[f64]) -> f64 {
     values.mean()
 }
 
-/// It is NaN if there are no values.
+/// The median is NaN if there are no values.
 pub fn median(values: &[f64]) -> f64 {
     Data::new(values.to_vec()).median()
 }
@@ -30,7 +30,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// Of two values or more.
+    /// The mean of two values or more.
     pub fn mean(values: &[f64]) -> Self {
         Self::new(values.mean(), &[values])
     }

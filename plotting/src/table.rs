@@ -26,13 +26,13 @@ impl Cell {
         Self::Text(text.into())
     }
 
-    /// Empty if there is no value, or it is the result of dividing by zero.
+    /// The cell is empty if there is no value, or the value comes of dividing by zero.
     pub fn number(value: impl Into<Option<f64>>, decimals: usize) -> Self {
         let value = value.into().filter(|value| value.is_finite());
         value.map_or(Self::Empty, |value| Self::Number(value, decimals))
     }
 
-    /// Has four significant digits, without an exponent.
+    /// A number with four significant digits and no exponent.
     pub fn rounded(value: impl Into<Option<f64>>) -> Self {
         let value = value.into();
         let is_below =

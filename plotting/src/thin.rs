@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use crate::Series;
 
-/// From half as many to this many, across the points so far.
+/// The grid has from half this many columns to this many, across the points so far.
 const COLUMNS: f64 = 512.0;
 /// Heights that share an exponent and this many leading bits are within 3%, and count as one.
 const HEIGHT_BITS: u32 = 5;
 const BUFFER: usize = 1 << 18;
 
-/// Of the points that fall in one cell of a fine grid it keeps the highest, so no spike is lost.
+/// A series that keeps only the highest point in each cell of a fine grid, so no spike is lost.
 pub struct Thinned {
     points: Vec<(f64, f64)>,
     limit: usize,

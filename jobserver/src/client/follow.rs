@@ -74,14 +74,14 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
     print(["OK"])
 }
 
-/// Each is told once.
+/// Warns of each stall once; `told` holds the warnings given so far.
 fn warn_of_stalls(server: &Endpoint, told: &mut BTreeSet<String>) {
     let (selection, most) = (Selection::default(), 0);
     let listing = server
         .ask(&Request::Rows { selection, most })
         .unwrap_or_default();
     list::stalls(&listing)
-        .filter(|it| told.insert(it.clone()))
+        .filter(|stall| told.insert(stall.clone()))
         .for_each(warn);
 }
 
@@ -92,7 +92,7 @@ pub fn watch(server: &Endpoint, interval: Millis) -> Result<()> {
         if screen != shown {
             let mut stdout = io::stdout().lock();
             match stdout.is_terminal() {
-                // From the top, on a clear screen, with long lines cut off and not wrapped.
+                // These codes clear the screen, and have long lines cut off and not wrapped.
                 true => write!(stdout, "\x1b[H\x1b[J\x1b[?7l{screen}\x1b[?7h")?,
                 false => writeln!(stdout, "{screen}")?,
             }
@@ -114,7 +114,8 @@ fn overview(server: &Endpoint) -> Result<String> {
     listing.jobs.extend(running.jobs);
     listing.specs.extend(running.specs);
 
-    let stalls = String::from_iter(list::stalls(&listing).map(|it| format!("warning: {it}\n")));
+    let stalls =
+        String::from_iter(list::stalls(&listing).map(|stall| format!("warning: {stall}\n")));
     let (machines, jobs) = (list::machine_table(&machines)?, list::job_table(&listing)?);
     Ok(format!(
         "{}\n{stalls}\n{machines}\n{jobs}",

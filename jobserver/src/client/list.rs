@@ -26,7 +26,7 @@ struct Row<'a> {
     machine: Option<&'a str>,
     matrix: Option<Id>,
     tag: Option<Id>,
-    /// In seconds.
+    /// How long the job ran, in seconds.
     duration: Option<i64>,
     results: Option<String>,
     error: Option<&'a str>,
@@ -118,7 +118,12 @@ pub fn describe(tally: &Tally) -> String {
 
 fn rows(listing: &Listing) -> Vec<Row<'_>> {
     let mut rows = Vec::from_iter(listing.jobs.iter().map(|job| Row::of_job(job, listing)));
-    rows.extend(listing.groups.iter().map(|it| Row::of_group(it, listing)));
+    rows.extend(
+        listing
+            .groups
+            .iter()
+            .map(|group| Row::of_group(group, listing)),
+    );
     rows.sort_by_key(|row| row.jid);
     rows
 }

@@ -14,7 +14,7 @@ use crate::job::State;
 use crate::protocol::{Listing, Ref, Request, Selection};
 use crate::transport::Endpoint;
 
-/// As many as `tail` prints.
+/// `--follow` starts with as many lines as `tail` prints.
 const TAIL_LINES: usize = 10;
 const TAIL_BYTES: u32 = 64 << 10;
 
@@ -137,7 +137,7 @@ impl Folders {
         });
         let names = names
             .range(prefix.to_owned()..)
-            .take_while(|it| it.starts_with(prefix));
+            .take_while(|name| name.starts_with(prefix));
         names.map(|name| Path::new(dir).join(name)).collect()
     }
 }

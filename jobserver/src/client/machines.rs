@@ -86,7 +86,7 @@ fn listed(file: Option<&Path>) -> Result<Vec<String>> {
         );
         let text = String::from_utf8(fs::read(file)?)
             .ok()
-            .filter(|it| !it.contains('\0'));
+            .filter(|text| !text.contains('\0'));
         addresses(&text.context("it is not UTF-8 text; save it as such")?)
     };
     read().with_context(|| format!("cannot take machines from {}", file.display()))

@@ -22,7 +22,7 @@ const LOCK: &str = "lock";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
     pub program: PathBuf,
-    /// If `{MACHINE}` is still in them, it is the node that Slurm chooses.
+    /// A `{MACHINE}` left in the arguments stands for the node that Slurm chooses.
     pub args: Vec<String>,
     pub dir: PathBuf,
     /// Takes stdout; stderr goes to the same name plus `.err`.
@@ -44,7 +44,7 @@ impl Fetch {
     /// `login` is `USER@HOST`.
     pub fn args(&self, login: &str, results: &str) -> Vec<String> {
         let (user, host) = login.rsplit_once('@').unwrap_or(("-", login));
-        // Without a slash, it would be a run's name.
+        // Without a slash, the path would be taken for a run's name.
         let here = if results.contains('/') { "" } else { "./" };
         let (dir, prefix) = (&self.results_dir, format!("{here}{results}"));
         let args = ["fetch", "--results_dir", dir, "--", host, user, &prefix];
@@ -53,7 +53,9 @@ impl Fetch {
 
     /// A runner that leaves no receipt is taken to use the account that `ssh` would.
     pub fn login(receipt: Option<&Receipt>, machine: &str) -> String {
-        receipt.map_or(machine.into(), |it| format!("{}@{}", it.user, it.host))
+        receipt.map_or(machine.into(), |receipt| {
+            format!("{}@{}", receipt.user, receipt.host)
+        })
     }
 }
 
@@ -63,7 +65,7 @@ pub struct Claim {
     pub withdrawn: bool,
     pub at: Option<Millis>,
     pub node: Option<String>,
-    /// As `squeue` spells it.
+    /// The Slurm job's id, as `squeue` spells it.
     pub slurm_job: Option<String>,
 }
 
@@ -74,7 +76,7 @@ pub struct Exit {
     pub status: Status,
     /// The last line of stderr.
     pub complaint: String,
-    /// From the last `RESULTS:` line of stdout.
+    /// The path in the last `RESULTS:` line of stdout.
     pub results: Option<String>,
     pub copied: bool,
 }
@@ -128,7 +130,7 @@ impl Folder {
         self.read(ORDER)
     }
 
-    /// Says whether the claim is the first.
+    /// Claims the step, and returns whether this claim is the first.
     pub fn claim(&self, claim: &Claim) -> io::Result<bool> {
         self.write_once(CLAIM, claim)
     }

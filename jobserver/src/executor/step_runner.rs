@@ -26,7 +26,7 @@ pub const FLAG: &str = "--shepherd";
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(3);
-/// Enough for a runner to cancel its run and fetch the evidence.
+/// A runner gets this long to cancel its run and fetch the evidence.
 const RUNNER_GRACE: Duration = Duration::from_secs(60);
 const LONGEST_LINE: u64 = 4096;
 /// A second apart, in case the disk is full.
@@ -35,7 +35,7 @@ const RECORD_TRIES: u32 = 3600;
 pub fn run(folder: &Folder) -> Result<()> {
     // Under another name, so that `killall expjobserver` leaves the jobs alone.
     rustix::thread::set_name(c"0sim-job")?;
-    // Slurm may have made it a leader already.
+    // Slurm may have made this process a session leader already.
     let _ = setsid();
     set_child_subreaper(Some(getpid()))?;
     let step_runner = StepRunner {

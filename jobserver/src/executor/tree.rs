@@ -23,7 +23,7 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// As seen by anyone.
+    /// The step's processes that anyone can find, by their environment.
     pub fn of(folder: &Folder) -> Self {
         let (name, path) = (receipt::VARIABLE.as_bytes(), folder.receipt_path());
         Self {
@@ -32,7 +32,7 @@ impl Tree {
         }
     }
 
-    /// As seen by the step runner.
+    /// The step's processes as the step runner sees them, which adds those in its session.
     pub fn below(folder: &Folder) -> Self {
         Self {
             session: getsid(None).ok().filter(|&leader| leader == getpid()),
@@ -51,11 +51,11 @@ impl Tree {
         repeat(KILL_LIMIT, || self.signal(Signal::KILL));
     }
 
-    /// Says whether there was anyone to signal.
+    /// Signals the processes, and returns whether there were any.
     fn signal(&self, signal: Signal) -> bool {
         let members = self.members();
         for &pid in &members {
-            // It may have ended meanwhile.
+            // The process may have ended meanwhile.
             let _ = kill_process(pid, signal);
         }
         !members.is_empty()
@@ -63,7 +63,8 @@ impl Tree {
 
     fn members(&self) -> Vec<Pid> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|it| Pid::from_raw(it.file_name().to_str()?.parse().ok()?));
+        let pids =
+            entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
         pids.filter(|&pid| pid != getpid() && self.holds(pid).unwrap_or(false))
             .collect()
     }

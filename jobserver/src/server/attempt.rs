@@ -114,7 +114,7 @@ impl Attempt {
         match (&self.step, &self.stop) {
             (Step::Abort { tries, ending }, stop) => {
                 let ending = stop.as_ref().unwrap_or(ending).clone();
-                // With 2, the host says that it has no such run.
+                // Status 2 means that the host has no such run.
                 let is_over = matches!(exit.status, Status::Code(0 | 2));
                 match ABORT_PAUSES.get(*tries).filter(|_| !is_over) {
                     Some(&pause) => Next::Step(

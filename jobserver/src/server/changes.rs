@@ -54,7 +54,7 @@ pub fn apply(
     Ok(ending)
 }
 
-/// Says whether the job still has processes, which the scheduler will end.
+/// Cancels a job, and returns whether it still has processes, which the scheduler will end.
 pub fn cancel(store: &Store, mut job: Job, forget: bool) -> Result<bool> {
     if let Some(mut attempt) = store.attempt_of(job.id)? {
         attempt.stop = Some(Ending::Cancelled);

@@ -77,7 +77,7 @@ impl Event {
 pub struct News {
     pub event: Event,
     pub text: String,
-    /// By the job's own `--notify`.
+    /// Whether the job's own `--notify` asked for this message.
     pub is_asked_for: bool,
 }
 

@@ -74,7 +74,13 @@ pub fn handle(store: &Store, paths: &ServerPaths, request: Request) -> Result<Re
             let (jobs, groups) = store.rows(&selection, most)?;
             listing(jobs, groups)?
         }
-        Request::UnderWay => Reply::Ids(store.attempts()?.iter().map(|it| it.job).collect()),
+        Request::UnderWay => Reply::Ids(
+            store
+                .attempts()?
+                .iter()
+                .map(|attempt| attempt.job)
+                .collect(),
+        ),
         Request::Tally(targets) => Reply::Tally(store.tally(&targets)?),
     })
 }
@@ -117,7 +123,10 @@ fn in_pool(store: &Store, machines: &Machines) -> Result<Vec<String>> {
     }
     let pool = store.machines()?;
     for class in &machines.classes {
-        let mut members = pool.iter().filter(|it| it.class == *class).peekable();
+        let mut members = pool
+            .iter()
+            .filter(|machine| machine.class == *class)
+            .peekable();
         ensure!(
             members.peek().is_some(),
             "No such machine: class {class} has none"
@@ -139,11 +148,13 @@ fn set_up(store: &Store, paths: &ServerPaths, setup: Setup) -> Result<Vec<Id>> {
         "Slurm's nodes are not the server's to set up; drain them and use the runner itself"
     );
     let named = setup.addresses;
-    named.iter().try_for_each(|it| machine::check_address(it))?;
+    named
+        .iter()
+        .try_for_each(|address| machine::check_address(address))?;
     setup
         .class
         .iter()
-        .try_for_each(|it| machine::check_class(it))?;
+        .try_for_each(|class| machine::check_class(class))?;
     let addresses = distinct(named);
     ensure!(!addresses.is_empty(), "there is no machine to set up");
 
@@ -216,11 +227,11 @@ pub fn draw_job_ids(store: &Store, count: usize) -> Result<Range<Id>> {
 /// Gives a spec the server's variables, checks it and stores it.
 fn register(store: &Store, id: Id, mut spec: Spec) -> Result<()> {
     spec.variables = store.variables()?;
-    // It is a secret, and `job stat --vars` would spread it.
+    // The webhook's URL is a secret, and `job stat --vars` would spread it.
     if !spec
         .commands
         .iter()
-        .any(|it| it.contains(notify::URL_VARIABLE))
+        .any(|command| command.contains(notify::URL_VARIABLE))
     {
         spec.variables.remove(notify::URL_VARIABLE);
     }

@@ -81,7 +81,9 @@ impl Address {
                 if ![0, geteuid().as_raw()].contains(&path.metadata()?.uid()) {
                     return Err(io::Error::other("the socket belongs to another account"));
                 }
-                Ok(Box::new(shortened(path, |it| UnixStream::connect(it))?))
+                Ok(Box::new(shortened(path, |short| {
+                    UnixStream::connect(short)
+                })?))
             }
             Self::Tcp(address) => {
                 let mut addresses = address.to_socket_addrs()?;
@@ -110,7 +112,7 @@ impl Address {
             }
         }
         let usual = umask(Mode::from_raw_mode(0o177));
-        let listener = shortened(path, |it| UnixListener::bind(it));
+        let listener = shortened(path, |short| UnixListener::bind(short));
         umask(usual);
         Ok(Listener::Socket(listener?, path.clone()))
     }

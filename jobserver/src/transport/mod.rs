@@ -56,7 +56,7 @@ impl Endpoint {
         let mut link = Link::new(address.connect().with_context(absent)?, ANSWER_LIMIT);
         let greeting = link.receive(LARGEST_PREAMBLE).with_context(absent)?;
         let greeting = serde_json::from_slice::<Greeting>(&greeting).ok();
-        let Greeting { challenge, .. } = (greeting.filter(|it| it.version == VERSION))
+        let Greeting { challenge, .. } = (greeting.filter(|greeting| greeting.version == VERSION))
             .with_context(|| {
                 format!(
                     "what answers at {address} is not this release's server; restart expjobserver"
@@ -126,9 +126,12 @@ impl Door {
             challenge,
         })?)?;
         let salt: Vec<u8> = serde_json::from_slice(&link.receive(LARGEST_PREAMBLE)?)?;
-        let cipher = self.secret.as_ref().map(|it| it.cipher(&challenge, &salt));
+        let cipher = self
+            .secret
+            .as_ref()
+            .map(|secret| secret.cipher(&challenge, &salt));
         let answer = read_request(&mut link, cipher.as_ref()).and_then(handle);
-        let mut answer = serde_json::to_vec(&answer.map_err(|it| format!("{it:#}")))?;
+        let mut answer = serde_json::to_vec(&answer.map_err(|error| format!("{error:#}")))?;
         if let Some(cipher) = &cipher {
             answer = cipher.seal(Message::Answer, &answer);
         }

@@ -57,7 +57,7 @@ impl Secret {
     }
 }
 
-/// A connection carries one of each, so this serves as the nonce.
+/// A connection carries one message of each kind, so the kind serves as the nonce.
 #[derive(Clone, Copy)]
 pub enum Message {
     Request,
@@ -68,7 +68,7 @@ pub enum Message {
 pub struct Cipher(ChaCha20Poly1305);
 
 impl Cipher {
-    /// In Base64, since a message is a line.
+    /// Encrypts `text` and encodes it in Base64, since a message is a line.
     pub fn seal(&self, message: Message, text: &[u8]) -> Vec<u8> {
         let sealed = self.0.encrypt(&Nonce::from([message as u8; 12]), text);
         let sealed = sealed.expect("a message is shorter than the cipher's limit of 256 GiB");

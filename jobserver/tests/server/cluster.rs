@@ -40,7 +40,11 @@ impl Cluster {
         };
         let dir = cluster.dir.path().display().to_string();
         let ports = Vec::from_iter((0..=nodes).map(|_| TcpListener::bind((host, 0)).unwrap()));
-        let ports = Vec::from_iter(ports.into_iter().map(|it| it.local_addr().unwrap().port()));
+        let ports = Vec::from_iter(
+            ports
+                .into_iter()
+                .map(|socket| socket.local_addr().unwrap().port()),
+        );
         let node = |n| {
             format!(
                 "NodeName=n{n} NodeHostname={host} Port={} CPUs=2\n",
@@ -135,7 +139,11 @@ impl Drop for Cluster {
         // A job that ends after its slurmd keeps calling it for an hour.
         if self.daemons.len() > 2 {
             let _ = self.command("scancel --partition=c,closed").output();
-            let jobs = || self.command("squeue -h").output().map(|it| it.stdout);
+            let jobs = || {
+                self.command("squeue -h")
+                    .output()
+                    .map(|output| output.stdout)
+            };
             let _ = (0..100).find(|_| {
                 thread::sleep(std::time::Duration::from_millis(200));
                 jobs().unwrap_or_default().is_empty()

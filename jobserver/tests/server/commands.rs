@@ -77,7 +77,7 @@ fn a_matrix_is_the_cross_product_and_runs_in_order() {
     server.ok("job matrix add c 'say {A}{B}' out A=a,b B=1,2 -x 2");
     server.ok("job wait 0");
     let order = ["a1", "a1", "a2", "a2", "b1", "b1", "b2", "b2"];
-    assert_eq!(server.calls("say"), order.map(|it| format!("say {it}")));
+    assert_eq!(server.calls("say"), order.map(|word| format!("say {word}")));
 }
 
 #[test]

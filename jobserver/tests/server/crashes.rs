@@ -19,7 +19,7 @@ fn no_kill_loses_repeats_or_crowds_a_job() {
     let is_amid = |what| {
         MACHINES
             .iter()
-            .any(|it| server.path(&format!("{what}-{it}")).exists())
+            .any(|suffix| server.path(&format!("{what}-{suffix}")).exists())
     };
     let (mut amid_runs, mut amid_copies) = (0, 0);
 

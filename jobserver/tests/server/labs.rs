@@ -128,7 +128,7 @@ fn a_run_survives_its_runner_but_not_a_cancellation(study: &Study) {
     let server = study.0.process.as_ref().unwrap().id();
     let words = format!("exp00000\0{}\0", LABS[0]);
     let runner = children(server).into_iter().flat_map(children).find(|pid| {
-        fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains(&words))
+        fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|text| text.contains(&words))
     });
     kill(runner.unwrap().cast_signed());
     study.0.ok(&format!("job rm {cancelled}"));
@@ -142,12 +142,12 @@ fn a_run_survives_its_runner_but_not_a_cancellation(study: &Study) {
 fn children(pid: u32) -> Vec<u32> {
     let parent = format!("PPid:\t{pid}\n");
     let is_child = |pid: &u32| {
-        fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|it| it.contains(&parent))
+        fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|text| text.contains(&parent))
     };
     let names = fs::read_dir("/proc")
         .unwrap()
         .flatten()
-        .map(|it| it.file_name());
+        .map(|entry| entry.file_name());
     names
         .filter_map(|name| name.to_str()?.parse().ok())
         .filter(is_child)

@@ -18,7 +18,8 @@ fn webhook() -> (String, Arc<Mutex<String>>) {
             let mut stream = BufReader::new(stream.unwrap());
             let head = stream.by_ref().lines().map(Result::unwrap);
             let head = head.take_while(|line| !line.is_empty());
-            let length = head.filter_map(|it| it.strip_prefix("Content-Length: ")?.parse().ok());
+            let length =
+                head.filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
             let mut body = vec![0; length.last().unwrap()];
             stream.read_exact(&mut body).unwrap();
             let message: serde_json::Value = serde_json::from_slice(&body).unwrap();

@@ -14,7 +14,7 @@ use crate::statistics::{mean, median};
 
 /// The column that the original's spreadsheet works out.
 const AVERTED: &str = "Averted user page walk cycles per huge page";
-/// From here up, a few slices matter much more than the rest.
+/// The skewness from which a few slices matter much more than the rest.
 const SKEWED: f64 = 2.0;
 
 /// Where a run had huge pages.
@@ -26,7 +26,7 @@ pub enum Huge {
 }
 
 impl Huge {
-    /// For the columns `Start` and `End`.
+    /// The range as the cells of the columns `Start` and `End`.
     pub fn cells(&self) -> [String; 2] {
         match self {
             Self::Nowhere => ["none"; 2].map(String::from),
@@ -47,11 +47,12 @@ impl Huge {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Benefit {
     pub slice: Addresses,
-    /// Saved by each huge page. Noise can make it negative.
+    /// The cycles that each huge page saves. Noise can make them negative.
     pub cycles: f64,
 }
 
-/// From the cycles that each run spent, in order of address. Repeats give their median.
+/// Computes each slice's benefit, in order of address, from the cycles that each run spent. Repeats
+/// give their median.
 pub fn from_runs(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
     let without = runs.iter().filter(|run| run.0 == Huge::Nowhere);
     let without: Vec<_> = without.map(|run| run.1).collect();
@@ -77,8 +78,8 @@ pub fn from_runs(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
     benefits.collect()
 }
 
-/// From a table of runs, whose cycles are the sum of `columns` or by default those of page walks.
-/// A table that has the spreadsheet's own column is taken at its word.
+/// Reads benefits from a table of runs, whose cycles are the sum of `columns` or by default those
+/// of page walks. A table that has the spreadsheet's own column is taken at its word.
 pub fn load(path: &Path, columns: &[String], warnings: &mut Vec<String>) -> Result<Vec<Benefit>> {
     Sheet::load(path, &["Start", "End"], |sheet| {
         let mut runs = |columns: &[String]| runs(&sheet, columns, warnings);
@@ -116,7 +117,7 @@ pub fn merged_unless_skewed(mut benefits: Vec<Benefit>) -> Vec<Benefit> {
     }
 }
 
-/// Has no rows for slices that gain nothing.
+/// Makes a profile, with no rows for slices that gain nothing.
 pub fn profile(benefits: &[Benefit], eager: &[Addresses], eager_benefit: u64) -> Profile {
     let mut profile = Profile::default();
     for Benefit { slice, cycles } in benefits.iter().filter(|benefit| benefit.cycles >= 1.0) {
@@ -129,8 +130,9 @@ pub fn profile(benefits: &[Benefit], eager: &[Addresses], eager_benefit: u64) ->
 }
 
 fn walk_columns(sheet: &Sheet) -> Result<[String; 2]> {
-    let spellings =
-        |events: [&'static str; 2]| ["", "avg "].map(|to| events.map(|it| to.to_owned() + it));
+    let spellings = |events: [&'static str; 2]| {
+        ["", "avg "].map(|to| events.map(|event| to.to_owned() + event))
+    };
     let mut pairs = USER_WALK_CYCLES.into_iter().flat_map(spellings);
     let found = pairs.find(|pair| pair.iter().all(|heading| sheet.has(heading)));
     found.with_context(|| {
@@ -189,7 +191,7 @@ fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
             cycles: median(&values),
         })
         .collect();
-    slices.sort_by_key(|it| (it.slice.start, it.slice.end));
+    slices.sort_by_key(|benefit| (benefit.slice.start, benefit.slice.end));
     Ok(slices)
 }
 

@@ -8,7 +8,8 @@ use crate::cbmm::latency::Latencies;
 use crate::cbmm::number::truncated;
 use crate::cbmm::text::{each_line, quoted};
 
-/// In cycles if `mhz` is given. The faults that were only counted are entered at the threshold.
+/// Reads fault latencies, converted to cycles if `mhz` is given. The faults that were only counted
+/// are entered at the threshold.
 pub fn latencies(lines: impl BufRead, threshold_ns: u64, mhz: Option<f64>) -> Result<Latencies> {
     let (mut latencies, mut is_whole) = (Latencies::default(), false);
     each_line(lines, |line| {

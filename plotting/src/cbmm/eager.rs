@@ -11,7 +11,8 @@ pub fn load(path: &Path) -> Result<Vec<Addresses>> {
     text::load(path, parse)
 }
 
-/// As in the published profiles, a run stops before its last page and a lone page grows to 2 MiB.
+/// Reads the ranges of pages that were used. As in the published profiles, a range stops before its
+/// last page and a lone page grows to 2 MiB.
 pub fn parse(text: &str) -> Result<Vec<Addresses>> {
     let mut runs = Vec::new();
     text::each_line(text.as_bytes(), |line| {

@@ -104,7 +104,7 @@ pub struct Percentiles {
 }
 
 impl Percentiles {
-    /// From `LABEL V0 ... V100`, any number of times.
+    /// Reads any number of curves, each written `LABEL V0 ... V100`.
     pub fn from_words(words: &[String]) -> Result<Vec<Self>> {
         const FORM: &str = "give LABEL and 101 latencies for each curve, as `read-pftrace \
                             --cli-only` prints them";
@@ -135,7 +135,7 @@ impl fmt::Display for Percentiles {
 /// Reads the clock's rate from the value of `FREQ`, which may be empty.
 pub fn parse_mhz(text: &str) -> Result<Option<f64>> {
     let mhz = (!text.is_empty()).then(|| {
-        // Wide enough for any processor, and narrow enough to catch GHz and kHz.
+        // The range is wide enough for any processor, and narrow enough to catch GHz and kHz.
         let mhz = text.parse().ok().filter(|mhz| (1e2..=1e5).contains(mhz));
         mhz.with_context(|| format!("FREQ is in MHz, such as 2600, not {}", quoted(text)))
     });

@@ -17,7 +17,7 @@ use crate::cbmm::text;
 const RANGES: &str = "thp_huge_addr_ranges";
 const DISABLED: &str = "disable_thp";
 
-/// By heading.
+/// A row's cells, by heading.
 pub type Row = BTreeMap<String, String>;
 
 /// The columns that are needed, of those that the job server gives.
@@ -34,7 +34,7 @@ impl Job {
         job.context("stdin must be a job in JSON, as `j job stat --mapper` gives it")
     }
 
-    /// Empty for a job with no results.
+    /// The job's counters. The row is empty for a job with no results.
     pub fn counters(&self) -> Result<Row> {
         if self.results.is_empty() {
             return Ok(Row::new());
@@ -69,7 +69,7 @@ impl Job {
         }
     }
 
-    /// In the job's folder, or in one below it.
+    /// Finds a result file in the job's folder, or in a folder below it.
     fn file(&self, extension: &str) -> Option<PathBuf> {
         let stem = Path::new(&self.results).file_name()?.to_str()?;
         let name = format!("{}.{extension}", stem.trim_end_matches('.'));

@@ -22,7 +22,8 @@ pub const USER_WALK_CYCLES: [[&str; 2]; 2] = [
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counters {
-    /// By event. One that the machine did not count has no value, which is not a zero.
+    /// The count of each event. An event that the machine did not count has no value, which is not
+    /// a zero.
     pub counts: BTreeMap<String, Option<u64>>,
     pub elapsed_seconds: Option<f64>,
 }

@@ -18,7 +18,7 @@ pub fn hex_digits(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or(text.strip_prefix("0X"))
 }
 
-/// With or without `0x`.
+/// Reads a hexadecimal number, with or without `0x`.
 pub fn hex(text: &str) -> Result<u64> {
     let value = u64::from_str_radix(hex_digits(text).unwrap_or(text), 16).ok();
     value.with_context(|| format!("{} is not hexadecimal, as 0x7f5707200000 is", quoted(text)))

@@ -10,7 +10,7 @@ use crate::cbmm::latency::Latencies;
 use crate::cbmm::number::hex;
 use crate::cbmm::text::{self, quoted};
 
-/// By bit.
+/// The names of a fault's flags, by bit.
 const FLAGS: [&str; 25] = [
     "HUGE_PAGE",
     "VERY_HUGE_PAGE",
@@ -40,7 +40,7 @@ const FLAGS: [&str; 25] = [
 ];
 const OTHER: u64 = 1 << 24;
 const RECORD_BYTES: usize = 64;
-/// Each costs a histogram.
+/// Categories are limited because each costs a histogram.
 const MOST_CATEGORIES: usize = 1024;
 
 /// Latencies in cycles, for each set of flags.
@@ -141,7 +141,11 @@ impl Trace {
             !pooled.is_empty(),
             "there are no faults; add the .rejected file and its threshold, or exclude less"
         );
-        let mut categories = Vec::from_iter(pooled.into_iter().map(|(key, it)| (name(key), it)));
+        let mut categories = Vec::from_iter(
+            pooled
+                .into_iter()
+                .map(|(key, latencies)| (name(key), latencies)),
+        );
         categories.sort_by_key(|(_, latencies)| latencies.count());
         Ok(categories)
     }
@@ -180,7 +184,7 @@ mod tests {
         words.map(u64::to_le_bytes).concat()
     }
 
-    /// As "name count least most".
+    /// Lists the categories as "name count least most".
     fn categories(grouping: Grouping) -> Vec<String> {
         let records = [
             record(0x20001, 100, 900_101),
@@ -192,8 +196,13 @@ mod tests {
         trace.add_records(&records.concat()[..]).unwrap();
         trace.add_rejected(&b"0:6 8:0 \0"[..], 10_001).unwrap();
         assert_eq!(trace.ended_before_start, 1);
-        let show = |(name, it): (_, Latencies)| {
-            format!("{name} {} {} {}", it.count(), it.at(0.0), it.at(100.0))
+        let show = |(name, latencies): (_, Latencies)| {
+            format!(
+                "{name} {} {} {}",
+                latencies.count(),
+                latencies.at(0.0),
+                latencies.at(100.0)
+            )
         };
         Vec::from_iter(trace.categories(&grouping).unwrap().into_iter().map(show))
     }

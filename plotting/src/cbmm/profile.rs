@@ -27,7 +27,7 @@ pub struct Profile {
 pub struct Row {
     pub policy: Policy,
     pub section: Section,
-    /// In cycles.
+    /// The benefit, in cycles.
     pub benefit: u64,
     pub conditions: Vec<(Quantity, Comparison, u64)>,
 }

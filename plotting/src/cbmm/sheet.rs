@@ -34,7 +34,7 @@ impl Row {
 }
 
 impl Sheet {
-    /// Has `read` go through the sheet, whose file's name then leads any error.
+    /// Passes the sheet to `read`, and puts the file's name before any error.
     pub fn load<T>(path: &Path, keys: &[&str], read: impl FnOnce(Self) -> Result<T>) -> Result<T> {
         text::load(path, |text| read(Self::parse(text, keys)?))
     }
@@ -123,7 +123,7 @@ impl Sheet {
     }
 }
 
-/// Those that are not blank, with tidy cells and no empty ones at the end.
+/// The rows that are not blank, with tidy cells and no empty cells at the end.
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     let reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)

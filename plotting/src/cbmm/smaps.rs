@@ -32,7 +32,7 @@ pub struct Usage {
     pub huge_kb: u64,
 }
 
-/// In order of address.
+/// The regions that the dumps show, in order of address.
 pub fn regions(dumps: impl BufRead) -> Result<Vec<Region>> {
     let mut by_start = BTreeMap::<u64, Region>::new();
     each_mapping(dumps, |mapping| {
@@ -117,7 +117,7 @@ fn each_mapping(dumps: impl BufRead, mut visit: impl FnMut(Mapping) -> Result<()
     visit(current.context("there are no mappings; give the .smaps of a run with --smaps_periodic")?)
 }
 
-/// From `START-END PERMISSIONS OFFSET DEVICE INODE NAME`.
+/// Parses a line of `START-END PERMISSIONS OFFSET DEVICE INODE NAME`.
 fn header(line: &str) -> Option<Mapping> {
     let mut words = line.split_whitespace();
     let (start, end) = words.next()?.split_once('-')?;

@@ -9,13 +9,14 @@ use anyhow::{Context, Result, ensure};
 const TEXT_LIMIT: u64 = 32 << 20;
 const LINE_LIMIT: u64 = 1 << 20;
 
-/// Has `read` go through a file, whose name then leads any error.
+/// Passes the open file to `read`, and puts the file's name before any error.
 pub fn stream<T>(path: &Path, read: impl FnOnce(BufReader<File>) -> Result<T>) -> Result<T> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     read(BufReader::with_capacity(1 << 16, file)).with_context(|| path.display().to_string())
 }
 
-/// The same for a small file that a person may have saved. Its lines come to end in LF.
+/// Passes `parse` the text of a small file that a person may have saved, with LF for line ends. The
+/// file's name comes before any error.
 pub fn load<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
     stream(path, |file| parse(&whole(file)?))
 }

@@ -75,7 +75,8 @@ impl Tool {
             }
             Self::HugeRangeCompute { start, end, n } => {
                 let slices = slices::split(&(start..end), n)?;
-                let pairs = (slices.iter()).map(|it| format!("{:#x} {:#x}", it.start, it.end));
+                let pairs =
+                    (slices.iter()).map(|slice| format!("{:#x} {:#x}", slice.start, slice.end));
                 writeln!(out, "{}", Vec::from_iter(pairs).join(","))?;
             }
             Self::ExtractMmu => writeln!(out, "{}", serde_json::json!(job()?.counters()?))?,

@@ -22,7 +22,7 @@ const COLUMNS: u64 = 512;
 #[derive(Clone, Default)]
 pub struct Sample {
     pub index: u64,
-    /// By order.
+    /// The free bytes in blocks of each order.
     pub bytes: Vec<f64>,
 }
 
@@ -31,7 +31,7 @@ impl Sample {
         self.bytes.iter().sum()
     }
 
-    /// Free, but in blocks too small for a huge page.
+    /// The bytes that are free, but in blocks too small for a huge page.
     pub fn fragmented_bytes(&self) -> f64 {
         self.bytes.iter().take(HUGE_PAGE_ORDER).sum()
     }
@@ -69,7 +69,8 @@ pub fn draw(inputs: &[Input], remarks: &mut Remarks) -> Result<Chart> {
     })
 }
 
-/// Of a long file, only the first, the last and the extremes of each stretch.
+/// Reads the samples. Of a long file it keeps only the first, the last and the extremes of each
+/// stretch.
 pub fn samples(file: &Path, remarks: &mut Remarks) -> Result<Vec<Sample>> {
     remarks.summary(file)?;
     let mut samples = Vec::new();
@@ -155,7 +156,7 @@ fn thinned(samples: &[Sample], count: u64) -> Vec<Sample> {
     )
 }
 
-/// In seconds: as the monitor recorded them, or else by the run's interval.
+/// The samples' times in seconds: as the monitor recorded them, or else by the run's interval.
 fn times(file: &Path, samples: &[Sample], remarks: &mut Remarks) -> Result<Vec<f64>> {
     let extension = file.extension().unwrap_or_default().to_string_lossy();
     let recorded = file.with_extension(times_extension(&extension));

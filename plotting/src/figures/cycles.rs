@@ -45,13 +45,13 @@ pub fn latencies(input: &Input, remarks: &mut Remarks) -> Result<Distribution> {
     Ok(times)
 }
 
-/// From one timestamp to the next.
+/// The stretch from one timestamp to the next.
 pub struct Gap {
-    /// Up to its end.
+    /// The operations done by the gap's end.
     pub operations: u64,
-    /// For each operation in it. A clock that went back gives zero.
+    /// The cycles for each operation in the gap. A clock that went back gives zero.
     pub cycles: u64,
-    /// Of all the gaps so far.
+    /// The cycles of all the gaps so far.
     pub total_cycles: u64,
 }
 
@@ -73,7 +73,7 @@ pub fn each_gap(
     };
     let extension = file.extension().and_then(|text| text.to_str());
     if matches!(extension, Some("local" | "nonlocal")) {
-        // These hold gaps already.
+        // Locality files hold gaps already.
         return remarks.each_line(file, |cycles| advance(cycles, 1));
     }
 

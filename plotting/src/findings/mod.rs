@@ -45,7 +45,7 @@ pub enum PaperRun {
 }
 
 pub struct Finding {
-    /// As in `fig3a` and `table2`.
+    /// A short name, such as `fig3a` or `table2`.
     pub id: &'static str,
     pub title: &'static str,
     /// What the paper reports.
@@ -57,7 +57,7 @@ pub struct Finding {
     judge: fn(&RunSet) -> Result<Evidence>,
 }
 
-/// In the paper's order.
+/// The findings of 0sim's paper, in its order.
 pub const FINDINGS: [&Finding; 12] = [
     &validation::FIG_3A,
     &validation::FIG_3B,
@@ -179,7 +179,7 @@ fn figure(figure: Figure, inputs: &[Input], tail: Tail) -> Result<Attachment> {
     Attachment::chart(figure.draw(inputs, tail)?.0, "")
 }
 
-/// To three digits, in a unit that suits it.
+/// Prints a time to three digits, in a unit that suits it.
 fn time(seconds: f64) -> String {
     let (value, unit) = match seconds {
         1.0.. => (seconds, "s"),

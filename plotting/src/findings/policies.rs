@@ -41,7 +41,7 @@ pub enum Policy {
     Cbmm,
 }
 
-/// In the order of [`Trial::all`], for the workloads of [`PUBLISHED_WORKLOADS`].
+/// A row for each trial of [`Trial::all`], with a column for each of [`PUBLISHED_WORKLOADS`].
 type Published = [[f64; 6]; 6];
 
 const PUBLISHED_WORKLOADS: [&str; 6] = ["mcf", "xz", "canneal", "memcached", "mongodb", "dc-mix"];
@@ -123,8 +123,8 @@ const TAILS: Finding = Finding {
             attachments.push(Attachment::chart(chart, workload)?);
 
             let tail = |policy| {
-                let mut fragmented = trials.iter().filter(|(it, _)| it.is_fragmented);
-                let (_, (latencies, _)) = fragmented.find(|(it, _)| it.policy == policy)?;
+                let mut fragmented = trials.iter().filter(|(trial, _)| trial.is_fragmented);
+                let (_, (latencies, _)) = fragmented.find(|(trial, _)| trial.policy == policy)?;
                 Some(latencies.at(99.99) as f64 / (khz * 1e3))
             };
             if let Some((linux, cbmm)) = tail(Policy::Linux).zip(tail(Policy::Cbmm)) {
@@ -206,7 +206,7 @@ const EFFICIENCY: Finding = Finding {
     },
 };
 
-/// For each trial that completed, in order. There is at least one.
+/// Measures each trial that completed, in order, and fails if none did.
 fn measure<T>(run_set: &RunSet, of: impl Fn(&Run) -> Result<T>) -> Result<Vec<(Trial, T)>> {
     let values = run_set
         .trials()
@@ -262,7 +262,9 @@ fn side_by_side(
     let theirs = (PUBLISHED_WORKLOADS.into_iter().enumerate()).flat_map(|(column, workload)| {
         (Trial::all(workload).zip(published)).map(move |(trial, row)| trial.with(row[column]))
     });
-    let theirs = draw(&Vec::from_iter(theirs.filter(|it| !it.value.is_nan())))?;
+    let theirs = draw(&Vec::from_iter(
+        theirs.filter(|measured| !measured.value.is_nan()),
+    ))?;
     let mut ours = draw(&Vec::from_iter(
         ours.iter().map(|(trial, value)| trial.with(*value)),
     ))?;

@@ -11,7 +11,7 @@ const LEFT: f64 = 64.0;
 const MARGIN: f64 = 14.0;
 const AXES_HEIGHT: f64 = 230.0;
 const LEAST_AXES_WIDTH: f64 = 420.0;
-/// With its share of the gap between groups.
+/// The narrowest bar, with its share of the gap between groups.
 const LEAST_BAR_WIDTH: f64 = 12.0;
 const HATCH_SPACING: f64 = 5.0;
 const TICKS: u8 = 4;
@@ -78,7 +78,7 @@ impl Area {
         self.left + self.width * fraction
     }
 
-    /// From the bottom.
+    /// The y that is `fraction` of the way up from the area's bottom.
     fn y(self, fraction: f64) -> f64 {
         self.top + self.height * (1.0 - fraction)
     }
@@ -116,7 +116,7 @@ impl Canvas {
                 };
                 self.fill(bar, fill);
                 if value > bars.ceiling {
-                    // Upright, so that neighbours do not run into one another.
+                    // The value is upright, so that neighbours do not run into one another.
                     let above = (bar.x(0.5) + 4.0, bar.top - 3.0);
                     self.text(
                         above,
@@ -144,7 +144,7 @@ impl Canvas {
         }
     }
 
-    /// Returns where it ends.
+    /// Draws the legend, and returns the y of its bottom.
     fn legend(&mut self, axes: Area, entry_width: f64, chart: &Chart, bars: &Bars) -> f64 {
         let mut key = Area {
             left: axes.left,

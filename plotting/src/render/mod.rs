@@ -36,7 +36,7 @@ const BARS_WIDTH: f64 = 0.7;
 const COLOURS: [&str; 6] = [
     "#0072b2", "#e69f00", "#000000", "#009e73", "#d55e00", "#cc79a7",
 ];
-/// The same, for bars behind lines.
+/// Pale forms of [`COLOURS`], for bars behind lines.
 const PALE_COLOURS: [&str; 6] = [
     "#a6cee4", "#f6dda6", "#bfbfbf", "#a6ddce", "#f0c7a6", "#edd0e0",
 ];
@@ -122,7 +122,7 @@ impl Chart {
         let scene = self.scene(style);
         let svg = SvgBackend.render_scene(&scene);
         let (bytes, warning) = match format {
-            // Its viewer chooses the fonts.
+            // An SVG's viewer chooses the fonts.
             Format::Svg => (svg.into_bytes(), None),
             Format::Png => {
                 let tree = fonts::typeset(&svg)?;
@@ -237,7 +237,7 @@ impl Chart {
             .with_y_axis_max(y.high)
             .with_x_tick_format(tick_format(x))
             .with_y_tick_format(tick_format(y))
-            // Outside, where it can hide no data.
+            // The legend goes outside the axes, where it can hide no data.
             .with_legend_position(LegendPosition::OutsideBottomColumns)
             .with_legend_box(false);
         (layout.log_x, layout.log_y) = (x.scale == Scale::Log, y.scale == Scale::Log);
@@ -250,7 +250,7 @@ impl Chart {
     }
 }
 
-/// A little more than the font takes.
+/// Estimates a text's width, erring on the wide side.
 fn text_width(text: &str, size: u32) -> f64 {
     let ems = text.chars().map(|c| match c.width() {
         Some(2) => 1.05,
@@ -328,7 +328,7 @@ fn stack(all: &[Series]) -> Plot {
     areas.into()
 }
 
-/// As areas, since the library's own bars stand at categories and not at numbers.
+/// Draws bars as areas, since the library's own bars stand at categories and not at numbers.
 fn bars(all: &[Series]) -> Vec<Plot> {
     let width = BARS_WIDTH / all.len() as f64;
     let mut plots = Vec::new();

@@ -14,7 +14,7 @@ pub fn draw(sizes: impl Iterator<Item = f64>, span: Span, axes: &ComputedLayout)
     let bottom = axes.height - axes.margin_bottom;
     let tick_end = bottom + axes.tick_mark_major;
     let (mut shapes, mut free_until) = (Vec::new(), f64::INFINITY);
-    // From the right, so that the largest size always has its label.
+    // Labels are placed from the right, so that the largest size always has one.
     for &position in positions.iter().rev() {
         let (x, label) = (axes.map_x(position), span.tick_label(position));
         let half_width = text_width(&label, axes.tick_size) / 2.0 + 1.0;

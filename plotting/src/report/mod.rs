@@ -53,7 +53,7 @@ impl Attachment {
 
 pub struct Report<'a> {
     pub title: &'a str,
-    /// With none, the runs are compared in whatever tables they fit.
+    /// With no findings, the runs are compared in whatever tables they fit.
     pub findings: &'a [(&'a Finding, Judgement)],
     pub runs: &'a [Run],
 }

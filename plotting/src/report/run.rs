@@ -19,7 +19,9 @@ const INTERNAL_SETTINGS: [&str; 2] = ["scale_bytes", "scale_template"];
 
 pub fn clock_caveats(runs: &[Run]) -> BTreeSet<&'static str> {
     let summaries = runs.iter().filter_map(|run| run.summary.as_ref());
-    summaries.filter_map(|it| it.clock.caveat()).collect()
+    summaries
+        .filter_map(|summary| summary.clock.caveat())
+        .collect()
 }
 
 pub fn index(runs: &[Run]) -> Markup {

@@ -15,7 +15,7 @@ pub enum Sweep {
     /// Throughput against `local`, `latency` or `bandwidth`, from exp00013.
     #[value(name = "far_memory-throughput")]
     Throughput,
-    /// The same for a server's 99th percentile.
+    /// A server's 99th percentile against `local`, `latency` or `bandwidth`, from exp00013.
     #[value(name = "far_memory-tail")]
     Tail,
     /// The time that goes to TLB misses against memory size, from exp00014.
@@ -32,7 +32,8 @@ pub struct Points<T> {
 }
 
 impl Sweep {
-    /// From arguments as typed: the setting if one is needed, then `LABEL:FILE`, `FILE` or `FOLDER`.
+    /// Draws from arguments as typed: the setting if one is needed, then `LABEL:FILE`, `FILE` or
+    /// `FOLDER`.
     pub fn draw_from_args(self, args: &[String]) -> Result<(Chart, Option<Table>, Remarks)> {
         let mut remarks = Remarks::default();
         let (mut chart, mut table) = match self {
@@ -72,7 +73,9 @@ fn read<T: DeserializeOwned>(
             label, run, data, ..
         } = named;
         let summary = remarks.summary(&data.file)?;
-        let points = summary.map(|it| it.listed(fact)).unwrap_or_default();
+        let points = summary
+            .map(|summary| summary.listed(fact))
+            .unwrap_or_default();
         ensure!(
             !points.is_empty(),
             "{} has no measurements; keep the run's .json beside it",

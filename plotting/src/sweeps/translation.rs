@@ -58,11 +58,14 @@ pub fn chart(runs: &[Points<Measured>]) -> Chart {
     let mut series = Vec::new();
     for (label, mut points) in by_label {
         points.sort_by_key(|point| point.bytes);
-        series.extend((0..4).map(|way| Series {
-            label: format!("{label}, {}", ways(points[0])[way].name),
-            points: Vec::from_iter(
-                (points.iter()).map(|it| (it.bytes as f64 / GIB as f64, ways(it)[way].percent)),
-            ),
+        series.extend((0..4).map(|way| {
+            Series {
+                label: format!("{label}, {}", ways(points[0])[way].name),
+                points: Vec::from_iter(
+                    (points.iter())
+                        .map(|point| (point.bytes as f64 / GIB as f64, ways(point)[way].percent)),
+                ),
+            }
         }));
     }
     Chart {

@@ -20,7 +20,7 @@ pub enum Tabulation {
 }
 
 impl Tabulation {
-    /// From arguments as typed: `LABEL:FILE`, `FILE` or `FOLDER`.
+    /// Makes the table from arguments as typed: `LABEL:FILE`, `FILE` or `FOLDER`.
     pub fn make_from_args(self, args: &[String]) -> Result<(Table, Remarks)> {
         let mut remarks = Remarks::default();
         let runs = Named::all(args, |run| self.takes(run), &mut remarks)?;

@@ -38,25 +38,25 @@ macro_rules! columns {
 const RESULTS_PATH: &str = "results_path";
 
 static COLUMNS: [Column; 15] = columns! {
-    "jid", "jid", "The job's id", |it| Some(it.job.id.to_string());
-    "matrix", "matrix", "Its matrix", |it| Some(it.job.matrix?.to_string());
-    "cmd", "cmd", "Its command", |it| Some(it.listing.spec(it.job).shown_command(it.job.point));
-    "class", "class", "Its class", |it| Some(it.job.class.clone());
-    "machine", "machine", "Where it ran", |it| it.job.machine.clone();
-    "status", "status", "Its state", |it| Some(it.job.state.label().into());
-    "error", "error", "Why it failed", |it| it.job.error.clone();
-    "log", "log", "Its log", |it| Some(it.listing.log(it.job)?.display().to_string());
-    "duration", "duration", "How many seconds it ran", |it| Some(it.job.seconds()?.to_string());
-    "starttime", "start", "When it started, as `start`", |it| it.job.started.map(time::iso);
-    "endtime", "end", "When it ended, as `end`", |it| it.job.ended.map(time::iso);
+    "jid", "jid", "The job's id", |facts| Some(facts.job.id.to_string());
+    "matrix", "matrix", "Its matrix", |facts| Some(facts.job.matrix?.to_string());
+    "cmd", "cmd", "Its command", |facts| Some(facts.listing.spec(facts.job).shown_command(facts.job.point));
+    "class", "class", "Its class", |facts| Some(facts.job.class.clone());
+    "machine", "machine", "Where it ran", |facts| facts.job.machine.clone();
+    "status", "status", "Its state", |facts| Some(facts.job.state.label().into());
+    "error", "error", "Why it failed", |facts| facts.job.error.clone();
+    "log", "log", "Its log", |facts| Some(facts.listing.log(facts.job)?.display().to_string());
+    "duration", "duration", "How many seconds it ran", |facts| Some(facts.job.seconds()?.to_string());
+    "starttime", "start", "When it started, as `start`", |facts| facts.job.started.map(time::iso);
+    "endtime", "end", "When it ended, as `end`", |facts| facts.job.ended.map(time::iso);
     "vars", "variables", "Its variables in JSON, as `variables`",
-        |it| serde_json::to_string(&it.listing.spec(it.job).variables_at(it.job.point)).ok();
-    "results", "results", "How its results' paths begin on the machine", |it| it.job.results.clone();
+        |facts| serde_json::to_string(&facts.listing.spec(facts.job).variables_at(facts.job.point)).ok();
+    "results", "results", "How its results' paths begin on the machine", |facts| facts.job.results.clone();
     "results_dir", "cp_results", "Where they are copied, as `cp_results`",
-        |it| Some(it.results_dir.into());
-    "results_path", "results_path", "The path of the copy that ends in SUFFIX", |it| {
-        let name = it.job.results_name().filter(|_| it.job.state == State::Done)?;
-        Some(within(it.results_dir, name) + it.suffix)
+        |facts| Some(facts.results_dir.into());
+    "results_path", "results_path", "The path of the copy that ends in SUFFIX", |facts| {
+        let name = facts.job.results_name().filter(|_| facts.job.state == State::Done)?;
+        Some(within(facts.results_dir, name) + facts.suffix)
     };
 };
 

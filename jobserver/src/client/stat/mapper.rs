@@ -38,7 +38,7 @@ pub fn rows(jobs: &[Facts], columns: &Columns, mapper: Option<&str>) -> Result<V
         Vec::from_iter(
             workers
                 .into_iter()
-                .flat_map(|it| it.join().expect("it does not panic")),
+                .flat_map(|thread| thread.join().expect("it does not panic")),
         )
     });
     rows.sort_by_key(|&(id, _)| id);
@@ -50,7 +50,7 @@ fn row(facts: &Facts, columns: &Columns, mapper: Option<&str>) -> Result<Row> {
     for choice in columns
         .0
         .iter()
-        .filter(|it| it.is_shown || mapper.is_some())
+        .filter(|column| column.is_shown || mapper.is_some())
     {
         let mut value = (choice.column.value)(facts).unwrap_or_default();
         if let Some(program) = &choice.map {
@@ -78,7 +78,7 @@ fn pipe(program: &str, input: &str, facts: &Facts) -> Result<Output> {
     let mut child = child.with_context(|| format!("cannot run {program}"))?;
     let mut stdin = child.stdin.take().expect("stdin is piped");
     let output = thread::scope(|scope| {
-        // It need not read its input.
+        // The mapper need not read its input.
         scope.spawn(move || stdin.write_all(input.as_bytes()));
         child.wait_with_output()
     })?;

@@ -57,7 +57,7 @@ pub struct Options {
     columns: Columns,
 }
 
-/// By heading.
+/// A row's cells, by heading.
 type Row = BTreeMap<String, Value>;
 
 pub fn run(server: &Endpoint, options: &Options) -> Result<()> {

@@ -27,8 +27,13 @@ pub fn text(rows: &[Row], with_headings: bool) -> Result<()> {
 /// Every key of any row is a column.
 fn grid(rows: &[Row], with_headings: bool) -> impl Iterator<Item = Vec<Cow<'_, str>>> {
     let headings = BTreeSet::from_iter(rows.iter().flat_map(Row::keys));
-    let top = with_headings.then(|| headings.iter().map(|it| inert(it)).collect());
-    let cells = move |row| headings.iter().map(|&it| cell(row, it)).collect::<Vec<_>>();
+    let top = with_headings.then(|| headings.iter().map(|heading| inert(heading)).collect());
+    let cells = move |row| {
+        headings
+            .iter()
+            .map(|&heading| cell(row, heading))
+            .collect::<Vec<_>>()
+    };
     let lines = top.into_iter().chain(rows.iter().map(cells));
     lines.filter(|cells| !cells.is_empty())
 }

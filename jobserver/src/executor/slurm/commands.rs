@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 /// Several times Slurm's own `MessageTimeout`.
 const LIMIT: Duration = Duration::from_secs(60);
 
-/// Any other state, familiar or not, may still have a process.
+/// A job in any other state, familiar or not, may still have a process.
 const FINAL_STATES: [&str; 9] = [
     "BOOT_FAIL",
     "CANCELLED",
@@ -123,12 +123,12 @@ fn array_limit(config: &str) -> Option<usize> {
 fn run(program: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut command = Command::new(program);
-    // These would hide our jobs from us, or pass for the id of a job that we submit.
+    // Some variables would hide our jobs from us, or pass for the id of a job that we submit.
     for (name, _) in std::env::vars_os() {
         let prefixes = ["SQUEUE_", "SCANCEL_", "SLURM_ARRAY_"];
         if prefixes
             .iter()
-            .any(|it| name.to_string_lossy().starts_with(it))
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
         {
             command.env_remove(name);
         }

@@ -26,7 +26,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const FILE_LAG: Duration = Duration::from_secs(90);
 const ORDINARY_DELAYS: [&str; 3] = ["None", "Priority", "Resources"];
 
-/// Its arguments are a step runner's command, less the folder's number, and then a number a task.
+/// The batch script. Its arguments are a step runner's command, less the folder's number, and then
+/// a folder's number for each task.
 const SCRIPT: &str = r#"#!/bin/sh
 program=$1 flag=$2 prefix=$3
 shift $((3 + ${SLURM_ARRAY_TASK_ID:-0}))
@@ -56,7 +57,7 @@ pub struct Feeder {
     common_args: [Vec<String>; 2],
     board: Arc<Mutex<Board>>,
     largest_array: Option<usize>,
-    /// Each with the time from which its absence from the queue means something.
+    /// Each step's ticket, with the time from which its absence from the queue means something.
     tickets: BTreeMap<Folder, (Ticket, Instant)>,
     /// Since when each step has had neither a Slurm job nor an exit record.
     missing: BTreeMap<Folder, Instant>,
@@ -167,8 +168,8 @@ impl Feeder {
         unwanted.extend(
             queue
                 .iter()
-                .filter(|it| it.state == "PENDING")
-                .map(|it| &*it.id),
+                .filter(|entry| entry.state == "PENDING")
+                .map(|entry| &*entry.id),
         );
         for &folder in folders {
             let entry = match folder.progress()? {

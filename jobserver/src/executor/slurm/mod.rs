@@ -88,7 +88,7 @@ impl Options {
 /// Steps with equal resources can share an array.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resources {
-    /// For `sbatch`.
+    /// The arguments for `sbatch`.
     args: Vec<String>,
     /// The job's own time limit, in minutes.
     timeout: Option<u64>,

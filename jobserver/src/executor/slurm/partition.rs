@@ -17,7 +17,8 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Those of the partitions to which `sbatch` would send a job with these arguments.
+    /// Asks for the limits of the partitions to which `sbatch` would send a job with these
+    /// arguments.
     pub fn query(args: &[String]) -> Result<Self> {
         let named = named_in(args).or_else(|| env::var("SBATCH_PARTITION").ok());
         Ok(Self::parse(&commands::partitions()?, named.as_deref()))
@@ -27,11 +28,14 @@ impl Limits {
     fn parse(listing: &str, names: Option<&str>) -> Self {
         let (mut has_default, mut most) = (false, None);
         for line in listing.lines() {
-            let field = |key| line.split_whitespace().find_map(|it| it.strip_prefix(key));
+            let field = |key| {
+                line.split_whitespace()
+                    .find_map(|word| word.strip_prefix(key))
+            };
             let is_chosen = match names {
                 Some(names) => names
                     .split(',')
-                    .any(|it| field("PartitionName=") == Some(it)),
+                    .any(|name| field("PartitionName=") == Some(name)),
                 None => field("Default=") == Some("YES"),
             };
             if is_chosen {
@@ -53,7 +57,9 @@ impl Limits {
     /// The margin yields to the partition's limit, but the timeout does not: a job that Slurm
     /// might cut short should wait, with the reason on show, rather than start.
     pub fn needed(&self, timeout: Option<u64>, margin: u64) -> String {
-        match timeout.map_or(self.most, |it| (it + margin).min(self.most).max(it)) {
+        match timeout.map_or(self.most, |asked| {
+            (asked + margin).min(self.most).max(asked)
+        }) {
             UNLIMITED => "UNLIMITED".into(),
             minutes => minutes.to_string(),
         }

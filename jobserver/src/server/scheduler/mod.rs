@@ -42,7 +42,7 @@ impl Scheduler {
         bell: SyncSender<()>,
     ) -> Result<Self> {
         ensure!(
-            paths.slurm.is_some() || store.attempts()?.iter().all(|it| !it.on_slurm),
+            paths.slurm.is_some() || store.attempts()?.iter().all(|attempt| !attempt.on_slurm),
             "Slurm still has jobs of this server's; start it with --executor slurm"
         );
         let step_runner = paths.own_program.clone();

@@ -16,7 +16,7 @@ use crate::server::store::Store;
 use crate::template;
 use crate::time::{self, MINUTE, Millis, SECOND};
 
-/// This many in a row take a machine out of its class.
+/// This many faults in a row take a machine out of its class.
 const MOST_FAULTS: u32 = 4;
 /// Later retries wait a second, then two, and so on, so that a hopeless job does not spin.
 const PROMPT_RETRIES: u32 = 3;
@@ -238,7 +238,12 @@ impl<'a> Pass<'a> {
 
         // Slurm could give the node to any job that it holds. They go back with the node excluded.
         if self.paths.on_node().is_some() {
-            for attempt in self.store.attempts()?.iter().filter(|it| it.on_slurm) {
+            for attempt in self
+                .store
+                .attempts()?
+                .iter()
+                .filter(|attempt| attempt.on_slurm)
+            {
                 self.paths.folder(attempt).withdraw()?;
             }
         }

@@ -25,7 +25,7 @@ pub fn is_own_file(name: &str) -> bool {
 
 /// Returns the database, and the lock that keeps other servers out of it.
 pub fn open(dir: &Path) -> Result<(Connection, File)> {
-    // It may be a link to a local disk.
+    // The database may be a link to a local disk.
     let path = dir.join(NAME).canonicalize().unwrap_or(dir.join(NAME));
     let lock = lock(&path)?;
     if path.symlink_metadata().is_err() {

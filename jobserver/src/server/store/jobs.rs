@@ -11,7 +11,7 @@ use crate::job::{Id, Job, Spec, State};
 use crate::protocol::Kind;
 use crate::time::Millis;
 
-/// Spelled as the indexes spell them.
+/// These conditions are spelled as the indexes spell them.
 const QUEUED: &str = "state = 0 AND machine IS NULL";
 const PINNED: &str = "state = 0 AND machine IS NOT NULL";
 
@@ -98,7 +98,7 @@ impl Store {
         self.jobs_where(&clauses, params![class, now, i64::try_from(most)?])
     }
 
-    /// When the next of a class's other jobs may.
+    /// When the next of a class's delayed jobs may start.
     pub fn next_ready(&self, class: &str, now: Millis) -> Result<Option<Millis>> {
         let sql = format!(
             "SELECT min(not_before) FROM jobs WHERE {QUEUED} AND class = ? AND not_before > ?"
@@ -106,7 +106,7 @@ impl Store {
         self.value(&sql, params![class, now])
     }
 
-    /// Those that wait for one particular machine.
+    /// The jobs that wait for one particular machine.
     pub fn pinned_jobs(&self) -> Result<Vec<Job>> {
         self.jobs_where(&format!("{PINNED} ORDER BY id"), [])
     }
@@ -156,7 +156,7 @@ impl Store {
         let is_matrix = self
             .column("SELECT is_matrix FROM groups WHERE id = ?", [id])?
             .pop();
-        Ok(is_matrix.map(|it| if it { Kind::Matrix } else { Kind::Tag }))
+        Ok(is_matrix.map(|is_matrix| if is_matrix { Kind::Matrix } else { Kind::Tag }))
     }
 
     pub fn require_group(&self, kind: Kind, id: Id) -> Result<()> {

@@ -29,7 +29,7 @@ impl Store {
         Ok(self.machines_where("key = ?", [key(address)])?.pop())
     }
 
-    /// In the order of their arrival.
+    /// All machines, in the order of their arrival.
     pub fn machines(&self) -> Result<Vec<Machine>> {
         self.machines_where("true", [])
     }
@@ -38,7 +38,7 @@ impl Store {
         let broken = self
             .machines()?
             .into_iter()
-            .filter(|it| !it.is_in_service());
+            .filter(|machine| !machine.is_in_service());
         Ok(broken.map(|machine| machine.address).collect())
     }
 

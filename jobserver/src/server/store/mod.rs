@@ -23,7 +23,7 @@ pub use select::Target;
 
 pub struct Store {
     db: Connection,
-    /// A matrix's members ask for the same one, which may be large.
+    /// A cache, since a matrix's members all ask for one spec, which may be large.
     last_spec: RefCell<Option<(Id, Arc<Spec>)>>,
     _lock: File,
 }

@@ -37,7 +37,7 @@ impl Store {
         }
     }
 
-    /// Each once, in the order given.
+    /// Resolves each target once, in the order given.
     pub fn resolve_all(&self, targets: &[Ref]) -> Result<Vec<Target>> {
         let (mut resolved, mut seen) = (Vec::new(), BTreeSet::new());
         for &target in targets {
@@ -67,7 +67,7 @@ impl Store {
         Ok(numbers.collect::<Result<Vec<_>>>()?.into_iter().max())
     }
 
-    /// In the order of their ids.
+    /// The selected jobs, in the order of their ids.
     pub fn select(&self, selection: &Selection) -> Result<Vec<Job>> {
         let mut jobs = Vec::new();
         if let Some(floor) = self.floor(selection)? {
@@ -120,7 +120,7 @@ impl Store {
         Ok((in_order(jobs), groups))
     }
 
-    /// With no targets, all jobs.
+    /// Counts the jobs of `targets`, or all jobs if there are no targets.
     pub fn tally(&self, targets: &[Ref]) -> Result<Tally> {
         if targets.is_empty() {
             return self.count("successor IS NULL", []);

@@ -42,7 +42,11 @@ pub fn runtimes(measurements: &[Measurement]) -> Result<(Chart, Table)> {
 
     let columns = [&grid.workloads[..], &["geomean"]].concat();
     let fills = rows.iter().map(|&((kernel, is_hatched), _)| Fill {
-        colour: grid.kernels.iter().take_while(|&&it| it != kernel).count(),
+        colour: grid
+            .kernels
+            .iter()
+            .take_while(|&&other| other != kernel)
+            .count(),
         is_hatched,
     });
     let bars = Bars {
@@ -57,7 +61,7 @@ pub fn runtimes(measurements: &[Measurement]) -> Result<(Chart, Table)> {
     Ok((chart, table(&columns, rows, 3)))
 }
 
-/// From fractions of anonymous memory that were in huge pages.
+/// Draws the fractions of anonymous memory that were in huge pages.
 pub fn efficiencies(measurements: &[Measurement]) -> Result<(Chart, Table)> {
     let is_fraction = |share| (0.0..=1.0).contains(&share);
     let grid = Grid::new(measurements, is_fraction, "0 to 1, or a number with %")?;
@@ -98,18 +102,22 @@ impl<'a> Grid<'a> {
             ensure!(earlier.is_none(), "{name} has two rows; keep one");
         }
         Ok(Self {
-            workloads: in_order(all.iter().map(|it| &*it.workload), &WORKLOADS),
-            kernels: in_order(all.iter().map(|it| &*it.kernel), &KERNELS),
+            workloads: in_order(all.iter().map(|measured| &*measured.workload), &WORKLOADS),
+            kernels: in_order(all.iter().map(|measured| &*measured.kernel), &KERNELS),
             values,
         })
     }
 
     fn every_setting(&self) -> impl Iterator<Item = Setting<'a>> {
-        let kernels = |is_fragmented| self.kernels.iter().map(move |&it| (it, is_fragmented));
+        let kernels = |is_fragmented| {
+            self.kernels
+                .iter()
+                .map(move |&kernel| (kernel, is_fragmented))
+        };
         kernels(false).chain(kernels(true))
     }
 
-    /// Those that were measured.
+    /// The settings that were measured.
     fn settings(&self) -> impl Iterator<Item = Setting<'a>> {
         (self.every_setting()).filter(|&setting| self.row(setting).iter().any(Option::is_some))
     }
@@ -128,7 +136,7 @@ fn in_order<'a>(names: impl Iterator<Item = &'a str>, known: &[&str]) -> Vec<&'a
             distinct.push(name);
         }
     }
-    distinct.sort_by_key(|name| known.iter().take_while(|it| *it != name).count());
+    distinct.sort_by_key(|name| known.iter().take_while(|other| *other != name).count());
     distinct
 }
 
@@ -157,7 +165,9 @@ fn chart(quantity: &str, bars: Bars, series: Vec<Series>) -> Chart {
 
 fn table(columns: &[&str], rows: Vec<(Setting, Values)>, decimals: usize) -> Table {
     let rows = rows.into_iter().map(|(setting, values)| {
-        let numbers = values.into_iter().map(|it| Cell::number(it, decimals));
+        let numbers = values
+            .into_iter()
+            .map(|value| Cell::number(value, decimals));
         Vec::from_iter([Cell::Text(label(setting))].into_iter().chain(numbers))
     });
     Table {

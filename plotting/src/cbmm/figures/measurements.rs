@@ -12,7 +12,7 @@ pub const CBMM: &str = "CBMM";
 pub const TUNED: &str = "CBMM-tuned";
 pub const MICROBENCHMARK: &str = "thp-ubmk";
 const MIX: &str = "dc-mix";
-/// In the paper's order.
+/// The kernels, in the paper's order.
 pub const KERNELS: [&str; 5] = [LINUX, "Linux4.3", "HawkEye", CBMM, TUNED];
 pub const WORKLOADS: [&str; 7] = [
     "mcf",
@@ -68,13 +68,13 @@ pub fn load(path: &Path, heading: &str, remarks: &mut Remarks) -> Result<Vec<Mea
     })
 }
 
-/// As it was first spelled, whatever its case.
+/// Returns `name` as it was first spelled, whatever its case.
 fn respell<'a>(name: &'a str, known: &mut Vec<&'a str>, kind: &str) -> Result<String> {
     ensure!(
         (1..=LONGEST_NAME).contains(&name.chars().count()),
         "give the {kind} a name of 1 to {LONGEST_NAME} characters, or remove the row"
     );
-    if let Some(&known) = (known.iter()).find(|it| it.to_lowercase() == name.to_lowercase()) {
+    if let Some(&known) = (known.iter()).find(|other| other.to_lowercase() == name.to_lowercase()) {
         return Ok(known.into());
     }
     ensure!(

@@ -40,8 +40,8 @@ impl CbmmFigure {
         let (chart, table) = match (self, args) {
             (Self::Perf, [file]) => {
                 let mut medians = measurements::load(Path::new(file), "Median", &mut remarks)?;
-                // It would dwarf the real workloads in the mean.
-                medians.retain(|it| it.workload != measurements::MICROBENCHMARK);
+                // The microbenchmark would dwarf the real workloads in the mean.
+                medians.retain(|median| median.workload != measurements::MICROBENCHMARK);
                 tabled(runtimes(&medians).with_context(|| file.clone())?)
             }
             (Self::HpEfficiency, [file]) => {
@@ -64,7 +64,8 @@ impl CbmmFigure {
     }
 }
 
-/// In faults per ms. The original divides by a percentage, which makes its unit a hundred of those.
+/// Reads `SCALE` as faults per ms. The original divides by a percentage, which makes its unit a
+/// hundred of those.
 fn parse_rates(text: &str) -> Result<Option<Vec<f64>>> {
     let rates = text.split_whitespace().map(|word| {
         let rate = word.parse().unwrap_or(f64::NAN);
