@@ -1,25 +1,38 @@
 //! The workstation's side of 0sim: it prepares hosts, starts experiments and fetches results.
+//!
+//! A run is a value. [`exp`] turns an experiment's arguments into a [`spec::RunSpec`], [`studies`]
+//! make many of those, and [`exec`] performs one. Each module uses only those listed after it.
 
-pub mod bench;
-mod cbmm_tools;
 pub mod cli;
-pub mod demo;
-pub mod error;
-mod examples;
+
+mod studies;
+
 pub mod exp;
-pub mod harness;
-pub mod kernel;
-pub mod lab;
-pub mod manual;
-pub mod manual_pages;
-pub mod plot;
-mod profile;
-pub mod programs;
-pub mod remote;
-pub mod reproduce;
-pub mod run;
+
+mod exec;
+
+mod spec;
+
 pub mod setup;
-pub mod study;
-pub mod ui;
-pub mod wait;
+
+pub mod target;
+
+pub mod lab;
+
+pub mod kernel;
+
+pub mod remote;
+
 pub mod workstation;
+
+mod results;
+
+pub mod programs;
+
+mod parse;
+
+pub mod wait;
+
+pub mod ui;
+
+pub mod error;

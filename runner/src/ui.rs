@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::sync::{LazyLock, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::Result;
+use chrono::{DateTime, Local};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -37,6 +38,12 @@ pub fn has_lost_a_reader() -> bool {
         .map(|stream| PollFd::from_borrowed_fd(stream, PollFlags::empty()));
     // With no events asked for, only an error or a hang-up counts.
     poll(&mut streams, Some(&Timespec::default())).is_ok_and(|broken| broken > 0)
+}
+
+/// A time in seconds since 1970, to the minute.
+pub fn local_time(seconds: u64) -> String {
+    let time = UNIX_EPOCH + Duration::from_secs(seconds);
+    DateTime::<Local>::from(time).format("%F %R").to_string()
 }
 
 /// Asks a yes-or-no question. Returns `None` when there is no terminal to ask on.

@@ -68,6 +68,7 @@ pub struct RunStatus {
     /// In seconds since 1970.
     pub started: u64,
     pub guest: Option<Size>,
+    pub label: Option<String>,
     /// Its supervisor is alive.
     pub supervised: bool,
     /// How many there have been before the end.
@@ -76,4 +77,14 @@ pub struct RunStatus {
     pub progress: Option<Progress>,
     /// Present once it has ended.
     pub summary: Option<Summary>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SnapshotStatus {
+    pub name: String,
+    /// In seconds since 1970.
+    pub saved: u64,
+    pub bytes: u64,
+    /// The flags that ask for a guest of its shape; `None` if it cannot be read.
+    pub flags: Option<String>,
 }

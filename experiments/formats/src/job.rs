@@ -44,7 +44,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// The job as it may be printed or stored: without the values of inherited variables.
+    /// The job as it may be printed: without the values of inherited variables.
     pub fn redacted(&self) -> Job {
         let mut job = self.clone();
         let workloads = job.warmup.iter_mut().chain([&mut job.workload]);

@@ -56,7 +56,7 @@ pub fn start(job: Job) -> Result<()> {
 
     let summary = report::first_summary(&plan, &facts);
     let record = Record {
-        job: job.redacted(),
+        job: (&job).into(),
         destination,
         summary,
     };
@@ -104,6 +104,37 @@ pub fn order(stem: &str, order: Order) -> Result<()> {
 
 /// The latest runs whose stem or id is `name`, the newest first. An empty name fits any.
 pub fn list(name: &str) -> Result<Vec<RunStatus>> {
+    let mut runs = named(name)?;
+    runs.sort();
+    let latest = runs.into_iter().rev().take(MOST_LISTED);
+    latest
+        .map(|(started, stem)| status(stem, started))
+        .collect()
+}
+
+/// The stems of the caller's runs that `name` fits, and whose last event is older than `age`.
+pub fn ended(name: &str, age: Duration) -> Result<Vec<String>> {
+    let caller = Destination::of_caller()?.uid;
+    let mut stems = Vec::new();
+    for (_, stem) in named(name)? {
+        let dir = RunDir::of(&stem)?;
+        let is_callers = dir
+            .record()
+            .is_ok_and(|record| record.destination.uid == caller);
+        let is_old = fs::metadata(dir.events())?
+            .modified()?
+            .elapsed()
+            .unwrap_or_default()
+            >= age;
+        if is_callers && is_old && dir.take_over()?.is_some() {
+            stems.push(stem);
+        }
+    }
+    Ok(stems)
+}
+
+/// The starting time and stem of each run that `name` fits.
+fn named(name: &str) -> Result<Vec<(SystemTime, String)>> {
     let id = format!("-{name}");
     let mut runs = Vec::new();
     for entry in fs::read_dir(RUNS).context(RUNS)? {
@@ -113,21 +144,17 @@ pub fn list(name: &str) -> Result<Vec<RunStatus>> {
             runs.extend(started.map(|started| (started, stem)));
         }
     }
-    runs.sort();
-    let latest = runs.into_iter().rev().take(MOST_LISTED);
-    latest
-        .map(|(started, stem)| status(stem, started))
-        .collect()
+    Ok(runs)
 }
 
 fn status(stem: String, started: SystemTime) -> Result<RunStatus> {
     let dir = RunDir::of(&stem)?;
-    // Another release may have written the record.
-    let guest = dir.record().ok().and_then(|record| record.job.guest);
+    let job = dir.record().ok().map(|record| record.job);
     let mut status = RunStatus {
         stem,
         started: started.duration_since(SystemTime::UNIX_EPOCH)?.as_secs(),
-        guest: guest.map(|guest| guest.size),
+        guest: job.as_ref().and_then(|job| Some(job.guest.as_ref()?.size)),
+        label: job.and_then(|job| job.params["label"].as_str().map(String::from)),
         supervised: dir.take_over()?.is_none(),
         events: 0,
         phase: None,

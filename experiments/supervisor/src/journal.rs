@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use formats::Size;
 use formats::event::Event;
 use formats::job::Job;
 use formats::paths::RUNS;
@@ -18,10 +19,36 @@ use crate::results::Destination;
 /// Enough to wind up a run whose supervisor has died.
 #[derive(Serialize, Deserialize)]
 pub struct Record {
-    pub job: Job,
+    pub job: RecordedJob,
     pub destination: Destination,
     /// What was known before boot.
     pub summary: Summary,
+}
+
+/// The parts of a [`Job`] that are stored. Later releases must read them, whatever else changes.
+#[derive(Serialize, Deserialize)]
+pub struct RecordedJob {
+    pub stem: String,
+    pub guest: Option<RecordedGuest>,
+    pub params: serde_json::Value,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RecordedGuest {
+    pub size: Size,
+}
+
+impl From<&Job> for RecordedJob {
+    fn from(job: &Job) -> Self {
+        Self {
+            stem: job.stem.clone(),
+            guest: job
+                .guest
+                .as_ref()
+                .map(|guest| RecordedGuest { size: guest.size }),
+            params: job.params.clone(),
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -22,6 +22,7 @@ mod store;
 
 use std::io;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use formats::job::Job;
@@ -37,9 +38,12 @@ const USAGE: &str = "\
 usage: supervisor start < JOB        start a run and leave it; prints the verdict as JSON
        supervisor follow STEM SKIP   print a run's events, less the first SKIP, until it ends
        supervisor list NAME          print the latest runs with this stem or id, or any if empty
+       supervisor ended NAME AGE     print the stems of those of yours that ended AGE seconds ago
        supervisor output STEM O E    print a program's output and error, from these offsets on
        supervisor connect NAME       talk to the guest's terminal or debugger
        supervisor survey             print what this host could run
+       supervisor snapshots          print the snapshots
+       supervisor remove_snapshot N  remove the snapshot named N
        supervisor keep_disks         keep the disks that snapshots need, and no others
        supervisor cancel STEM        end a run as cancelled
        supervisor time_out STEM      end a run as timed out
@@ -66,22 +70,26 @@ fn dispatch(args: &[&str]) -> Result<()> {
             let dir = RunDir::of(&job.stem)?;
             let verdict = control::start(job).inspect_err(|_| dir.discard_uploads());
             let verdict = verdict.map_err(|error| failure(&error));
-            Ok(serde_json::to_writer(io::stdout(), &verdict)?)
+            answer(verdict)
         }
         ["follow", stem, skip] => control::follow(stem, skip.parse()?),
-        ["list", name] => Ok(serde_json::to_writer(io::stdout(), &control::list(name)?)?),
+        ["list", name] => answer(control::list(name)?),
+        ["ended", name, age] => answer(control::ended(name, Duration::from_secs(age.parse()?))?),
         ["output", stem, out, err] => relay::output(stem, [out.parse()?, err.parse()?]),
         ["connect", name] => relay::connect(name),
-        ["survey"] => Ok(serde_json::to_writer(
-            io::stdout(),
-            &plan::survey(&Facts::probe(Kvm::AsFound)?),
-        )?),
+        ["survey"] => answer(plan::survey(&Facts::probe(Kvm::AsFound)?)),
+        ["snapshots"] => answer(snapshot::list()?),
+        ["remove_snapshot", name] => snapshot::remove(name),
         ["keep_disks"] => snapshot::keep_disks(),
         ["cancel", stem] => control::order(stem, Order::Cancel),
         ["time_out", stem] => control::order(stem, Order::TimeOut),
         ["kill", stem] => control::order(stem, Order::KillWorkload),
         _ => bail!(USAGE),
     }
+}
+
+fn answer(value: impl serde::Serialize) -> Result<()> {
+    Ok(serde_json::to_writer(io::stdout(), &value)?)
 }
 
 /// An error that blames nothing else is the host's.

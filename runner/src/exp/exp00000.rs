@@ -2,106 +2,105 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use formats::Size;
 use formats::workload::{Memcached, Pattern, Sampling, Touch, Workload};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::workloads::{self, Snapshots};
-use crate::harness::params::{in_gib, in_seconds};
-use crate::harness::{self, Design, Experiment, Name};
+use super::{Experiment, Id};
+use crate::parse;
+use crate::spec::units::{gib, seconds};
+use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
+#[command(mut_args = GuestArgs::positional)]
 pub struct Fill {
-    /// The guest's memory: GiB, or as in 512M, 64G or 1.5T.
-    #[arg(value_name = "VMSIZE", value_parser = harness::vm_size)]
-    #[serde(serialize_with = "in_gib")]
-    vm_size: Size,
-
-    /// The guest's cores.
-    #[arg(value_parser = harness::cores)]
-    cores: u32,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub guest: GuestArgs,
 
     #[command(flatten)]
     #[serde(flatten)]
-    pub(super) app: App,
+    pub filler: Filler,
 
     /// How much to fill [default: all that the guest has available].
     #[arg(short, long)]
-    #[serde(serialize_with = "in_gib")]
-    size: Option<Size>,
+    #[serde(with = "gib")]
+    pub size: Option<Size>,
 }
 
 const NOT_TOUCHES: [&str; 3] = ["memcached", "redis", "matrix"];
 
-#[derive(Clone, Default, clap::Args, Serialize)]
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
 #[command(group = clap::ArgGroup::new("app").required(true))]
 #[command(mut_arg("snapshot_interval", |arg| {
     arg.conflicts_with_all(["zeros", "counter", "memcached", "matrix"])
 }))]
-pub struct App {
+pub struct Filler {
     /// Store a zero in every page.
     #[arg(short, long, group = "app")]
-    zeros: bool,
+    pub zeros: bool,
 
     /// Store a counter in every page.
     #[arg(short, long, group = "app")]
-    counter: bool,
+    pub counter: bool,
 
     /// Fill memcached with values of 512 KiB.
     #[arg(short, long, group = "app")]
-    memcached: bool,
+    pub memcached: bool,
 
     /// Fill redis with values of 512 KiB, while it takes snapshots.
     #[arg(short, long, group = "app")]
-    redis: bool,
+    pub redis: bool,
 
     /// Multiply matrices, as a map-reduce.
     #[arg(short = 'M', long, alias = "metis", group = "app")]
-    matrix: bool,
+    pub matrix: bool,
 
     /// First touch as much memory with zeros, untimed.
     #[arg(short, long)]
-    warmup: bool,
+    pub warmup: bool,
 
     /// Fault the pages in before touching them.
     #[arg(short, long, conflicts_with_all = NOT_TOUCHES)]
-    prefault: bool,
+    pub prefault: bool,
 
     /// Write a line for every page touched, even past a million.
     #[arg(long = "every_sample", conflicts_with_all = NOT_TOUCHES)]
-    every_sample: bool,
+    pub every_sample: bool,
 
     /// How long to multiply for [default: an hour for each TiB, and at least 10 s].
-    #[arg(long, value_name = "TIME", value_parser = harness::time)]
+    #[arg(long, value_name = "TIME", value_parser = parse::time)]
     #[arg(conflicts_with_all = ["zeros", "counter", "memcached", "redis"])]
-    #[serde(serialize_with = "in_seconds")]
-    duration: Option<Duration>,
+    #[serde(with = "seconds")]
+    pub duration: Option<Duration>,
 
     #[command(flatten)]
     #[serde(flatten)]
-    snapshots: Snapshots,
+    pub snapshots: Snapshots,
 }
 
-impl App {
+impl Filler {
     /// What the original calls it as an app, and as a program.
     pub(super) fn names(&self) -> (&'static str, &'static str) {
         match self {
-            App {
+            Filler {
                 memcached: true, ..
             } => ("Memcached", "memcached_gen_data"),
-            App { redis: true, .. } => ("Redis", "redis_gen_data"),
-            App { matrix: true, .. } => ("MatrixMult2", "matrix_mult2"),
+            Filler { redis: true, .. } => ("Redis", "redis_gen_data"),
+            Filler { matrix: true, .. } => ("MatrixMult2", "matrix_mult2"),
             _ => ("TimeMmapTouch", "time_mmap_touch"),
         }
     }
 
     fn workload(&self, size: Option<Size>, vm_size: Size) -> Workload {
         match self {
-            App {
+            Filler {
                 memcached: true, ..
             } => Workload::Memcached(Memcached { size }),
-            App { redis: true, .. } => Workload::Redis(self.snapshots.redis(size, vm_size)),
-            App { matrix: true, .. } => workloads::matrix(size, vm_size, self.duration),
+            Filler { redis: true, .. } => Workload::Redis(self.snapshots.redis(size, vm_size)),
+            Filler { matrix: true, .. } => workloads::matrix(size, vm_size, self.duration),
             _ => Workload::Touch(Touch {
                 size,
                 pattern: if self.counter {
@@ -120,49 +119,55 @@ impl App {
     }
 }
 
-impl Fill {
-    /// On one core.
-    pub(super) fn new(vm_size: Size, size: Option<Size>, app: App) -> Self {
+impl Filler {
+    pub fn zeros() -> Self {
         Self {
-            vm_size,
-            cores: 1,
-            app,
-            size,
+            zeros: true,
+            ..Self::default()
         }
     }
 
-    /// The same as `VMSIZE 1 -m`.
-    pub fn memcached(vm_size: Size) -> Self {
-        Self::new(
-            vm_size,
-            None,
-            App {
-                memcached: true,
-                ..App::default()
-            },
-        )
+    pub fn memcached() -> Self {
+        Self {
+            memcached: true,
+            ..Self::default()
+        }
+    }
+}
+
+impl Fill {
+    /// Fills all that the guest has available.
+    pub fn new(vm_size: Size, cores: u32, filler: Filler) -> Self {
+        let guest = GuestArgs::new(vm_size, cores);
+        Self {
+            guest,
+            filler,
+            size: None,
+        }
     }
 
     /// `name` is what comes before the sizes.
-    pub(super) fn design_as(&self, name: Name) -> Design {
+    pub(super) fn describe_as(&self, name: Name, options: &Options) -> RunSpec {
         let Self {
-            vm_size,
-            cores,
+            guest,
+            ref filler,
             size,
-            ref app,
         } = *self;
-        let name = (name.size("vm_size", Some(vm_size)))
-            .part("cores", (cores > 1).then_some(cores))
+        let name = name
+            .size("vm_size", guest.vm_size)
+            .part("cores", guest.several_cores())
             .size("size", size);
-        let design = Design::in_guest(vm_size, cores, name, app.workload(size, vm_size));
-        workloads::tuned(design).warmup(app.warmup.then(|| workloads::warmup(size)))
+        let spec = RunSpec::in_guest(options, guest, name, filler.workload(size, guest.size()));
+        workloads::tuned(spec).warmup(filler.warmup.then(|| workloads::warmup(size)))
     }
 }
 
 impl Experiment for Fill {
-    const NUMBER: Option<u32> = Some(0);
+    const ID: Id = Id::Number(0);
+    const EXAMPLES: &[&str] = &["exp00000 lab sim 64 1 -m"];
 
-    fn design(&self) -> Design {
-        self.design_as(Name::workload("bmk").label("app", self.app.names().0))
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let name = Name::workload("bmk").label("app", self.filler.names().0);
+        Ok(self.describe_as(name, options))
     }
 }

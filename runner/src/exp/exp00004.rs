@@ -1,16 +1,18 @@
 //! exp00003 on the host itself.
 
+use anyhow::Result;
 use formats::Size;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::exp00003::Compactor;
-use crate::harness::params::in_gib;
-use crate::harness::{Design, Experiment, Name};
+use super::exp00003::{Compactor, provoke_compaction};
+use super::{Experiment, Id};
+use crate::spec::units::gib;
+use crate::spec::{Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 pub struct HostCompaction {
     /// How much to fill: GiB, or as in 512M, 64G or 1.5T.
-    #[serde(serialize_with = "in_gib")]
+    #[serde(with = "gib")]
     size: Size,
 
     #[command(flatten)]
@@ -19,12 +21,13 @@ pub struct HostCompaction {
 }
 
 impl Experiment for HostCompaction {
-    const NUMBER: Option<u32> = Some(4);
+    const ID: Id = Id::Number(4);
+    const EXAMPLES: &[&str] = &["exp00004 lab sim 1"];
 
-    fn design(&self) -> Design {
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
         let name = Name::workload("memcached_thp_ops_per_page_bare_metal")
             .part("continual_compaction", self.compactor.continual_compaction)
             .size("size", Some(self.size));
-        (self.compactor).design(self.size, |workload| Design::on_host(name, workload))
+        RunSpec::on_host(options, name, self.compactor.workload(self.size)).map(provoke_compaction)
     }
 }

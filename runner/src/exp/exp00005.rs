@@ -2,57 +2,56 @@
 
 use std::time::Duration;
 
-use formats::Size;
+use anyhow::Result;
 use formats::monitor::{Monitor, Source};
 use formats::workload::{Cg, Workload};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::workloads::{self, Class};
-use crate::harness::params::{in_gib, in_seconds};
-use crate::harness::{self, Design, Experiment, Name};
+use super::{Experiment, Id};
+use crate::parse;
+use crate::spec::units::seconds;
+use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(Default, clap::Args, Serialize, Deserialize)]
+#[command(mut_args = GuestArgs::positional_size)]
+#[command(mut_args = GuestArgs::defaulting_to("2048"))]
 pub struct NasCg {
     /// Stop iterating after this much guest time, if CG has not ended: seconds, or as in 90m.
-    #[arg(value_parser = harness::time)]
-    #[serde(serialize_with = "in_seconds")]
-    duration: Duration,
-
-    /// The guest's memory: GiB, or as in 512M, 64G or 1.5T.
-    #[arg(value_name = "VMSIZE", default_value = "2048", value_parser = harness::vm_size)]
-    #[serde(serialize_with = "in_gib")]
-    vm_size: Size,
-
-    /// The guest's cores.
-    #[arg(short = 'C', long, value_name = "N", default_value_t = 1)]
-    #[arg(value_parser = harness::cores)]
-    cores: u32,
-
-    /// First touch all of the guest's memory with zeros.
-    #[arg(short, long)]
-    warmup: bool,
+    #[arg(value_parser = parse::time)]
+    #[serde(with = "seconds")]
+    pub duration: Duration,
 
     #[command(flatten)]
     #[serde(flatten)]
-    class: Class,
+    pub guest: GuestArgs,
+
+    /// First touch all of the guest's memory with zeros.
+    #[arg(short, long)]
+    pub warmup: bool,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub class: Class,
 }
 
 impl Experiment for NasCg {
-    const NUMBER: Option<u32> = Some(5);
+    const ID: Id = Id::Number(5);
+    const EXAMPLES: &[&str] = &["exp00005 lab sim 60 4"];
 
-    fn design(&self) -> Design {
-        let class = self.class.of(self.vm_size);
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let class = self.class.of(self.guest.size());
         let name = Name::workload(&format!("nas_cg_class_{class:?}").to_lowercase())
-            .size("vm_size", Some(self.vm_size))
-            .part("cores", Some(self.cores));
+            .size("vm_size", self.guest.vm_size)
+            .part("cores", self.guest.cores);
         let workload = Workload::Cg(Cg {
             class,
             duration: self.duration,
             repeat: false,
         });
         let vmstat = Source::file("/proc/vmstat");
-        Design::in_guest(self.vm_size, self.cores, name, workload)
+        Ok(RunSpec::in_guest(options, self.guest, name, workload)
             .warmup(self.warmup.then(|| workloads::warmup(None)))
-            .monitor(Monitor::every(Duration::from_secs(1), vmstat, "vmstat"))
+            .monitor(Monitor::every(Duration::from_secs(1), vmstat, "vmstat")))
     }
 }

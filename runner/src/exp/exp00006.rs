@@ -1,51 +1,50 @@
 //! How long the kernel takes to initialise its `struct page`s, by the number of threads.
 
-use formats::Size;
+use anyhow::Result;
 use formats::workload::{MemInit, Workload};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::harness::params::in_gib;
-use crate::harness::{self, Design, Experiment, Name};
+use super::{Experiment, Id};
+use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
+#[command(mut_args = GuestArgs::positional)]
 pub struct BootInit {
-    /// The guest's memory: GiB, or as in 512M, 64G or 1.5T.
-    #[arg(value_name = "VMSIZE", value_parser = harness::vm_size)]
-    #[serde(serialize_with = "in_gib")]
-    vm_size: Size,
-
-    /// The guest's cores.
-    #[arg(value_parser = harness::cores)]
-    cores: u32,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub guest: GuestArgs,
 
     /// Use a thread for each DIV cores, and at least one.
     #[arg(value_name = "DIV", value_parser = clap::value_parser!(u32).range(1..))]
     #[arg(required_unless_present = "no_ktask", conflicts_with = "no_ktask")]
-    ktask_div: Option<u32>,
+    pub ktask_div: Option<u32>,
 
     /// Use one thread, as Linux did before ktask.
     #[arg(long = "no_ktask")]
-    no_ktask: bool,
+    pub no_ktask: bool,
 }
 
 impl Experiment for BootInit {
-    const NUMBER: Option<u32> = Some(6);
+    const ID: Id = Id::Number(6);
+    const EXAMPLES: &[&str] = &["exp00006 lab sim 64 4 1"];
 
-    fn design(&self) -> Design {
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
         let (name, threads) = match self.ktask_div {
-            Some(div) => ("ktask_boot_mem_init", (self.cores / div).max(1)),
+            Some(div) => ("ktask_boot_mem_init", (self.guest.cores() / div).max(1)),
             None => ("boot_mem_init", 1),
         };
-        let name = (Name::workload(name).size("vm_size", Some(self.vm_size)))
-            .part("cores", Some(self.cores))
+        let name = Name::workload(name)
+            .size("vm_size", self.guest.vm_size)
+            .part("cores", self.guest.cores)
             .part("ktask_div", self.ktask_div);
-        let workload = Workload::MemInit(MemInit { threads });
-        let mut design = Design::in_guest(self.vm_size, self.cores, name, workload);
-        design
-            .kernel
-            .args
-            .push(format!("mm_study.meminit_threads={threads}"));
-        design.kernel.timed_boot = true;
-        design.instrumented("markm_instrument_ktask")
+        Ok(RunSpec::in_guest(
+            options,
+            self.guest,
+            name,
+            Workload::MemInit(MemInit { threads }),
+        )
+        .kernel_args([format!("mm_study.meminit_threads={threads}")])
+        .with_guest(|guest| guest.kernel.timed_boot = true)
+        .instrumented("markm_instrument_ktask"))
     }
 }

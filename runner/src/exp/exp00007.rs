@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use formats::Size;
 use formats::monitor::{Monitor, Source};
 use formats::workload::{Memcached, Memhog, Redis, Workload};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::workloads::{self, Class, Machine, Snapshots};
-use crate::harness::params::{in_gib, in_seconds};
-use crate::harness::{self, Design, Experiment, Name};
+use super::workloads::{self, CaseStudyGuest, Class, Snapshots};
+use super::{Experiment, Id};
+use crate::parse;
+use crate::spec::units::{gib, seconds};
+use crate::spec::{Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(Default, clap::Args, Serialize, Deserialize)]
 #[command(disable_help_flag = true, group = clap::ArgGroup::new("app").required(true))]
 #[command(mut_arg("class", |arg| {
     arg.conflicts_with_all(["memcached", "memhog", "redis", "matrix", "mix"])
@@ -21,67 +24,68 @@ use crate::harness::{self, Design, Experiment, Name};
 }))]
 pub struct Fragmentation {
     /// The guest time between samples of /proc/buddyinfo: seconds, or as in 250ms.
-    #[arg(value_name = "INTERVAL", value_parser = workloads::interval)]
-    #[serde(serialize_with = "in_seconds")]
-    stats_interval: Duration,
+    #[arg(value_name = "INTERVAL", value_parser = parse::interval)]
+    #[serde(with = "seconds")]
+    pub stats_interval: Duration,
 
     /// Fill memcached.
     #[arg(short, long, group = "app")]
-    memcached: bool,
+    pub memcached: bool,
 
     /// Run NAS CG over and over.
     #[arg(short, long, group = "app")]
-    cg: bool,
+    pub cg: bool,
 
     /// Touch all of memory and give it back, ten times.
     #[arg(short = 'h', long, group = "app")]
-    memhog: bool,
+    pub memhog: bool,
 
     /// Fill redis, while it takes snapshots.
     #[arg(short, long, group = "app")]
-    redis: bool,
+    pub redis: bool,
 
     /// Multiply matrices, as a map-reduce.
     #[arg(short = 'M', long, alias = "metis", group = "app")]
-    matrix: bool,
+    pub matrix: bool,
 
     /// Run redis, the multiplication and a pinned memhog at once.
     #[arg(short = 'x', long, group = "app")]
-    mix: bool,
+    pub mix: bool,
 
     /// Populate memory as it is mapped. This needs setup00001.
     #[arg(long)]
-    eager: bool,
+    pub eager: bool,
 
     /// How much to fill [default: all that the guest has available].
     #[arg(short, long, conflicts_with = "cg")]
-    #[serde(serialize_with = "in_gib")]
-    size: Option<Size>,
+    #[serde(with = "gib")]
+    pub size: Option<Size>,
 
     /// How long CG or the multiplication goes on [default: 3 hours or 1 for each TiB].
-    #[arg(long, value_name = "TIME", value_parser = harness::time)]
+    #[arg(long, value_name = "TIME", value_parser = parse::time)]
     #[arg(conflicts_with_all = ["memcached", "memhog", "redis", "mix"])]
-    #[serde(serialize_with = "in_seconds")]
-    duration: Option<Duration>,
+    #[serde(with = "seconds")]
+    pub duration: Option<Duration>,
 
     #[command(flatten)]
     #[serde(flatten)]
-    class: Class,
+    pub class: Class,
 
     #[command(flatten)]
     #[serde(flatten)]
-    snapshots: Snapshots,
+    pub snapshots: Snapshots,
 
     #[command(flatten)]
     #[serde(flatten)]
-    machine: Machine,
+    pub guest: CaseStudyGuest,
 }
 
 impl Experiment for Fragmentation {
-    const NUMBER: Option<u32> = Some(7);
+    const ID: Id = Id::Number(7);
+    const EXAMPLES: &[&str] = &["exp00007 lab sim 10 -v 4 -m"];
 
-    fn design(&self) -> Design {
-        let (size, vm_size, eager) = (self.size, self.machine.vm_size, self.eager);
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let (size, vm_size, eager) = (self.size, self.guest.shape.size(), self.eager);
         let redis = Redis {
             eager,
             ..self.snapshots.redis(size, vm_size)
@@ -99,17 +103,21 @@ impl Experiment for Fragmentation {
                 workloads::matrix(size, vm_size, self.duration),
             ),
         };
-        let name = (Name::workload("fragmentation").label("app", app))
-            .switch("warmup", self.machine.warmup)
+        let name = Name::workload("fragmentation")
+            .label("app", app)
+            .switch("warmup", self.guest.warmup)
             .switch("eager", eager);
         let buddyinfo = Source::file("/proc/buddyinfo");
-        let design = (self.machine.design(self.machine.name(name), workload))
+        let mut spec = self
+            .guest
+            .running(workload, self.guest.extend_name(name), options)
             .monitor(Monitor::once(Source::file("/proc/meminfo"), "guest_mem"))
             .monitor(Monitor::every(self.stats_interval, buddyinfo, "out"));
-        match eager {
-            true => (design.instrumented("markm_instrumented"))
-                .set("/sys/module/mm_study/parameters/eager_paging", 1),
-            false => design,
+        if eager {
+            spec = spec
+                .instrumented("markm_instrumented")
+                .set("/sys/module/mm_study/parameters/eager_paging", 1);
         }
+        Ok(spec)
     }
 }

@@ -2,39 +2,42 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use formats::Size;
 use formats::monitor::{Monitor, Source};
 use formats::size::MIB;
 use formats::workload::{Memcached, Memhog, Workload};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::workloads::{self, Class, Machine};
-use crate::harness::params::{in_gib, in_seconds};
-use crate::harness::{self, Design, Experiment, Name};
+use super::workloads::{CaseStudyGuest, Class};
+use super::{Experiment, Id};
+use crate::parse;
+use crate::spec::units::{gib, seconds};
+use crate::spec::{Name, Options, RunSpec};
 
 /// About what the paper's runs reclaimed.
 const LARGEST_DEFAULT: Size = Size::gib(28);
 
-#[derive(clap::Args, Serialize)]
+#[derive(Default, clap::Args, Serialize, Deserialize)]
 #[command(disable_help_flag = true, group = clap::ArgGroup::new("app").required(true))]
 #[command(mut_arg("class", |arg| arg.conflicts_with_all(["memcached", "memhog"])))]
 pub struct Reclaim {
     /// The guest time between samples: seconds, or as in 250ms.
-    #[arg(value_name = "INTERVAL", value_parser = workloads::interval)]
-    #[serde(serialize_with = "in_seconds")]
-    stats_interval: Duration,
+    #[arg(value_name = "INTERVAL", value_parser = parse::interval)]
+    #[serde(with = "seconds")]
+    pub stats_interval: Duration,
 
     /// Fill memcached.
     #[arg(short, long, group = "app")]
-    memcached: bool,
+    pub memcached: bool,
 
     /// Run NAS CG over and over.
     #[arg(short, long, group = "app")]
-    cg: bool,
+    pub cg: bool,
 
     /// Touch memory.
     #[arg(short = 'h', long, group = "app")]
-    memhog: bool,
+    pub memhog: bool,
 
     /// Direct reclaim aims for 2^N times the usual pages, so 2 is the paper's 4x.
     #[arg(
@@ -45,33 +48,34 @@ pub struct Reclaim {
         allow_negative_numbers = true
     )]
     #[arg(value_parser = clap::value_parser!(i8).range(-5..=20))]
-    factor: i8,
+    pub factor: i8,
 
     /// How much the workload takes [default: half of the guest, and at most 28G].
     #[arg(short, long, conflicts_with = "cg")]
-    #[serde(serialize_with = "in_gib")]
-    size: Option<Size>,
+    #[serde(with = "gib")]
+    pub size: Option<Size>,
 
     /// How long CG goes on [default: 3 hours for each TiB].
-    #[arg(long, value_name = "TIME", value_parser = harness::time)]
+    #[arg(long, value_name = "TIME", value_parser = parse::time)]
     #[arg(conflicts_with_all = ["memcached", "memhog"])]
-    #[serde(serialize_with = "in_seconds")]
-    duration: Option<Duration>,
+    #[serde(with = "seconds")]
+    pub duration: Option<Duration>,
 
     #[command(flatten)]
     #[serde(flatten)]
-    class: Class,
+    pub class: Class,
 
     #[command(flatten)]
     #[serde(flatten)]
-    machine: Machine,
+    pub guest: CaseStudyGuest,
 }
 
 impl Experiment for Reclaim {
-    const NUMBER: Option<u32> = Some(8);
+    const ID: Id = Id::Number(8);
+    const EXAMPLES: &[&str] = &["exp00008 lab sim 10 -v 4 -m"];
 
-    fn design(&self) -> Design {
-        let vm_size = self.machine.vm_size;
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let vm_size = self.guest.shape.size();
         let half = Size::mib(vm_size.bytes() / MIB / 2);
         let size = self.size.or(Some(half.min(LARGEST_DEFAULT)));
         let (name, workload) = match self {
@@ -88,20 +92,23 @@ impl Experiment for Reclaim {
         let taken = workload.size().map_or(0, Size::bytes);
         let swap = Size::mib((2 * taken + vm_size.bytes() / 32) / MIB + 512);
 
-        let name = (self.machine.name(Name::workload(name))).part("factor", Some(self.factor));
+        let name = self
+            .guest
+            .extend_name(Name::workload(name))
+            .part("factor", Some(self.factor));
         let workload = Workload::UnderPressure {
             workload: workload.into(),
         };
-        Design {
-            swap: Some(swap),
-            ..self.machine.design(name, workload)
-        }
-        .instrumented("markm_instrument_swap")
-        .set(
-            "/sys/module/mm_study/parameters/direct_reclaim_order",
-            self.factor,
-        )
-        .monitor(Monitor::once(Source::file("/proc/meminfo"), "guest_mem"))
-        .monitor(Monitor::every(self.stats_interval, Source::Reclaim, "out"))
+        Ok(self
+            .guest
+            .running(workload, name, options)
+            .with_guest(|guest| guest.swap = Some(swap))
+            .instrumented("markm_instrument_swap")
+            .set(
+                "/sys/module/mm_study/parameters/direct_reclaim_order",
+                self.factor,
+            )
+            .monitor(Monitor::once(Source::file("/proc/meminfo"), "guest_mem"))
+            .monitor(Monitor::every(self.stats_interval, Source::Reclaim, "out")))
     }
 }

@@ -1,25 +1,27 @@
 //! Fills a guest's memory while the host builds a kernel, which the guest should not notice.
 
-use serde::Serialize;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::exp00000::Fill;
-use crate::harness::{Design, Experiment, Name};
+use super::{Experiment, Id};
+use crate::spec::{Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 pub struct BusyFill {
     #[command(flatten)]
     #[serde(flatten)]
-    fill: Fill,
+    pub fill: Fill,
 }
 
 impl Experiment for BusyFill {
-    const NUMBER: Option<u32> = Some(9);
+    const ID: Id = Id::Number(9);
+    const EXAMPLES: &[&str] = &["exp00009 lab sim 4 1 -z"];
 
-    fn design(&self) -> Design {
-        let name = Name::workload(&format!("{}_host_kbuild", self.fill.app.names().1));
-        Design {
-            busy_host: true,
-            ..self.fill.design_as(name)
-        }
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let name = Name::workload(&format!("{}_host_kbuild", self.fill.filler.names().1));
+        let mut spec = self.fill.describe_as(name, options);
+        spec.job.busy_host = true;
+        Ok(spec)
     }
 }

@@ -1,53 +1,52 @@
 //! The guests' workloads on the host itself: what their timings should come to. And CBMM's
 //! workloads of one process, there or in a guest.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use formats::Size;
-use formats::job::Job;
 use formats::workload::{Memcached, Pattern, Sampling, TimeLoop, Touch, Workload};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::exp00002::Region;
 use super::policy::{Flags, Single};
-use crate::error::usage;
-use crate::harness::params::in_gib;
-use crate::harness::{self, Design, Experiment, Name};
-use crate::remote::Host;
+use super::{Experiment, Id};
+use crate::parse;
+use crate::spec::units::gib;
+use crate::spec::{Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
 pub struct BareMetal {
     #[command(subcommand)]
     #[serde(flatten)]
-    app: App,
+    pub workload: Choice,
 
     #[command(flatten)]
     #[serde(flatten)]
-    flags: Flags,
+    pub flags: Flags,
 }
 
-#[derive(clap::Subcommand, Serialize)]
+#[derive(Clone, clap::Subcommand, Serialize, Deserialize)]
 #[serde(untagged)]
-enum App {
+pub enum Choice {
     #[command(flatten)]
     Baseline(Baseline),
     #[command(flatten)]
-    Cbmm(Single),
+    Policy(Single),
 }
 
-#[derive(clap::Subcommand, Serialize)]
+#[derive(Clone, clap::Subcommand, Serialize, Deserialize)]
 #[command(rename_all = "snake_case")]
-#[serde(untagged)]
-enum Baseline {
+#[serde(tag = "app", rename_all = "snake_case")]
+pub enum Baseline {
     /// Read the TSC in a loop.
     TimeLoop {
         /// How many readings.
-        #[arg(value_parser = harness::repetitions)]
+        #[arg(value_parser = parse::repetitions)]
         n: u64,
     },
     /// Time stores to 8 pages in turn, then to random pages.
     LocalityMemAccess {
         /// How many accesses of each kind.
-        #[arg(value_parser = harness::repetitions)]
+        #[arg(value_parser = parse::repetitions)]
         n: u64,
         #[command(flatten)]
         #[serde(flatten)]
@@ -57,7 +56,7 @@ enum Baseline {
     #[command(group = clap::ArgGroup::new("pattern").required(true))]
     TimeMmapTouch {
         /// How much to touch: GiB, or as in 512M, 64G or 1.5T.
-        #[serde(serialize_with = "in_gib")]
+        #[serde(with = "gib")]
         size: Size,
         /// Store zeros.
         #[arg(short, long, group = "pattern")]
@@ -69,59 +68,82 @@ enum Baseline {
     /// Fill memcached with values of 512 KiB.
     Memcached {
         /// How much to fill: GiB, or as in 512M, 64G or 1.5T.
-        #[serde(serialize_with = "in_gib")]
+        #[serde(with = "gib")]
         size: Size,
     },
 }
 
 impl Experiment for BareMetal {
-    const NUMBER: Option<u32> = Some(10);
+    const ID: Id = Id::Number(10);
+    const EXAMPLES: &[&str] = &[
+        "exp00010 lab sim time_mmap_touch 512M -z",
+        "exp00010 lab sim --smaps_periodic thp_ubmk 512M",
+        "exp00010 lab sim --vm_size 64 --pftrace --fragmentation 100 memcachedycsb 1 --op_count 50000",
+        "exp00010 lab sim --hawkeye mongodb --op_count 5000",
+        "exp00010 lab sim --thp_huge_addr_ranges 0x7fffe0000000 0x7ffff0000000 --end xz 16M",
+    ];
 
-    fn design(&self) -> Design {
-        match &self.app {
-            App::Baseline(baseline) => baseline.design(),
-            App::Cbmm(single) => self.flags.design(single.name(), single.app()),
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        match &self.workload {
+            Choice::Baseline(baseline) => {
+                ensure!(
+                    self.flags == Flags::default(),
+                    "this workload runs on the host as it is; leave out CBMM's flags and --vm_size, \
+                     or use exp00000 or exp00002"
+                );
+                let (name, workload) = baseline.describe();
+                RunSpec::on_host(options, name, workload)
+            }
+            Choice::Policy(single) => {
+                let mut spec = self.flags.describe(single.name(), single.app(), options)?;
+                spec.inputs.files.extend(single.files()?);
+                Ok(spec)
+            }
         }
     }
+}
 
-    fn refine(&self, job: &mut Job) -> Result<()> {
-        match &self.app {
-            App::Baseline(_) if self.flags == Flags::default() => Ok(()),
-            App::Baseline(_) => Err(usage(
-                "this workload runs on the host as it is; leave out CBMM's flags and --vm_size, \
-                 or use exp00000 or exp00002",
-            )),
-            App::Cbmm(single) => single.check().and(self.flags.refine(job)).map_err(usage),
-        }
-    }
-
-    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
-        match &self.app {
-            App::Baseline(_) => Ok(()),
-            App::Cbmm(single) => self.flags.supply(single.files()?, host, job),
+impl From<Baseline> for BareMetal {
+    fn from(baseline: Baseline) -> Self {
+        Self {
+            workload: Choice::Baseline(baseline),
+            flags: Flags::default(),
         }
     }
 }
 
 impl Baseline {
-    fn design(&self) -> Design {
+    pub fn touch_zeros(size: Size) -> Self {
+        Self::TimeMmapTouch {
+            size,
+            zeros: true,
+            counter: false,
+        }
+    }
+
+    fn describe(&self) -> (Name, Workload) {
         let name = |app| Name::workload("bare_metal").label("app", app);
         match *self {
-            Self::TimeLoop { n } => Design::on_host(
+            Self::TimeLoop { n } => (
                 name("time_loop").part("n", Some(n)),
                 Workload::TimeLoop(TimeLoop { readings: n }),
             ),
-            Self::LocalityMemAccess { n, ref region } => Design::on_host(
-                (name("locality_mem_access").part("n", Some(n))).size("size", region.size),
+            Self::LocalityMemAccess { n, ref region } => (
+                name("locality_mem_access")
+                    .part("n", Some(n))
+                    .size("size", region.size),
                 region.workload(n, 1),
             ),
             Self::TimeMmapTouch { size, counter, .. } => {
-                let (label, pattern) = match counter {
-                    true => ("counter", Pattern::Counter),
-                    false => ("zeros", Pattern::Zeros),
+                let (label, pattern) = if counter {
+                    ("counter", Pattern::Counter)
+                } else {
+                    ("zeros", Pattern::Zeros)
                 };
-                Design::on_host(
-                    (name("time_mmap_touch").size("size", Some(size))).label("pattern", label),
+                (
+                    name("time_mmap_touch")
+                        .size("size", Some(size))
+                        .label("pattern", label),
                     Workload::Touch(Touch {
                         size: Some(size),
                         pattern,
@@ -130,7 +152,7 @@ impl Baseline {
                     }),
                 )
             }
-            Self::Memcached { size } => Design::on_host(
+            Self::Memcached { size } => (
                 name("memcached").size("size", Some(size)),
                 Workload::Memcached(Memcached { size: Some(size) }),
             ),

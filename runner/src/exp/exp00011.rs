@@ -2,34 +2,29 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use formats::Size;
-use formats::job::Job;
 use formats::monitor::{Monitor, Source};
 use formats::policy::{App, Collector, Policy, Sampling, Study};
-use formats::workload::Workload;
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::policy::{self, RECORD_BYTES};
-use crate::error::usage;
-use crate::harness::params::in_gib;
-use crate::harness::{self, Design, Experiment, Name};
-use crate::remote::Host;
+use super::{Experiment, Id};
+use crate::parse;
+use crate::spec::units::gib;
+use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
 const PERIOD: Duration = Duration::from_secs(10);
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[command(group = clap::ArgGroup::new("mix").required(true))]
 #[command(group = clap::ArgGroup::new("server").required(true))]
+#[command(mut_args = GuestArgs::positional)]
 pub struct CoreWorkload {
-    /// The guest's memory: GiB, or as in 512M, 64G or 1.5T.
-    #[arg(value_name = "VMSIZE", value_parser = harness::vm_size)]
-    #[serde(serialize_with = "in_gib")]
-    vm_size: Size,
-    /// The guest's cores.
-    #[arg(value_parser = harness::cores)]
-    cores: u32,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub guest: GuestArgs,
 
     /// Half reads and half updates.
     #[arg(long, group = "mix")]
@@ -59,11 +54,11 @@ pub struct CoreWorkload {
 
     /// What the records, of 16 KiB each, come to [default: half the guest].
     #[arg(short, long)]
-    #[serde(serialize_with = "in_gib")]
+    #[serde(with = "gib")]
     size: Option<Size>,
     /// How many operations.
     #[arg(long = "op_count", value_name = "N", default_value_t = 1000)]
-    #[arg(value_parser = harness::repetitions)]
+    #[arg(value_parser = parse::repetitions)]
     op_count: u64,
 
     /// Save the kernel's histograms of latencies.
@@ -116,9 +111,14 @@ impl CoreWorkload {
 }
 
 impl Experiment for CoreWorkload {
-    const NUMBER: Option<u32> = Some(11);
+    const ID: Id = Id::Number(11);
+    const EXAMPLES: &[&str] = &["exp00011 lab sim 4 1 --a --redis -s 256M --damon"];
 
-    fn design(&self) -> Design {
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        ensure!(
+            self.damon_aggr_interval >= self.damon_sample_interval,
+            "DAMON cannot aggregate more often than it samples; raise --damon_aggr_interval"
+        );
         let (letter, shares) = self.mix();
         let (name, server) = match self.memcached {
             true => ("memcached", Server::Memcached),
@@ -134,7 +134,7 @@ impl Experiment for CoreWorkload {
                 false => Distribution::Zipfian,
             },
         };
-        let records = self.size.map_or(self.vm_size.bytes() / 2, Size::bytes) / RECORD_BYTES;
+        let records = self.size.map_or(self.guest.size().bytes() / 2, Size::bytes) / RECORD_BYTES;
         let histograms = Collector::Histograms(self.periodic.then_some(PERIOD));
         let damon = Collector::Damon(Sampling {
             sample_us: self.damon_sample_interval,
@@ -152,29 +152,19 @@ impl Experiment for CoreWorkload {
             collectors: collectors.into_iter().flatten().collect(),
         };
 
-        let name = (Name::workload("ycsb")
+        let name = Name::workload("ycsb")
             .label("server", name)
-            .label("mix", letter))
-        .size("vm_size", Some(self.vm_size))
-        .part("cores", Some(self.cores));
-        let mut design = Design::in_guest(self.vm_size, self.cores, name, Workload::Policy(study));
-        let meminfo = Monitor::every(PERIOD, Source::file("/proc/meminfo"), "meminfo");
-        design
-            .monitors
-            .extend(self.meminfo_periodic.then_some(meminfo));
-        design
-    }
-
-    fn refine(&self, job: &mut Job) -> Result<()> {
-        if self.damon_aggr_interval < self.damon_sample_interval {
-            return Err(usage(
-                "DAMON cannot aggregate more often than it samples; raise --damon_aggr_interval",
+            .label("mix", letter)
+            .size("vm_size", self.guest.vm_size)
+            .part("cores", self.guest.cores);
+        let mut spec = policy::describe(&study, false, self.guest, name, options)?;
+        if self.meminfo_periodic {
+            spec = spec.monitor(Monitor::every(
+                PERIOD,
+                Source::file("/proc/meminfo"),
+                "meminfo",
             ));
         }
-        policy::refine(job).map_err(usage)
-    }
-
-    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
-        policy::require_kernel(host, job)
+        Ok(spec)
     }
 }

@@ -2,31 +2,29 @@
 
 use anyhow::Result;
 use formats::Size;
-use formats::job::Job;
 use formats::policy::App;
 use formats::ycsb::{Server, Ycsb};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::policy::{Flags, Load, RECORD_BYTES};
-use crate::error::usage;
-use crate::harness::params::in_gib;
-use crate::harness::{Design, Experiment, Name};
-use crate::remote::Host;
+use super::{Experiment, Id};
+use crate::spec::units::gib;
+use crate::spec::{Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
 pub struct Several {
     #[command(subcommand)]
     #[serde(flatten)]
-    app: Mix,
+    pub workload: Mix,
 
     #[command(flatten)]
     #[serde(flatten)]
-    flags: Flags,
+    pub flags: Flags,
 }
 
-#[derive(clap::Subcommand, Serialize)]
-#[serde(untagged)]
-enum Mix {
+#[derive(Clone, clap::Subcommand, Serialize, Deserialize)]
+#[serde(tag = "app", rename_all = "snake_case")]
+pub enum Mix {
     /// redis-server under a YCSB-style load, beside matrix_mult2 and a pinned memhog.
     Mixycsb {
         #[command(flatten)]
@@ -40,22 +38,26 @@ enum Mix {
     Mix(Shared),
 }
 
-#[derive(clap::Args, Serialize)]
-struct Shared {
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+pub struct Shared {
     /// What the three share equally: GiB, or as in 512M, 64G or 1.5T.
-    #[serde(serialize_with = "in_gib")]
-    size: Size,
+    #[serde(with = "gib")]
+    pub size: Size,
     /// Accepted as in the original. This redis writes no snapshots.
     #[arg(long)]
-    nullfs: bool,
+    pub nullfs: bool,
 }
 
 impl Experiment for Several {
-    const NUMBER: Option<u32> = Some(12);
+    const ID: Id = Id::Number(12);
+    const EXAMPLES: &[&str] = &[
+        "exp00012 lab sim --instrument memhog --smaps_periodic mixycsb 384M --op_count 20000",
+        "exp00012 lab sim --vm_size 8 mix 3",
+    ];
 
-    fn design(&self) -> Design {
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
         let ycsb = |load: &Load| load.on(Server::Redis, RECORD_BYTES);
-        let (name, shared, load) = match &self.app {
+        let (name, shared, load) = match &self.workload {
             Mix::Mixycsb { shared, load } => ("mixycsb", shared, ycsb(load)),
             Mix::Mix(shared) => {
                 let load = Ycsb {
@@ -66,18 +68,10 @@ impl Experiment for Several {
             }
         };
         let records = shared.size.bytes() / 3 / RECORD_BYTES;
-        let name = Name::workload("cbmm").label("app", name);
-        (self.flags).design(
-            name.size("size", Some(shared.size)),
-            App::Mix { load, records },
-        )
-    }
-
-    fn refine(&self, job: &mut Job) -> Result<()> {
-        self.flags.refine(job).map_err(usage)
-    }
-
-    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
-        self.flags.supply(Vec::new(), host, job)
+        let name = Name::workload("cbmm")
+            .label("app", name)
+            .size("size", Some(shared.size));
+        self.flags
+            .describe(name, App::Mix { load, records }, options)
     }
 }

@@ -3,21 +3,19 @@
 use anyhow::{Context, Result, ensure};
 use formats::Size;
 use formats::far_memory::{FACT, FarMemory, Local, Neighbour, Point};
-use formats::job::Job;
 use formats::size::PAGE;
 use formats::workload::Workload;
-use plotting::sweeps::far_memory::{self, Quantity, Setting};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::subject::{self, Choice};
-use crate::error::usage;
-use crate::harness::params::in_gib;
-use crate::harness::{Completed, Design, Experiment};
-use crate::remote::Host;
+use super::app::AppArgs;
+use super::{Experiment, Id};
+use crate::spec::units::gib;
+use crate::spec::{Options, RunSpec};
 
 const MOST_POINTS: usize = 1000;
+const DEFAULT_POLICY: &str = "fifo";
 
-#[derive(clap::Args, Serialize)]
+#[derive(Default, clap::Args, Serialize, Deserialize)]
 #[command(group = clap::ArgGroup::new("memory").required(true))]
 pub struct Dime {
     /// Local pages of 4 KiB, or 0 for no limit. Here and below, a list is a sweep.
@@ -49,7 +47,7 @@ pub struct Dime {
     preset: Option<Preset>,
 
     /// Which page leaves when local memory is full.
-    #[arg(long, default_value = "fifo", ignore_case = true, value_parser = ["fifo", "lru", "random"])]
+    #[arg(long, default_value = DEFAULT_POLICY, ignore_case = true, value_parser = ["fifo", "lru", "random"])]
     policy: String,
 
     /// Make concurrent faults queue for the link.
@@ -63,16 +61,16 @@ pub struct Dime {
 
     /// A built-in workload's data [default: 1G; 64M for graph500 and cg].
     #[arg(short, long)]
-    #[serde(serialize_with = "in_gib")]
+    #[serde(with = "gib")]
     size: Option<Size>,
 
     #[command(flatten)]
     #[serde(flatten)]
-    choice: Choice,
+    app: AppArgs,
 }
 
 /// The manual has their sources.
-#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
+#[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Preset {
     /// 90 ns and 256 Gbit/s.
@@ -83,7 +81,7 @@ enum Preset {
     Nvme,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
+#[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Beside {
     /// All local.
@@ -106,8 +104,19 @@ fn local(text: &str) -> Result<Local> {
 }
 
 impl Dime {
+    /// GUPS on a table of `size`, over the default link.
+    pub fn gups(size: Size, updates: u64, local_pages: u32) -> Self {
+        Self {
+            local_pages: vec![local_pages],
+            policy: DEFAULT_POLICY.into(),
+            size: Some(size),
+            app: AppArgs::gups(updates),
+            ..Self::default()
+        }
+    }
+
     fn size(&self) -> Size {
-        self.size.unwrap_or(self.choice.usual_size())
+        self.size.unwrap_or(self.app.usual_size())
     }
 
     fn data_bytes(&self) -> u64 {
@@ -147,52 +156,35 @@ impl Dime {
 }
 
 impl Experiment for Dime {
-    const NUMBER: Option<u32> = Some(13);
+    const ID: Id = Id::Number(13);
+    const EXAMPLES: &[&str] = &[
+        "exp00013 lab sim --local 25% --preset rdma -- sort /usr/bin/redis-server -o sorted",
+        "exp00013 lab sim -r -s 64M --local 50%,10%,90% --latency_ns 10000,1000,50000",
+    ];
 
-    fn design(&self) -> Design {
-        self.choice.design(FACT, self.data_bytes(), |subject| {
-            Workload::FarMemory(FarMemory {
-                subject,
-                size: self.size(),
-                points: self.points(),
-                policy: self.policy.to_lowercase(),
-                shared_link: self.shared_link,
-                beside: self.beside.map(|beside| match beside {
-                    Beside::Unemulated => Neighbour::Unemulated,
-                    Beside::Instance => Neighbour::OwnInstance,
-                    Beside::Pool => Neighbour::SamePool,
-                }),
-            })
-        })
-    }
-
-    fn refine(&self, job: &mut Job) -> Result<()> {
-        if self.points().len() > MOST_POINTS {
-            return Err(usage(format_args!(
-                "a sweep has at most {MOST_POINTS} points"
-            )));
-        }
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        ensure!(
+            self.points().len() <= MOST_POINTS,
+            "a sweep has at most {MOST_POINTS} points"
+        );
+        let mut spec = self
+            .app
+            .describe(FACT, self.data_bytes(), options, |subject| {
+                Workload::FarMemory(FarMemory {
+                    subject,
+                    size: self.size(),
+                    points: self.points(),
+                    policy: self.policy.to_lowercase(),
+                    shared_link: self.shared_link,
+                    beside: self.beside.map(|beside| match beside {
+                        Beside::Unemulated => Neighbour::Unemulated,
+                        Beside::Instance => Neighbour::OwnInstance,
+                        Beside::Pool => Neighbour::SamePool,
+                    }),
+                })
+            })?;
         // Clearing a huge page would take longer than the delay.
-        job.huge_pages = false;
-        self.choice.refine(self.data_bytes(), job).map_err(usage)
-    }
-
-    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
-        self.choice.supply(host, job)
-    }
-
-    fn present(&self, run: &Completed) -> Result<()> {
-        let runs = self.choice.points(run, FACT);
-        subject::print(&self.choice, &far_memory::table(&runs))?;
-        let points = &runs[0].points;
-        for setting in Setting::ALL.into_iter().filter(|it| it.is_swept_in(points)) {
-            for quantity in [Quantity::Throughput, Quantity::Tail] {
-                if quantity.of(&points[0]).is_some() {
-                    let name = format!("{quantity:?}-{setting:?}").to_lowercase();
-                    subject::save(far_memory::chart(&runs, setting, quantity)?, run, &name)?;
-                }
-            }
-        }
-        Ok(())
+        spec.job.huge_pages = false;
+        Ok(spec)
     }
 }

@@ -3,20 +3,17 @@
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use formats::Size;
-use formats::job::Job;
 use formats::size::PAGE;
 use formats::translation::{FACT, Method, PageSize, Tlb, Translation};
 use formats::workload::Workload;
-use plotting::sweeps::translation;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::subject::{self, Choice};
-use crate::error::usage;
-use crate::harness::params::in_gib;
-use crate::harness::{Completed, Design, Experiment};
-use crate::remote::Host;
+use super::app::AppArgs;
+use super::{Experiment, Id};
+use crate::spec::units::gib;
+use crate::spec::{Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 pub struct BadgerTrap {
     /// The pages that the segment is set against. All three sizes are measured.
     #[arg(long = "page_size", value_name = "4K|2M|1G", default_value = "4K")]
@@ -29,7 +26,7 @@ pub struct BadgerTrap {
 
     /// Contiguous memory to set aside for /dev/direct-segment. GUPS puts its table there.
     #[arg(long = "segment_size", value_name = "SIZE")]
-    #[serde(serialize_with = "in_gib")]
+    #[serde(with = "gib")]
     segment_size: Option<Size>,
 
     /// How to count misses with 4 KiB pages [default: poison, if it passes a self-check].
@@ -65,10 +62,10 @@ pub struct BadgerTrap {
 
     #[command(flatten)]
     #[serde(flatten)]
-    choice: Choice,
+    app: AppArgs,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Segment(Option<(u64, u64)>);
 
 fn segment(text: &str) -> Result<Segment> {
@@ -105,7 +102,7 @@ fn method(name: String) -> Method {
 impl BadgerTrap {
     fn sizes(&self) -> Vec<Size> {
         match self.size.is_empty() {
-            true => vec![self.choice.usual_size()],
+            true => vec![self.app.usual_size()],
             false => self.size.clone(),
         }
     }
@@ -117,44 +114,31 @@ impl BadgerTrap {
 }
 
 impl Experiment for BadgerTrap {
-    const NUMBER: Option<u32> = Some(14);
+    const ID: Id = Id::Number(14);
+    const EXAMPLES: &[&str] = &[
+        "exp00014 lab sim --gups -s 1,16,256",
+        "exp00014 lab sim --page_size 2M --copy bench -- ./bench",
+    ];
 
-    fn design(&self) -> Design {
-        let mut design = self.choice.design(FACT, self.data_bytes(), |subject| {
-            Workload::Translation(Translation {
-                subject,
-                sizes: self.sizes(),
-                page_size: self.page_size,
-                segment: self.segment.0,
-                tlbs: [self.tlb_4k, self.tlb_2m, self.tlb_1g],
-                method: self.method,
-                miss_cycles: self.miss_cycles.into(),
-            })
-        });
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let mut spec = self
+            .app
+            .describe(FACT, self.data_bytes(), options, |subject| {
+                Workload::Translation(Translation {
+                    subject,
+                    sizes: self.sizes(),
+                    page_size: self.page_size,
+                    segment: self.segment.0,
+                    tlbs: [self.tlb_4k, self.tlb_2m, self.tlb_1g],
+                    method: self.method,
+                    miss_cycles: self.miss_cycles.into(),
+                })
+            })?;
+        spec.job.huge_pages &= self.page_size != PageSize::Small;
         let reserve = |size: Size| format!("reserve_mem={}:2M:direct_segment", size.bytes());
-        design.kernel.args.extend(self.segment_size.map(reserve));
-        design
-    }
-
-    fn refine(&self, job: &mut Job) -> Result<()> {
-        job.huge_pages &= self.page_size != PageSize::Small;
-        let outfit = &mut job.guest.as_mut().expect("the design has a guest").outfit;
-        // No program here has 1 GiB pages to measure, and snapshots are of guests without counters.
-        outfit.counters =
-            self.page_size != PageSize::Giant && outfit.restore.is_none() && outfit.save.is_none();
-        self.choice.refine(self.data_bytes(), job).map_err(usage)
-    }
-
-    fn supply(&self, host: &Host, job: &mut Job) -> Result<()> {
-        self.choice.supply(host, job)
-    }
-
-    fn present(&self, run: &Completed) -> Result<()> {
-        let runs = self.choice.points(run, FACT);
-        subject::print(&self.choice, &translation::table(&runs))?;
-        match self.size.len() {
-            0 | 1 => Ok(()),
-            _ => subject::save(translation::chart(&runs), run, "overhead"),
-        }
+        // No program here has 1 GiB pages for the counters to measure.
+        Ok(spec
+            .counters(self.page_size != PageSize::Giant)
+            .kernel_args(self.segment_size.map(reserve)))
     }
 }

@@ -1,5 +1,6 @@
-//! The experiments, one a file.
+//! The experiments. Each has a file, which turns its arguments into a [`RunSpec`].
 
+mod app;
 pub mod clock_check;
 pub mod exp00000;
 pub mod exp00001;
@@ -17,81 +18,201 @@ pub mod exp00012;
 pub mod exp00013;
 pub mod exp00014;
 pub mod policy;
+pub mod run;
 pub mod stress;
-mod subject;
-mod workloads;
+pub mod workloads;
 
-use crate::harness::{self, Request};
-use crate::run;
+use anyhow::{Result, bail};
+use clap::{Arg, Subcommand};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
 
-#[derive(clap::Subcommand)]
-pub enum Command {
+use crate::error::usage;
+use crate::parse;
+use crate::spec::{GuestOptions, Options, RunSpec};
+use crate::target::Target;
+
+experiments! {
     /// Run your own command in a guest of any size.
-    Run(harness::Command<run::Run>),
+    Run(run::Run),
     /// Get a terminal in a guest of any size.
-    Shell(harness::Command<run::Shell>),
+    Shell(run::Shell),
     /// Fill a guest's memory with memcached, redis or matrices, or by touching every page, and time it.
-    Exp00000(harness::Command<exp00000::Fill>),
+    #[command(visible_alias = "fill")]
+    Exp00000(exp00000::Fill),
     /// Do as exp00000 does, in a guest just large enough for the size to fill.
-    Exp00001(harness::Command<exp00001::DesktopFill>),
+    #[command(visible_alias = "fill_sized")]
+    Exp00001(exp00001::DesktopFill),
     /// Time a guest's clock readings, or its local and scattered memory accesses.
-    Exp00002(harness::Command<exp00002::Latency>),
+    #[command(visible_alias = "latency")]
+    Exp00002(exp00002::Latency),
     /// Time memcached's requests, with or without continual compaction.
-    Exp00003(harness::Command<exp00003::GuestCompaction>),
+    #[command(visible_alias = "compaction")]
+    Exp00003(exp00003::GuestCompaction),
     /// Do as exp00003 does on the host itself, with no guest.
-    #[command(mut_args = harness::without_guest)]
-    Exp00004(harness::Command<exp00004::HostCompaction>),
+    #[command(visible_alias = "host_compaction", mut_args = GuestOptions::hide)]
+    Exp00004(exp00004::HostCompaction),
     /// Run the NAS CG benchmark on its own data, and see how that compresses.
-    Exp00005(harness::Command<exp00005::NasCg>),
+    #[command(visible_alias = "nas_cg")]
+    Exp00005(exp00005::NasCg),
     /// Time the initialisation of struct pages at boot. It needs setup00001.
-    Exp00006(harness::Command<exp00006::BootInit>),
+    #[command(visible_alias = "boot_time")]
+    Exp00006(exp00006::BootInit),
     /// Watch free memory fragment under one of six workloads.
-    Exp00007(harness::Command<exp00007::Fragmentation>),
+    #[command(visible_alias = "fragmentation")]
+    Exp00007(exp00007::Fragmentation),
     /// Measure idle and direct reclaim. It needs setup00001.
-    Exp00008(harness::Command<exp00008::Reclaim>),
+    #[command(visible_alias = "reclaim")]
+    Exp00008(exp00008::Reclaim),
     /// Do as exp00000 does, while the host builds a kernel.
-    Exp00009(harness::Command<exp00009::BusyFill>),
-    /// Run the same workloads on the host itself, or one of CBMM's under a policy of your choice.
-    #[command(mut_args = harness::anywhere)]
-    Exp00010(harness::Command<exp00010::BareMetal>),
+    #[command(visible_alias = "fill_busy")]
+    Exp00009(exp00009::BusyFill),
+    /// Run a workload under a huge-page policy of your choice, or on the host as a reference.
+    #[command(visible_alias = "policy", mut_args = after_subcommand_too)]
+    Exp00010(exp00010::BareMetal),
     /// Run YCSB's workloads A to F on memcached or redis, and watch their accesses with DAMON.
-    Exp00011(harness::Command<exp00011::CoreWorkload>),
+    #[command(visible_alias = "ycsb")]
+    Exp00011(exp00011::CoreWorkload),
     /// Do as exp00010 does with a workload of several processes.
-    #[command(mut_args = harness::anywhere)]
-    Exp00012(harness::Command<exp00012::Several>),
+    #[command(visible_alias = "policy_mix", mut_args = after_subcommand_too)]
+    Exp00012(exp00012::Several),
     /// Put most of a workload's memory across a network or a CXL link.
-    Exp00013(harness::Command<exp00013::Dime>),
+    #[command(visible_alias = "far_memory")]
+    Exp00013(exp00013::Dime),
     /// Count a workload's TLB misses, and what large pages or a direct segment would save.
-    Exp00014(harness::Command<exp00014::BadgerTrap>),
+    #[command(visible_alias = "tlb_misses")]
+    Exp00014(exp00014::BadgerTrap),
     /// Measure what the host's page faults do to a guest's clock.
     #[command(name = "clock_check")]
-    ClockCheck(harness::Command<clock_check::ClockCheck>),
+    ClockCheck(clock_check::ClockCheck),
     /// Overwrite a guest's memory from all cores and the disk, and check every byte.
-    Stress(harness::Command<stress::Stress>),
+    Stress(stress::Stress),
 }
 
-impl Command {
-    pub fn request(&self) -> &dyn Request {
-        match self {
-            Self::Run(command) => command,
-            Self::Shell(command) => command,
-            Self::Exp00000(command) => command,
-            Self::Exp00001(command) => command,
-            Self::Exp00002(command) => command,
-            Self::Exp00003(command) => command,
-            Self::Exp00004(command) => command,
-            Self::Exp00005(command) => command,
-            Self::Exp00006(command) => command,
-            Self::Exp00007(command) => command,
-            Self::Exp00008(command) => command,
-            Self::Exp00009(command) => command,
-            Self::Exp00010(command) => command,
-            Self::Exp00011(command) => command,
-            Self::Exp00012(command) => command,
-            Self::Exp00013(command) => command,
-            Self::Exp00014(command) => command,
-            Self::ClockCheck(command) => command,
-            Self::Stress(command) => command,
+/// An experiment's own arguments. They are recorded in `.params`, and `runner rerun` reads them back.
+pub trait Experiment: clap::Args + Serialize + DeserializeOwned {
+    const ID: Id;
+    /// Command lines for its `--help`, without `runner`.
+    const EXAMPLES: &[&str];
+
+    /// Says what is particular to this experiment. An error means that the arguments are wrong.
+    fn describe(&self, options: &Options) -> Result<RunSpec>;
+
+    fn spec(&self, options: &Options) -> Result<RunSpec> {
+        let number = match Self::ID {
+            Id::Number(number) => Some(number),
+            Id::Workloads(_) => None,
+        };
+        let spec = self.describe(options).and_then(|spec| {
+            spec.record(self)?
+                .record(json!({ "exp": number }))?
+                .complete(options)
+        });
+        spec.map_err(usage)
+    }
+}
+
+/// How an experiment's `.params` are told from those of the others.
+pub enum Id {
+    /// By `exp`.
+    Number(u32),
+    /// By `workload`, for an experiment with no number.
+    Workloads(&'static [&'static str]),
+}
+
+impl Id {
+    fn wrote(&self, params: &Map<String, Value>) -> bool {
+        let is = |name, value: Value| params.get(name) == Some(&value);
+        match *self {
+            Self::Number(number) => is("exp", number.into()),
+            Self::Workloads(names) => names.iter().any(|&name| is("workload", name.into())),
         }
     }
 }
+
+/// An experiment as it is typed.
+#[derive(clap::Args)]
+#[command(after_help = parse::examples(E::EXAMPLES))]
+pub struct Invocation<E: Experiment> {
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    pub experiment: E,
+    #[command(flatten)]
+    pub options: Options,
+    #[command(flatten)]
+    pub mode: Mode,
+}
+
+/// What to do with a run other than watch it.
+#[derive(Clone, Copy, clap::Args)]
+#[command(next_help_heading = "Run")]
+pub struct Mode {
+    /// Check the request and print it as a job, without touching any machine.
+    #[arg(long = "dry_run")]
+    pub dry_run: bool,
+
+    /// Start the run, print its name and leave; `runner attach` comes back to it.
+    #[arg(long)]
+    pub detach: bool,
+}
+
+/// All that an experiment's command line asks for.
+pub struct Request {
+    pub target: Target,
+    pub spec: RunSpec,
+    pub mode: Mode,
+}
+
+impl<E: Experiment> Invocation<E> {
+    fn request(self) -> Result<Request> {
+        let spec = self.experiment.spec(&self.options)?;
+        Ok(Request {
+            target: self.target,
+            spec,
+            mode: self.mode,
+        })
+    }
+}
+
+/// A command line that the user gave to a study, without its `runner`.
+#[derive(clap::Parser)]
+#[command(name = "runner", no_binary_name = true)]
+pub struct Template {
+    #[command(subcommand)]
+    pub experiment: Command,
+}
+
+/// For `mut_args`: lets flags follow a subcommand as well as precede it.
+pub fn after_subcommand_too(arg: Arg) -> Arg {
+    let is_flag = !arg.is_positional();
+    arg.global(is_flag)
+}
+
+/// Declares [`Command`], and each function that must know every experiment.
+macro_rules! experiments {
+    ($($(#[$attribute:meta])* $variant:ident($experiment:ty),)*) => {
+        #[derive(Subcommand)]
+        pub enum Command {
+            $($(#[$attribute])* $variant(Invocation<$experiment>),)*
+        }
+
+        impl Command {
+            pub fn request(self) -> Result<Request> {
+                match self {
+                    $(Self::$variant(invocation) => invocation.request(),)*
+                }
+            }
+        }
+
+        /// The run that recorded `params`, with `options` in place of its own.
+        pub fn recorded(params: &Map<String, Value>, options: &Options) -> Result<RunSpec> {
+            $(if <$experiment>::ID.wrote(params) {
+                return serde_json::from_value::<$experiment>(params.clone().into())?.spec(options);
+            })*
+            bail!("its .params name no experiment that this runner has")
+        }
+    };
+}
+use experiments;

@@ -2,25 +2,23 @@
 
 use anyhow::Result;
 use formats::Size;
-use formats::job::Job;
 use formats::workload::{Integrity, Workload};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::harness::params::in_gib;
-use crate::harness::{self, Design, Experiment, Name};
+use super::{Experiment, Id};
+use crate::spec::units::gib;
+use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
+#[command(mut_args = GuestArgs::positional)]
 pub struct Stress {
-    /// The guest's memory: GiB, or as in 512M, 64G or 1.5T.
-    #[arg(value_name = "VMSIZE", value_parser = harness::vm_size)]
-    #[serde(serialize_with = "in_gib")]
-    vm_size: Size,
-    /// The guest's cores, each of which writes.
-    #[arg(value_parser = harness::cores)]
-    cores: u32,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub guest: GuestArgs,
+
     /// How much to write [default: all that the guest has available].
     #[arg(short, long)]
-    #[serde(serialize_with = "in_gib")]
+    #[serde(with = "gib")]
     size: Option<Size>,
     /// Decides the data and the order of writing.
     #[arg(long, default_value_t = 1)]
@@ -31,23 +29,17 @@ pub struct Stress {
 }
 
 impl Experiment for Stress {
-    const NUMBER: Option<u32> = None;
+    const ID: Id = Id::Workloads(&["stress"]);
+    const EXAMPLES: &[&str] = &["stress lab sim 8 4"];
 
-    fn design(&self) -> Design {
-        let name = Name::workload("stress").size("vm_size", Some(self.vm_size));
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let name = Name::workload("stress").size("vm_size", self.guest.vm_size);
         let workload = Workload::Integrity(Integrity {
             size: self.size,
             seed: self.seed,
             incompressible: self.incompressible,
-            lasting: false,
+            lasting: options.guest.uses_snapshots(),
         });
-        Design::in_guest(self.vm_size, self.cores, name, workload)
-    }
-
-    fn refine(&self, job: &mut Job) -> Result<()> {
-        if let (Workload::Integrity(settings), Some(guest)) = (&mut job.workload, &job.guest) {
-            settings.lasting = guest.outfit.save.is_some() || guest.outfit.restore.is_some();
-        }
-        Ok(())
+        Ok(RunSpec::in_guest(options, self.guest, name, workload))
     }
 }

@@ -2,58 +2,59 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
 use formats::Size;
 use formats::workload::{Cg, CgClass, Matrix, Pattern, Redis, Sampling, Touch, Workload};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::harness::params::{in_gib, in_seconds};
-use crate::harness::{self, Design, Name};
+use crate::parse;
+use crate::spec::units::seconds;
+use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const SHORTEST_RUN: Duration = Duration::from_secs(10);
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 
-/// The guest of the case studies.
-#[derive(clap::Args, Serialize)]
-pub struct Machine {
-    /// The guest's memory: GiB, or as in 512M, 64G or 1.5T.
-    #[arg(short, long = "vm_size", value_name = "SIZE", default_value = "2048")]
-    #[arg(value_parser = harness::vm_size)]
-    #[serde(serialize_with = "in_gib")]
-    pub vm_size: Size,
-
-    /// The guest's cores.
-    #[arg(short = 'C', long, value_name = "N", default_value_t = 1)]
-    #[arg(value_parser = harness::cores)]
-    pub cores: u32,
+/// The guest of exp00007 and exp00008.
+#[derive(Default, clap::Args, Serialize, Deserialize)]
+#[command(mut_args = GuestArgs::defaulting_to("2048"))]
+pub struct CaseStudyGuest {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub shape: GuestArgs,
 
     /// First touch all of the guest's memory with zeros.
     #[arg(short, long)]
     pub warmup: bool,
 
-    /// Print help.
+    /// Print help. The original gives `-h` to memhog.
     #[arg(long, action = clap::ArgAction::Help)]
     #[serde(skip)]
     help: Option<bool>,
 }
 
-impl Machine {
-    pub fn name(&self, name: Name) -> Name {
-        (name.size("vm_size", Some(self.vm_size))).part("cores", Some(self.cores))
+impl CaseStudyGuest {
+    pub fn new(shape: GuestArgs) -> Self {
+        Self {
+            shape,
+            ..Self::default()
+        }
     }
 
-    pub fn design(&self, name: Name, workload: Workload) -> Design {
-        let design = Design::in_guest(self.vm_size, self.cores, name, workload);
-        tuned(design).warmup(self.warmup.then(|| warmup(None)))
+    pub fn extend_name(&self, name: Name) -> Name {
+        name.size("vm_size", self.shape.vm_size)
+            .part("cores", self.shape.cores)
+    }
+
+    pub fn running(&self, workload: Workload, name: Name, options: &Options) -> RunSpec {
+        let spec = RunSpec::in_guest(options, self.shape, name, workload);
+        tuned(spec).warmup(self.warmup.then(|| warmup(None)))
     }
 }
 
-#[derive(Clone, Default, clap::Args, Serialize)]
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
 pub struct Snapshots {
     /// The time between redis's snapshots [default: 300 s for each TiB, from 2 s to 300 s].
-    #[arg(long = "snapshot_interval", value_name = "TIME", value_parser = harness::time)]
-    #[serde(serialize_with = "in_seconds")]
+    #[arg(long = "snapshot_interval", value_name = "TIME", value_parser = parse::time)]
+    #[serde(with = "seconds")]
     snapshot_interval: Option<Duration>,
 }
 
@@ -69,7 +70,7 @@ impl Snapshots {
     }
 }
 
-#[derive(clap::Args, Serialize)]
+#[derive(Default, clap::Args, Serialize, Deserialize)]
 pub struct Class {
     /// CG's class, from S, W and A to E [default: by the guest's size].
     #[arg(long)]
@@ -106,32 +107,16 @@ pub fn warmup(size: Option<Size>) -> Workload {
     })
 }
 
-/// Adds the settings that the design's workload needs of the kernel.
-pub fn tuned(design: Design) -> Design {
+/// Adds the kernel settings that the run's workload needs.
+pub fn tuned(spec: RunSpec) -> RunSpec {
     // A snapshot forks a process that has most of memory.
-    let forking = |design: Design| design.set("/proc/sys/vm/overcommit_memory", 1);
-    match design.workload {
-        Workload::Redis(_) => forking(design),
+    let forking = |spec: RunSpec| spec.set("/proc/sys/vm/overcommit_memory", 1);
+    match spec.job.workload {
+        Workload::Redis(_) => forking(spec),
         // Compaction could otherwise move locked pages, which a driver's are safe from.
-        Workload::Mix(_) => forking(design).set("/proc/sys/vm/compact_unevictable_allowed", 0),
-        _ => design,
+        Workload::Mix(_) => forking(spec).set("/proc/sys/vm/compact_unevictable_allowed", 0),
+        _ => spec,
     }
-}
-
-/// For `value_parser`: the time between samples.
-pub fn interval(text: &str) -> Result<Duration> {
-    let interval = harness::time(text).map_err(|error| anyhow!(error))?;
-    ensure!(
-        interval >= SHORTEST_INTERVAL,
-        "samples must be at least 10ms apart"
-    );
-    Ok(interval)
-}
-
-/// For `value_parser`.
-pub fn share(text: &str) -> Result<f64> {
-    let share = text.parse().ok().filter(|it| (0.0..=1.0).contains(it));
-    share.context("write a share from 0 to 1")
 }
 
 fn per_tib(time: Duration, size: Size) -> Duration {

@@ -10,7 +10,7 @@ use super::{Clock, Proxy, tokens};
 use crate::ui;
 
 /// Stands for the account that `ssh` would choose.
-pub(super) const USUAL_USER: &str = "-";
+pub const USUAL_USER: &str = "-";
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {

@@ -9,7 +9,6 @@ mod login;
 mod proxy;
 mod secret;
 mod sudo;
-mod target;
 mod tokens;
 mod transfer;
 
@@ -23,10 +22,9 @@ use formats::size::KIB;
 
 pub use cmd::Cmd;
 pub use connect::Unreachable;
-pub use endpoint::{Endpoint, SshOptions};
+pub use endpoint::{Endpoint, SshOptions, USUAL_USER};
 pub use formats::summary::Clock;
 pub use proxy::Proxy;
-pub use target::{HostName, Target};
 
 use crate::wait::{self, Attempt};
 

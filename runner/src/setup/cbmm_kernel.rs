@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::wishes::Wishes;
 use super::{Plan, SetupOptions, Steps, guest_kernel, options, probe};
 use crate::kernel::{KernelOptions, Recipe, Variant};
-use crate::remote::{Host, Target};
+use crate::remote::Host;
+use crate::target::Target;
 use crate::ui;
 
 /// What `--guest_kernel` calls it.

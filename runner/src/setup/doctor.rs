@@ -15,7 +15,8 @@ use super::system::System;
 use super::{checks, host_kernel, probe};
 use crate::error::Problem;
 use crate::programs::SUPERVISOR;
-use crate::remote::{Cmd, Host, Target, Unreachable};
+use crate::remote::{Cmd, Host, Unreachable};
+use crate::target::Target;
 
 /// The host's own supervisor may be absent or old, so ours visits. It gets a file system that
 /// nobody else sees, since the host's may be full or mounted `noexec`.

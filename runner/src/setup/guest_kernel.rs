@@ -9,7 +9,8 @@ use formats::paths::{self, DEFAULT_KERNEL, GUEST_KERNEL_CHOICE};
 use super::files::{self, HostFile};
 use super::wishes::Wishes;
 use crate::kernel::{Kernel, Recipe};
-use crate::remote::{Cmd, Host, Target};
+use crate::remote::{Cmd, Host};
+use crate::target::Target;
 use crate::ui;
 
 /// What the kernel with the guest series is called on a host.

@@ -39,7 +39,7 @@ pub use plan::Plan;
 pub use probe::require_no_guests;
 pub use trial::reboot;
 
-use crate::remote::Target;
+use crate::target::Target;
 use crate::ui;
 
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 use formats::Size;
 
 use super::retired::Retired;
-use crate::harness;
 use crate::kernel::KernelOptions;
+use crate::parse;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct SetupOptions {
@@ -78,12 +78,13 @@ pub struct Steps {
     pub retired: Retired,
 }
 
-pub(super) fn trial_time(text: &str) -> Result<Duration, String> {
-    let time = harness::time(text)?;
-    let is_usable = (30..=3600).contains(&time.as_secs());
-    is_usable
-        .then_some(time)
-        .ok_or("write a time from 30s to 1h".into())
+pub(super) fn trial_time(text: &str) -> anyhow::Result<Duration> {
+    let time = parse::time(text)?;
+    anyhow::ensure!(
+        (30..=3600).contains(&time.as_secs()),
+        "write a time from 30s to 1h"
+    );
+    Ok(time)
 }
 
 fn proxy(text: &str) -> Result<String, String> {

@@ -7,7 +7,8 @@ use formats::paths::{RESULTS, ROOT};
 
 use super::system::System;
 use super::{checks, host_kernel, probe, swap};
-use crate::remote::{Cmd, Target};
+use crate::remote::Cmd;
+use crate::target::Target;
 use crate::ui;
 
 #[derive(clap::Args)]

@@ -11,7 +11,7 @@ use indicatif::{HumanBytes, HumanDuration};
 use super::cache;
 use super::tool::{Tool, command};
 use crate::lab::Lab;
-use crate::{harness, ui};
+use crate::{parse, ui};
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -26,7 +26,7 @@ enum Action {
     /// Remove what no lab and no other runner is using. It is built again when it is needed.
     Prune {
         /// Only what has not been used for this long, as in 30d.
-        #[arg(long = "unused_for", value_name = "TIME", value_parser = harness::time)]
+        #[arg(long = "unused_for", value_name = "TIME", value_parser = parse::time)]
         unused_for: Option<Duration>,
     },
 }

@@ -31,6 +31,21 @@ fn every_job_is_as_recorded() {
     }
 }
 
+#[test]
+fn every_job_is_repeated_from_its_params() {
+    let dir = users_files();
+    for line in COMMANDS.lines().filter(|it| !it.starts_with("reproduce ")) {
+        let job: Value = dry_run(dir.path(), line).parse().unwrap();
+        fs::write(dir.path().join("run.params"), job["params"].to_string()).unwrap();
+        let again = dry_run(dir.path(), "rerun run.params").parse().unwrap();
+        assert_eq!(
+            describe(again, dir.path()),
+            describe(job, dir.path()),
+            "{line}"
+        );
+    }
+}
+
 /// A folder with the files that the commands name.
 fn users_files() -> TempDir {
     let dir = tempfile::tempdir().unwrap();
@@ -50,7 +65,7 @@ fn jobs(dir: &Path, line: &str) -> Vec<Value> {
     if !line.starts_with("reproduce ") {
         return vec![output.parse().unwrap()];
     }
-    let profile = Regex::new(r"(?:results/)?(\S+\.profile)").unwrap();
+    let profile = Regex::new(r"results/(\S+\.profile)").unwrap();
     for name in profile.captures_iter(&output) {
         fs::write(dir.join(&name[1]), PROFILE).unwrap();
     }
@@ -61,7 +76,7 @@ fn jobs(dir: &Path, line: &str) -> Vec<Value> {
 
 fn dry_run(dir: &Path, line: &str) -> String {
     let mut words = shlex::split(line).unwrap();
-    words.insert(3, "--dry_run".into());
+    words.insert(words.len().min(3), "--dry_run".into());
     let mut runner = Command::new(env!("CARGO_BIN_EXE_runner"));
     let output = runner.args(words).current_dir(dir).output().unwrap();
     assert!(output.status.success(), "{line}: {output:?}");

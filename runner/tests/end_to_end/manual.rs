@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use clap::Parser;
+use clap::Subcommand;
 use regex::Regex;
-use runner::cli::{self, Cli};
+use runner::cli::Cli;
+use runner::exp;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::lab::Lab;
@@ -49,7 +50,7 @@ fn commands() -> Vec<Vec<String>> {
 fn every_command_parses() {
     assert!(commands().len() > 30);
     for words in commands() {
-        if let Err(error) = Cli::try_parse_from(&words) {
+        if let Err(error) = Cli::parser().try_get_matches_from(&words) {
             assert!(
                 error.to_string().contains("cannot read"),
                 "{words:?}: {error}"
@@ -93,7 +94,7 @@ fn every_command_for_the_lab_runs_or_reaches_its_workload() {
         }
         let mut running = lab.start_words(&Vec::from_iter(words[1..].iter().map(|word| &**word)));
         let is_own_program = words[1] == "run" || line.contains(" -- ");
-        if cli::experiment(&words[1..]).is_ok() && !is_own_program {
+        if exp::Command::has_subcommand(&words[1]) && !is_own_program {
             running.await_line("Running the workload");
             kill_process(Pid::from_child(&running.child), Signal::INT).unwrap();
             running.end();

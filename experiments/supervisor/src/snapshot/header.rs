@@ -117,7 +117,7 @@ impl Shape {
         }
     }
 
-    fn flags(&self) -> String {
+    pub fn flags(&self) -> String {
         let (size, cores) = (Size::mib(self.ram / MIB), self.cores);
         let nodes: String = self
             .nodes

@@ -10,9 +10,10 @@ use std::fs::{self, File};
 use std::io::{BufReader, BufWriter, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
+use formats::event::SnapshotStatus;
 use formats::job::is_plain_name;
 use formats::message::{self, Reply, Request};
 use formats::paths::{AGENT, SNAPSHOT_DISKS, SNAPSHOTS};
@@ -154,16 +155,47 @@ fn clear_timeouts(agent: &UnixStream) -> Result<()> {
         .and(agent.set_write_timeout(None))?)
 }
 
+/// A snapshot that is still being written has a name that is not plain.
+fn names() -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(SNAPSHOTS).into_iter().flatten() {
+        names.extend(
+            entry?
+                .file_name()
+                .into_string()
+                .ok()
+                .filter(|name| is_plain_name(name)),
+        );
+    }
+    names.sort();
+    Ok(names)
+}
+
+pub fn list() -> Result<Vec<SnapshotStatus>> {
+    let status = |name: String| {
+        let path = path(&name)?;
+        let metadata = path.metadata()?;
+        Ok(SnapshotStatus {
+            name,
+            saved: metadata.modified()?.duration_since(UNIX_EPOCH)?.as_secs(),
+            bytes: metadata.len(),
+            flags: open(&path).ok().map(|opened| opened.header.shape.flags()),
+        })
+    };
+    names()?.into_iter().map(status).collect()
+}
+
+pub fn remove(name: &str) -> Result<()> {
+    fs::remove_file(path(name)?)?;
+    keep_disks()
+}
+
 /// Keeps the disk of every snapshot, and lets go of those that no snapshot needs any more.
 pub fn keep_disks() -> Result<()> {
     let mut needed = BTreeSet::new();
     let mut has_read_all = true;
-    for entry in fs::read_dir(SNAPSHOTS).into_iter().flatten() {
-        let entry = entry?;
-        if !entry.file_name().to_str().is_some_and(is_plain_name) {
-            continue;
-        }
-        match open(&entry.path()) {
+    for name in names()? {
+        match open(&path(&name)?) {
             Ok(Opened { header, .. }) if header.disk.is_on_host() => {
                 needed.insert(header.disk.keep()?);
             }

@@ -6,37 +6,39 @@ use anyhow::{Result, ensure};
 use formats::Size;
 use formats::policy::{App, MONGODB_DIR, Own, SPEC_DIR, Spec};
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::exp::workloads::share;
-use crate::harness::params::in_gib;
-use crate::harness::{self, Name};
-use crate::run::Copied;
+use crate::parse;
+use crate::spec::Name;
+use crate::spec::inputs::{Copied, Upload};
+use crate::spec::units::gib;
 use crate::workstation::mongodb;
 
+pub const THP_UBMK_REPS: u64 = 50;
+pub const XZ_LEVEL: u8 = 6;
 pub const RECORD_BYTES: u64 = 16 << 10;
 /// YCSB's own.
 const DOCUMENT_BYTES: u64 = 1000;
 /// The input that SPEC does not supply.
 const TESTING_INPUT: &str = "testing.tar.xz";
 
-#[derive(clap::Subcommand, Serialize)]
+#[derive(Clone, clap::Subcommand, Serialize, Deserialize)]
 #[command(rename_all = "snake_case")]
-#[serde(untagged)]
+#[serde(tag = "app", rename_all = "snake_case")]
 pub enum Single {
     /// Store to every page of random 2 MiB chunks.
     ThpUbmk {
         /// How much memory: GiB, or as in 512M, 64G or 1.5T.
-        #[serde(serialize_with = "in_gib")]
+        #[serde(with = "gib")]
         size: Size,
         /// How often each chunk is chosen, on average.
-        #[arg(default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+        #[arg(default_value_t = THP_UBMK_REPS, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
         reps: u64,
     },
     /// memcached under a YCSB-style load.
     Memcachedycsb {
         /// What the records, of 16 KiB each, come to: GiB, or as in 512M, 64G or 1.5T.
-        #[serde(serialize_with = "in_gib")]
+        #[serde(with = "gib")]
         size: Size,
         #[command(flatten)]
         #[serde(flatten)]
@@ -53,10 +55,10 @@ pub enum Single {
     /// Debian's xz, on generated text.
     Xz {
         /// How much text: GiB, or as in 16M.
-        #[serde(serialize_with = "in_gib")]
+        #[serde(with = "gib")]
         size: Size,
         /// Its preset. A thread takes 94 MiB at 6, and 674 MiB at 9.
-        #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(u8).range(..=9))]
+        #[arg(long, default_value_t = XZ_LEVEL, value_parser = clap::value_parser!(u8).range(..=9))]
         level: u8,
     },
     /// A benchmark from your own copy of SPEC CPU 2017, on up to 4 cores.
@@ -76,18 +78,18 @@ pub enum Single {
     },
 }
 
-#[derive(Default, clap::Args, Serialize)]
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
 pub struct Load {
     /// How many operations.
     #[arg(long = "op_count", value_name = "N", default_value_t = 1000)]
-    #[arg(value_parser = harness::repetitions)]
-    op_count: u64,
+    #[arg(value_parser = parse::repetitions)]
+    pub op_count: u64,
     /// The share of them that read.
-    #[arg(long = "read_prop", value_name = "SHARE", default_value_t = 0.5, value_parser = share)]
-    read_prop: f64,
+    #[arg(long = "read_prop", value_name = "SHARE", default_value_t = 0.5, value_parser = parse::share)]
+    pub read_prop: f64,
     /// The share that update. The rest insert.
-    #[arg(long = "update_prop", value_name = "SHARE", default_value_t = 0.5, value_parser = share)]
-    update_prop: f64,
+    #[arg(long = "update_prop", value_name = "SHARE", default_value_t = 0.5, value_parser = parse::share)]
+    pub update_prop: f64,
 }
 
 impl Load {
@@ -144,7 +146,7 @@ impl Single {
         }
     }
 
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let (Self::HackySpec17 { spec_dir, .. }, App::Spec(spec)) = (self, self.app()) else {
             return Ok(());
         };
@@ -163,11 +165,17 @@ impl Single {
     }
 
     /// What the guest's disk lacks.
-    pub fn files(&self) -> Result<Vec<Copied>> {
+    pub fn files(&self) -> Result<Option<Upload>> {
+        self.check()?;
         Ok(match self {
-            Self::Mongodb(_) => vec![Copied::new(&mongodb::fetch()?, Some(MONGODB_DIR))?],
-            Self::HackySpec17 { spec_dir, .. } => vec![Copied::new(spec_dir, Some(SPEC_DIR))?],
-            _ => Vec::new(),
+            Self::Mongodb(_) => Some(Upload::Fetched {
+                fetch: mongodb::fetch,
+                to: MONGODB_DIR,
+            }),
+            Self::HackySpec17 { spec_dir, .. } => {
+                Some(Upload::Copy(Copied::new(spec_dir, Some(SPEC_DIR))?))
+            }
+            _ => None,
         })
     }
 }

@@ -5,93 +5,72 @@ mod flags;
 mod settings;
 
 use anyhow::{Result, ensure};
-use formats::job::Job;
 use formats::paths;
 use formats::policy::{App, Collector, MM_ECON, Study};
 use formats::workload::Workload;
 
-pub use self::apps::{Load, RECORD_BYTES, Single};
-pub use self::flags::Flags;
-use crate::error::Problem;
-use crate::remote::{Cmd, Host};
+pub use self::apps::{Load, RECORD_BYTES, Single, THP_UBMK_REPS, XZ_LEVEL};
+pub use self::flags::{Collectors, Flags};
+use crate::remote::Cmd;
 use crate::setup::cbmm_kernel;
+use crate::spec::{GuestArgs, Name, Options, Requirement, RunSpec};
 
-fn study(job: &Job) -> &Study {
-    match &job.workload {
-        Workload::Policy(study) => study,
-        _ => unreachable!("the design is of a study"),
-    }
-}
-
-fn needs_series(job: &Job) -> bool {
-    let Study {
-        policy, collectors, ..
-    } = study(job);
-    let is_stock = |it: &_| {
-        matches!(
-            it,
-            Collector::Smaps(_) | Collector::UsedPages(_) | Collector::Counters
-        )
-    };
-    let has_ranges = (job.settings.iter()).any(|(path, _)| path.ends_with("huge_addr"));
-    policy.mm_econ
-        || policy.asynczero
-        || policy.hawkeye
-        || has_ranges
-        || !collectors.iter().all(is_stock)
-}
-
-/// Checks the study, and gives its guest the kernel that it needs.
-pub fn refine(job: &mut Job) -> Result<()> {
-    let Study {
-        app, collectors, ..
-    } = study(job).clone();
-    if let App::Server { load, .. } | App::Mix { load, .. } = &app {
+/// Runs `study` in a guest if `guest` gives a size, and on the kernel that it needs.
+pub fn describe(
+    study: &Study,
+    has_huge_ranges: bool,
+    guest: GuestArgs,
+    name: Name,
+    options: &Options,
+) -> Result<RunSpec> {
+    if let App::Server { load, .. } | App::Mix { load, .. } = &study.app {
         ensure!(
             load.shares.insert() > -1e-9,
             "--read_prop and --update_prop come to more than 1; lower one"
         );
     }
-    let needs_series = needs_series(job);
-    if let Some(guest) = &mut job.guest {
-        let size = guest.size;
-        ensure!(
-            app.bytes() < size.bytes(),
-            "the workload does not fit in a guest of {size}; make it smaller, or the guest larger"
-        );
-        let outfit = &mut guest.outfit;
-        let boots = outfit.restore.is_none();
-        // Snapshots are of guests without counters.
-        outfit.counters =
-            collectors.contains(&Collector::Counters) && boots && outfit.save.is_none();
-        if needs_series && boots {
-            (guest.kernel.image).get_or_insert_with(|| paths::guest_kernel(cbmm_kernel::NAME));
+    let workload = Workload::Policy(study.clone());
+    let needs_cbmm = has_huge_ranges || needs_cbmm_kernel(study);
+    let exists = |path: &str| Cmd::new("test").args(["-e", path]);
+
+    let Some(size) = guest.vm_size else {
+        let mut spec = RunSpec::on_host(options, name, workload)?;
+        if needs_cbmm {
+            spec.requirements.push(Requirement {
+                test: exists(MM_ECON),
+                cause: "this run needs the CBMM kernel for the host",
+                remedy: |target| format!("run `runner setup00003 {target}`"),
+            });
         }
+        return Ok(spec);
+    };
+    ensure!(
+        study.app.bytes() < size.bytes(),
+        "the workload does not fit in a guest of {size}; make it smaller, or the guest larger"
+    );
+    let mut spec = RunSpec::in_guest(options, guest, name, workload)
+        .counters(study.collectors.contains(&Collector::Counters));
+    // A kernel that the user has named, or that a snapshot holds, is taken on trust.
+    if needs_cbmm && options.guest.guest_kernel.is_none() && options.guest.restore.is_none() {
+        let image = paths::guest_kernel(cbmm_kernel::NAME);
+        spec.requirements.push(Requirement {
+            test: exists(&image),
+            cause: "this run needs the CBMM kernel for its guest",
+            remedy: |target| format!("run `runner setup00003 {target} --guest_only`"),
+        });
+        spec = spec.with_guest(|guest| guest.kernel.image = Some(image));
     }
-    Ok(())
+    Ok(spec)
 }
 
-/// A guest's kernel that the user has named is taken on trust.
-pub fn require_kernel(host: &Host, job: &Job) -> Result<()> {
-    let ours = paths::guest_kernel(cbmm_kernel::NAME);
-    let (path, whose, flag) = match &job.guest {
-        None if needs_series(job) => (MM_ECON, "the host", ""),
-        Some(guest) if guest.kernel.image.as_ref() == Some(&ours) => {
-            (&*ours, "its guest", " --guest_only")
-        }
-        _ => return Ok(()),
+fn needs_cbmm_kernel(study: &Study) -> bool {
+    let needs_it = |collector: &Collector| match collector {
+        Collector::Smaps(_) | Collector::UsedPages(_) | Collector::Counters => false,
+        Collector::Histograms(_)
+        | Collector::Trace { .. }
+        | Collector::Latencies { .. }
+        | Collector::Damon(_) => true,
     };
-    let param = |key| job.params[key].as_str().unwrap_or(key);
-    ensure!(
-        host.test(&Cmd::new("test").args(["-e", path]))?,
-        Problem::new(
-            format!("this run needs the CBMM kernel for {whose}"),
-            format!(
-                "run `runner setup00003 {} {}{flag}`",
-                param("host"),
-                param("username")
-            ),
-        )
-    );
-    Ok(())
+    let policy = &study.policy;
+    policy.mm_econ || policy.asynczero || policy.hawkeye || study.collectors.iter().any(needs_it)
 }

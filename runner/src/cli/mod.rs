@@ -1,0 +1,229 @@
+//! The command line. Nothing else in the runner depends on this module.
+
+mod clean;
+mod demo;
+mod experiment;
+mod manual;
+mod pages;
+mod plot;
+mod runs;
+mod snapshot;
+mod tools;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::parse::{self, examples};
+use crate::studies::{bench, compare, papers, profile, scale};
+use crate::{exp, lab, setup, workstation};
+
+/// Run a terabyte guest on a small host, and trust the timings inside.
+#[derive(Parser)]
+#[command(version, override_help = include_str!("overview.txt"))]
+pub struct Cli {
+    /// End a successful run with a `RESULTS:` line on stdout, for the job server.
+    #[arg(long = "print_results_path", global = true)]
+    print_results_path: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Go from nothing to a figure: make a lab, set it up, and fill memcached in 8 times its memory.
+    #[command(after_help = examples(&["demo"]))]
+    Demo(demo::Command),
+    /// Manage local virtual machines that stand in for a server.
+    #[command(subcommand)]
+    #[command(after_help = examples(&["lab up big --memory 4G --clock counted", "lab ssh big -- free -h", "lab status", "lab down big", "lab destroy big"]))]
+    Lab(lab::cli::Command),
+    /// Say what would work on a host, and what to do about the rest. It changes nothing.
+    #[command(after_help = examples(&["doctor rack7 ann"]))]
+    Doctor(setup::doctor::Command),
+    /// Make a host ready for experiments: packages, swap, the guest and the patched kernel.
+    #[command(visible_alias = "setup")]
+    #[command(after_help = examples(&["setup00000 rack7 ann --swap_size 100G"]))]
+    Setup00000(setup::Command),
+    /// Give a host's guests the instrumented kernel that some experiments need.
+    #[command(visible_alias = "setup_instrumented")]
+    #[command(after_help = examples(&["setup00001 lab sim instrumented"]))]
+    Setup00001(setup::guest_kernel::Instrumented),
+    /// Give a host's guests a kernel built from any git repository, folder or tarball.
+    #[command(visible_alias = "setup_kernel")]
+    #[command(after_help = examples(&["setup00002 lab sim ~/linux +CONFIG_LRU_GEN -CONFIG_ZSWAP", "setup00002 lab sim --https https://example.org/linux.git v6.12 --tag"]))]
+    Setup00002(setup::guest_kernel::Custom),
+    /// Give a host and its guests the kernel with CBMM, with options of your choice. It reboots.
+    #[command(visible_alias = "setup_cbmm")]
+    #[command(after_help = examples(&["setup00003 lab sim +CONFIG_SHUFFLE_PAGE_ALLOCATOR -CONFIG_MITIGATION_RETPOLINE"]))]
+    Setup00003(setup::cbmm_kernel::Cbmm),
+    /// Prepare for --hawkeye, our version of HawkEye's policy. It is setup00003 with no options.
+    #[command(visible_alias = "setup_hawkeye")]
+    #[command(after_help = examples(&["setup00004 lab sim --guest_only"]))]
+    Setup00004(setup::cbmm_kernel::Plain),
+    /// Undo setup, rebooting the host into its distribution's kernel. Results stay.
+    #[command(after_help = examples(&["teardown rack7 ann"]))]
+    Teardown(setup::teardown::Command),
+    /// Prepare a host by hand, and leave a guest running on it.
+    #[command(after_help = examples(&["manual lab sim --vm --vm_size 64"]))]
+    Manual(manual::Command),
+    #[command(flatten)]
+    Experiment(Box<exp::Command>),
+    /// Repeat a run with the settings that its results record.
+    #[command(after_help = examples(&["rerun results/STEM.json --label again"]))]
+    Rerun(experiment::Rerun),
+    /// List or remove the guests that --save has left on a host.
+    #[command(subcommand)]
+    #[command(after_help = examples(&["snapshot ls lab sim", "snapshot rm lab sim filled"]))]
+    Snapshot(snapshot::Command),
+    #[command(flatten)]
+    Runs(runs::Command),
+    /// Remove the results and logs of your old runs from a host.
+    #[command(after_help = examples(&["clean rack7 ann --older_than 30d", "clean rack7 ann 5f3a9c1e"]))]
+    Clean(clean::Command),
+    /// Run an experiment at several sizes, and see how each of its figures grows.
+    #[command(after_help = examples(&["scale 16 64 256 1T -o scale.png -- run lab sim --vm_size {size} --copy bench -- ./bench", "scale results"]))]
+    Scale(scale::Command),
+    /// Say whether one group of runs is better or worse than another.
+    #[command(after_help = examples(&["compare results/before results/after", "compare old/bzImage ~/linux -- run lab sim --kernel {side} --copy bench -- ./bench"]))]
+    Compare(compare::Command),
+    /// Draw a figure, or make a table, from results.
+    #[command(after_help = examples(&["plot memcached_gen_data-time_per_op '1 TiB:big.out' '64 GiB:small.out' -o figure.pdf", "plot perf runtimes.csv -o runtimes.svg", "plot data-converter run.out run.csv --memcached"]))]
+    Plot(plot::Command),
+    /// Put runs on one page: their figures, outcomes, fidelity and settings.
+    #[command(after_help = examples(&["report results -o report.html"]))]
+    Report(plot::ReportCommand),
+    /// CBMM's post-processing tools. Each is also a command of its own, as in `runner read-pftrace`.
+    #[command(subcommand, after_help = examples(tools::EXAMPLES))]
+    Cbmm(tools::Tool),
+    #[command(flatten)]
+    Tool(tools::Tool),
+    /// Measure what huge pages are worth to each part of a workload, and write its CBMM profile.
+    #[command(after_help = examples(&["profile lab sim -o canneal.csv -- --vm_size 4 canneal --rand 1000000"]))]
+    Profile(profile::Command),
+    /// Run all of the 0sim paper, or of CBMM's, at one scale, and report which of its findings hold.
+    #[command(after_help = examples(&["reproduce lab sim --size 32 --only fig6,table4", "reproduce lab sim --paper cbmm --size 2 --fill 256M --only canneal,memcached"]))]
+    Reproduce(papers::Command),
+    /// Measure 0sim against its targets.
+    #[command(after_help = examples(&["bench speed --only touch-stock"]))]
+    Bench(bench::Command),
+    /// Show or prune the kernels and disks that this machine has built.
+    #[command(after_help = examples(&["cache show", "cache prune --unused_for 30d"]))]
+    Cache(workstation::inventory::Command),
+    /// Print completions for a shell.
+    #[command(after_help = examples(&["completions bash"]))]
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a folder.
+    #[command(after_help = examples(&["man ~/.local/share/man/man1"]))]
+    Man { dir: std::path::PathBuf },
+}
+
+impl Cli {
+    /// Parses this process's arguments, and exits with status 2 if they are wrong.
+    pub fn from_command_line() -> Self {
+        let matches = Self::parser().get_matches_from(follow_link(std::env::args_os().collect()));
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
+    pub fn parser() -> clap::Command {
+        parse::with_either_separator(Self::command().mut_subcommands(tools::add_example))
+    }
+
+    pub fn run(self) -> Result<()> {
+        let print_results_path = self.print_results_path;
+        match self.command {
+            Command::Demo(command) => command.run(),
+            Command::Lab(command) => command.run(),
+            Command::Doctor(command) => command.run(),
+            Command::Setup00000(command) => command.run(),
+            Command::Setup00001(command) => command.run(),
+            Command::Setup00002(command) => command.run(),
+            Command::Setup00003(command) => command.run(),
+            Command::Setup00004(command) => command.run(),
+            Command::Teardown(command) => command.run(),
+            Command::Manual(command) => command.run(),
+            Command::Experiment(command) => {
+                experiment::run(&command.request()?, print_results_path)
+            }
+            Command::Rerun(command) => experiment::run(&command.request()?, print_results_path),
+            Command::Snapshot(command) => command.run(),
+            Command::Runs(command) => command.run(print_results_path),
+            Command::Clean(command) => command.run(),
+            Command::Scale(command) => command.run(),
+            Command::Compare(command) => command.run(),
+            Command::Plot(command) => command.run(),
+            Command::Report(command) => command.run(),
+            Command::Cbmm(tool) | Command::Tool(tool) => tools::run(tool),
+            Command::Profile(command) => command.run(),
+            Command::Reproduce(command) => command.run(),
+            Command::Bench(command) => command.run(),
+            Command::Cache(command) => command.run(),
+            Command::Completions { shell } => pages::print_completions(Self::command(), shell),
+            Command::Man { dir } => pages::write_man_pages(Self::parser(), &dir),
+        }
+    }
+}
+
+/// A link to the runner that is named after a command runs that command. The job server's mappers
+/// need this, since they are given no arguments.
+fn follow_link(mut args: Vec<OsString>) -> Vec<OsString> {
+    let name = args
+        .first()
+        .and_then(|program| Path::new(program).file_stem()?.to_str());
+    if let Some(command) = name.filter(|name| Command::has_subcommand(name)) {
+        let words = ["runner".into(), command.into()];
+        args.splice(..1, words);
+    }
+    args
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OVERVIEW: &str = include_str!("overview.txt");
+
+    #[test]
+    fn declarations_are_consistent() {
+        Cli::parser().debug_assert();
+    }
+
+    #[test]
+    fn the_overview_fits_a_screen_and_names_every_command() {
+        assert!(OVERVIEW.lines().count() <= 40 && OVERVIEW.lines().all(|line| line.len() <= 100));
+        let words: Vec<&str> = OVERVIEW.split([' ', '\n', ',', '(', ')']).collect();
+        for command in Cli::command().get_subcommands() {
+            let is_tool = tools::Tool::has_subcommand(command.get_name());
+            for name in command.get_name_and_visible_aliases() {
+                assert_eq!(words.contains(&name), !is_tool, "{name} in overview.txt");
+            }
+        }
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse_but_for_the_readers_files() {
+        for command in Cli::parser().get_subcommands() {
+            let examples = command.get_after_help().map(ToString::to_string);
+            for line in examples
+                .unwrap_or_else(|| panic!("{command} has no example"))
+                .lines()
+                .skip(1)
+            {
+                if let Err(error) = Cli::parser().try_get_matches_from(shlex::split(line).unwrap())
+                {
+                    assert!(error.to_string().contains("cannot read"), "{line}: {error}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_link_stands_for_the_command_that_it_is_named_after() {
+        let follow = |program: &str| follow_link(vec![program.into(), "-h".into()]);
+        assert_eq!(follow("bin/extract-mmu"), ["runner", "extract-mmu", "-h"]);
+        assert_eq!(follow("./0sim"), ["./0sim", "-h"]);
+    }
+}

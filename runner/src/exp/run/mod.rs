@@ -1,0 +1,117 @@
+//! `runner run` and `runner shell`: the user's own programs.
+
+mod args;
+mod file;
+mod variable;
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
+use formats::program::Program;
+use formats::workload::Workload;
+use serde::{Deserialize, Serialize};
+
+pub use args::CommandArgs;
+use file::ExperimentFile;
+use variable::Variable;
+
+use super::{Experiment, Id};
+use crate::spec::{GuestArgs, Name, Options, RunSpec};
+
+#[derive(clap::Args, Serialize, Deserialize)]
+pub struct Run {
+    #[command(flatten)]
+    #[serde(flatten)]
+    args: FileAndFlags,
+
+    /// The program and its arguments. It starts in /root, with no input.
+    #[arg(last = true, required_unless_present = "file")]
+    command: Vec<String>,
+}
+
+#[derive(Default, clap::Args, Serialize, Deserialize)]
+pub struct Shell {
+    #[command(flatten)]
+    #[serde(flatten)]
+    args: FileAndFlags,
+
+    /// What to run on the terminal [default: bash].
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+#[derive(Default, clap::Args, Serialize, Deserialize)]
+struct FileAndFlags {
+    /// An experiment file. Flags override its single values, and add to its lists.
+    #[arg(long, value_name = "EXPERIMENT.toml", value_parser = ExperimentFile::read)]
+    file: Option<ExperimentFile>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    flags: CommandArgs,
+}
+
+impl FileAndFlags {
+    fn merged(&self, command: Vec<String>) -> CommandArgs {
+        let flags = CommandArgs {
+            command,
+            ..self.flags.clone()
+        };
+        match &self.file {
+            Some(file) => flags.over(file.args.clone()),
+            None => flags,
+        }
+    }
+}
+
+impl Experiment for Run {
+    const ID: Id = Id::Workloads(&["run"]);
+    const EXAMPLES: &[&str] = &[
+        "run lab sim --vm_size 1T -- free -h",
+        "run lab sim -v 64 -C 2 --copy bench --collect report.csv -- ./bench --all",
+        "run lab sim --file examples/pgbench.toml",
+    ];
+
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let args = self.args.merged(self.command.clone());
+        ensure!(
+            !args.command.is_empty(),
+            "there is nothing to run; give the file a `command`, or put one after --"
+        );
+        args.describe(Name::workload("run"), options, Workload::Program)
+    }
+}
+
+impl Shell {
+    pub fn new(shape: GuestArgs) -> Self {
+        let mut shell = Self::default();
+        shell.args.flags.shape = shape;
+        shell
+    }
+}
+
+impl Experiment for Shell {
+    const ID: Id = Id::Workloads(&["shell"]);
+    const EXAMPLES: &[&str] = &["shell lab sim --vm_size 1T --package numactl"];
+
+    fn describe(&self, options: &Options) -> Result<RunSpec> {
+        let command = if self.command.is_empty() {
+            vec!["bash".into()]
+        } else {
+            self.command.clone()
+        };
+        let mut args = self.args.merged(command);
+        let term = std::env::var("TERM")
+            .ok()
+            .filter(|_| io::stdout().is_terminal());
+        args.env
+            .insert(0, Variable::given("TERM", term.unwrap_or("dumb".into())));
+        let on_terminal = |program| {
+            Workload::Program(Program {
+                terminal: true,
+                ..program
+            })
+        };
+        args.describe(Name::workload("shell"), options, on_terminal)
+    }
+}

@@ -1,0 +1,245 @@
+//! Making a study's runs: their order, their repeats, resuming, and keeping what finished.
+
+use std::path::Path;
+
+use anyhow::Result;
+use formats::summary::Outcome;
+use plotting::Run;
+
+use super::ledger::Ledger;
+use crate::exec::{self, Audience, link};
+use crate::spec::RunSpec;
+use crate::target::Target;
+use crate::{error, ui};
+
+pub struct Case {
+    /// What the user is told is running.
+    pub label: String,
+    pub target: Target,
+    pub spec: RunSpec,
+    pub repeats: u16,
+}
+
+/// What a study hears of as its runs are made. An error in reply stops them.
+pub enum Progress<'a> {
+    /// The case with this index is about to use its host.
+    Starting(usize),
+    Completed(&'a Run),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnFailure {
+    Stop,
+    /// Goes on after a workload that fails or times out, but not after a refusal or a lost host.
+    GoOn,
+}
+
+pub struct Batch {
+    ledger: Ledger,
+    on_failure: OnFailure,
+    keys: Vec<String>,
+    /// Why no more runs are made.
+    stopped: Option<anyhow::Error>,
+    missing: usize,
+    /// The runs that ended without completing.
+    pub failed: Vec<Run>,
+}
+
+impl Batch {
+    pub fn new(study: &str, dir: &Path, on_failure: OnFailure) -> Result<Self> {
+        Ok(Self {
+            ledger: Ledger::open(dir, study)?,
+            on_failure,
+            keys: Vec::new(),
+            stopped: None,
+            missing: 0,
+            failed: Vec::new(),
+        })
+    }
+
+    /// Returns each case's completed runs, those of an earlier attempt included.
+    pub fn run(
+        &mut self,
+        cases: &[Case],
+        mut listener: impl FnMut(Progress) -> Result<()>,
+    ) -> Vec<Vec<Run>> {
+        let order = order(cases.iter().map(|case| case.repeats));
+        let mut completed = vec![Vec::new(); cases.len()];
+        for (number, &(index, round)) in order.iter().enumerate() {
+            let case = &cases[index];
+            let title = format!("Run {} of {}: {}", number + 1, order.len(), case.label);
+            match self.obtain(case, round, &title, || listener(Progress::Starting(index))) {
+                Some(run) => {
+                    if let Err(error) = listener(Progress::Completed(&run)) {
+                        self.stopped.get_or_insert(error);
+                    }
+                    completed[index].push(run);
+                }
+                None => self.missing += 1,
+            }
+        }
+        completed
+    }
+
+    /// Whether an earlier attempt completed the case's first run.
+    pub fn has_done(&self, case: &Case) -> bool {
+        key(case, 0).is_ok_and(|key| {
+            self.fetched(case, &key)
+                .is_some_and(|run| has_completed(&run))
+        })
+    }
+
+    /// Fails unless every run has completed.
+    pub fn verdict(&mut self) -> Result<()> {
+        match (self.stopped.take(), self.missing) {
+            (Some(error), _) => Err(error.context("stopped; the same command resumes")),
+            (None, 0) => Ok(()),
+            (None, missing) => Err(error::workload(format_args!(
+                "{missing} run(s) did not complete; the same command tries them again"
+            ))),
+        }
+    }
+
+    /// Like [`Batch::verdict`], and after a success the same command will measure afresh.
+    pub fn finish(mut self) -> Result<()> {
+        self.verdict()?;
+        self.ledger.forget(&self.keys)
+    }
+
+    fn obtain(
+        &mut self,
+        case: &Case,
+        round: u16,
+        title: &str,
+        prepare: impl FnOnce() -> Result<()>,
+    ) -> Option<Run> {
+        let key = key(case, round)
+            .map_err(|error| self.note_failure(error, true))
+            .ok()?;
+        self.keys.push(key.clone());
+        if let Some(run) = self.fetched(case, &key).filter(has_completed) {
+            ui::note(format_args!(
+                "{title}: already done, by {}",
+                self.ledger.path.display()
+            ));
+            return Some(run);
+        }
+        if self.stopped.is_some() {
+            return None;
+        }
+
+        ui::note(format_args!("\n{title}"));
+        let before = self.fetched(case, &key).map(|run| run.stem());
+        let result = prepare().and_then(|()| self.perform(case, &key));
+        let run = self
+            .fetched(case, &key)
+            .filter(|run| Some(run.stem()) != before);
+        let Err(error) = result else {
+            return run;
+        };
+        let is_workloads = matches!(
+            run.as_ref().and_then(outcome),
+            Some(Outcome::Failed | Outcome::TimedOut)
+        );
+        self.note_failure(error, is_workloads);
+        self.failed.extend(run);
+        None
+    }
+
+    /// `is_local` says that the failure need not befall the other cases.
+    fn note_failure(&mut self, error: anyhow::Error, is_local: bool) {
+        if is_local && self.on_failure == OnFailure::GoOn {
+            ui::error(&error);
+        } else {
+            self.stopped.get_or_insert(error);
+        }
+    }
+
+    fn perform(&self, case: &Case, key: &str) -> Result<()> {
+        let Case { target, spec, .. } = case;
+        // A run outlives a runner that is killed, and may have ended well since.
+        if let (Some(stem), None) = (self.ledger.stem(key)?, self.fetched(case, key)) {
+            let host = link::open(|| target.connect())?;
+            let result = exec::attach(
+                host,
+                target,
+                &stem,
+                spec.job.timeout,
+                &spec.results_dir,
+                Audience::Study,
+            );
+            match (result, self.fetched(case, key).as_ref().and_then(outcome)) {
+                (Err(error), outcome) if outcome != Some(Outcome::Cancelled) => {
+                    ui::warn(format_args!("{error:#}"))
+                }
+                (result, _) => return result,
+            }
+        }
+        let started = exec::start(target, spec, Audience::Study)?;
+        self.ledger.record(key, started.stem())?;
+        started.finish()
+    }
+
+    /// The key's latest run, if it has ended and all of its files are here.
+    fn fetched(&self, case: &Case, key: &str) -> Option<Run> {
+        let run = Run::of(&case.spec.results_dir.join(self.ledger.stem(key).ok()??)).ok()?;
+        let files = &run.summary.as_ref()?.files;
+        files
+            .iter()
+            .all(|extension| run.file(extension).is_file())
+            .then_some(run)
+    }
+}
+
+/// A case whose flags or input files have changed gets new keys, so its old runs are not reused.
+fn key(case: &Case, round: u16) -> Result<String> {
+    Ok(format!(
+        "{} on {}, round {round}, {}",
+        case.label,
+        case.target,
+        case.spec.fingerprint()?
+    ))
+}
+
+/// The index of each run's case, and its round. Odd rounds go backwards, as in A B B A, so that a
+/// host that drifts favours no case.
+fn order(repeats: impl Iterator<Item = u16> + Clone) -> Vec<(usize, u16)> {
+    let mut order = Vec::new();
+    for round in 0..repeats.clone().max().unwrap_or(0) {
+        let start = order.len();
+        let cases = repeats
+            .clone()
+            .enumerate()
+            .filter(|&(_, repeats)| round < repeats);
+        order.extend(cases.map(|(index, _)| (index, round)));
+        if round % 2 == 1 {
+            order[start..].reverse();
+        }
+    }
+    order
+}
+
+fn outcome(run: &Run) -> Option<Outcome> {
+    run.summary.as_ref().map(|summary| summary.outcome)
+}
+
+fn has_completed(run: &Run) -> bool {
+    outcome(run) == Some(Outcome::Completed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounds_alternate_and_leave_out_cases_that_are_done() {
+        let cases = |repeats: &[u16]| -> Vec<usize> {
+            order(repeats.iter().copied())
+                .iter()
+                .map(|run| run.0)
+                .collect()
+        };
+        assert_eq!(cases(&[3, 3]), [0, 1, 1, 0, 0, 1]);
+        assert_eq!(cases(&[2, 1, 2]), [0, 1, 2, 2, 0]);
+    }
+}

@@ -1,0 +1,62 @@
+//! The lab that a benchmark uses if it is given no host, reshaped for each case.
+
+use anyhow::Result;
+use formats::Size;
+
+use crate::lab::{Lab, LabClock, LabName, Shape, Status};
+use crate::remote::Host;
+use crate::setup::{self, SetupOptions, Steps};
+use crate::target::Target;
+
+const NAME: &str = "bench";
+/// Stock mode needs a swap slot for each page that the guest has touched.
+const SWAP: Size = Size::gib(64);
+
+pub struct BenchLab {
+    pub target: Target,
+    lab: Lab,
+    steps_to_do: Option<Steps>,
+}
+
+impl BenchLab {
+    /// `host_bmks` says that some case builds a kernel on the host.
+    pub fn new(host_bmks: bool) -> Result<Self> {
+        let name: LabName = NAME.parse()?;
+        Ok(Self {
+            lab: Lab::named(&name)?,
+            target: Target::lab(name),
+            steps_to_do: Some(Steps {
+                host_bmks,
+                ..Steps::usual()
+            }),
+        })
+    }
+
+    pub fn prepare(&mut self, shape: Shape) -> Result<()> {
+        if let Some(steps) = self.steps_to_do.take() {
+            let options = SetupOptions {
+                steps,
+                swap_size: Some(SWAP),
+                ..SetupOptions::default()
+            };
+            // On the counted clock, setup would take several times as long.
+            let host = match shape.clock {
+                LabClock::Real => self.reshape(shape)?,
+                LabClock::Counted => self.reshape(Shape::default())?,
+            };
+            setup::Plan::new(&options)?.apply(host)?;
+        }
+        self.reshape(shape).map(drop)
+    }
+
+    pub fn down(&self) -> Result<()> {
+        self.lab.down()
+    }
+
+    fn reshape(&self, shape: Shape) -> Result<Host> {
+        if self.lab.status()? != Status::Up(shape) {
+            self.lab.down()?;
+        }
+        self.lab.up(&shape.into())
+    }
+}

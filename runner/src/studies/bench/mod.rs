@@ -1,0 +1,174 @@
+//! `runner bench`: the project's targets, each measured beside its baseline in one run.
+
+mod capacity;
+mod fidelity;
+mod machine;
+mod report;
+mod row;
+mod speed;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use plotting::Run;
+
+use super::batch::{self, Batch, OnFailure, Progress};
+use crate::error::usage;
+use crate::lab::Shape;
+use crate::results::ResultsDir;
+use crate::spec::Options;
+use crate::target::{HostName, Target};
+use machine::BenchLab;
+use report::Report;
+use row::{Case, Cost, Row, Setting};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    /// How large a guest fits, and what it costs the host.
+    Capacity,
+    /// How fast it runs, against real memory and against stock Linux.
+    Speed,
+    /// How far its timings can be trusted.
+    Fidelity,
+}
+
+#[derive(clap::Args)]
+pub struct Command {
+    suite: Suite,
+    /// A host that is set up, to use in place of a lab. Sizes grow with its memory.
+    #[arg(requires = "user")]
+    host: Option<HostName>,
+    /// The account on the host.
+    user: Option<String>,
+    /// Add the large rows, which take hours.
+    #[arg(long)]
+    full: bool,
+    /// Measure these rows only, large or not.
+    #[arg(
+        long,
+        value_name = "ROW,...",
+        value_delimiter = ',',
+        conflicts_with = "full"
+    )]
+    only: Vec<String>,
+    /// How often to measure the rows that compare times.
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    repeats: u16,
+    /// Print data in place of a table.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    results: ResultsDir,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let mut setting = Setting {
+            lab: Shape::default(),
+            host_bytes: None,
+            options: Options {
+                results: self.results.clone(),
+                ..Options::default()
+            },
+        };
+        let mut rows = self.rows(&setting)?;
+        let mut batch = Batch::new("bench", &self.results.results_dir, OnFailure::Stop)?;
+        let (target, mut lab) = match self.host.clone().zip(self.user.clone()) {
+            Some((host, user)) => {
+                let target = Target { host, user };
+                setting.host_bytes = Some(target.connect()?.memory_bytes()?);
+                rows = self.rows(&setting)?;
+                (target, None)
+            }
+            None => {
+                let mut cases = rows.iter().flat_map(|row| &row.cases);
+                let lab = BenchLab::new(cases.any(|case| case.spec.job.busy_host))?;
+                (lab.target.clone(), Some(lab))
+            }
+        };
+
+        let cases = row::distinct_cases(&rows, self.repeats);
+        let for_batch = |&(case, repeats): &(&Case, u16)| batch::Case {
+            label: format!("{}, sized for a lab with {}", case.spec.name, case.lab),
+            target: target.clone(),
+            spec: case.spec.clone(),
+            repeats,
+        };
+        let runs = batch.run(
+            &cases.iter().map(for_batch).collect::<Vec<_>>(),
+            |progress| match (progress, &mut lab) {
+                (Progress::Starting(index), Some(lab)) => lab.prepare(cases[index].0.lab),
+                _ => Ok(()),
+            },
+        );
+        let run_of = |wanted: &Case, round: usize| {
+            runs[cases.iter().position(|(case, _)| *case == wanted)?].get(round)
+        };
+
+        // What was measured before a failure took long, and still holds.
+        let mut report = Report::new(&rows);
+        for row in &rows {
+            for round in 0..if row.repeats { self.repeats.into() } else { 1 } {
+                let runs: Option<Vec<&Run>> =
+                    row.cases.iter().map(|case| run_of(case, round)).collect();
+                runs.map(|runs| report.add(row, &runs)).transpose()?;
+            }
+        }
+        if self.json {
+            writeln!(io::stdout(), "{:#}", serde_json::to_value(&report)?)?;
+        } else {
+            write!(io::stdout(), "{}", report.table())?;
+        }
+        if let Suite::Fidelity = self.suite {
+            fidelity::draw(&setting, |case| run_of(case, 0))?;
+        }
+        batch.finish().and(lab.map_or(Ok(()), |lab| lab.down()))
+    }
+
+    fn rows(&self, setting: &Setting) -> Result<Vec<Row>> {
+        let mut rows = match self.suite {
+            Suite::Capacity => capacity::rows(setting),
+            Suite::Speed => speed::rows(setting),
+            Suite::Fidelity => fidelity::rows(setting),
+        }?;
+        let names = Vec::from_iter(rows.iter().map(|row| row.name));
+        if let Some(unknown) = self
+            .only
+            .iter()
+            .find(|name| !names.contains(&name.as_str()))
+        {
+            let names = names.join(", ");
+            return Err(usage(format_args!(
+                "there is no row {unknown:?}; choose from {names}"
+            )));
+        }
+        rows.retain(|row| match self.only.is_empty() {
+            true => self.full || row.cost == Cost::Minutes,
+            false => self.only.iter().any(|name| name == row.name),
+        });
+        Ok(rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_row_compares_a_run_with_itself() {
+        let (lab, options) = Default::default();
+        let setting = Setting {
+            lab,
+            host_bytes: None,
+            options,
+        };
+        for rows in [capacity::rows, speed::rows, fidelity::rows] {
+            for row in rows(&setting).unwrap() {
+                let distinct = row::distinct_cases(std::slice::from_ref(&row), 1);
+                assert_eq!(distinct.len(), row.cases.len(), "{}", row.name);
+            }
+        }
+    }
+}

@@ -1,0 +1,350 @@
+//! `runner compare`: is one group of runs better or worse than another?
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use anyhow::{Result, anyhow};
+use formats::summary::Summary;
+use plotting::statistics::Estimate;
+use plotting::{Cell, Run, Table};
+use serde::Serialize;
+use serde_json::json;
+
+use super::batch::{Batch, Case, OnFailure, Progress};
+use super::metric::{Metric, SECONDS};
+use super::{completed_runs, fill_in};
+use crate::error::{self, usage};
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// The baseline: a folder of results, or what stands for {side} in the experiment.
+    a: String,
+    /// What is compared with it.
+    b: String,
+    /// A number in the summary, or NAME=REGEX to find one in the output. May be repeated.
+    #[arg(long, default_value = SECONDS)]
+    metric: Vec<Metric>,
+    /// More of the metric is better, as with throughput.
+    #[arg(long = "higher_is_better")]
+    higher_is_better: bool,
+    /// A difference smaller than this is none.
+    #[arg(long, value_name = "PERCENT", default_value_t = 1.0)]
+    tolerance: f64,
+    /// Runs on each side.
+    #[arg(long, value_name = "N", default_value_t = 5, requires = "experiment")]
+    #[arg(value_parser = clap::value_parser!(u16).range(2..))]
+    repeats: u16,
+    /// Give a verdict even if runs are marked as having timings that cannot be trusted.
+    #[arg(long = "allow_marked")]
+    allow_marked: bool,
+    /// Compare runs even if they differ in experiment, size, cores, clock or kernel.
+    #[arg(long = "allow_unlike")]
+    allow_unlike: bool,
+    /// Exit with status 1 if B is worse, and 125 if it may be, for CI and `git bisect run`.
+    #[arg(long = "fail_on_regression")]
+    fail_on_regression: bool,
+    /// Print data in place of a table.
+    #[arg(long)]
+    json: bool,
+    /// An experiment's command line, without `runner`.
+    #[arg(last = true)]
+    experiment: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Better,
+    Same,
+    Worse,
+    Inconclusive,
+}
+
+#[derive(Serialize)]
+struct Group {
+    name: String,
+    values: Vec<f64>,
+    mean: Estimate,
+}
+
+#[derive(Serialize)]
+struct Comparison {
+    metric: String,
+    a: Group,
+    b: Group,
+    percent_change: Estimate,
+    verdict: Verdict,
+    /// About how many runs on each side would give a verdict, if these are too noisy to.
+    repeats_needed: Option<f64>,
+    /// Whether the confidence interval reaches a regression beyond the tolerance.
+    may_be_worse: bool,
+    marks: BTreeSet<String>,
+}
+
+/// What runs must have in common, and whether the two sides' folders may differ in it.
+const LIKENESS: [(&str, bool, fn(&Run, &Summary) -> String); 6] = [
+    ("clock", false, |_, summary| {
+        json!(summary.clock).to_string()
+    }),
+    ("guest's bytes", false, |_, summary| {
+        summary.guest_bytes.to_string()
+    }),
+    ("cores", false, |_, summary| {
+        summary.machine.cores.to_string()
+    }),
+    ("experiment", true, |run, _| run.experiment()),
+    ("guest's kernel", true, |_, summary| {
+        summary.machine.guest_kernel.clone()
+    }),
+    ("host's kernel", true, |_, summary| {
+        summary.machine.host_kernel.clone()
+    }),
+];
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let comparisons = match self.obtain_and_judge() {
+            Err(cause) if self.fail_on_regression => return Err(error::no_verdict(cause)),
+            result => result?,
+        };
+        if self.fail_on_regression {
+            if comparisons
+                .iter()
+                .any(|comparison| comparison.verdict == Verdict::Worse)
+            {
+                return Err(error::workload(format_args!("{} is a regression", self.b)));
+            }
+            if comparisons.iter().any(|comparison| comparison.may_be_worse) {
+                let cause = anyhow!(
+                    "{} may be a regression; raise --repeats or --tolerance",
+                    self.b
+                );
+                return Err(error::no_verdict(cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn obtain_and_judge(&self) -> Result<Vec<Comparison>> {
+        if self.experiment.is_empty() {
+            return self.judge(&completed_runs(&self.a)?, &completed_runs(&self.b)?);
+        }
+        let case = |side: &str, name: &str| -> Result<Case> {
+            let request = fill_in(&self.experiment, "{side}", name)?;
+            let label = format!("{side}, {name}");
+            Ok(Case {
+                label,
+                target: request.target,
+                spec: request.spec,
+                repeats: self.repeats,
+            })
+        };
+        let cases = [case("A", &self.a)?, case("B", &self.b)?];
+        let mut batch = Batch::new("compare", &cases[0].spec.results_dir, OnFailure::Stop)?;
+        let runs = batch.run(&cases, |progress| match progress {
+            Progress::Completed(run) => self
+                .metric
+                .iter()
+                .try_for_each(|metric| metric.of(run).map(drop)),
+            Progress::Starting(_) => Ok(()),
+        });
+        let judged = self.judge(&runs[0], &runs[1]);
+        // Runs that were refused a verdict stay in the ledger, so that allowing them costs no more.
+        let comparisons = batch.verdict().and(judged)?;
+        batch.finish().map(|()| comparisons)
+    }
+
+    /// Prints a comparison for each metric.
+    fn judge(&self, a: &[Run], b: &[Run]) -> Result<Vec<Comparison>> {
+        for (name, runs) in [(&self.a, a), (&self.b, b)] {
+            if runs.len() < 2 {
+                return Err(usage(format_args!(
+                    "{name} has {} completed runs, and a comparison needs at least 2 on each side",
+                    runs.len()
+                )));
+            }
+        }
+        if !self.allow_unlike {
+            self.require_likeness(a, b)?;
+        }
+        let marks: BTreeSet<String> = a.iter().chain(b).flat_map(Run::marks).cloned().collect();
+        let mut comparisons = Vec::new();
+        for metric in &self.metric {
+            let values =
+                |runs: &[Run]| runs.iter().map(|run| metric.of(run)).collect::<Result<_>>();
+            comparisons.push(self.compare(&metric.name, values(a)?, values(b)?, marks.clone()));
+        }
+
+        match (self.json, &comparisons[..]) {
+            (true, [only]) => writeln!(io::stdout(), "{:#}", json!(only))?,
+            (true, all) => writeln!(io::stdout(), "{:#}", json!(all))?,
+            (false, all) => print(all, plotting::caveat(a.iter().chain(b)))?,
+        }
+        if !marks.is_empty() && !self.allow_marked {
+            return Err(usage(
+                "some runs are marked; remove the cause, or add --allow_marked",
+            ));
+        }
+        Ok(comparisons)
+    }
+
+    fn require_likeness(&self, a: &[Run], b: &[Run]) -> Result<()> {
+        for (index, (what, sides_may_differ, of)) in LIKENESS.into_iter().enumerate() {
+            // Whatever {side} changes is meant, but no two clocks can be compared.
+            let sides_may_differ = sides_may_differ || (index > 0 && !self.experiment.is_empty());
+            let both = [a, b].concat();
+            for runs in if sides_may_differ {
+                vec![a, b]
+            } else {
+                vec![&both[..]]
+            } {
+                let found: BTreeSet<String> = runs
+                    .iter()
+                    .filter_map(|run| Some(of(run, run.summary.as_ref()?)))
+                    .collect();
+                if found.len() > 1 {
+                    return Err(usage(format_args!(
+                        "the runs differ in their {what} ({}); move the strays out, or add --allow_unlike",
+                        found.into_iter().collect::<Vec<_>>().join("; ")
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn compare(
+        &self,
+        metric: &str,
+        a: Vec<f64>,
+        b: Vec<f64>,
+        marks: BTreeSet<String>,
+    ) -> Comparison {
+        let difference = Estimate::difference(&a, &b);
+        let repeats = a.len().min(b.len()) as f64;
+        let [a, b] = [(&self.a, a), (&self.b, b)].map(|(name, values)| Group {
+            name: name.clone(),
+            mean: Estimate::mean(&values),
+            values,
+        });
+        let tolerance = a.mean.value.abs() * self.tolerance / 100.0;
+        let loss = if self.higher_is_better {
+            -difference.value
+        } else {
+            difference.value
+        };
+        // A difference must be told from zero, and sameness from the tolerance.
+        let (apparent, widest_margin) = match loss {
+            _ if loss.abs() <= tolerance => (Verdict::Same, tolerance - loss.abs()),
+            0.0.. => (Verdict::Worse, loss),
+            _ => (Verdict::Better, -loss),
+        };
+        let is_noisy = difference.margin > widest_margin;
+        let is_refused = !marks.is_empty() && !self.allow_marked;
+        Comparison {
+            metric: metric.into(),
+            percent_change: difference.as_percent_of(a.mean.value),
+            a,
+            b,
+            verdict: if is_noisy || is_refused {
+                Verdict::Inconclusive
+            } else {
+                apparent
+            },
+            repeats_needed: is_noisy
+                .then(|| (repeats * (difference.margin / widest_margin).powi(2)).ceil()),
+            may_be_worse: loss + difference.margin > tolerance,
+            marks,
+        }
+    }
+}
+
+fn print(comparisons: &[Comparison], caveat: Option<String>) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for Comparison { metric, a, b, .. } in comparisons {
+        rows.extend([a, b].map(|Group { name, values, mean }| {
+            vec![
+                Cell::text(metric),
+                Cell::text(name),
+                Cell::number(values.len() as f64, 0),
+                Cell::rounded(mean.value),
+                Cell::rounded(mean.margin),
+            ]
+        }));
+    }
+    let headings = Table::headings(["Metric", "Side", "Runs", "Mean", "± (95% confidence)"]);
+    let mut stdout = io::stdout().lock();
+    writeln!(
+        stdout,
+        "{}",
+        Table {
+            headings,
+            rows,
+            caveat
+        }
+    )?;
+    for mark in &comparisons[0].marks {
+        writeln!(stdout, "Mark: {mark}")?;
+    }
+    comparisons
+        .iter()
+        .try_for_each(|comparison| writeln!(stdout, "{}", comparison.sentence()))
+}
+
+impl Comparison {
+    fn sentence(&self) -> String {
+        let (a, b, metric) = (&self.a.name, &self.b.name, &self.metric);
+        let verdict = match self.verdict {
+            Verdict::Better => format!("{b} is better than {a}"),
+            Verdict::Same => format!("{b} is the same as {a}"),
+            Verdict::Worse => format!("{b} is worse than {a}"),
+            Verdict::Inconclusive => format!("Inconclusive for {b} against {a}"),
+        };
+        let advice = self
+            .repeats_needed
+            .map(|repeats| format!("; about {repeats} runs on each side would decide"));
+        let Estimate { value, margin } = self.percent_change;
+        format!(
+            "{verdict} in {metric}: {value:+.2}% ± {margin:.2}%{}",
+            advice.unwrap_or_default()
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        command: Command,
+    }
+
+    #[test]
+    fn a_verdict_needs_a_margin_that_supports_it() {
+        let command = Line::parse_from(["compare", "a", "b"]).command;
+        let judge = |b: [f64; 3]| {
+            let it = command.compare(
+                "seconds",
+                vec![99.9, 100.0, 100.1],
+                b.into(),
+                BTreeSet::new(),
+            );
+            (it.verdict, it.may_be_worse, it.repeats_needed.is_some())
+        };
+        assert_eq!(judge([100.1, 100.2, 100.3]), (Verdict::Same, false, false));
+        assert_eq!(judge([104.9, 105.0, 105.1]), (Verdict::Worse, true, false));
+        assert_eq!(judge([94.9, 95.0, 95.1]), (Verdict::Better, false, false));
+        assert_eq!(
+            judge([50.0, 100.0, 150.0]),
+            (Verdict::Inconclusive, true, true)
+        );
+        assert_eq!(
+            judge([98.9, 99.2, 99.5]),
+            (Verdict::Inconclusive, false, true)
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! Questions that take many runs to answer. All of them make their runs through [`batch`].
+
+mod batch;
+pub mod bench;
+pub mod compare;
+mod ledger;
+mod metric;
+pub mod papers;
+pub mod profile;
+pub mod scale;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use plotting::{Remarks, Run};
+
+use crate::error::usage;
+use crate::exp::{Request, Template};
+use crate::{parse, ui};
+
+/// The run that a user's command line asks for, once `value` stands in it for `blank`.
+fn fill_in(template: &[String], blank: &str, value: &str) -> Result<Request> {
+    if !template.iter().any(|word| word.contains(blank)) {
+        return Err(usage(format_args!(
+            "write {blank} in the experiment's command line where the runs should differ"
+        )));
+    }
+    let words: Vec<String> = template
+        .iter()
+        .map(|word| word.replace(blank, value))
+        .collect();
+    if Template::command().find_subcommand(&words[0]).is_none() {
+        return Err(usage(
+            "that is not an experiment; begin with `run` or `exp000NN`",
+        ));
+    }
+    let request = parse::words::<Template>(&words)
+        .map_err(usage)?
+        .experiment
+        .request()?;
+    if request.mode.dry_run || request.mode.detach {
+        return Err(usage(
+            "a study makes and watches its own runs; leave out --dry_run and --detach",
+        ));
+    }
+    Ok(request)
+}
+
+/// The runs in a folder that completed. The user is told of the others.
+fn completed_runs(dir: impl Into<PathBuf>) -> Result<Vec<Run>> {
+    let mut remarks = Remarks::default();
+    let mut runs = Run::find(&[dir.into()], &mut remarks).map_err(usage)?;
+    remarks.warnings.iter().for_each(ui::warn);
+    runs.retain(|run| {
+        let has_completed = run.has_completed() == Some(true);
+        if !has_completed {
+            ui::warn(format_args!("{} is not a completed run", run.stem()));
+        }
+        has_completed
+    });
+    Ok(runs)
+}

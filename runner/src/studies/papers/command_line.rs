@@ -1,0 +1,54 @@
+//! Spelling a paper's run as the command that would make it, for `--dry_run`.
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use serde_json::{Map, Value};
+
+use crate::exp::Template;
+use crate::spec::RunSpec;
+use crate::target::Target;
+
+/// It knows switches and single values, which are all that the papers' runs use.
+pub fn of(spec: &RunSpec, target: &Target) -> Result<String> {
+    let (runner, params) = (Template::command(), &spec.params);
+    let name = format!(
+        "exp{:05}",
+        params["exp"].as_u64().context("a run has no number")?
+    );
+    let experiment = runner
+        .find_subcommand(&name)
+        .context("a run has an unknown number")?;
+    let mut words = vec![
+        "runner".into(),
+        name,
+        target.host.to_string(),
+        target.user.clone(),
+    ];
+    let workload = params
+        .get("app")
+        .and_then(|app| experiment.find_subcommand(app.as_str()?));
+    if let Some(workload) = workload {
+        words.push(workload.get_name().into());
+        spell(workload, params, &mut words);
+    }
+    spell(experiment, params, &mut words);
+    Ok(shlex::try_join(words.iter().map(String::as_str))?)
+}
+
+fn spell(command: &clap::Command, params: &Map<String, Value>, words: &mut Vec<String>) {
+    for arg in command.get_arguments() {
+        let value = match params.get(arg.get_id().as_str()) {
+            Some(Value::Bool(true)) => None,
+            Some(Value::Number(number)) => number.as_f64().map(|number| number.to_string()),
+            Some(Value::String(text)) => Some(text.clone()),
+            _ => continue,
+        };
+        let is_default = value
+            .as_ref()
+            .is_some_and(|value| arg.get_default_values() == [value.as_str()]);
+        if !is_default {
+            words.extend(arg.get_long().map(|long| format!("--{long}")));
+            words.extend(value);
+        }
+    }
+}

@@ -1,0 +1,369 @@
+//! `runner scale`: how does each of an experiment's figures grow with the size?
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use formats::Size;
+use formats::size::MIB;
+use plotting::statistics::{self, Estimate};
+use plotting::{Axis, Cell, Chart, Mark, Output, Run, Scale, Series, Table};
+use serde::Serialize;
+use serde_json::json;
+
+use super::batch::{Batch, Case, OnFailure, Progress};
+use super::metric::Metric;
+use super::{completed_runs, fill_in};
+use crate::error::usage;
+use crate::ui;
+
+/// Above this power of the size, growth is called faster than linear. n·log(n) stays below it.
+const MOST_LINEAR: f64 = 1.2;
+/// In a run's `.params`: what stood for `{size}`, in bytes, and the command line that it stood in.
+const SIZE_PARAM: &str = "scale_bytes";
+const TEMPLATE_PARAM: &str = "scale_template";
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// What stands for {size} in the experiment; or, with no experiment, folders of earlier results.
+    #[arg(required = true, value_name = "SIZE|DIR")]
+    sizes: Vec<String>,
+    /// A number in the summary, or NAME=REGEX to find one in the output. May be repeated
+    /// [default: the time, and all that the workload reports].
+    #[arg(long)]
+    metric: Vec<Metric>,
+    /// Runs at each size.
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "experiment")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    repeats: u16,
+    /// Also show the earlier results in this folder.
+    #[arg(long, value_name = "DIR")]
+    against: Option<PathBuf>,
+    /// The figure: .svg, .png or .pdf. Metrics in other units than the first go beside it.
+    #[arg(short, long, value_name = "FILE", default_value = "scale.svg")]
+    output: PathBuf,
+    /// Print data in place of a table.
+    #[arg(long)]
+    json: bool,
+    /// An experiment's command line, without `runner`.
+    #[arg(last = true)]
+    experiment: Vec<String>,
+}
+
+/// Runs of one experiment that differ only in size.
+struct Sweep {
+    /// Follows a metric's name, to tell this sweep from the others.
+    suffix: String,
+    runs: Vec<Run>,
+}
+
+#[derive(Serialize)]
+struct Growth {
+    metric: String,
+    #[serde(skip)]
+    unit: String,
+    /// By size in bytes.
+    means: BTreeMap<Size, f64>,
+    exponent: Option<f64>,
+    faster_than_linear: bool,
+    marks: BTreeSet<String>,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        Output::new(&self.output).map_err(usage)?;
+        let mut earlier = Vec::new();
+        if let Some(dir) = &self.against {
+            earlier = sweeps_in(dir, format!(" in {}", dir.display()))?;
+        }
+        if self.experiment.is_empty() {
+            return self.show(self.stored_sweeps()?.into_iter().chain(earlier).collect());
+        }
+
+        let cases = self.cases()?;
+        let mut batch = Batch::new("scale", &cases[0].spec.results_dir, OnFailure::Stop)?;
+        let runs = batch.run(&cases, |progress| match progress {
+            // A mistyped metric should not wait for the largest run.
+            Progress::Completed(run) => self
+                .metric
+                .iter()
+                .try_for_each(|metric| metric.of(run).map(drop)),
+            Progress::Starting(_) => Ok(()),
+        });
+        let sweep = Sweep {
+            suffix: String::new(),
+            runs: runs.concat(),
+        };
+        let shown = self.show([sweep].into_iter().chain(earlier).collect());
+        batch.verdict().and(shown).and_then(|()| batch.finish())
+    }
+
+    fn cases(&self) -> Result<Vec<Case>> {
+        if self.sizes.len() < 2 {
+            return Err(usage("growth needs at least two sizes; add another"));
+        }
+        let case = |text: &String| {
+            let size: Size = text
+                .parse()
+                .map_err(|error| usage(format_args!("{text}: {error}")))?;
+            let request = fill_in(&self.experiment, "{size}", &size.to_string())?;
+            let mut spec = request.spec.record(json!({ SIZE_PARAM: size }))?;
+            spec.notes
+                .insert(TEMPLATE_PARAM.into(), self.experiment.join(" ").into());
+            Ok(Case {
+                label: size.to_string(),
+                target: request.target,
+                spec,
+                repeats: self.repeats,
+            })
+        };
+        self.sizes.iter().map(case).collect()
+    }
+
+    fn stored_sweeps(&self) -> Result<Vec<Sweep>> {
+        let mut sweeps = Vec::new();
+        for dir in &self.sizes {
+            if !Path::new(dir).is_dir() {
+                return Err(usage(format_args!(
+                    "{dir} is not a folder of results; to make new runs, put an experiment after --"
+                )));
+            }
+            let suffix = if self.sizes.len() > 1 {
+                format!(" in {dir}")
+            } else {
+                String::new()
+            };
+            sweeps.extend(sweeps_in(dir.as_ref(), suffix)?);
+        }
+        Ok(sweeps)
+    }
+
+    fn show(&self, sweeps: Vec<Sweep>) -> Result<()> {
+        let Some(first) = sweeps.first().and_then(|sweep| sweep.runs.first()) else {
+            return Ok(());
+        };
+        let metrics = if self.metric.is_empty() {
+            Metric::all_of(first)
+        } else {
+            self.metric.clone()
+        };
+        let mut rows = Vec::new();
+        for metric in &metrics {
+            // Another experiment in the folder need not have this metric, but some experiment must.
+            let (found, absent): (Vec<_>, Vec<_>) = sweeps
+                .iter()
+                .map(|sweep| Growth::new(metric, sweep))
+                .partition(Result::is_ok);
+            for growth in if found.is_empty() { absent } else { found } {
+                rows.push(growth?);
+            }
+        }
+
+        let caveat = plotting::caveat(sweeps.iter().flat_map(|sweep| &sweep.runs));
+        if self.json {
+            writeln!(io::stdout(), "{:#}", json!(rows))?;
+        } else {
+            write!(io::stdout(), "{}", table(&rows, caveat.clone()))?;
+        }
+        self.draw(&rows, caveat)
+    }
+
+    /// Makes a figure for each unit.
+    fn draw(&self, rows: &[Growth], caveat: Option<String>) -> Result<()> {
+        let mut by_unit = BTreeMap::<&str, Vec<Series>>::new();
+        for row in rows {
+            // A logarithmic axis has no place for zero.
+            let points: Vec<_> = points(row.means.iter())
+                .filter(|point| point.1 > 0.0)
+                .collect();
+            if !points.is_empty() {
+                let label = format!("{}: {}", row.metric, row.verdict());
+                by_unit
+                    .entry(&row.unit)
+                    .or_default()
+                    .push(Series { label, points });
+            }
+        }
+        for (unit, series) in by_unit {
+            let mut path = self.output.clone();
+            if unit != rows[0].unit {
+                let extension = self.output.extension().unwrap_or_default().display();
+                path.set_extension(format!("{}.{extension}", unit.replace('/', "_")));
+            }
+            let chart = Chart {
+                x: Axis::new("Size", Scale::Sizes),
+                y: Axis::new(unit, Scale::Log),
+                mark: Mark::LinesAndPoints,
+                series,
+                caveat: caveat.clone(),
+            };
+            chart.save(&Output::new(&path)?)?.iter().for_each(ui::warn);
+            ui::note(format_args!("Figure: {}", path.display()));
+        }
+        Ok(())
+    }
+}
+
+/// The runs of each experiment in a folder. Those of a single size are left out if others have more.
+fn sweeps_in(dir: &Path, suffix: String) -> Result<Vec<Sweep>> {
+    let mut by_kind = BTreeMap::<String, Vec<Run>>::new();
+    for run in completed_runs(dir)? {
+        let kind = run
+            .text(TEMPLATE_PARAM)
+            .map_or_else(|| run.experiment(), String::from);
+        by_kind.entry(kind).or_default().push(run);
+    }
+    let has_sizes = |runs: &[Run]| runs.iter().any(|run| size_of(run) != size_of(&runs[0]));
+    if by_kind.values().any(|runs| has_sizes(runs)) {
+        by_kind.retain(|_, runs| has_sizes(runs));
+    }
+    if by_kind.is_empty() {
+        return Err(usage(format_args!(
+            "{} has no completed runs",
+            dir.display()
+        )));
+    }
+    let is_alone = by_kind.len() == 1;
+    let sweep = |(kind, runs)| Sweep {
+        suffix: if is_alone {
+            suffix.clone()
+        } else {
+            format!(" of `{kind}`{suffix}")
+        },
+        runs,
+    };
+    Ok(by_kind.into_iter().map(sweep).collect())
+}
+
+/// What stood for `{size}`, or else the size of the guest.
+fn size_of(run: &Run) -> Size {
+    let recorded = run.params.get(SIZE_PARAM).and_then(|bytes| bytes.as_u64());
+    let guest = run.summary.as_ref().map(|summary| summary.guest_bytes);
+    Size::mib(recorded.or(guest).unwrap_or(0) / MIB)
+}
+
+fn points<'a>(
+    values: impl Iterator<Item = (&'a Size, &'a f64)>,
+) -> impl Iterator<Item = (f64, f64)> {
+    values.map(|(size, &value)| (size.bytes() as f64, value))
+}
+
+impl Growth {
+    fn new(metric: &Metric, sweep: &Sweep) -> Result<Self> {
+        let mut values = BTreeMap::<Size, Vec<f64>>::new();
+        for run in &sweep.runs {
+            values
+                .entry(size_of(run))
+                .or_default()
+                .push(metric.of(run)?);
+        }
+        let means = values
+            .iter()
+            .map(|(&size, all)| (size, statistics::mean(all)))
+            .collect();
+        let (exponent, faster_than_linear) = fit(&means, &values);
+        Ok(Self {
+            metric: format!("{}{}", metric.name, sweep.suffix),
+            unit: metric.unit().into(),
+            means,
+            exponent,
+            faster_than_linear,
+            marks: sweep.runs.iter().flat_map(Run::marks).cloned().collect(),
+        })
+    }
+
+    fn verdict(&self) -> String {
+        let fit = match self.exponent {
+            Some(k) if self.faster_than_linear => format!("size^{k:.2}, faster than linear"),
+            Some(k) if k > MOST_LINEAR => format!("size^{k:.2}, on too few runs to tell"),
+            Some(k) => format!("size^{k:.2}"),
+            None => "no fit".into(),
+        };
+        fit + if self.marks.is_empty() {
+            ""
+        } else {
+            " (marked)"
+        }
+    }
+}
+
+/// The power of the size, and whether the runs show it to be above linear. They do if its confidence
+/// interval lies above 1, or if each of at least two steps between sizes is steeper than that.
+fn fit(means: &BTreeMap<Size, f64>, values: &BTreeMap<Size, Vec<f64>>) -> (Option<f64>, bool) {
+    let means: Vec<_> = points(means.iter()).collect();
+    let all = values
+        .iter()
+        .flat_map(|(size, all)| all.iter().map(move |value| (size, value)));
+    let all: Vec<_> = points(all).collect();
+    let power = |points: &[(f64, f64)]| Estimate::power(points).map(|power| power.value);
+    let is_certain = Estimate::power(&all).is_some_and(|power| power.value - power.margin > 1.0);
+    let is_steady = means.len() > 2 && means.windows(2).all(|step| power(step) > Some(1.0));
+    let exponent = power(&means);
+    (
+        exponent,
+        exponent > Some(MOST_LINEAR) && (is_certain || is_steady),
+    )
+}
+
+fn table(rows: &[Growth], caveat: Option<String>) -> Table {
+    let sizes: BTreeSet<&Size> = rows.iter().flat_map(|row| row.means.keys()).collect();
+    let mut headings = vec!["Metric".into()];
+    headings.extend(sizes.iter().map(ToString::to_string));
+    headings.push("Growth".into());
+    let cells = |row: &Growth| {
+        let mut cells = vec![Cell::text(&row.metric)];
+        cells.extend(
+            sizes
+                .iter()
+                .map(|size| Cell::rounded(row.means.get(size).copied())),
+        );
+        cells.push(Cell::text(row.verdict()));
+        cells
+    };
+    Table {
+        headings,
+        rows: rows.iter().map(cells).collect(),
+        caveat,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_faster_than_linear(runs: &[(u64, &[f64])]) -> bool {
+        let values: BTreeMap<_, _> = runs
+            .iter()
+            .map(|(gib, all)| (Size::gib(*gib), all.to_vec()))
+            .collect();
+        let means = values
+            .iter()
+            .map(|(&size, all)| (size, statistics::mean(all)))
+            .collect();
+        fit(&means, &values).1
+    }
+
+    #[test]
+    fn growth_is_called_faster_than_linear_only_on_evidence() {
+        assert!(!is_faster_than_linear(&[(1, &[1.0]), (2, &[4.0])]));
+        assert!(is_faster_than_linear(&[
+            (1, &[1.0, 1.02]),
+            (2, &[4.0, 4.1])
+        ]));
+        assert!(!is_faster_than_linear(&[
+            (1, &[0.5, 1.5]),
+            (2, &[1.0, 7.0])
+        ]));
+        assert!(is_faster_than_linear(&[
+            (1, &[1.3]),
+            (2, &[4.3]),
+            (4, &[16.3])
+        ]));
+        assert!(!is_faster_than_linear(&[
+            (1, &[1.0]),
+            (2, &[9.0]),
+            (4, &[10.0])
+        ]));
+    }
+}
