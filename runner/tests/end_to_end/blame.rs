@@ -22,12 +22,16 @@ fn collected(run: &Run, name: &str) -> String {
     fs::read_to_string(run.json.with_extension("collected").join(name)).unwrap()
 }
 
-pub fn a_guest_that_reboots_is_the_workloads_doing(lab: &Lab) {
+#[test]
+fn a_guest_that_reboots_is_the_workloads_doing() {
+    let lab = &Lab::shared();
     run(lab, "reboot", "-v 256M", "echo b > /proc/sysrq-trigger").expect(1, "the guest rebooted");
     assert_eq!(blame(&lab.results("reboot")), Blame::Workload);
 }
 
-pub fn files_come_home_from_a_guest_that_is_out_of_memory(lab: &Lab) {
+#[test]
+fn files_come_home_from_a_guest_that_is_out_of_memory() {
+    let lab = &Lab::shared();
     let script = "echo kept > target; ln -s /root/target link; dd if=/dev/zero of=/dev/shm/x bs=1M";
     let ended = run(lab, "oom", "-v 300M --collect link", script);
     assert!(ended.stderr.contains("out of memory"), "{}", ended.stderr);
@@ -36,7 +40,9 @@ pub fn files_come_home_from_a_guest_that_is_out_of_memory(lab: &Lab) {
     assert_eq!(collected(&run, "link"), "kept\n");
 }
 
-pub fn a_kernels_warning_and_an_unknown_parameter_are_reported(lab: &Lab) {
+#[test]
+fn a_kernels_warning_and_an_unknown_parameter_are_reported() {
+    let lab = &Lab::shared();
     let flags = "-v 256M --append rcutree.rcu_fanout_leaf=1 --append no_such=512";
     run(lab, "warn", flags, "true").expect(0, "WARNING: CPU");
     let summary = lab.results("warn").summary;
@@ -45,7 +51,9 @@ pub fn a_kernels_warning_and_an_unknown_parameter_are_reported(lab: &Lab) {
     assert!(summary.warnings.iter().any(|it| it.contains("no_such=512")));
 }
 
-pub fn a_reader_that_leaves_ends_the_run_quietly(lab: &Lab) {
+#[test]
+fn a_reader_that_leaves_ends_the_run_quietly() {
+    let lab = &Lab::shared();
     let mut runner = lab.runner();
     runner.args(words(
         "run lab sim -v 256M --timeout 5m --results_dir yes -- yes",

@@ -19,7 +19,9 @@ const STALL: &str = r#"sudo sh -euc '
     rmdir "$group"
 '"#;
 
-pub fn single_operations_are_timed_with_and_without_a_guest(lab: &Lab) {
+#[test]
+fn single_operations_are_timed_with_and_without_a_guest() {
+    let lab = &Lab::shared();
     lab.succeed("exp00002 lab sim 1000 -L 2 -C 2 -v 512M -s 64M --results_dir locality");
     let run = lab.results("locality");
     for kind in ["local", "nonlocal"] {

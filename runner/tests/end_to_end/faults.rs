@@ -116,7 +116,7 @@ fn a_fault_of_the_host_is_named_and_the_next_run_works(lab: &Lab) {
         ("rebooted", "sudo systemd-run reboot", "shut down"),
     ] {
         let running = lab.start_filling(name);
-        lab.shell(&format!("{} && {fault}", crate::AWAIT_DATA));
+        lab.shell(&format!("{} && {fault}", crate::runs::AWAIT_DATA));
         running.end().expect(3, cause);
         let run = lab.results(name);
         assert_eq!(run.summary.outcome, Outcome::Failed);

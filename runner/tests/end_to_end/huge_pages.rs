@@ -10,7 +10,9 @@ fn huge_bytes(lab: &Lab, args: &str) -> u64 {
     facts["anon_huge_bytes"].as_u64().unwrap()
 }
 
-pub fn redis_has_them_in_a_small_guest(lab: &Lab) {
+#[test]
+fn redis_has_them_in_a_small_guest() {
+    let lab = &Lab::shared();
     assert!(huge_bytes(lab, "300M 1 -r -s 64M") > 0);
 }
 

@@ -14,6 +14,11 @@ const FREE_KIB: &str = "sync; echo 3 | sudo tee /proc/sys/vm/drop_caches > /dev/
 /// Poison needs a real TLB, and the segment is tested in a guest that has set one aside.
 const EXCUSES: [&str; 2] = ["cannot load user mode's TLB", "no /dev/direct-segment"];
 
+#[test]
+fn the_kunit_suite_and_the_self_tests_pass() {
+    the_kernels_own_tests_pass(&Lab::shared());
+}
+
 pub fn the_kernels_own_tests_pass(lab: &Lab) {
     let log = lab.shell("sudo modprobe zerosim_kunit && sudo dmesg");
     assert!(log.contains("] ok 1 zerosim\n"), "{log}");
@@ -37,6 +42,11 @@ fn a_direct_segment_is_contiguous(lab: &Lab, self_test: &str) {
     let more = [self_test, "--", "./pagetrap_test", "-r", case];
     let ended = lab.start_words(&words(line, &more)).end().expect(0, "");
     assert!(ended.stdout.contains("pass:1 fail:0"), "{}", ended.stdout);
+}
+
+#[test]
+fn the_store_loses_no_byte_and_keeps_no_memory() {
+    no_byte_is_lost_and_no_memory_kept(&Lab::shared());
 }
 
 pub fn no_byte_is_lost_and_no_memory_kept(lab: &Lab) {

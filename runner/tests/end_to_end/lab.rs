@@ -10,49 +10,23 @@ use std::{env, fs};
 use formats::summary::Summary;
 use tempfile::TempDir;
 
-/// A lab that shares only the build cache with the user's own.
+use crate::labs::{Lease, Place};
+
+/// A lab that shares only the build cache with the user's own. `labs` has the ways to get one.
 pub struct Lab {
+    /// Where the runner is started.
     pub dir: TempDir,
     /// The runner that drives it.
     pub program: PathBuf,
+    /// Without one, the lab's state is in `dir`.
+    pub lease: Option<Lease>,
+    pub place: Option<Place>,
 }
 
 impl Lab {
-    pub fn new() -> Self {
-        Self {
-            dir: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
-            program: env!("CARGO_BIN_EXE_runner").into(),
-        }
-    }
-
-    /// One that is set up, for a test of its own.
-    pub fn patched() -> Self {
-        Self::patched_as("--memory 1G")
-    }
-
-    /// Copying the first such lab saves minutes for each of the others.
-    pub fn patched_as(shape: &str) -> Self {
-        let first = Path::new(env!("CARGO_TARGET_TMPDIR")).join("patched-lab");
-        let lock = fs::File::create(first.with_extension("lock")).unwrap();
-        lock.lock().unwrap();
-        let lab = Self::new();
-        if first.exists() {
-            copy(&first, lab.dir.path());
-        } else {
-            lab.succeed("lab up --memory 1G");
-            lab.succeed("setup00000 lab sim");
-            lab.copy_to(&first);
-        }
-        drop(lock);
-        lab.succeed(&format!("lab up {shape}"));
-        lab.succeed("setup00000 lab sim");
-        lab
-    }
-
-    /// Leaves both down.
-    pub fn copy_to(&self, dir: &Path) {
-        self.succeed("lab down");
-        copy(self.dir.path(), dir);
+    /// Its `XDG_STATE_HOME`.
+    pub fn state(&self) -> &Path {
+        self.lease.as_ref().map_or(self.dir.path(), Lease::state)
     }
 
     pub fn runner(&self) -> Command {
@@ -60,7 +34,7 @@ impl Lab {
         let mut runner = Command::new(&self.program);
         runner
             .current_dir(&self.dir)
-            .env("XDG_STATE_HOME", dir)
+            .env("XDG_STATE_HOME", self.state())
             // A test may put an `ssh` and an `askpass` there.
             .env(
                 "PATH",
@@ -145,26 +119,6 @@ impl Lab {
 
 pub fn words<'a>(line: &'a str, more: &[&'a str]) -> Vec<&'a str> {
     Vec::from_iter(line.split(' ').chain(more.iter().copied()))
-}
-
-fn copy(from: &Path, to: &Path) {
-    let status = Command::new("cp").arg("-aT").args([from, to]).status();
-    assert!(status.unwrap().success());
-}
-
-impl Drop for Lab {
-    fn drop(&mut self) {
-        let has_failed = std::thread::panicking();
-        if has_failed {
-            let dir = self.dir.path();
-            let console = fs::read(dir.join("0sim/labs/default/console.log"));
-            eprintln!("{}", String::from_utf8_lossy(&console.unwrap_or_default()));
-            eprintln!("The lab is kept, with XDG_STATE_HOME={}", dir.display());
-        }
-        self.dir.disable_cleanup(has_failed);
-        let end = if has_failed { "down" } else { "destroy" };
-        let _ = self.runner().args(["lab", end]).status();
-    }
 }
 
 pub struct Running {

@@ -1,4 +1,4 @@
-//! The user's own programs: `run`, `shell`, snapshots, `scale` and `compare`.
+//! The user's own programs: `run`, `shell` and snapshots.
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -6,18 +6,19 @@ use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Stdio;
 
-use formats::paths::SNAPSHOTS;
+use formats::paths::{SNAPSHOT_DISKS, SNAPSHOTS};
 use formats::size::{GIB, MIB};
 use formats::summary::Outcome;
 use runner::kernel::Source;
-use serde_json::Value;
 
 use crate::lab::{Lab, words};
 
 const AWKWARD: &str = "a b'c\"d $(reboot) \\n é\n-*:";
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
 
-pub fn text_stays_text_and_the_status_is_passed_on(lab: &Lab) {
+#[test]
+fn text_stays_text_and_the_status_is_passed_on() {
+    let lab = &Lab::shared();
     fs::write(lab.dir.path().join(AWKWARD), "contents").unwrap();
     let script = r#"printf '%s|' "$1" "$NAME"; cat "$1" >&2; cat /sys/devices/system/node/node1/distance > "$1"; exit 42"#;
     let variable = format!("NAME={AWKWARD}");
@@ -53,7 +54,9 @@ pub fn text_stays_text_and_the_status_is_passed_on(lab: &Lab) {
     lab.shell("! ls /var/lib/0sim/uploads/*");
 }
 
-pub fn a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused(lab: &Lab) {
+#[test]
+fn a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused() {
+    let lab = &Lab::shared();
     lab.succeed("stress lab sim 2 1 -s 64M --save filled");
     lab.succeed("stress lab sim 2 1 --seed 2 --restore filled --results_dir restored");
     let summary = lab.results("restored").summary;
@@ -64,9 +67,15 @@ pub fn a_snapshot_keeps_every_byte_and_a_damaged_one_is_refused(lab: &Lab) {
         lab.start(&format!("run lab sim -v {size} --restore filled -- true"))
             .end()
     };
+    let listed = || lab.succeed("snapshot ls lab sim").stdout;
+    assert!(listed().contains("--vm_size 2G --cores 1"));
     restore(4).expect(2, "--vm_size 2G --cores 1");
     lab.shell(&format!("sudo truncate --size -1 {SNAPSHOTS}/filled"));
     restore(2).expect(2, "cut short");
+
+    lab.succeed("snapshot rm lab sim filled");
+    assert!(!listed().contains("filled"));
+    assert_eq!(lab.shell(&format!("sudo ls {SNAPSHOT_DISKS}")), "");
 }
 
 #[test]
@@ -196,34 +205,6 @@ fn a_debugger_stops_the_guests_clock() {
         summary.wall_seconds > 60.0 && summary.guest_seconds < 15.0,
         "{summary:?}"
     );
-}
-
-#[test]
-#[ignore = "slow"]
-fn scale_and_compare_find_what_was_planted() {
-    let lab = Lab::patched_as("--clock counted");
-    let count = |rounds: &str| format!("for ((i = 0; i < {rounds}; i++)); do :; done");
-    let study = |line: &str, rounds: &str, status| -> Value {
-        let ended = lab
-            .start_words(&words(line, &["--", "bash", "-c", &count(rounds)]))
-            .end();
-        serde_json::from_str(&ended.expect(status, "").stdout).unwrap()
-    };
-
-    let scale = "scale 1 2 4 --json --metric seconds -- run lab sim -v {size}";
-    for (rounds, is_quadratic) in [
-        ("GUEST_BYTES >> 17", false),
-        ("(GUEST_BYTES >> 24) ** 2", true),
-    ] {
-        let growth = study(scale, &format!("({rounds})"), 0);
-        assert_eq!(growth[0]["faster_than_linear"], is_quadratic, "{growth}");
-    }
-    lab.succeed("run lab sim -v 512M --save booted -- true");
-    for (b, verdict, status) in [("020000", "same", 0), ("21000", "worse", 1)] {
-        let flags = "--repeats 3 --json --fail_on_regression";
-        let line = format!("compare 20000 {b} {flags} -- run lab sim -v 512M --restore booted");
-        assert_eq!(study(&line, "10#{side}", status)["verdict"], verdict);
-    }
 }
 
 #[test]

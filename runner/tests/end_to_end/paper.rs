@@ -6,7 +6,9 @@ use formats::lines::{BuddyLine, CompactionLine, ReclaimLine, SampleLine};
 
 use crate::lab::Lab;
 
-pub fn the_mix_is_sampled_and_reported(lab: &Lab) {
+#[test]
+fn the_mix_is_sampled_and_reported() {
+    let lab = &Lab::shared();
     lab.succeed("exp00007 lab sim 500ms -x --vm_size 512M -s 192M --results_dir mix");
     let run = lab.results("mix");
     for count in [
@@ -27,7 +29,9 @@ pub fn the_mix_is_sampled_and_reported(lab: &Lab) {
     assert!(page.contains("Free memory (GiB)"));
 }
 
-pub fn compaction_is_counted_and_the_host_restored(lab: &Lab) {
+#[test]
+fn compaction_is_counted_and_the_host_restored() {
+    let lab = &Lab::shared();
     let defrag = || lab.shell("cat /sys/kernel/mm/transparent_hugepage/defrag");
     let before = defrag();
     lab.succeed("exp00004 lab sim 48M --continual_compaction 1 --results_dir compaction");
@@ -43,7 +47,9 @@ pub fn compaction_is_counted_and_the_host_restored(lab: &Lab) {
     assert!(run.summary.workload["compaction_passes"].as_u64() > Some(0));
 }
 
-pub fn a_missing_kernel_is_named(lab: &Lab) {
+#[test]
+fn a_missing_kernel_is_named() {
+    let lab = &Lab::shared();
     lab.start("exp00006 lab sim 1 1 1")
         .end()
         .expect(3, "runner setup00001 lab sim");
@@ -59,22 +65,4 @@ fn the_instrumented_kernel_counts_reclaim_and_pages_eagerly() {
     let ReclaimLine { idle, direct } = lines[lines.len() - 1];
     assert!(idle.nanos > 0 && (idle.reclaimed + direct.reclaimed) * 4096 > 128 << 20);
     lab.succeed("exp00007 lab sim 1 -r --vm_size 512M --eager");
-}
-
-#[test]
-#[ignore = "slow"]
-fn a_reproduction_survives_being_killed() {
-    let lab = Lab::patched();
-    let line = "reproduce lab sim --size 2 -C 2";
-    let mut first = lab.start_working(line);
-    first.child.kill().unwrap();
-    first.child.wait().unwrap();
-
-    let ended = lab.succeed(line);
-    assert!(!ended.stdout.contains("Not measured"), "{}", ended.stdout);
-    let runs = || lab.shell("ls vm_shared/results/*.json");
-    let before = runs();
-    assert_eq!(before.matches("workload_time_loop").count(), 1);
-    lab.succeed(line);
-    assert_eq!(runs(), before);
 }

@@ -38,7 +38,9 @@ fn run(lab: &Lab, line: &str, dir: &str) -> Run {
     lab.results(dir)
 }
 
-pub fn a_workload_is_watched_on_fragmented_memory(lab: &Lab) {
+#[test]
+fn a_workload_is_watched_on_fragmented_memory() {
+    let lab = &Lab::shared();
     let before = lab.shell(POLICY_STATE);
     let flags = "--smaps_periodic --eagerprofile 60 --mmu_overhead --fragmentation 20";
     let run = run(lab, &format!("exp00010 {flags} thp_ubmk 16M 2"), "watched");

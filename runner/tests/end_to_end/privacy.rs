@@ -11,7 +11,9 @@ const NOBODY: u32 = 65534;
 /// gdb's question of why the target has stopped.
 const WHY_STOPPED: &str = "$?#3f";
 
-pub fn a_secret_is_recorded_by_name_alone(lab: &Lab) {
+#[test]
+fn a_secret_is_recorded_by_name_alone() {
+    let lab = &Lab::shared();
     let line = "run lab sim -v 256M --env TOKEN --results_dir secret -- sh -c";
     let mut runner = lab.runner();
     runner.args(words(line, &["echo $TOKEN | tr a-z A-Z"]));
@@ -26,7 +28,9 @@ pub fn a_secret_is_recorded_by_name_alone(lab: &Lab) {
     assert_eq!(lab.shell(on_host), "");
 }
 
-pub fn a_debugged_guest_is_out_of_others_reach(lab: &Lab) {
+#[test]
+fn a_debugged_guest_is_out_of_others_reach() {
+    let lab = &Lab::shared();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     drop(listener);

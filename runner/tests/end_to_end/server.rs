@@ -34,6 +34,11 @@ fn doubts(lab: &Lab, status: i32) -> Vec<String> {
     }))
 }
 
+#[test]
+fn a_set_up_host_passes_the_doctor() {
+    the_doctor_finds_nothing_wrong(&Lab::shared());
+}
+
 pub fn the_doctor_finds_nothing_wrong(lab: &Lab) {
     assert_eq!(doubts(lab, 0), [""; 0]);
 }
@@ -182,4 +187,17 @@ fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
     assert_eq!(lab.shell(STATE), as_found);
     lab.shell("ls vm_shared/results/*.json && ! ls /var/lib/0sim");
     lab.succeed("teardown lab sim");
+}
+
+#[test]
+fn bringing_a_lab_up_and_setting_it_up_again_change_nothing() {
+    let lab = Lab::shared();
+    let boot_id = || lab.shell("cat /proc/sys/kernel/random/boot_id");
+    let before = boot_id();
+    lab.succeed("lab up");
+    lab.start("setup00000 lab sim")
+        .end()
+        .expect(0, "already done");
+    assert_eq!(boot_id(), before);
+    assert_eq!(lab.shell("cat /proc/sys/kernel/softlockup_panic"), "0\n");
 }

@@ -9,7 +9,9 @@ fn far_points(lab: &Lab, dir: &str) -> Vec<far_memory::Measured> {
     lab.results(dir).summary.listed(far_memory::FACT)
 }
 
-pub fn a_command_on_far_memory_faults_more_with_less_of_it(lab: &Lab) {
+#[test]
+fn a_command_on_far_memory_faults_more_with_less_of_it() {
+    let lab = &Lab::shared();
     let line = "exp00013 lab sim --vm_size 512M --local_pages 0,50 --results_dir far -- sh -c";
     let ended = lab.start_words(&words(line, &["seq 3000 | sort -r | head -1"]));
     assert_eq!(ended.end().expect(0, "Asked").stdout, "999\n");
@@ -23,7 +25,9 @@ pub fn a_command_on_far_memory_faults_more_with_less_of_it(lab: &Lab) {
     assert_eq!(summary.page_faults, Some(unlimited.total()));
 }
 
-pub fn gups_misses_as_theory_says_and_all_in_its_segment(lab: &Lab) {
+#[test]
+fn gups_misses_as_theory_says_and_all_in_its_segment() {
+    let lab = &Lab::shared();
     let line = "exp00014 lab sim --gups -s 8M --segment_size 8M --op_count 20000 --method model";
     lab.succeed(&format!("{line} --results_dir tlb"));
     let summary = lab.results("tlb").summary;

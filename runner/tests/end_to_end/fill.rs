@@ -1,0 +1,122 @@
+//! Filling a guest that is larger than its host.
+
+use std::fs;
+
+use formats::lines::{HistogramLine, InsertLine, TouchLine};
+use formats::size::{GIB, PAGE};
+use formats::summary::{Outcome, Summary};
+
+use crate::lab::Lab;
+
+#[test]
+fn memcached_fills_a_guest_four_times_the_lab() {
+    let lab = &Lab::shared();
+    let ended = lab.succeed("--print_results_path exp00000 lab sim 4 1 -m --results_dir memcached");
+    let run = lab.results("memcached");
+    let Summary {
+        workload, fidelity, ..
+    } = &run.summary;
+    assert_eq!(run.summary.outcome, Outcome::Completed);
+    assert!(run.summary.guest_bytes >= 4 * run.summary.host_bytes);
+    assert_eq!(run.summary.spilled_bytes_peak, 0);
+
+    let items = workload["items_sent"].as_u64().unwrap();
+    assert!(items * InsertLine::ITEM_BYTES > 3 * GIB);
+    assert_eq!(workload["items_in_server"], items);
+    assert_eq!(workload["values_read_back"], 32);
+    assert!(
+        run.lines::<InsertLine>("out")
+            .iter()
+            .map(|line| line.index)
+            .eq((0..items).step_by(100))
+    );
+
+    assert!(
+        0.0 < run.summary.guest_seconds && run.summary.guest_seconds < run.summary.wall_seconds
+    );
+    assert!(fidelity.hidden_seconds > 0.0);
+    assert!(
+        (0.99..1.05).contains(&fidelity.sleep_seconds.unwrap()),
+        "{fidelity:?}"
+    );
+
+    let on_host = ended.stdout.trim_end().strip_prefix("RESULTS: ").unwrap();
+    assert_eq!(lab.shell(&format!("cat {on_host}out")), run.read("out"));
+    assert_eq!(lab.shell(&format!("stat -c %U {on_host}* | uniq")), "sim\n");
+    assert!(run.read("time").contains("\nWorkload: "));
+    assert_eq!(
+        run.read("params").parse::<serde_json::Value>().unwrap()["app"],
+        "Memcached"
+    );
+
+    let data = run
+        .json
+        .strip_prefix(&lab.dir)
+        .unwrap()
+        .with_extension("out");
+    lab.succeed(&format!(
+        "plot memcached_gen_data-time_per_op sim:{} -o figure.svg",
+        data.display()
+    ));
+    assert!(
+        fs::read_to_string(lab.dir.path().join("figure.svg"))
+            .unwrap()
+            .contains("<svg")
+    );
+}
+
+#[test]
+fn a_touch_times_every_page_under_shadow_paging() {
+    let lab = &Lab::shared();
+    lab.succeed("exp00000 lab sim 512M 1 -c -s 64M --disable_ept --results_dir touch");
+    let run = lab.results("touch");
+    assert!(run.summary.machine.shadow_paging);
+    let pages = (64 << 20) / PAGE;
+    let lines = run.lines("out");
+    let [TouchLine::First(_), TouchLine::Last(last), ref samples @ ..] = lines[..] else {
+        panic!("no header");
+    };
+    assert_eq!(
+        (samples.len() as u64, samples.last()),
+        (pages, Some(&TouchLine::Sample(last)))
+    );
+    assert_eq!(
+        run.lines::<HistogramLine>("hist")
+            .iter()
+            .map(|line| line.count)
+            .sum::<u64>(),
+        pages
+    );
+}
+
+#[test]
+fn stock_mode_hides_nothing() {
+    let lab = &Lab::shared();
+    lab.succeed("exp00000 lab sim 1536M 1 -z --stock --results_dir stock");
+    let summary = lab.results("stock").summary;
+    assert_eq!(
+        (summary.outcome, summary.fidelity.hidden_seconds),
+        (Outcome::Completed, 0.0)
+    );
+    assert!(summary.stored_bytes_peak > 0);
+}
+
+#[test]
+fn a_guest_that_cannot_fit_is_refused() {
+    let lab = &Lab::shared();
+    lab.start("exp00000 lab sim 32T 1 -z")
+        .end()
+        .expect(2, "The largest that would work is");
+}
+
+#[test]
+fn stock_mode_needs_no_patched_kernel() {
+    let lab = Lab::unpatched();
+    lab.start("exp00000 lab sim 1 1 -z")
+        .end()
+        .expect(3, "or add --stock");
+    lab.succeed("exp00000 lab sim 1 1 -z --stock --results_dir debian");
+    let summary = lab.results("debian").summary;
+    assert!(!summary.machine.host_kernel.contains("0sim"));
+    assert!(summary.stored_bytes_peak > 0);
+}
