@@ -11,14 +11,15 @@ mod snapshot;
 mod tools;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::parse::{self, examples};
 use crate::studies::{bench, compare, papers, profile, scale};
-use crate::{exp, lab, setup, workstation};
+use crate::{exp, kernel, lab, setup, workstation};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
@@ -113,12 +114,19 @@ enum Command {
     /// Show or prune the kernels and disks that this machine has built.
     #[command(after_help = examples(&["cache show", "cache prune --unused_for 30d"]))]
     Cache(workstation::inventory::Command),
+    /// Write a series of 0sim's kernel changes as whole patches, for `git am` or a mailing list.
+    #[command(name = "export_patches", after_help = examples(&["export_patches host outgoing"]))]
+    ExportPatches {
+        #[arg(value_parser = clap::builder::PossibleValuesParser::new(kernel::series_names()))]
+        series: String,
+        dir: PathBuf,
+    },
     /// Print completions for a shell.
     #[command(after_help = examples(&["completions bash"]))]
     Completions { shell: clap_complete::Shell },
     /// Write a man page for each command into a folder.
     #[command(after_help = examples(&["man ~/.local/share/man/man1"]))]
-    Man { dir: std::path::PathBuf },
+    Man { dir: PathBuf },
 }
 
 impl Cli {
@@ -161,6 +169,10 @@ impl Cli {
             Command::Reproduce(command) => command.run(),
             Command::Bench(command) => command.run(),
             Command::Cache(command) => command.run(),
+            Command::ExportPatches { series, dir } => {
+                let print = |path: &PathBuf| writeln!(io::stdout(), "{}", path.display());
+                Ok(kernel::export(&series, &dir)?.iter().try_for_each(print)?)
+            }
             Command::Completions { shell } => pages::print_completions(Self::command(), shell),
             Command::Man { dir } => pages::write_man_pages(Self::parser(), &dir),
         }

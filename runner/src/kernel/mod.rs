@@ -2,6 +2,7 @@
 //! the guest is given one of its own.
 
 mod config;
+mod export;
 mod git;
 mod sample;
 mod series;
@@ -20,6 +21,7 @@ use crate::ui;
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
 use config::Config;
+pub use export::export;
 pub use git::Revision;
 pub use sample::Sample;
 use series::Series;
@@ -55,14 +57,15 @@ pub struct KernelOptions {
     #[arg(long = "kernel_config", value_name = "FILE")]
     pub fragments: Vec<PathBuf>,
 
-    /// Adds the CBMM series.
     #[arg(skip)]
-    pub cbmm: Option<Variant>,
+    pub addon: Option<Addon>,
 }
 
-/// What else a kernel with the CBMM series is asked to have.
-#[derive(Clone, Debug, Default)]
-pub struct Variant {
+/// A series to put on top of the host's, and what else the user asks of that kernel.
+#[derive(Clone, Debug)]
+pub struct Addon {
+    /// Its folder in `kernel-patches`, which has a `SERIES.config` and a `tests.config`.
+    pub series: &'static str,
     pub source: Option<Source>,
     /// A configuration fragment.
     pub options: String,
@@ -70,7 +73,7 @@ pub struct Variant {
 
 /// A distribution's configuration, and the modules that one host has a use for.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Basis {
+pub struct DistroConfig {
     pub config: String,
     pub modules: BTreeSet<String>,
 }
@@ -79,10 +82,10 @@ pub struct Basis {
 enum Purpose {
     /// Guests, and a host that needs no more than they do.
     Shared,
-    /// The same with the CBMM series, which changes every object.
-    Cbmm,
+    /// The same with this series on top, which may change every object.
+    Addon(&'static str),
     Guest,
-    Host(Basis),
+    Host(DistroConfig),
 }
 
 /// Everything that decides what kernel comes out, read and checked.
@@ -105,32 +108,40 @@ impl Recipe {
             config,
             purpose: Purpose::Shared,
         };
-        if let Some(variant) = &options.cbmm {
-            recipe.source = variant.source.clone().or(recipe.source);
-            recipe.series.append(Series::embedded("cbmm")?);
-            recipe.purpose = Purpose::Cbmm;
-            recipe.require(embedded("cbmm/tests.config")?)?;
-            recipe.require_of(variant)?;
+        if let Some(addon) = &options.addon {
+            recipe.source = addon.source.clone().or(recipe.source);
+            recipe.series.append(Series::embedded(addon.series)?);
+            recipe.purpose = Purpose::Addon(addon.series);
+            recipe.require(embedded(&format!("{}/tests.config", addon.series))?)?;
+            recipe.require_of(addon)?;
         }
         Ok(recipe)
     }
 
-    fn require_of(&mut self, variant: &Variant) -> Result<()> {
-        self.require(embedded("cbmm/cbmm.config")?)?;
-        self.require(&variant.options)
+    fn require_of(
+        &mut self,
+        Addon {
+            series, options, ..
+        }: &Addon,
+    ) -> Result<()> {
+        self.require(embedded(&format!("{series}/{series}.config"))?)?;
+        self.require(options)
     }
 
-    pub fn for_host(options: &KernelOptions, basis: Basis) -> Result<Self> {
+    pub fn for_host(options: &KernelOptions, distro: DistroConfig) -> Result<Self> {
         let mut config = Config::default();
         config.merge(embedded("host/essential.config")?)?;
         let config = config.with_files(&options.fragments)?;
         let mut recipe = Self {
             required: config.clone(),
             config,
-            purpose: Purpose::Host(basis),
+            purpose: Purpose::Host(distro),
             ..Self::new(options)?
         };
-        (options.cbmm.iter()).try_for_each(|variant| recipe.require_of(variant))?;
+        options
+            .addon
+            .iter()
+            .try_for_each(|addon| recipe.require_of(addon))?;
         Ok(recipe)
     }
 
@@ -194,7 +205,7 @@ impl Recipe {
 
     fn configure(&self, tree: &Tree, step: &ui::Step) -> Result<String> {
         let resolved = match &self.purpose {
-            Purpose::Host(basis) => tree.configure_from(basis, &self.config, step)?,
+            Purpose::Host(distro) => tree.configure_from(distro, &self.config, step)?,
             _ => tree.configure(&self.config, step)?,
         };
         self.required.verify(&resolved).map(|()| resolved)
@@ -204,7 +215,7 @@ impl Recipe {
     pub fn build_self_tests(&self) -> Result<Vec<PathBuf>> {
         let title = "Building the kernel's self-tests";
         let dir = self.cached("kernel-self-tests", title, |tree, dir, step| {
-            tree.build_self_tests(dir, step)
+            tree.build_self_tests(&self.series, dir, step)
         })?;
         fs::read_dir(dir)?.map(|file| Ok(file?.path())).collect()
     }
@@ -229,8 +240,8 @@ impl Recipe {
     fn key(&self) -> Result<String> {
         let source = self.source()?;
         let mut config = self.config.to_string();
-        if let Purpose::Host(basis) = &self.purpose {
-            config += &serde_json::to_string(basis)?;
+        if let Purpose::Host(distro) = &self.purpose {
+            config += &serde_json::to_string(distro)?;
         }
         let inputs = [RECIPE_VERSION, &source.stamp, &config];
         Ok(cache::fingerprint(
@@ -246,12 +257,21 @@ impl Recipe {
         packages::require(BUILD_PACKAGES)?;
         let tree = match self.purpose {
             Purpose::Shared => Tree::open(source)?,
-            Purpose::Cbmm => Tree::open_for_cbmm(source)?,
+            Purpose::Addon(series) => Tree::open_for(series, source)?,
             Purpose::Guest => Tree::open_for_guest(source)?,
-            Purpose::Host(_) => Tree::open_for_host(source)?,
+            Purpose::Host(_) => Tree::open_for("hosts", source)?,
         };
         tree.patch(&self.series).map(|()| tree)
     }
+}
+
+/// The folders of `kernel-patches` that hold a series.
+pub fn series_names() -> impl Iterator<Item = &'static str> {
+    let is_series = |dir: &&Dir| KERNEL_PATCHES.contains(dir.path().join("series"));
+    KERNEL_PATCHES
+        .dirs()
+        .filter(is_series)
+        .filter_map(|dir| dir.path().to_str())
 }
 
 fn embedded(path: &str) -> Result<&'static str> {

@@ -1,47 +1,84 @@
-//! An ordered series of patches, and bringing a source tree from one series to another.
+//! A series of changes to Linux, and bringing a source tree from one series to another.
+//!
+//! A series is a folder of `kernel-patches`. Its new files are ordinary source under `files/`, and
+//! its patches hold only the hooks into files that Linux already has.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use include_dir::{Dir, DirEntry};
 
-use super::KERNEL_PATCHES;
+use super::{KERNEL_PATCHES, embedded};
 use crate::workstation::cache;
 use crate::workstation::tool::{Tool, command};
 
-struct Patch {
-    name: &'static str,
-    text: &'static str,
+pub const END_OF_MESSAGE: &str = "\n---\n";
+
+pub struct Patch {
+    pub name: &'static str,
+    /// A commit message, and then any hooks.
+    pub text: &'static str,
+    /// The new files that go with it when the series is exported.
+    pub files: Vec<&'static str>,
 }
 
 #[derive(Default)]
-pub struct Series(Vec<Patch>);
+pub struct Series {
+    pub patches: Vec<Patch>,
+    /// The text of each new file, by its path in the kernel's tree.
+    pub files: BTreeMap<&'static str, &'static str>,
+}
 
 impl Series {
-    /// The patches that `kernel-patches/<folder>/series` names.
     pub fn embedded(folder: &str) -> Result<Self> {
-        let read = |name| {
-            let file = KERNEL_PATCHES.get_file(Path::new(folder).join(name));
-            file.and_then(|file| file.contents_utf8())
-        };
-        let names = read("series").unwrap_or_default().lines().map(str::trim);
-        let patches = names
-            .filter(|line| !line.is_empty() && !line.starts_with('#'))
-            .map(|name| {
-                let text = read(name).with_context(|| format!("no patch {folder}/{name}"))?;
-                Ok(Patch { name, text })
-            });
-        patches.collect::<Result<_>>().map(Self)
+        let mut series = Self::default();
+        let lines = embedded(&format!("{folder}/series"))?.lines();
+        for line in lines.filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
+            match series.patches.last_mut() {
+                Some(patch) if line.starts_with(char::is_whitespace) => {
+                    patch.files.push(line.trim())
+                }
+                _ => series.patches.push(Patch {
+                    name: line,
+                    text: embedded(&format!("{folder}/{line}"))?,
+                    files: Vec::new(),
+                }),
+            }
+        }
+        if let Some(top) = KERNEL_PATCHES.get_dir(format!("{folder}/files")) {
+            series.add_files(top, top.path())?;
+        }
+        Ok(series)
+    }
+
+    fn add_files(&mut self, dir: &Dir<'static>, top: &Path) -> Result<()> {
+        for entry in dir.entries() {
+            match entry {
+                DirEntry::Dir(dir) => self.add_files(dir, top)?,
+                DirEntry::File(file) => {
+                    let path = file.path().strip_prefix(top)?.to_str();
+                    let named = path.zip(file.contents_utf8());
+                    self.files
+                        .extend([named
+                            .with_context(|| format!("{} is not text", file.path().display()))?]);
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn append(&mut self, more: Series) {
-        self.0.extend(more.0);
+        self.patches.extend(more.patches);
+        self.files.extend(more.files);
     }
 
+    /// All that decides what a patched tree holds. Commit messages do not.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|patch| patch.text)
+        let files = self.files.iter().flat_map(|(&path, &text)| [path, text]);
+        self.patches.iter().map(Patch::hooks).chain(files)
     }
 
     /// Makes `tree` hold this series in place of any earlier one.
@@ -53,7 +90,7 @@ impl Series {
         let index = originals.with_extension("list");
         let listed = String::from_utf8(read_if_present(&index)?.unwrap_or_default())?;
         let mut touched = BTreeSet::from_iter(listed.lines());
-        for file in self.files() {
+        for file in self.touched_files() {
             if touched.insert(file) {
                 mirror(&tree.join(file), &originals.join(file))?;
             }
@@ -66,8 +103,17 @@ impl Series {
         for file in &touched {
             mirror(&originals.join(file), &staging.path().join(file))?;
         }
-        for patch in &self.0 {
+        for patch in self
+            .patches
+            .iter()
+            .filter(|patch| !patch.hooks().is_empty())
+        {
             patch.apply(staging.path())?;
+        }
+        for (file, text) in &self.files {
+            let path = staging.path().join(file);
+            fs::create_dir_all(path.parent().context("a new file has a folder")?)?;
+            fs::write(path, text)?;
         }
         (touched.iter()).try_for_each(|file| mirror(&staging.path().join(file), &tree.join(file)))
     }
@@ -78,18 +124,29 @@ impl Series {
         Ok(fs::write(originals.with_extension("list"), "")?)
     }
 
-    fn files(&self) -> impl Iterator<Item = &str> {
-        let lines = self.texts().flat_map(str::lines);
-        lines
-            .filter_map(|line| (line.strip_prefix("--- a/")).or(line.strip_prefix("+++ b/")))
-            .filter_map(|rest| rest.split('\t').next())
+    fn touched_files(&self) -> impl Iterator<Item = &str> {
+        let lines = self.patches.iter().flat_map(|patch| patch.hooks().lines());
+        let hooked = lines.filter_map(|line| line.strip_prefix("+++ b/")?.split('\t').next());
+        hooked.chain(self.files.keys().copied())
     }
 }
 
 impl Patch {
+    pub fn message(&self) -> &'static str {
+        self.text
+            .split_once(END_OF_MESSAGE)
+            .map_or(self.text, |parts| parts.0)
+    }
+
+    pub fn hooks(&self) -> &'static str {
+        self.text
+            .split_once(END_OF_MESSAGE)
+            .map_or("", |parts| parts.1)
+    }
+
     fn apply(&self, dir: &Path) -> Result<()> {
         let file = tempfile::NamedTempFile::new()?;
-        fs::write(&file, self.text)?;
+        fs::write(&file, self.hooks())?;
         command("patch")
             .args(["-p1", "--batch", "--forward", "--input"])
             .arg(file.path())
@@ -129,22 +186,29 @@ mod tests {
 
     use super::*;
 
-    const EDIT: &str = "--- a/old.c\n+++ b/old.c\n@@ -1 +1 @@\n-before\n+after\n";
-    const ADD: &str = "--- /dev/null\n+++ b/mm/new.c\n@@ -0,0 +1 @@\n+new\n";
+    const EDIT: &str = "Edit\n---\n--- a/old.c\n+++ b/old.c\n@@ -1 +1 @@\n-before\n+after\n";
 
     #[test]
     fn changing_the_series_touches_only_what_differs() {
         let dir = tempfile::tempdir().unwrap();
         let (old, new) = (dir.path().join("old.c"), dir.path().join("mm/new.c"));
-        let apply = |texts: &[&'static str]| {
-            let patches = texts.iter().map(|text| Patch { name: "test", text });
-            Series(patches.collect()).apply(dir.path(), &dir.path().join("originals"))
+        let apply = |edits: usize, files: &[(&'static str, &'static str)]| {
+            let edit = |_| Patch {
+                name: "test",
+                text: EDIT,
+                files: Vec::new(),
+            };
+            let (patches, files) = (
+                (0..edits).map(edit).collect(),
+                files.iter().copied().collect(),
+            );
+            Series { patches, files }.apply(dir.path(), &dir.path().join("originals"))
         };
         fs::write(&old, "before\n").unwrap();
 
-        apply(&[EDIT, ADD]).unwrap();
+        apply(1, &[("mm/new.c", "new\n")]).unwrap();
         assert_eq!(fs::read_to_string(&old).unwrap(), "after\n");
-        assert!(apply(&[EDIT, EDIT]).is_err());
+        assert!(apply(2, &[]).is_err());
         assert!(new.exists());
 
         let long_ago = SystemTime::UNIX_EPOCH;
@@ -152,11 +216,11 @@ mod tests {
             .unwrap()
             .set_modified(long_ago)
             .unwrap();
-        apply(&[EDIT]).unwrap();
+        apply(1, &[]).unwrap();
         assert_eq!(old.metadata().unwrap().modified().unwrap(), long_ago);
         assert!(!new.exists());
 
-        apply(&[]).unwrap();
+        apply(0, &[]).unwrap();
         assert_eq!(fs::read_to_string(&old).unwrap(), "before\n");
     }
 }

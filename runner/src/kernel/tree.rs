@@ -8,25 +8,18 @@ use std::thread;
 
 use anyhow::Result;
 
-use super::{Basis, Config, Series, Source};
+use super::{Config, DistroConfig, Series, Source};
 use crate::ui::{self, Step};
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
 
 const GUESTS: &str = "guests";
-const HOSTS: &str = "-hosts";
-const CBMM: &str = "-cbmm";
 const CONFIG: &str = "obj/.config";
 /// What every configuration starts from. It takes a while to make, so it is kept.
 const TINY_CONFIG: &str = "tiny.config";
-/// The folder of each self-test, and its program.
-const SELF_TESTS: [(&str, &str); 5] = [
-    ("zerosim", "zerosim_test"),
-    ("kvm", "x86_64/irq_once_test"),
-    ("kvm", "x86_64/simclock_test"),
-    ("pagetrap", "pagetrap_test"),
-    ("mm_econ", "mm_econ_test"),
-];
+const SELF_TESTS: &str = "tools/testing/selftests";
+/// A build compiles about this many files for every four options that are on.
+const FILES_PER_FOUR_OPTIONS: usize = 7;
 
 pub struct Tree {
     dir: PathBuf,
@@ -39,13 +32,9 @@ impl Tree {
         Self::open_with_suffix(source, "")
     }
 
-    /// The same for distributions' configurations, which share no object with the usual one.
-    pub fn open_for_host(source: &Source) -> Result<Self> {
-        Self::open_with_suffix(source, HOSTS)
-    }
-
-    pub fn open_for_cbmm(source: &Source) -> Result<Self> {
-        Self::open_with_suffix(source, CBMM)
+    /// Another tree of the same source, for kernels that share few objects with the usual one.
+    pub fn open_for(purpose: &str, source: &Source) -> Result<Self> {
+        Self::open_with_suffix(source, &format!("-{purpose}"))
     }
 
     fn open_with_suffix(source: &Source, suffix: &str) -> Result<Self> {
@@ -72,8 +61,8 @@ impl Tree {
         let tree = Self { dir, _lock };
         let mut trees = fs::read_dir(shelf)?.flatten().map(|entry| entry.path());
         let is_built = |dir: &PathBuf| {
-            let has_suffix = |suffix| dir.to_string_lossy().ends_with(suffix);
-            let is_usual = dir.extension().is_none() && !has_suffix(HOSTS) && !has_suffix(CBMM);
+            let name = dir.file_name().unwrap_or_default().to_string_lossy();
+            let is_usual = !name.contains(['.', '-']);
             is_usual && dir.join("obj/vmlinux").exists()
         };
         if !tree.dir.exists()
@@ -211,20 +200,28 @@ impl Tree {
         self.resolve(&format!("{tiny}{config}"), step)
     }
 
-    /// Starts from `basis` in place of nothing, less the modules that its host has no use for.
-    pub fn configure_from(&self, basis: &Basis, config: &Config, step: &Step) -> Result<String> {
-        self.resolve(&format!("{}\n{config}", basis.config), step)?;
+    /// Starts from `distro` in place of nothing, less the modules that its host has no use for.
+    pub fn configure_from(
+        &self,
+        distro: &DistroConfig,
+        config: &Config,
+        step: &Step,
+    ) -> Result<String> {
+        self.resolve(&format!("{}\n{config}", distro.config), step)?;
         let lsmod = self.dir.join("lsmod");
-        let lines = basis.modules.iter().map(|module| format!("{module} 0 0\n"));
+        let lines = distro
+            .modules
+            .iter()
+            .map(|module| format!("{module} 0 0\n"));
         fs::write(&lsmod, String::from_iter(lines))?;
         (self.make().arg("localmodconfig").env("LSMOD", lsmod)).run_logged(&self.log(), step)?;
         let trimmed = fs::read_to_string(self.dir.join(CONFIG))?;
         self.resolve(&format!("{trimmed}{config}"), step)
     }
 
-    fn resolve(&self, wishes: &str, step: &Step) -> Result<String> {
+    fn resolve(&self, wanted: &str, step: &Step) -> Result<String> {
         let path = self.dir.join(CONFIG);
-        fs::write(&path, wishes)?;
+        fs::write(&path, wanted)?;
         self.make()
             .arg("olddefconfig")
             .run_logged(&self.log(), step)?;
@@ -234,6 +231,19 @@ impl Tree {
     /// Builds, and puts the files of a [`super::Kernel`] in `out`.
     pub fn build(&self, release_suffix: &str, out: &Path, step: &Step) -> Result<()> {
         let staging = tempfile::tempdir()?;
+        let config = fs::read_to_string(self.dir.join(CONFIG))?;
+        let options = config
+            .lines()
+            .filter(|line| line.ends_with("=y") || line.ends_with("=m"));
+        let total = options.count() * FILES_PER_FOUR_OPTIONS / 4;
+        let show_progress = || {
+            let done = fs::read_to_string(self.log())
+                .unwrap_or_default()
+                .matches("\n  CC ")
+                .count();
+            let message = format!("{done} files compiled, of about {total} in a first build");
+            step.progress(done as u64, total.max(done) as u64, message);
+        };
         for targets in [&["bzImage", "modules"][..], &["modules_install"]] {
             self.make()
                 // The host runs depmod.
@@ -241,7 +251,7 @@ impl Tree {
                 .arg(format!("LOCALVERSION={release_suffix}"))
                 .env("INSTALL_MOD_PATH", staging.path())
                 .args(targets)
-                .run_logged(&self.log(), step)?;
+                .run_watched(&self.log(), &|_| show_progress())?;
         }
         command("tar")
             .args(["--create", "--owner=0", "--group=0", "--mode=u=rwX,go=rX"])
@@ -263,12 +273,17 @@ impl Tree {
     }
 
     /// Builds the series' self-tests, statically, and puts them in `out`.
-    pub fn build_self_tests(&self, out: &Path, step: &Step) -> Result<()> {
+    pub fn build_self_tests(&self, series: &Series, out: &Path, step: &Step) -> Result<()> {
         self.make().arg("headers").run_logged(&self.log(), step)?;
         let objects = tempfile::tempdir()?;
-        let suites = self.dir.join("linux/tools/testing/selftests");
-        let is_patched_in = |(suite, _): &(&str, _)| suites.join(suite).join("Makefile").exists();
-        for (suite, name) in SELF_TESTS.into_iter().filter(is_patched_in) {
+        let suites = self.source_dir().join(SELF_TESTS);
+        let suite_and_name = |file: &&'static str| {
+            file.strip_prefix(SELF_TESTS)?
+                .strip_prefix('/')?
+                .strip_suffix(".c")?
+                .split_once('/')
+        };
+        for (suite, name) in series.files.keys().filter_map(suite_and_name) {
             let program = objects.path().join(name);
             command("make")
                 .current_dir(suites.join(suite))

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
 
-use super::keeper::Keeper;
+use super::qemu_loop::QemuLoop;
 use super::{CLIENT_KEY, HOST_KEY_ALIAS, KNOWN_HOSTS, Lab, LabName, ShapeOptions, Status, USER};
 use crate::error::usage;
 use crate::remote::Cmd;
@@ -35,7 +35,7 @@ pub enum Command {
         command: Vec<String>,
     },
     #[command(hide = true)]
-    Keep(Keeper),
+    Keep(QemuLoop),
 }
 
 #[derive(clap::Args)]
@@ -64,7 +64,7 @@ impl Command {
                 labs.iter().try_for_each(print_status)
             }
             Self::Ssh { which, command } => ssh(&Lab::named(&which.name)?, &command),
-            Self::Keep(keeper) => keeper.run(),
+            Self::Keep(qemu_loop) => qemu_loop.run(),
         }
     }
 }

@@ -4,9 +4,9 @@
 
 pub mod cli;
 mod image;
-mod keeper;
 mod name;
 mod qemu;
+mod qemu_loop;
 mod shape;
 mod state;
 
@@ -237,7 +237,7 @@ impl Lab {
     }
 
     fn is_running(&self) -> bool {
-        keeper::find(&self.dir).is_some()
+        qemu_loop::find(&self.dir).is_some()
     }
 
     fn shut_down(&self) -> Result<()> {
@@ -248,7 +248,7 @@ impl Lab {
     }
 
     fn cut_power(&self) -> Result<()> {
-        if let Some(pid) = keeper::find(&self.dir) {
+        if let Some(pid) = qemu_loop::find(&self.dir) {
             kill_process_group(pid, Signal::TERM)?;
         }
         self.await_exit()
@@ -256,7 +256,7 @@ impl Lab {
 
     fn await_exit(&self) -> Result<()> {
         wait::until("the lab to stop", SHUTDOWN_LIMIT, || {
-            Ok(match keeper::find(&self.dir) {
+            Ok(match qemu_loop::find(&self.dir) {
                 Some(pid) => Attempt::NotYet(anyhow!("it is still running as process {pid}")),
                 None => Attempt::Ready(()),
             })

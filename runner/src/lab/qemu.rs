@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use formats::size::MIB;
 
-use super::keeper;
+use super::qemu_loop;
 use super::shape::{Firmware, LabClock, Shape};
 use crate::remote::Clock;
 
@@ -41,7 +41,7 @@ pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<(
         machine_args(shape, tsc_khz, ssh_port),
         extra_disk_args(dir, shape),
     ];
-    keeper::start(dir, &args.concat())
+    qemu_loop::start(dir, &args.concat())
 }
 
 fn processor_args(shape: &Shape, clock: Clock) -> Vec<String> {

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::wishes::Wishes;
+use super::kernel_source::KernelSourceArgs;
 use super::{Plan, SetupOptions, Steps, guest_kernel, options, probe};
-use crate::kernel::{KernelOptions, Recipe, Variant};
+use crate::kernel::{Addon, KernelOptions, Recipe};
 use crate::remote::Host;
 use crate::target::Target;
 use crate::ui;
 
-/// What `--guest_kernel` calls it.
+/// The series' folder, and what `--guest_kernel` calls its kernel.
 pub const NAME: &str = "cbmm";
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Cbmm {
     plain: Plain,
 
     #[command(flatten)]
-    wishes: Wishes,
+    source_args: KernelSourceArgs,
 }
 
 #[derive(clap::Args)]
@@ -46,19 +46,27 @@ pub struct Plain {
 
 impl Cbmm {
     pub fn run(self) -> Result<()> {
-        let options = self.wishes.options()?;
-        let source = (self.wishes.names_a_source().then(|| self.wishes.source())).transpose()?;
-        self.plain.install(Variant { source, options })
+        let options = self.source_args.options()?;
+        let source = (self
+            .source_args
+            .names_a_source()
+            .then(|| self.source_args.source()))
+        .transpose()?;
+        self.plain.install(Addon {
+            source,
+            options,
+            ..addon()
+        })
     }
 }
 
 impl Plain {
-    /// HawkEye is rendered on what that kernel has.
+    /// Our version of HawkEye needs only what the CBMM kernel has.
     pub fn run(self) -> Result<()> {
-        self.install(Variant::default())
+        self.install(addon())
     }
 
-    fn install(&self, mut variant: Variant) -> Result<()> {
+    fn install(&self, mut addon: Addon) -> Result<()> {
         let mut host = guest_kernel::prepared(&self.target)?;
         if !self.guest_only {
             let options = SetupOptions {
@@ -68,34 +76,43 @@ impl Plain {
                 },
                 host_config: self.host_config,
                 trial_time: self.trial_time,
-                kernel: with(variant.clone()),
+                kernel: with(addon.clone()),
                 ..SetupOptions::default()
             };
             host = Plan::new(&options)?.apply(host)?;
             // Options for a distribution's configuration may mean nothing in the guests'.
             let release = probe::boot(&host)?.release;
             if !release.ends_with(&Recipe::new(&options.kernel)?.release_suffix()?)
-                && !variant.options.is_empty()
+                && !addon.options.is_empty()
             {
                 ui::note(
                     "The host has a kernel of its own, so the options are not for its guests'",
                 );
-                variant.options.clear();
+                addon.options.clear();
             }
         }
-        let host = install_for_guests(host, variant, NAME)?;
+        let host = install_for_guests(host, addon, NAME)?;
         ui::note(format_args!("Setup of {} is complete", host.name()));
         Ok(())
     }
 }
 
-fn with(variant: Variant) -> KernelOptions {
+/// The CBMM series, with nothing more asked of it.
+pub fn addon() -> Addon {
+    Addon {
+        series: NAME,
+        source: None,
+        options: String::new(),
+    }
+}
+
+pub fn with(addon: Addon) -> KernelOptions {
     KernelOptions {
-        cbmm: Some(variant),
+        addon: Some(addon),
         ..KernelOptions::default()
     }
 }
 
-pub fn install_for_guests(host: Host, variant: Variant, name: &str) -> Result<Host> {
-    guest_kernel::install(host, &Recipe::new(&with(variant))?.build()?, name)
+pub fn install_for_guests(host: Host, addon: Addon, name: &str) -> Result<Host> {
+    guest_kernel::install(host, &Recipe::new(&with(addon))?.build()?, name)
 }

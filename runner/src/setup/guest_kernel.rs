@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use formats::paths::{self, DEFAULT_KERNEL, GUEST_KERNEL_CHOICE};
 
 use super::files::{self, HostFile};
-use super::wishes::Wishes;
+use super::kernel_source::KernelSourceArgs;
 use crate::kernel::{Kernel, Recipe};
 use crate::remote::{Cmd, Host};
 use crate::target::Target;
@@ -62,7 +62,7 @@ pub struct Custom {
     target: Target,
 
     #[command(flatten)]
-    wishes: Wishes,
+    source_args: KernelSourceArgs,
 
     /// Apply the guest series too, which exp00006, exp00008 and --eager need.
     #[arg(long)]
@@ -75,8 +75,8 @@ pub struct Custom {
 
 impl Custom {
     pub fn run(self) -> Result<()> {
-        let options = self.wishes.options()?;
-        let recipe = Recipe::custom(self.wishes.source()?, self.instrumented, &options)?;
+        let options = self.source_args.options()?;
+        let recipe = Recipe::custom(self.source_args.source()?, self.instrumented, &options)?;
         let host = prepared(&self.target)?;
         let host = install(host, &recipe.build()?, &self.name)?;
         choose(&host, &self.name)

@@ -150,7 +150,7 @@ pub fn install(host: Host, system: &System, new: &HostKernel, time: Duration) ->
 }
 
 fn copy_files(host: &Host, system: &System, new: &HostKernel, running: &str) -> Result<()> {
-    let HostKernel { kernel, basis } = new;
+    let HostKernel { kernel, distro } = new;
     let release = &kernel.release;
     host.run(&Cmd::script(REMOVE_EARLIER).arg(running).sudo())?;
     let install = Cmd::script(INSTALL_MODULES).arg(release).sudo();
@@ -160,7 +160,7 @@ fn copy_files(host: &Host, system: &System, new: &HostKernel, running: &str) -> 
     host.write_as_root(&format!("/boot/config-{release}"), &config, 0o644)?;
 
     let (old, new) = (system.initramfs(running), system.initramfs(release));
-    let initramfs = match (basis, &system.family) {
+    let initramfs = match (distro, &system.family) {
         // The guests' kernel has its drivers built in, so any initramfs serves it.
         (None, _) => Cmd::script(r#"if [ -e "$1" ]; then cp "$1" "$2"; fi"#).args([old, new]),
         (_, Family::RedHat) => Cmd::new("dracut").args(["--force", &new, release]),

@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 use super::system::{Family, System};
 use super::{drivers, host_kernel, probe};
 use crate::error::Problem;
-use crate::kernel::{Basis, Kernel, KernelOptions, Recipe};
+use crate::kernel::{DistroConfig, Kernel, KernelOptions, Recipe};
 use crate::remote::{Cmd, Host};
 use crate::ui;
 
 /// Once our kernel runs, the host no longer shows what its distribution's had loaded.
-const SAVED_BASIS: &str = "/var/lib/0sim/kernel-basis.json";
+const SAVED_BASIS: &str = "/var/lib/0sim/kernel-distro.json";
 
 pub struct Request<'a> {
     pub system: &'a System,
@@ -28,7 +28,7 @@ pub struct Request<'a> {
 pub struct HostKernel {
     pub kernel: Kernel,
     /// `None` for the kernel that guests have too.
-    pub basis: Option<Basis>,
+    pub distro: Option<DistroConfig>,
 }
 
 impl Request<'_> {
@@ -36,24 +36,24 @@ impl Request<'_> {
         let needs = drivers::Needs::of(host, self.devices)?;
         let saved = saved_basis(host)?;
         let running = probe::boot(host)?.release;
-        let basis = match saved.filter(|_| host_kernel::is_ours(&running)) {
+        let distro = match saved.filter(|_| host_kernel::is_ours(&running)) {
             Some(saved) => saved,
             None => {
                 // The builds are long, and the link may not outlast them.
-                let basis = self.read_basis(host, &running, &needs);
+                let distro = self.read_basis(host, &running, &needs);
                 if let Some(kernel) = self.shared_kernel(host, &needs)? {
                     return Ok(HostKernel {
                         kernel,
-                        basis: None,
+                        distro: None,
                     });
                 }
-                basis?
+                distro?
             }
         };
-        let kernel = Recipe::for_host(self.options, basis.clone())?.build()?;
+        let kernel = Recipe::for_host(self.options, distro.clone())?.build()?;
         needs.require(host.name(), &kernel)?;
-        let basis = Some(basis);
-        Ok(HostKernel { kernel, basis })
+        let distro = Some(distro);
+        Ok(HostKernel { kernel, distro })
     }
 
     fn shared_kernel(&self, host: &Host, needs: &drivers::Needs) -> Result<Option<Kernel>> {
@@ -72,7 +72,12 @@ impl Request<'_> {
         Ok(missing.is_none().then_some(kernel))
     }
 
-    fn read_basis(&self, host: &Host, running: &str, needs: &drivers::Needs) -> Result<Basis> {
+    fn read_basis(
+        &self,
+        host: &Host,
+        running: &str,
+        needs: &drivers::Needs,
+    ) -> Result<DistroConfig> {
         let release = match host_kernel::is_ours(running) {
             true => host_kernel::newest_other(host)?,
             false => running.into(),
@@ -86,22 +91,22 @@ impl Request<'_> {
         let loaded = host.run(&Cmd::new("cut").args(["-d", " ", "-f1", "/proc/modules"]))?;
         let modules = loaded.lines().map(String::from).chain(needs.modules());
         let modules = modules.collect();
-        Ok(Basis { config, modules })
+        Ok(DistroConfig { config, modules })
     }
 }
 
 impl HostKernel {
     /// Leaves on the host what a later setup needs in order to arrive at the same kernel.
     pub fn remember(&self, host: &Host) -> Result<()> {
-        match &self.basis {
-            Some(basis) => host.write_as_root(SAVED_BASIS, &serde_json::to_vec(basis)?, 0o644),
+        match &self.distro {
+            Some(distro) => host.write_as_root(SAVED_BASIS, &serde_json::to_vec(distro)?, 0o644),
             None => (host.run(&Cmd::new("rm").args(["-f", SAVED_BASIS]).sudo())).map(drop),
         }
     }
 }
 
-fn saved_basis(host: &Host) -> Result<Option<Basis>> {
+fn saved_basis(host: &Host) -> Result<Option<DistroConfig>> {
     let saved = host.output(&Cmd::new("cat").arg(SAVED_BASIS).sudo())?;
-    let basis = (saved.status == 0).then(|| serde_json::from_str(&saved.stdout));
-    (basis.transpose()).with_context(|| format!("{SAVED_BASIS} is damaged; run `runner teardown`"))
+    let distro = (saved.status == 0).then(|| serde_json::from_str(&saved.stdout));
+    (distro.transpose()).with_context(|| format!("{SAVED_BASIS} is damaged; run `runner teardown`"))
 }

@@ -18,6 +18,7 @@ mod host_build;
 mod host_kernel;
 mod interfaces;
 mod kernel_choice;
+mod kernel_source;
 mod options;
 mod packages;
 mod plan;
@@ -30,7 +31,6 @@ mod system;
 pub mod teardown;
 mod thin;
 mod trial;
-mod wishes;
 
 use anyhow::Result;
 

@@ -158,7 +158,7 @@ impl Plan {
     fn guest_kernel(&self, for_host: &Option<HostKernel>) -> Result<Kernel> {
         match for_host {
             None => self.recipe.build(),
-            Some(new) if new.basis.is_none() => Ok(new.kernel.clone()),
+            Some(new) if new.distro.is_none() => Ok(new.kernel.clone()),
             Some(_) => {
                 let options = KernelOptions {
                     fragments: Vec::new(),

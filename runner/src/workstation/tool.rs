@@ -32,36 +32,39 @@ pub trait Tool {
     fn run(&mut self) -> Result<String>;
 
     /// Runs to success, showing the latest line of output in `step` and keeping all of it in `log`.
-    fn run_logged(&mut self, log: &Path, step: &Step) -> Result<()>;
+    fn run_logged(&mut self, log: &Path, step: &Step) -> Result<()> {
+        self.run_watched(log, &|line| step.status(line))
+    }
+
+    /// The same, but gives that line to `show` from time to time.
+    fn run_watched(&mut self, log: &Path, show: &dyn Fn(&str)) -> Result<()>;
 }
 
 impl Tool for Command {
     fn run(&mut self) -> Result<String> {
         let mut stdout = tempfile::tempfile()?;
         self.stdout(stdout.try_clone()?);
-        supervise(self, &tempfile::tempfile()?, None)?;
+        supervise(self, &tempfile::tempfile()?, &|_| ())?;
         let mut bytes = Vec::new();
         stdout.rewind()?;
         stdout.read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn run_logged(&mut self, log: &Path, step: &Step) -> Result<()> {
+    fn run_watched(&mut self, log: &Path, show: &dyn Fn(&str)) -> Result<()> {
         File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
         let file = File::options().read(true).append(true).open(log)?;
         self.stdout(file.try_clone()?);
-        supervise(self, &file, Some(step)).with_context(|| format!("see {}", log.display()))
+        supervise(self, &file, show).with_context(|| format!("see {}", log.display()))
     }
 }
 
-fn supervise(command: &mut Command, stderr: &File, step: Option<&Step>) -> Result<()> {
+fn supervise(command: &mut Command, stderr: &File, show: &dyn Fn(&str)) -> Result<()> {
     let program = command.get_program().display().to_string();
     let mut child = (command.stderr(stderr.try_clone()?).spawn())
         .with_context(|| format!("cannot run {program}; is it installed?"))?;
     let status = wait::until(&program, LIMIT, || {
-        if let Some(step) = step {
-            step.status(tail(stderr)?.lines().last().unwrap_or_default().trim());
-        }
+        show(tail(stderr)?.lines().last().unwrap_or_default().trim());
         Ok(child.try_wait()?.ok_or(anyhow!("still running")).into())
     })
     .inspect_err(|_| _ = kill_process(Pid::from_child(&child), Signal::TERM))?;

@@ -7,7 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use formats::size::{KIB, MIB};
 use plotting::cbmm::pftrace::{Grouping, Trace};
 use plotting::cbmm::smaps;
-use runner::kernel::{KernelOptions, Recipe, Variant};
+use runner::kernel::Recipe;
+use runner::setup::cbmm_kernel;
 
 use crate::kernel::the_kernel_logged_no_fault;
 use crate::lab::{Lab, Run, words};
@@ -182,10 +183,7 @@ fn the_series_own_tests_pass(lab: &Lab) {
     let log = lab.shell("sudo modprobe econ_kunit && sudo dmesg");
     assert!(log.contains("] ok 1 mm_econ\n"), "{log}");
 
-    let options = KernelOptions {
-        cbmm: Some(Variant::default()),
-        ..KernelOptions::default()
-    };
+    let options = cbmm_kernel::with(cbmm_kernel::addon());
     let programs = Recipe::new(&options).unwrap().build_self_tests().unwrap();
     let program = programs
         .iter()

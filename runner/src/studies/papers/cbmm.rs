@@ -13,7 +13,6 @@ use plotting::findings::{Finding, PaperRun};
 use super::{Command, Paper, pick};
 use crate::exp::exp00012::{Mix, Shared};
 use crate::exp::policy::{Flags, Load, RECORD_BYTES, Single, THP_UBMK_REPS, XZ_LEVEL};
-use crate::kernel::Variant;
 use crate::remote::Host;
 use crate::setup::cbmm_kernel;
 use crate::spec::RunSpec;
@@ -157,7 +156,7 @@ impl Paper for Cbmm<'_> {
             mongodb::fetch().context("--only can leave mongodb out")?;
         }
         if !workloads.is_empty() {
-            cbmm_kernel::install_for_guests(host, Variant::default(), KERNEL)?;
+            cbmm_kernel::install_for_guests(host, cbmm_kernel::addon(), KERNEL)?;
         }
         for workload in workloads {
             let path = self.profile_path(workload);

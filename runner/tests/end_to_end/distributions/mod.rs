@@ -1,6 +1,6 @@
 //! Host kernels that start from a distribution's configuration.
 
-use runner::kernel::{Basis, KernelOptions, Recipe};
+use runner::kernel::{DistroConfig, KernelOptions, Recipe};
 use rustix::process::Signal;
 
 use crate::faults::setup_is_finished_after;
@@ -20,11 +20,11 @@ fn each_style_keeps_its_drivers_and_loses_its_keys() {
         include_str!("ubuntu.config"),
         include_str!("rhel.config"),
     ] {
-        let basis = Basis {
+        let distro = DistroConfig {
             config: [include_str!("common.config"), style].concat(),
             modules: ["igb", "nvme", "xfs"].map(String::from).into(),
         };
-        let recipe = Recipe::for_host(&KernelOptions::default(), basis).unwrap();
+        let recipe = Recipe::for_host(&KernelOptions::default(), distro).unwrap();
         let config = recipe.resolve().unwrap();
         for kept in ["IGB=m", "BLK_DEV_NVME=m", "XFS_FS=m", "ZEROSIM=y"] {
             assert!(config.contains(&format!("\nCONFIG_{kept}\n")), "{kept}");

@@ -8,7 +8,7 @@ use crate::error::usage;
 use crate::kernel::{Revision, Source};
 
 #[derive(clap::Args)]
-pub struct Wishes {
+pub struct KernelSourceArgs {
     /// A folder or tarball; or a git repository and its branch, tag or commit. Then the options to
     /// turn on (+CONFIG_X, or +CONFIG_X=VALUE) and off (-CONFIG_Y).
     #[arg(value_name = "SOURCE")]
@@ -39,7 +39,7 @@ pub struct Wishes {
     secret: Option<String>,
 }
 
-impl Wishes {
+impl KernelSourceArgs {
     pub fn names_a_source(&self) -> bool {
         let has_word = self.words.iter().any(|word| !word.starts_with('+'));
         has_word || self.https.is_some() || self.ssh.is_some()
@@ -107,9 +107,9 @@ mod tests {
     use super::*;
 
     fn options(line: &str) -> Result<String> {
-        let command = Wishes::augment_args(clap::Command::new("setup00002"));
+        let command = KernelSourceArgs::augment_args(clap::Command::new("setup00002"));
         let matches = command.try_get_matches_from(format!("setup00002 {line}").split(' '));
-        Wishes::from_arg_matches(&matches?)?.options()
+        KernelSourceArgs::from_arg_matches(&matches?)?.options()
     }
 
     #[test]

@@ -24,15 +24,15 @@ const LOG: &str = "qemu.log";
 const START_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
-pub struct Keeper {
+pub struct QemuLoop {
     dir: PathBuf,
     #[arg(last = true)]
     qemu_args: Vec<String>,
 }
 
-/// Starts the keeper of the lab in `dir`, and waits for QEMU.
+/// Starts the loop for the lab in `dir`, and waits for QEMU.
 pub fn start(dir: &Path, qemu_args: &[String]) -> Result<()> {
-    let mut keeper = command(std::env::current_exe()?)
+    let mut process = command(std::env::current_exe()?)
         .args(["lab", "keep"])
         .arg(dir)
         .arg("--")
@@ -43,11 +43,11 @@ pub fn start(dir: &Path, qemu_args: &[String]) -> Result<()> {
         .stderr(fs::File::create(dir.join(LOG))?)
         .spawn()?;
 
-    let mut stdout = keeper.stdout.take().expect("stdout is piped");
+    let mut stdout = process.stdout.take().expect("stdout is piped");
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
         let _ = sender.send(stdout.read_exact(&mut [0]));
-        keeper.wait()
+        process.wait()
     });
     let started = receiver.recv_timeout(START_LIMIT);
     ensure!(
@@ -58,7 +58,7 @@ pub fn start(dir: &Path, qemu_args: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// The keeper, if the lab is running. A pid file that outlived a crash may name a stranger.
+/// The loop's process, if the lab is running. A pid file that outlived a crash may name a stranger.
 pub fn find(dir: &Path) -> Option<Pid> {
     let pid = fs::read_to_string(dir.join(PID_FILE)).ok()?.parse().ok()?;
     let command_line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
@@ -67,7 +67,7 @@ pub fn find(dir: &Path) -> Option<Pid> {
     Pid::from_raw(pid)
 }
 
-impl Keeper {
+impl QemuLoop {
     pub fn run(self) -> Result<()> {
         rustix::process::setsid()?;
         // The signal goes to QEMU too. Outliving it tells others when the disk is free.

@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Lossless encoding of one page.
+ *
+ * Most non-zero pages of a huge guest are struct page arrays, page tables or
+ * a few words among zeros. Laid out as rows of eight words, each column of
+ * such a page is constant or rises by a constant step. The column code lists
+ * only the words that break that rule, each as a varint of
+ *
+ *	(words skipped since the last listed one) << 2 | operation
+ *
+ * and the operation's argument. Other pages go to LZO.
+ */
+#include <linux/bitops.h>
+#include <kunit/visibility.h>
+
+#include "codec.h"
+
+#define WORDS		(PAGE_SIZE / sizeof(u64))
+#define COLUMNS		8U
+#define OP_BITS		2
+/* Past this many bytes the page has no regular columns; LZO does better. */
+#define COLUMN_CODE_MAX	(PAGE_SIZE / 4)
+
+enum method { METHOD_COLUMNS, METHOD_LZO };
+
+enum op {
+	OP_ZERO,
+	OP_STEP,	/* the word above plus a new step for the column */
+	OP_NEAR,	/* the last listed word plus a difference */
+	OP_BYTES,	/* a mask of the non-zero bytes, then those bytes */
+};
+
+struct columns {
+	u64 step[COLUMNS];
+	u64 last;
+	/* Columns that predict anything but zeros. */
+	unsigned long live;
+};
+
+struct reader {
+	const u8 *pos, *end;
+	bool overrun;
+};
+
+static u64 above(const u64 *words, unsigned int i)
+{
+	return i < COLUMNS ? 0 : words[i - COLUMNS];
+}
+
+static void columns_update(struct columns *cols, unsigned int i, u64 word,
+			   u64 step)
+{
+	cols->step[i % COLUMNS] = step;
+	__assign_bit(i % COLUMNS, &cols->live, word || step);
+	if (word)
+		cols->last = word;
+}
+
+static u64 zigzag(s64 value)
+{
+	return ((u64)value << 1) ^ (value >> 63);
+}
+
+static u64 unzigzag(u64 value)
+{
+	return (value >> 1) ^ -(value & 1);
+}
+
+static u8 *put_varint(u8 *out, u64 value)
+{
+	for (; value >= 0x80; value >>= 7)
+		*out++ = value | 0x80;
+	*out++ = value;
+	return out;
+}
+
+static u8 *put_bytes(u8 *out, u64 word)
+{
+	u8 *mask = out++;
+	unsigned int i;
+
+	for (*mask = 0, i = 0; word; word >>= 8, i++) {
+		if (word & 0xff) {
+			*mask |= BIT(i);
+			*out++ = word;
+		}
+	}
+	return out;
+}
+
+static u8 *put_word(u8 *out, struct columns *cols, const u64 *words,
+		    unsigned int i, unsigned int skipped)
+{
+	u64 word = words[i];
+	u64 step = word - above(words, i);
+	u64 near = zigzag(word - cols->last);
+
+	skipped <<= OP_BITS;
+	if (i + COLUMNS < WORDS && words[i + COLUMNS] - word == step) {
+		out = put_varint(put_varint(out, skipped | OP_STEP), zigzag(step));
+		columns_update(cols, i, word, step);
+		return out;
+	}
+
+	if (!word)
+		out = put_varint(out, skipped | OP_ZERO);
+	else if (near < BIT(28))
+		out = put_varint(put_varint(out, skipped | OP_NEAR), near);
+	else
+		out = put_bytes(put_varint(out, skipped | OP_BYTES), word);
+	columns_update(cols, i, word, 0);
+	return out;
+}
+
+static __always_inline u64 row_bits(const u64 *w)
+{
+	return w[0] | w[1] | w[2] | w[3] | w[4] | w[5] | w[6] | w[7];
+}
+
+/* Every evicted byte passes through this loop. */
+static unsigned int skip_zero_rows(const u64 *words, unsigned int i)
+{
+	for (; i + 4 * COLUMNS <= WORDS; i += 4 * COLUMNS) {
+		const u64 *w = words + i;
+
+		if (row_bits(w) | row_bits(w + COLUMNS) |
+		    row_bits(w + 2 * COLUMNS) | row_bits(w + 3 * COLUMNS))
+			break;
+	}
+	while (i < WORDS && !row_bits(words + i))
+		i += COLUMNS;
+	return i;
+}
+
+static unsigned int skip_predicted_rows(const struct columns *cols,
+					const u64 *words, unsigned int i)
+{
+	if (!cols->live)
+		return skip_zero_rows(words, i);
+
+	for (; i < WORDS; i += COLUMNS) {
+		const u64 *w = words + i, *prev = w - COLUMNS;
+		unsigned int c;
+		u64 error = 0;
+
+#pragma GCC unroll 8
+		for (c = 0; c < COLUMNS; c++)
+			error |= w[c] - prev[c] - cols->step[c];
+		if (error)
+			break;
+	}
+	return i;
+}
+
+/* @i is the start of the first row that is not zero. */
+static unsigned int encode_columns(u8 *code, const u64 *words, unsigned int i)
+{
+	struct columns cols = {};
+	unsigned int listed = 0;
+	u8 *out = code;
+
+	*out++ = METHOD_COLUMNS;
+	for (; i < WORDS; i = skip_predicted_rows(&cols, words, i)) {
+		do {
+			if (words[i] == above(words, i) + cols.step[i % COLUMNS])
+				continue;
+			out = put_word(out, &cols, words, i, i - listed);
+			listed = i + 1;
+		} while (++i % COLUMNS);
+
+		if (out - code > COLUMN_CODE_MAX)
+			return 0;
+	}
+	return out - code;
+}
+
+/**
+ * zsim_encode - encode a page that nobody is writing to
+ * @enc: scratch space; receives the code
+ * @page: the contents
+ *
+ * Return: 0 for a page of zeros, PAGE_SIZE for one that must be kept as it
+ * is, else the length of @enc->code.
+ */
+unsigned int zsim_encode(struct zsim_encoder *enc, const void *page)
+{
+	unsigned int first = skip_zero_rows(page, 0);
+	size_t len;
+
+	if (first == WORDS)
+		return 0;
+
+	len = encode_columns(enc->code, page, first);
+	if (len)
+		return len;
+
+	enc->code[0] = METHOD_LZO;
+	lzo1x_1_compress(page, PAGE_SIZE, enc->code + 1, &len, enc->dictionary);
+	return len < ZSIM_MAX_CODE ? len + 1 : PAGE_SIZE;
+}
+EXPORT_SYMBOL_IF_KUNIT(zsim_encode);
+
+static u64 get_byte(struct reader *in)
+{
+	if (in->pos < in->end)
+		return *in->pos++;
+	in->overrun = true;
+	return 0;
+}
+
+static u64 get_varint(struct reader *in)
+{
+	unsigned int shift = 0;
+	u64 value = 0, byte;
+
+	do {
+		byte = get_byte(in);
+		value |= (byte & 0x7f) << shift;
+		shift += 7;
+	} while ((byte & 0x80) && shift < 64);
+	return value;
+}
+
+static u64 get_bytes(struct reader *in)
+{
+	unsigned long mask = get_byte(in);
+	unsigned int i;
+	u64 word = 0;
+
+	for_each_set_bit(i, &mask, sizeof(word))
+		word |= get_byte(in) << (i * 8);
+	return word;
+}
+
+static void predict(const struct columns *cols, u64 *words, unsigned int from,
+		    unsigned int to)
+{
+	unsigned int i;
+
+	if (!cols->live)
+		return;
+	for (i = max(from, COLUMNS); i < to; i++)
+		words[i] = words[i - COLUMNS] + cols->step[i % COLUMNS];
+}
+
+static int decode_columns(struct reader *in, u64 *words)
+{
+	struct columns cols = {};
+	unsigned int i = 0;
+
+	while (in->pos < in->end) {
+		u64 token = get_varint(in);
+		u64 skipped = token >> OP_BITS;
+		u64 step = 0;
+
+		if (skipped >= WORDS - i)
+			return -EINVAL;
+		predict(&cols, words, i, i + skipped);
+		i += skipped;
+
+		switch (token & (BIT(OP_BITS) - 1)) {
+		case OP_ZERO:
+			break;
+		case OP_STEP:
+			step = unzigzag(get_varint(in));
+			words[i] = above(words, i) + step;
+			break;
+		case OP_NEAR:
+			words[i] = cols.last + unzigzag(get_varint(in));
+			break;
+		case OP_BYTES:
+			words[i] = get_bytes(in);
+			break;
+		}
+		columns_update(&cols, i, words[i], step);
+		i++;
+	}
+	predict(&cols, words, i, WORDS);
+	return in->overrun ? -EINVAL : 0;
+}
+
+/**
+ * zsim_decode - undo zsim_encode()
+ * @code: the code
+ * @len: its length
+ * @zeroed_page: receives the contents; runs of zeros are not written
+ *
+ * Return: 0, or -EINVAL if @code is malformed.
+ */
+int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page)
+{
+	struct reader in = { .pos = code + 1, .end = code + len };
+	size_t size = PAGE_SIZE;
+
+	if (!len)
+		return -EINVAL;
+	if (code[0] == METHOD_COLUMNS)
+		return decode_columns(&in, zeroed_page);
+	if (code[0] != METHOD_LZO ||
+	    lzo1x_decompress_safe(in.pos, len - 1, zeroed_page, &size) != LZO_E_OK)
+		return -EINVAL;
+	return size == PAGE_SIZE ? 0 : -EINVAL;
+}
+EXPORT_SYMBOL_IF_KUNIT(zsim_decode);

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _MM_ZEROSIM_CODEC_H
+#define _MM_ZEROSIM_CODEC_H
+
+#include <linux/lzo.h>
+#include <linux/mm.h>
+
+/* A page that does not shrink to this is not worth decoding. */
+#define ZSIM_MAX_CODE	(PAGE_SIZE * 3 / 4)
+
+struct zsim_encoder {
+	u8 dictionary[LZO1X_1_MEM_COMPRESS];
+	u8 code[1 + lzo1x_worst_compress(PAGE_SIZE)];
+};
+
+unsigned int zsim_encode(struct zsim_encoder *enc, const void *page);
+int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page);
+
+#endif /* _MM_ZEROSIM_CODEC_H */

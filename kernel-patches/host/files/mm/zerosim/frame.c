@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Moving one frame between its record and memory. Callers hold its lock.
+ */
+#include <linux/fs.h>
+#include <linux/highmem.h>
+#include <linux/pgalloc.h>
+#include <linux/rmap.h>
+#include <linux/slab.h>
+
+#include "../internal.h"
+#include "store.h"
+
+/* Mapping small pages takes a table in the host, one in KVM, and some slab. */
+#define SMALL_FRAME_OVERHEAD	(2 * PAGE_SIZE + SZ_512)
+
+static void free_small_pages(struct zsim_store *store, struct zsim_frame *frame)
+{
+	struct page *page, *next;
+
+	list_for_each_entry_safe(page, next, &frame->small, lru) {
+		list_del(&page->lru);
+		set_page_private(page, 0);
+		__free_page(page);
+		atomic_long_dec(&store->resident_pages);
+	}
+}
+
+/* Returns the frame at @index, making one with no resident page if needed. */
+struct zsim_frame *zsim_frame_open(struct zsim_store *store, unsigned long index)
+{
+	struct zsim_frame *frame = zsim_slot_frame(store, index);
+
+	if (frame)
+		return frame;
+
+	frame = kzalloc(sizeof(*frame), GFP_KERNEL);
+	if (!frame)
+		return NULL;
+	frame->index = index;
+	frame->record = store->slots[index];
+	INIT_LIST_HEAD(&frame->small);
+	INIT_LIST_HEAD(&frame->link);
+	store->slots[index] = (void *)frame + ZSIM_SLOT_FRAME;
+	return frame;
+}
+
+/* Drops the resident pages, which must be unmapped, and keeps the record. */
+void zsim_frame_close(struct zsim_store *store, struct zsim_frame *frame)
+{
+	scoped_guard(spinlock, &store->lock) {
+		list_del(&frame->link);
+		store->queues[frame->age].bytes -= frame->charge;
+	}
+	if (frame->huge)
+		zsim_huge_free(store, frame->huge);
+	free_small_pages(store, frame);
+	store->slots[frame->index] = frame->record;
+	kfree(frame);
+}
+
+/* Makes @frame the youngest of its @age, charged for what it now holds. */
+void zsim_frame_enqueue(struct zsim_store *store, struct zsim_frame *frame,
+			enum zsim_age age)
+{
+	u32 charge = ZEROSIM_FRAME_SIZE;
+
+	if (!frame->huge)
+		charge = bitmap_weight(frame->resident, ZSIM_FRAME_PAGES) * PAGE_SIZE +
+			 SMALL_FRAME_OVERHEAD;
+
+	guard(spinlock)(&store->lock);
+	store->queues[frame->age].bytes -= frame->charge;
+	frame->age = age;
+	frame->charge = charge;
+	store->queues[age].bytes += charge;
+	list_move_tail(&frame->link, &store->queues[age].frames);
+}
+
+/* Returns page @nr of @frame, or NULL if it is not resident. */
+struct page *zsim_frame_page(struct zsim_frame *frame, unsigned int nr)
+{
+	struct page *page;
+
+	if (!test_bit(nr, frame->resident))
+		return NULL;
+	if (frame->huge)
+		return frame->huge + nr;
+
+	list_for_each_entry(page, &frame->small, lru)
+		if (page_private(page) == nr)
+			break;
+	return page;
+}
+
+struct page *zsim_frame_load_page(struct zsim_store *store,
+				  struct zsim_frame *frame, unsigned int nr)
+{
+	struct page *page = alloc_page(GFP_ZEROSIM);
+	int err;
+
+	if (!page)
+		return ERR_PTR(-ENOMEM);
+
+	err = zsim_record_read(&store->archive, frame->record, nr, nr + 1,
+			       page_address(page));
+	if (err) {
+		__free_page(page);
+		return ERR_PTR(err);
+	}
+
+	set_page_private(page, nr);
+	list_add(&page->lru, &frame->small);
+	__set_bit(nr, frame->resident);
+	atomic_long_inc(&store->resident_pages);
+	return page;
+}
+
+/* Makes the whole frame resident in a huge page, or leaves it as it was. */
+int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
+{
+	struct page *page, *huge = zsim_huge_alloc(store);
+	int err;
+
+	if (!huge)
+		return -ENOMEM;
+
+	err = zsim_record_read(&store->archive, frame->record, 0, ZSIM_FRAME_PAGES,
+			       page_address(huge));
+	if (err) {
+		zsim_huge_free(store, huge);
+		return err;
+	}
+
+	if (!list_empty(&frame->small))
+		zsim_frame_unmap(store, frame);
+	list_for_each_entry(page, &frame->small, lru)
+		copy_highpage(huge + page_private(page), page);
+	free_small_pages(store, frame);
+
+	zsim_record_free(&store->archive, frame->record);
+	frame->record = NULL;
+	frame->huge = huge;
+	bitmap_fill(frame->resident, ZSIM_FRAME_PAGES);
+	return 0;
+}
+
+/*
+ * As in khugepaged's retract_page_tables(), no mmap_lock is needed. The table
+ * is empty, and stays so because it is only filled under the frame's lock.
+ */
+static void retract_page_table(struct vm_area_struct *vma, unsigned long addr)
+{
+	struct mm_struct *mm = vma->vm_mm;
+	pmd_t *pmd = mm_find_pmd(mm, addr);
+	spinlock_t *pml, *ptl;
+	pmd_t table;
+
+	if (!pmd || pmd_none(pmdp_get_lockless(pmd)))
+		return;
+
+	pml = pmd_lock(mm, pmd);
+	ptl = pte_lockptr(mm, pmd);
+	if (ptl != pml)
+		spin_lock_nested(ptl, SINGLE_DEPTH_NESTING);
+	table = pmdp_collapse_flush(vma, addr, pmd);
+	pmdp_get_lockless_sync();
+	if (ptl != pml)
+		spin_unlock(ptl);
+	spin_unlock(pml);
+
+	mm_dec_nr_ptes(mm);
+	pte_free_defer(mm, pmd_pgtable(table));
+}
+
+/* Removes every mapping of @frame, and the page tables that held them. */
+void zsim_frame_unmap(struct zsim_store *store, struct zsim_frame *frame)
+{
+	struct address_space *mapping = store->inode->i_mapping;
+	pgoff_t pgoff = frame->index * ZSIM_FRAME_PAGES;
+	struct vm_area_struct *vma;
+
+	unmap_mapping_pages(mapping, pgoff, ZSIM_FRAME_PAGES, true);
+	if (frame->huge)
+		return;
+
+	i_mmap_lock_read(mapping);
+	vma_interval_tree_foreach(vma, &mapping->i_mmap, pgoff, pgoff)
+		retract_page_table(vma, vma_address(vma, pgoff, 1));
+	i_mmap_unlock_read(mapping);
+}
+
+static void *frame_page_address(void *frame, unsigned int nr)
+{
+	return page_address(zsim_frame_page(frame, nr));
+}
+
+/* Writes an unmapped frame to its record and frees it, or leaves it as it was. */
+int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
+{
+	const struct zsim_update update = {
+		.pages = frame->resident,
+		.address = frame_page_address,
+		.source = frame,
+	};
+	unsigned int nr;
+	int err;
+
+	err = zsim_record_update(&store->archive, &frame->record, &update);
+	if (err)
+		return err;
+
+	/* The record says what little must be cleared to use the memory again. */
+	if (frame->huge) {
+		if (frame->record)
+			for_each_set_bit(nr, frame->record->nonzero, ZSIM_FRAME_PAGES)
+				clear_highpage(frame->huge + nr);
+		zsim_add_spare(store, frame->huge);
+		frame->huge = NULL;
+	}
+	zsim_frame_close(store, frame);
+	return 0;
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The supply of huge pages.
+ *
+ * A store fills its host with pages that cannot be migrated. After a spell of
+ * scattered faults the page allocator may have no huge page left, and a sweep
+ * that then takes small ones keeps it that way. So a store never gives back its
+ * last huge pages, and when the allocator fails it recycles those for a while.
+ * That evicts the small pages in between, which undoes the fragmentation.
+ */
+#include <linux/gfp.h>
+
+#include "store.h"
+
+/* Requests that leave the allocator alone after it has failed. */
+#define BACKOFF		64
+
+static long huge_floor(struct zsim_store *store)
+{
+	s64 resident = store->budget - zsim_stored_bytes(store);
+
+	return resident / 16 / (s64)ZEROSIM_FRAME_SIZE;
+}
+
+/* How many spares the store is holding on to, and so cannot count as room. */
+long zsim_reserved_spares(struct zsim_store *store)
+{
+	long spares = READ_ONCE(store->nr_spares);
+	long surplus = READ_ONCE(store->nr_huge) - huge_floor(store);
+
+	return spares - clamp(surplus, 0, spares);
+}
+
+/* Whether the next huge page has to come from an eviction. */
+bool zsim_needs_spare(struct zsim_store *store)
+{
+	return READ_ONCE(store->huge_backoff) && !READ_ONCE(store->nr_spares) &&
+	       READ_ONCE(store->nr_huge) >= max(huge_floor(store), 1);
+}
+
+static struct page *take_spare(struct zsim_store *store)
+{
+	struct page *huge = list_first_entry_or_null(&store->spares, struct page, lru);
+
+	lockdep_assert_held(&store->lock);
+	if (huge) {
+		list_del(&huge->lru);
+		store->nr_spares--;
+	}
+	return huge;
+}
+
+/* Returns a huge page of zeros, or NULL. */
+struct page *zsim_huge_alloc(struct zsim_store *store)
+{
+	struct page *huge;
+
+	scoped_guard(spinlock, &store->lock) {
+		huge = take_spare(store);
+		if (store->huge_backoff) {
+			store->huge_backoff--;
+			return huge;
+		}
+	}
+	if (huge)
+		return huge;
+
+	huge = alloc_pages(GFP_ZEROSIM | __GFP_NORETRY | __GFP_NOWARN, PMD_ORDER);
+	if (!huge) {
+		guard(spinlock)(&store->lock);
+		store->huge_backoff = BACKOFF;
+		return NULL;
+	}
+
+	/* KVM takes a reference on the very page that it maps. */
+	split_page(huge, PMD_ORDER);
+	atomic_long_add(ZSIM_FRAME_PAGES, &store->resident_pages);
+	guard(spinlock)(&store->lock);
+	store->nr_huge++;
+	return huge;
+}
+
+void zsim_huge_free(struct zsim_store *store, struct page *huge)
+{
+	unsigned int nr;
+
+	for (nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
+		__free_page(huge + nr);
+	atomic_long_sub(ZSIM_FRAME_PAGES, &store->resident_pages);
+	guard(spinlock)(&store->lock);
+	store->nr_huge--;
+}
+
+/* Keeps @huge, which must hold only zeros, for another frame. */
+void zsim_add_spare(struct zsim_store *store, struct page *huge)
+{
+	guard(spinlock)(&store->lock);
+	list_add(&huge->lru, &store->spares);
+	store->nr_spares++;
+}
+
+bool zsim_free_spare(struct zsim_store *store)
+{
+	struct page *huge;
+
+	scoped_guard(spinlock, &store->lock)
+		huge = take_spare(store);
+	if (huge)
+		zsim_huge_free(store, huge);
+	return huge;
+}

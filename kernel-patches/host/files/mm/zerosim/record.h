@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _MM_ZEROSIM_RECORD_H
+#define _MM_ZEROSIM_RECORD_H
+
+#include <linux/bitmap.h>
+#include <uapi/linux/zerosim.h>
+
+#include "ztier.h"
+
+#define ZSIM_FRAME_PAGES	((unsigned int)(ZEROSIM_FRAME_SIZE / PAGE_SIZE))
+
+/* What is kept of an evicted frame. A frame of zeros has no record: NULL. */
+struct zsim_record {
+	DECLARE_BITMAP(nonzero, ZSIM_FRAME_PAGES);
+	unsigned int nr_packs;
+	struct zsim_pack packs[] __counted_by(nr_packs);
+};
+
+/* Holds one store's records. Callers serialize the use of any one record. */
+struct zsim_archive {
+	struct ztier tier;
+	bool verbatim;
+	unsigned int nr_desks;
+	struct zsim_desk *desks;
+
+	atomic64_t record_bytes;
+	atomic64_t evicted_pages;
+	atomic64_t zero_pages;
+	atomic64_t raw_pages;
+	atomic64_t encoded_bytes;
+};
+
+/* New contents for some pages of a frame; @address is asked only for those. */
+struct zsim_update {
+	const unsigned long *pages;
+	void *(*address)(void *source, unsigned int page);
+	void *source;
+};
+
+int zsim_archive_init(struct zsim_archive *ar, const struct zerosim_config *config);
+void zsim_archive_destroy(struct zsim_archive *ar);
+u64 zsim_archive_bytes(struct zsim_archive *ar);
+
+int zsim_record_update(struct zsim_archive *ar, struct zsim_record **record,
+		       const struct zsim_update *update);
+int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
+		     unsigned int from, unsigned int to, void *zeroed);
+void zsim_record_free(struct zsim_archive *ar, struct zsim_record *record);
+
+u8 *zsim_record_export(struct zsim_archive *ar, const struct zsim_record *record,
+		       u64 *size);
+struct zsim_record *zsim_record_import(struct zsim_archive *ar, const u8 *image,
+				       size_t size);
+
+#endif /* _MM_ZEROSIM_RECORD_H */

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The lifetime and the counters of a store. */
+#include <linux/fs.h>
+#include <linux/slab.h>
+
+#include "store.h"
+
+/* Takes over the reference to @inode if it succeeds. */
+struct zsim_store *zsim_store_create(const struct zerosim_config *config,
+				     struct inode *inode)
+{
+	struct zsim_store *store;
+	int i, err = -ENOMEM;
+
+	store = kvzalloc(sizeof(*store), GFP_KERNEL);
+	if (!store)
+		return ERR_PTR(err);
+
+	store->nr_frames = config->size / ZEROSIM_FRAME_SIZE;
+	store->slots = kvcalloc(store->nr_frames, sizeof(*store->slots), GFP_KERNEL);
+	if (store->slots)
+		err = zsim_archive_init(&store->archive, config);
+	if (err) {
+		kvfree(store->slots);
+		kvfree(store);
+		return ERR_PTR(err);
+	}
+
+	kref_init(&store->ref);
+	store->inode = inode;
+	store->budget = config->budget;
+	for (i = 0; i < ZSIM_FRAME_LOCKS; i++)
+		mutex_init(&store->frame_locks[i]);
+	INIT_WORK(&store->reclaim_work, zsim_reclaim_work);
+	spin_lock_init(&store->lock);
+	for (i = 0; i < ZSIM_NR_AGES; i++)
+		INIT_LIST_HEAD(&store->queues[i].frames);
+	INIT_LIST_HEAD(&store->spares);
+	store->stats.stored_bytes_peak = zsim_stored_bytes(store);
+	return store;
+}
+
+static void zsim_store_release(struct kref *ref)
+{
+	struct zsim_store *store = container_of(ref, struct zsim_store, ref);
+	unsigned long index;
+
+	cancel_work_sync(&store->reclaim_work);
+	for (index = 0; index < store->nr_frames; index++) {
+		struct zsim_frame *frame = zsim_slot_frame(store, index);
+
+		if (frame)
+			zsim_frame_close(store, frame);
+		if (store->slots[index]) {
+			zsim_record_free(&store->archive, store->slots[index]);
+			cond_resched();
+		}
+	}
+	while (zsim_free_spare(store))
+		cond_resched();
+	WARN_ON(atomic_long_read(&store->resident_pages));
+
+	zsim_archive_destroy(&store->archive);
+	iput(store->inode);
+	kvfree(store->slots);
+	kvfree(store);
+}
+
+void zsim_store_put(struct zsim_store *store)
+{
+	kref_put(&store->ref, zsim_store_release);
+}
+
+void zsim_store_stats(struct zsim_store *store, struct zerosim_stats *stats)
+{
+	struct zsim_archive *ar = &store->archive;
+
+	scoped_guard(spinlock, &store->lock)
+		*stats = store->stats;
+
+	stats->resident_bytes = atomic_long_read(&store->resident_pages) << PAGE_SHIFT;
+	stats->stored_bytes = zsim_stored_bytes(store);
+	stats->stored_bytes_peak = max(stats->stored_bytes_peak, stats->stored_bytes);
+	stats->spilled_bytes = ztier_spilled_bytes(&ar->tier);
+	stats->spilled_bytes_peak = max(stats->spilled_bytes_peak, stats->spilled_bytes);
+	stats->evicted_pages = atomic64_read(&ar->evicted_pages);
+	stats->zero_pages = atomic64_read(&ar->zero_pages);
+	stats->raw_pages = atomic64_read(&ar->raw_pages);
+	stats->encoded_bytes = atomic64_read(&ar->encoded_bytes);
+}

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _MM_ZEROSIM_STORE_H
+#define _MM_ZEROSIM_STORE_H
+
+#include <linux/kref.h>
+#include <linux/mm.h>
+#include <linux/mutex.h>
+#include <linux/workqueue.h>
+
+#include "record.h"
+
+#define ZSIM_FRAME_LOCKS	256
+#define ZSIM_STREAMS		16
+
+/* Resident pages come and go, so keep them away from long-lived allocations. */
+#define GFP_ZEROSIM	(GFP_KERNEL | __GFP_RECLAIMABLE | __GFP_ZERO)
+
+/*
+ * A frame passes through both queues, oldest first, on its way out. A fault
+ * while it is unmapped shows that it is in use and starts it over; nothing
+ * depends on accessed bits, which not every processor has in nested tables.
+ */
+enum zsim_age { ZSIM_MAPPED, ZSIM_UNMAPPED, ZSIM_NR_AGES };
+
+struct zsim_queue {
+	struct list_head frames;
+	u64 bytes;
+};
+
+/* A frame with resident pages: either all of them in @huge, or @small ones. */
+struct zsim_frame {
+	unsigned long index;
+	struct page *huge;
+	struct list_head small;		/* by page->lru, numbered by page->private */
+	DECLARE_BITMAP(resident, ZSIM_FRAME_PAGES);
+	struct zsim_record *record;	/* valid for pages that are not resident */
+
+	struct list_head link;
+	enum zsim_age age;
+	u32 charge;			/* its share of its queue's bytes */
+
+	u32 burst;			/* faults in quick succession */
+	u64 last_fault;
+};
+
+/* A sweep through memory that has earned whole frames for a while. */
+struct zsim_stream {
+	unsigned long index;
+	unsigned int credit;
+};
+
+/*
+ * Lock order: mmap_lock, one frame lock, then i_mmap_rwsem or a desk, then
+ * @lock. A frame's lock covers its slot, its record and its mappings.
+ */
+struct zsim_store {
+	struct kref ref;
+	struct inode *inode;		/* whose mapping all windows share */
+	u64 budget;
+
+	unsigned long nr_frames;
+	void **slots;			/* a record, or a tagged zsim_frame */
+	struct mutex frame_locks[ZSIM_FRAME_LOCKS];	/* hashed by index */
+	struct zsim_archive archive;
+	struct work_struct reclaim_work;
+	atomic_long_t resident_pages;
+
+	spinlock_t lock;		/* covers everything below */
+	struct zsim_queue queues[ZSIM_NR_AGES];
+	struct list_head spares;	/* huge pages that hold only zeros */
+	long nr_spares;
+	long nr_huge;			/* spare or in a frame */
+	unsigned int huge_backoff;
+	struct zsim_stream streams[ZSIM_STREAMS];
+	unsigned int next_stream;
+	struct zerosim_stats stats;	/* peaks and fault counts */
+};
+
+#define ZSIM_SLOT_FRAME	1UL
+
+static inline struct zsim_frame *zsim_slot_frame(struct zsim_store *store,
+						 unsigned long index)
+{
+	unsigned long slot = (unsigned long)store->slots[index];
+
+	return slot & ZSIM_SLOT_FRAME ? (void *)(slot - ZSIM_SLOT_FRAME) : NULL;
+}
+
+static inline struct mutex *zsim_frame_lock(struct zsim_store *store,
+					    unsigned long index)
+{
+	return &store->frame_locks[index % ZSIM_FRAME_LOCKS];
+}
+
+static inline u64 zsim_stored_bytes(struct zsim_store *store)
+{
+	return zsim_archive_bytes(&store->archive) +
+	       store->nr_frames * sizeof(*store->slots);
+}
+
+/* store.c */
+struct zsim_store *zsim_store_create(const struct zerosim_config *config,
+				     struct inode *inode);
+void zsim_store_put(struct zsim_store *store);
+void zsim_store_stats(struct zsim_store *store, struct zerosim_stats *stats);
+
+/* frame.c */
+struct zsim_frame *zsim_frame_open(struct zsim_store *store, unsigned long index);
+void zsim_frame_close(struct zsim_store *store, struct zsim_frame *frame);
+void zsim_frame_enqueue(struct zsim_store *store, struct zsim_frame *frame,
+			enum zsim_age age);
+struct page *zsim_frame_page(struct zsim_frame *frame, unsigned int nr);
+struct page *zsim_frame_load_page(struct zsim_store *store,
+				  struct zsim_frame *frame, unsigned int nr);
+int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame);
+void zsim_frame_unmap(struct zsim_store *store, struct zsim_frame *frame);
+int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame);
+
+/* huge.c */
+struct page *zsim_huge_alloc(struct zsim_store *store);
+void zsim_huge_free(struct zsim_store *store, struct page *huge);
+void zsim_add_spare(struct zsim_store *store, struct page *huge);
+bool zsim_free_spare(struct zsim_store *store);
+long zsim_reserved_spares(struct zsim_store *store);
+bool zsim_needs_spare(struct zsim_store *store);
+
+/* image.c */
+long zsim_save_frame(struct zsim_store *store, struct zerosim_image __user *arg);
+long zsim_load_frame(struct zsim_store *store, struct zerosim_image __user *arg);
+
+/* reclaim.c */
+int zsim_make_room(struct zsim_store *store);
+void zsim_reclaim_work(struct work_struct *work);
+
+/* fault.c */
+vm_fault_t zsim_fault(struct vm_fault *vmf);
+
+#endif /* _MM_ZEROSIM_STORE_H */

@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: GPL-2.0
+TEST_GEN_PROGS := pagetrap_test
+
+CFLAGS += -O2 -Wall $(KHDR_INCLUDES)
+LDLIBS += -lpthread
+
+include ../lib.mk

@@ -1,0 +1,398 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <linux/zerosim.h>
+
+#include "../kselftest_harness.h"
+
+#define MiB		(1UL << 20)
+#define GiB		(1UL << 30)
+#define PAGE		4096UL
+#define PAGE_WORDS	(PAGE / sizeof(uint64_t))
+#define FRAME		ZEROSIM_FRAME_SIZE
+#define TIMEOUT		600
+
+#define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
+
+FIXTURE(store) {
+	int fd, window;
+	char *mem;
+};
+
+FIXTURE_SETUP(store)
+{
+	self->fd = open("/dev/zerosim", O_RDWR);
+	if (self->fd < 0)
+		SKIP(return, "cannot open /dev/zerosim");
+}
+
+FIXTURE_TEARDOWN(store)
+{
+	close(self->fd);
+}
+
+static int open_window(int fd, uint64_t offset, uint64_t size)
+{
+	return ioctl(fd, ZEROSIM_OPEN_WINDOW, &(struct zerosim_window){ offset, size });
+}
+
+static char *map(int window, size_t size)
+{
+	return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, window, 0);
+}
+
+#define CREATE(...) do {						\
+	struct zerosim_config config = {				\
+		.budget = ZEROSIM_MIN_BUDGET, __VA_ARGS__		\
+	};								\
+	ASSERT_EQ(0, ioctl(self->fd, ZEROSIM_CREATE, &config));		\
+	self->window = open_window(self->fd, 0, config.size);		\
+	self->mem = map(self->window, config.size);			\
+	ASSERT_NE(MAP_FAILED, self->mem);				\
+} while (0)
+
+static struct zerosim_stats stats(int fd)
+{
+	struct zerosim_stats stats = {};
+
+	ioctl(fd, ZEROSIM_GET_STATS, &stats);
+	return stats;
+}
+
+static uint64_t next_random(uint64_t *state)
+{
+	uint64_t z = *state += 0x9e3779b97f4a7c15;
+
+	z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
+	z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
+	return z ^ (z >> 31);
+}
+
+enum contents { ZEROS, STRAY_WORD, COLUMNS, TEXT, RANDOM, NR_CONTENTS };
+
+/* The contents follow from the seed, so only seeds need remembering. */
+static void fill_page(void *page, uint64_t seed)
+{
+	enum contents contents = seed % NR_CONTENTS;
+	uint64_t *words = page, value = next_random(&seed);
+
+	memset(page, 0, PAGE);
+	if (contents == STRAY_WORD)
+		words[value % PAGE_WORDS] = value;
+
+	for (size_t i = 0; contents >= COLUMNS && i < PAGE_WORDS; i++) {
+		if (contents == COLUMNS)
+			words[i] = i % 3 ? value + i * 8 : 0;
+		else if (contents == TEXT)
+			words[i] = 0x2065687420666f20 + (next_random(&seed) & 0x0303);
+		else
+			words[i] = next_random(&seed);
+	}
+}
+
+static bool page_holds(const void *page, uint64_t seed)
+{
+	uint64_t expected[PAGE_WORDS];
+
+	fill_page(expected, seed);
+	return !memcmp(page, expected, PAGE);
+}
+
+static long read_bytes(const char *path, const char *name)
+{
+	FILE *file = fopen(path, "r");
+	char line[256];
+	long kib = -1;
+
+	while (fgets(line, sizeof(line), file))
+		if (!strncmp(line, name, strlen(name)))
+			kib = atol(line + strlen(name));
+	fclose(file);
+	return kib * 1024;
+}
+
+TEST_F(store, refuses_bad_requests)
+{
+	const struct zerosim_config bad[] = {
+		{ .size = 0, .budget = 64 * MiB },
+		{ .size = FRAME + PAGE, .budget = 64 * MiB },
+		{ .size = ZEROSIM_MAX_SIZE + FRAME, .budget = 64 * MiB },
+		{ .size = GiB, .budget = MiB },
+		{ .size = GiB, .budget = -1 },
+		{ .size = GiB, .budget = 64 * MiB, .pool_limit = 65 * MiB },
+		{ .size = GiB, .budget = 64 * MiB, .flags = 2 },
+		{ .size = GiB, .budget = 64 * MiB, .reserved = { 0, 0, 1 } },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		EXPECT_EQ(-1, ioctl(self->fd, ZEROSIM_CREATE, &bad[i]));
+		EXPECT_EQ(EINVAL, errno);
+	}
+	EXPECT_EQ(-1, open_window(self->fd, 0, FRAME));
+
+	CREATE(.size = GiB);
+	EXPECT_EQ(-1, open_window(self->fd, PAGE, FRAME));
+	EXPECT_EQ(-1, open_window(self->fd, GiB, FRAME));
+	EXPECT_EQ(-1, open_window(self->fd, FRAME, -FRAME));
+	EXPECT_EQ(MAP_FAILED, map(self->window, GiB + FRAME));
+	EXPECT_EQ(MAP_FAILED, mmap(NULL, GiB, PROT_READ, MAP_PRIVATE, self->window, 0));
+	EXPECT_EQ(-1, munmap(self->mem, PAGE));
+	EXPECT_EQ(MAP_FAILED, mremap(self->mem, FRAME, FRAME, MREMAP_MAYMOVE | MREMAP_FIXED,
+				     map(self->window, 2 * FRAME)));
+	EXPECT_EQ(-1, ftruncate(self->window, 0));
+}
+
+TEST_F(store, windows_share_memory_and_outlive_the_device)
+{
+	char path[32], *half;
+	int window;
+
+	CREATE(.size = GiB);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d",
+		 open_window(self->fd, GiB / 2, GiB / 2));
+	window = open(path, O_RDWR);
+	ASSERT_EQ(GiB / 2, lseek(window, 0, SEEK_END));
+	half = map(window, GiB / 2);
+	ASSERT_NE(MAP_FAILED, half);
+	close(self->fd);
+
+	half[5] = 42;
+	EXPECT_EQ(42, self->mem[GiB / 2 + 5]);
+	EXPECT_EQ(0, self->mem[5]);
+}
+
+TEST_F_TIMEOUT(store, a_sweep_of_zeros_takes_huge_pages_and_no_space, TIMEOUT)
+{
+	struct zerosim_stats before, after;
+
+	CREATE(.size = GiB);
+	before = stats(self->fd);
+	for (size_t offset = 0; offset < GiB; offset += PAGE)
+		WRITE_ONCE(self->mem[offset], 0);
+
+	after = stats(self->fd);
+	EXPECT_EQ(before.stored_bytes, after.stored_bytes_peak);
+	EXPECT_EQ(GiB / FRAME, after.huge_faults);
+	EXPECT_LT(after.small_faults, after.huge_faults);
+	EXPECT_LE(after.resident_bytes, ZEROSIM_MIN_BUDGET + FRAME);
+}
+
+TEST_F_TIMEOUT(store, scattered_access_takes_small_pages_and_frees_tables, TIMEOUT)
+{
+	const size_t size = 256 * GiB, touches = 20000;
+	uint64_t seed = 1;
+
+	CREATE(.size = size);
+	for (size_t i = 0; i < touches; i++)
+		WRITE_ONCE(self->mem[next_random(&seed) % size], 0);
+
+	EXPECT_EQ(0, stats(self->fd).huge_faults);
+	EXPECT_LT(read_bytes("/proc/self/status", "VmPTE:"), touches * PAGE / 4);
+}
+
+TEST_F_TIMEOUT(store, a_sweep_takes_huge_pages_after_small_ones_filled_the_host, TIMEOUT)
+{
+	const size_t budget = read_bytes("/proc/meminfo", "MemAvailable:") - 64 * MiB;
+	const size_t sweep = (budget / FRAME + 1) * FRAME, size = 64 * sweep;
+	struct zerosim_stats before;
+	uint64_t seed = 1;
+
+	if (budget > 2 * GiB)
+		SKIP(return, "too much memory to fill");
+
+	CREATE(.size = size, .budget = budget, .pool_limit = budget / 2);
+	for (size_t offset = 0; offset < sweep; offset += PAGE)
+		WRITE_ONCE(self->mem[offset], 0);
+	for (size_t i = 0; i < budget / PAGE / 2; i++)
+		WRITE_ONCE(self->mem[sweep + next_random(&seed) % (size - 2 * sweep)], 1);
+
+	before = stats(self->fd);
+	for (size_t offset = size - sweep; offset < size; offset += PAGE)
+		WRITE_ONCE(self->mem[offset], 0);
+	EXPECT_EQ(sweep / FRAME, stats(self->fd).huge_faults - before.huge_faults);
+	EXPECT_LT(stats(self->fd).small_faults - before.small_faults, sweep / FRAME);
+}
+
+static void *fill_randomly(void *mem)
+{
+	for (size_t i = 0; i < 128 * MiB / PAGE; i++)
+		fill_page(mem + i * PAGE, i * NR_CONTENTS + RANDOM);
+	return NULL;
+}
+
+TEST_F_TIMEOUT(store, data_that_does_not_compress_stays_within_the_budget, TIMEOUT)
+{
+	const size_t budget = 96 * MiB;
+	uint64_t peak = 0;
+	pthread_t filler;
+
+	CREATE(.size = GiB, .budget = budget, .pool_limit = 64 * MiB, .spill_limit = GiB);
+	ASSERT_EQ(0, pthread_create(&filler, NULL, fill_randomly, self->mem));
+	while (pthread_tryjoin_np(filler, NULL)) {
+		struct zerosim_stats now = stats(self->fd);
+
+		if (peak < now.resident_bytes + now.stored_bytes)
+			peak = now.resident_bytes + now.stored_bytes;
+		usleep(1000);
+	}
+	EXPECT_GT(peak, budget / 2);
+	EXPECT_LE(peak, budget + 8 * FRAME);
+}
+
+#define WRITERS		4
+#define STRESS_PAGES	(64 * MiB / PAGE)
+
+struct writer {
+	pthread_t thread;
+	char *mem;
+	uint64_t id, errors;
+	uint64_t seeds[STRESS_PAGES / WRITERS];
+};
+
+/* Writers own interleaved pages, so that they meet in every frame. */
+static bool writer_check(struct writer *w, size_t slot, char **page)
+{
+	*page = w->mem + (slot * WRITERS + w->id) * PAGE;
+	return page_holds(*page, w->seeds[slot]);
+}
+
+static void *writer_run(void *arg)
+{
+	struct writer *w = arg;
+	uint64_t state = w->id;
+	char *page;
+
+	for (int round = 0; round < 200; round++) {
+		size_t start = next_random(&state);
+		size_t run = round % 20 ? 1 : 200;
+
+		for (size_t i = 0; i < run; i++) {
+			size_t slot = (start + i) % ARRAY_SIZE(w->seeds);
+
+			w->errors += !writer_check(w, slot, &page);
+			w->seeds[slot] = next_random(&state);
+			fill_page(page, w->seeds[slot]);
+		}
+	}
+	for (size_t slot = 0; slot < ARRAY_SIZE(w->seeds); slot++)
+		w->errors += !writer_check(w, slot, &page);
+	return NULL;
+}
+
+static uint64_t stress(char *mem)
+{
+	static struct writer writers[WRITERS];
+	uint64_t errors = 0;
+
+	for (int i = 0; i < WRITERS; i++) {
+		writers[i].mem = mem;
+		writers[i].id = i;
+		if (pthread_create(&writers[i].thread, NULL, writer_run, &writers[i]))
+			abort();
+	}
+	for (int i = 0; i < WRITERS; i++) {
+		pthread_join(writers[i].thread, NULL);
+		errors += writers[i].errors;
+	}
+	return errors;
+}
+
+TEST_F_TIMEOUT(store, no_byte_is_lost_in_the_pool_or_the_spill, TIMEOUT)
+{
+	CREATE(.size = STRESS_PAGES * PAGE, .pool_limit = 2 * MiB, .spill_limit = GiB);
+	EXPECT_EQ(0, stress(self->mem));
+	EXPECT_GT(stats(self->fd).spilled_bytes_peak, 0);
+	EXPECT_GT(stats(self->fd).evicted_pages, STRESS_PAGES);
+}
+
+TEST_F_TIMEOUT(store, verbatim_spills_zero_pages_too, TIMEOUT)
+{
+	CREATE(.size = 64 * MiB, .spill_limit = GiB, .flags = ZEROSIM_VERBATIM);
+	memset(self->mem, 0, 64 * MiB);
+	EXPECT_GE(stats(self->fd).spilled_bytes, 64 * MiB - ZEROSIM_MIN_BUDGET - FRAME);
+	EXPECT_EQ(0, stats(self->fd).zero_pages);
+}
+
+/* Through read(), so that running out is EFAULT and not a signal. */
+TEST_F_TIMEOUT(store, running_out_fails_the_fault_and_keeps_what_is_mapped, TIMEOUT)
+{
+	char page[PAGE];
+	size_t offset;
+	int fds[2];
+
+	CREATE(.size = GiB, .pool_limit = 4 * MiB, .spill_limit = 4 * MiB);
+	ASSERT_EQ(0, pipe(fds));
+	fill_page(page, RANDOM);
+	for (offset = 0; offset < GiB; offset += PAGE) {
+		ASSERT_EQ(PAGE, write(fds[1], page, PAGE));
+		if (read(fds[0], self->mem + offset, PAGE) != PAGE)
+			break;
+	}
+
+	ASSERT_LE(offset, ZEROSIM_MIN_BUDGET + 8 * MiB);
+	EXPECT_EQ(EFAULT, errno);
+	EXPECT_GT(stats(self->fd).failed_faults, 0);
+	EXPECT_LE(stats(self->fd).spilled_bytes_peak, 4 * MiB);
+	EXPECT_TRUE(page_holds(self->mem + offset - PAGE, RANDOM));
+}
+
+static char image[ZEROSIM_MAX_IMAGE];
+
+TEST_F_TIMEOUT(store, saved_frames_load_into_another_store, TIMEOUT)
+{
+	const size_t start = 100 * FRAME, pages = 48 * MiB / PAGE;
+	struct zerosim_image req = { .addr = (uintptr_t)image };
+	size_t frames = 0;
+	int source;
+
+	CREATE(.size = GiB, .pool_limit = 2 * MiB, .spill_limit = GiB);
+	WRITE_ONCE(self->mem[0], 0);
+	for (size_t i = 0; i < pages; i++)
+		fill_page(self->mem + start + i * PAGE, i / 3);
+
+	source = self->fd;
+	self->fd = open("/dev/zerosim", O_RDWR);
+	CREATE(.size = GiB, .pool_limit = 8 * MiB, .spill_limit = GiB);
+	for (;; req.frame++, frames++) {
+		ASSERT_EQ(0, ioctl(source, ZEROSIM_SAVE_FRAME, &req));
+		if (!req.size)
+			break;
+		ASSERT_EQ(0, ioctl(self->fd, ZEROSIM_LOAD_FRAME, &req));
+	}
+
+	EXPECT_EQ(pages * PAGE / FRAME, frames);
+	EXPECT_EQ(0, stats(self->fd).resident_bytes);
+	for (size_t i = 0; i < pages; i++)
+		ASSERT_TRUE(page_holds(self->mem + start + i * PAGE, i / 3));
+}
+
+TEST_F_TIMEOUT(store, a_damaged_image_is_refused, TIMEOUT)
+{
+	struct zerosim_image req = { .addr = (uintptr_t)image }, bad;
+
+	CREATE(.size = GiB, .pool_limit = 8 * MiB);
+	for (int i = 0; i < 2 * NR_CONTENTS; i++)
+		fill_page(self->mem + i * PAGE, i);
+	ASSERT_EQ(0, ioctl(self->fd, ZEROSIM_SAVE_FRAME, &req));
+	EXPECT_EQ(-1, ioctl(self->fd, ZEROSIM_LOAD_FRAME, &req));
+	EXPECT_EQ(EEXIST, errno);
+
+	req.frame = 1;
+	for (bad = req, bad.size = 0; bad.size < req.size + 8; bad.size++)
+		if (bad.size != req.size)
+			ASSERT_EQ(-1, ioctl(self->fd, ZEROSIM_LOAD_FRAME, &bad));
+	for (int page = 0; page < FRAME / PAGE; page++) {
+		image[page / 8] ^= 1 << page % 8;
+		ASSERT_EQ(-1, ioctl(self->fd, ZEROSIM_LOAD_FRAME, &req));
+		image[page / 8] ^= 1 << page % 8;
+	}
+	EXPECT_EQ(0, ioctl(self->fd, ZEROSIM_LOAD_FRAME, &req));
+
+	req.frame = GiB / FRAME;
+	EXPECT_EQ(-1, ioctl(self->fd, ZEROSIM_LOAD_FRAME, &req));
+}
+
+TEST_HARNESS_MAIN
