@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use runner::remote::{Clock, Cmd, Endpoint, Host, Proxy, Unreachable};
+use runner::remote::{Clock, Cmd, Endpoint, Host, Proxy, Shell, Unreachable};
 use runner::{error, wait};
 use tempfile::TempDir;
 

@@ -8,7 +8,7 @@ use formats::paths::{RESULTS, RUNS};
 
 use crate::error::usage;
 use crate::exec::supervisor;
-use crate::remote::Cmd;
+use crate::remote::{Cmd, Shell};
 use crate::target::Target;
 use crate::{parse, ui};
 

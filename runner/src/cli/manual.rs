@@ -8,7 +8,7 @@ use formats::Size;
 
 use crate::exp::Experiment;
 use crate::exp::run::Shell;
-use crate::remote::Cmd;
+use crate::remote::{Cmd, Shell as _};
 use crate::setup::{self, SetupOptions};
 use crate::spec::{GuestArgs, GuestOptions, Options};
 use crate::target::Target;

@@ -1,5 +1,6 @@
 //! The command line. Nothing else in the runner depends on this module.
 
+mod cache;
 mod clean;
 mod demo;
 mod experiment;
@@ -19,11 +20,11 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::parse::{self, examples};
 use crate::studies::{bench, compare, papers, profile, scale};
-use crate::{exp, kernel, lab, setup, workstation};
+use crate::{exp, kernel, lab, setup};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
 #[derive(Parser)]
-#[command(version, override_help = include_str!("overview.txt"))]
+#[command(version, override_help = overview())]
 pub struct Cli {
     /// End a successful run with a `RESULTS:` line on stdout, for the job server.
     #[arg(long = "print_results_path", global = true)]
@@ -113,7 +114,7 @@ enum Command {
     Bench(bench::Command),
     /// Show or prune the kernels and disks that this machine has built.
     #[command(after_help = examples(&["cache show", "cache prune --unused_for 30d"]))]
-    Cache(workstation::inventory::Command),
+    Cache(cache::Command),
     /// Write a series of 0sim's kernel changes as whole patches, for `git am` or a mailing list.
     #[command(name = "export_patches", after_help = examples(&["export_patches host outgoing"]))]
     ExportPatches {
@@ -179,6 +180,21 @@ impl Cli {
     }
 }
 
+/// `runner --help`, which puts the commands in groups so that they fit a screen.
+fn overview() -> String {
+    let experiments = exp::Template::command();
+    let name = |command: &clap::Command| {
+        let alias = command.get_visible_aliases().next()?;
+        Some(format!("  {:27}", format!("{command} ({alias})")))
+    };
+    let names: Vec<String> = experiments.get_subcommands().filter_map(name).collect();
+    let rows: Vec<String> = names
+        .chunks(3)
+        .map(|row| row.concat().trim_end().into())
+        .collect();
+    include_str!("overview.txt").replace("{numbered}", &rows.join("\n"))
+}
+
 /// A link to the runner that is named after a command runs that command. The job server's mappers
 /// need this, since they are given no arguments.
 fn follow_link(mut args: Vec<OsString>) -> Vec<OsString> {
@@ -196,8 +212,6 @@ fn follow_link(mut args: Vec<OsString>) -> Vec<OsString> {
 mod tests {
     use super::*;
 
-    const OVERVIEW: &str = include_str!("overview.txt");
-
     #[test]
     fn declarations_are_consistent() {
         Cli::parser().debug_assert();
@@ -205,8 +219,9 @@ mod tests {
 
     #[test]
     fn the_overview_fits_a_screen_and_names_every_command() {
-        assert!(OVERVIEW.lines().count() <= 40 && OVERVIEW.lines().all(|line| line.len() <= 100));
-        let words: Vec<&str> = OVERVIEW.split([' ', '\n', ',', '(', ')']).collect();
+        let overview = overview();
+        assert!(overview.lines().count() <= 40 && overview.lines().all(|line| line.len() <= 100));
+        let words: Vec<&str> = overview.split([' ', '\n', ',', '(', ')']).collect();
         for command in Cli::command().get_subcommands() {
             let is_tool = tools::Tool::has_subcommand(command.get_name());
             for name in command.get_name_and_visible_aliases() {

@@ -13,7 +13,7 @@ use crate::error::{self, usage};
 use crate::exec::supervisor::{self, Stop};
 use crate::exec::{self, Audience, link};
 use crate::parse::examples;
-use crate::remote::Host;
+use crate::remote::{Host, Shell};
 use crate::results::{self, ResultsDir};
 use crate::target::Target;
 use crate::ui;

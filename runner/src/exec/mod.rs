@@ -26,7 +26,7 @@ use formats::summary::Summary;
 
 pub use side_channels::unpack_collected;
 
-use crate::remote::Host;
+use crate::remote::{Host, Shell};
 use crate::spec::RunSpec;
 use crate::target::Target;
 use crate::{error, results};

@@ -11,7 +11,7 @@ use formats::summary::Failure;
 use serde::de::DeserializeOwned;
 
 use super::link;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::setup;
 use crate::target::Target;
 

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Problem, usage};
 use crate::kernel::{Kernel, Recipe, Source};
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::setup::guest::Disk;
 use crate::spec::RunSpec;
 use crate::spec::inputs::{Copied, Inputs, Upload};

@@ -76,9 +76,10 @@ impl Series {
     }
 
     /// All that decides what a patched tree holds. Commit messages do not.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
+    pub fn texts(&self) -> Vec<&str> {
         let files = self.files.iter().flat_map(|(&path, &text)| [path, text]);
-        self.patches.iter().map(Patch::hooks).chain(files)
+        let texts = self.patches.iter().map(Patch::hooks).chain(files);
+        texts.collect()
     }
 
     /// Makes `tree` hold this series in place of any earlier one.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::qemu_loop::QemuLoop;
 use super::{CLIENT_KEY, HOST_KEY_ALIAS, KNOWN_HOSTS, Lab, LabName, ShapeOptions, Status, USER};
 use crate::error::usage;
-use crate::remote::Cmd;
+use crate::remote::{Cmd, Shell};
 use crate::ui;
 
 #[derive(clap::Subcommand)]

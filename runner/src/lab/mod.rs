@@ -23,7 +23,7 @@ pub use name::LabName;
 pub use shape::{LabClock, Shape, ShapeOptions};
 
 use crate::error::usage;
-use crate::remote::{Cmd, Endpoint, Host};
+use crate::remote::{Cmd, Endpoint, Host, Shell};
 use crate::ui;
 use crate::wait::{self, Attempt};
 use crate::workstation::tool::{Tool, command};

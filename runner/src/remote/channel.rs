@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ssh2::BlockDirections;
 
 use super::cmd::{START_MARK, STATUS_MARK};
-use super::{Cmd, Host, Unreachable};
+use super::{Cmd, Host, Shell, Unreachable};
 use crate::wait::Deadline;
 
 const CHUNK_BYTES: usize = 256 << 10;

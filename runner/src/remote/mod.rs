@@ -8,16 +8,17 @@ mod host_key;
 mod login;
 mod proxy;
 mod secret;
+pub mod shell;
 mod sudo;
 mod tokens;
 mod transfer;
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use formats::size::KIB;
 
 pub use cmd::Cmd;
@@ -25,6 +26,7 @@ pub use connect::Unreachable;
 pub use endpoint::{Endpoint, SshOptions, USUAL_USER};
 pub use formats::summary::Clock;
 pub use proxy::Proxy;
+pub use shell::{Output, Shell};
 
 use crate::wait::{self, Attempt};
 
@@ -35,14 +37,25 @@ pub struct Host {
     socket: OwnedFd,
 }
 
-/// What a command that ran to its end left behind.
-#[derive(Debug)]
-pub struct Output {
-    /// As the shell gives it: 128 + N after signal N.
-    pub status: u8,
-    pub stdout: String,
-    /// Only the end, if there was a great deal.
-    pub stderr: String,
+impl Shell for Host {
+    fn name(&self) -> &str {
+        &self.endpoint.name
+    }
+
+    fn output(&self, cmd: &Cmd) -> Result<Output> {
+        let mut stdout = Vec::new();
+        let exit = self.exchange(cmd, &mut cmd.input(), &mut stdout)?;
+        Ok(Output {
+            status: exit.status,
+            stdout: String::from_utf8_lossy(&stdout).into_owned(),
+            stderr: exit.stderr,
+        })
+    }
+
+    fn write_as_root(&self, path: &str, contents: &[u8], mode: u32) -> Result<()> {
+        let receive = transfer::receive(path, mode, contents.len() as u64).sudo();
+        self.send(&receive, contents, path)
+    }
 }
 
 impl Host {
@@ -80,40 +93,8 @@ impl Host {
         &self.endpoint
     }
 
-    /// The host as the user named it.
-    pub fn name(&self) -> &str {
-        &self.endpoint.name
-    }
-
     pub fn clock(&self) -> Clock {
         self.endpoint.clock
-    }
-
-    /// Runs `cmd`, which must succeed, and returns its stdout.
-    pub fn run(&self, cmd: &Cmd) -> Result<String> {
-        let mut stdout = Vec::new();
-        self.pipe(cmd, &mut cmd.input(), &mut stdout)?;
-        Ok(String::from_utf8_lossy(&stdout).into_owned())
-    }
-
-    /// Runs `cmd` and leaves its status for the caller to judge.
-    pub fn output(&self, cmd: &Cmd) -> Result<Output> {
-        let mut stdout = Vec::new();
-        let exit = self.exchange(cmd, &mut cmd.input(), &mut stdout)?;
-        Ok(Output {
-            status: exit.status,
-            stdout: String::from_utf8_lossy(&stdout).into_owned(),
-            stderr: exit.stderr,
-        })
-    }
-
-    /// Runs a command that answers yes with status 0 and no with status 1, such as `test`.
-    pub fn test(&self, cmd: &Cmd) -> Result<bool> {
-        let exit = self.exchange(cmd, &mut cmd.input(), &mut io::sink())?;
-        if exit.status != 1 {
-            self.require_success(cmd, &exit)?;
-        }
-        Ok(exit.status == 0)
     }
 
     pub fn memory_bytes(&self) -> Result<u64> {
@@ -182,13 +163,6 @@ impl Host {
     }
 
     fn require_success(&self, cmd: &Cmd, exit: &channel::Exit) -> Result<()> {
-        ensure!(
-            exit.status == 0,
-            "`{cmd}` failed on {} with status {}: {}",
-            self.name(),
-            exit.status,
-            exit.stderr.trim()
-        );
-        Ok(())
+        shell::require_success(self.name(), cmd, exit.status, &exit.stderr)
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Cmd, Host, secret};
+use super::{Cmd, Host, Shell, secret};
 use crate::error::Problem;
 
 /// sudo and sudo-rs word their refusals differently, so only the status is read.

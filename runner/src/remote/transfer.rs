@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Cmd, Host, Unreachable};
+use super::{Cmd, Host, Shell, Unreachable};
 use crate::error::usage;
 use crate::workstation::draft::Draft;
 
@@ -36,11 +36,6 @@ impl Host {
     /// Writes a file as the user who logged in. A relative path starts at their home.
     pub fn write(&self, remote: &str, contents: &[u8], mode: u32) -> Result<()> {
         let receive = receive(remote, mode, contents.len() as u64);
-        self.send(&receive, contents, remote)
-    }
-
-    pub fn write_as_root(&self, remote: &str, contents: &[u8], mode: u32) -> Result<()> {
-        let receive = receive(remote, mode, contents.len() as u64).sudo();
         self.send(&receive, contents, remote)
     }
 
@@ -80,13 +75,13 @@ impl Host {
         Ok(files.split_terminator('\0').map(String::from).collect())
     }
 
-    fn send(&self, receive: &Cmd, mut contents: impl Read, remote: &str) -> Result<()> {
+    pub(super) fn send(&self, receive: &Cmd, mut contents: impl Read, remote: &str) -> Result<()> {
         self.pipe(receive, &mut contents, &mut io::sink())
             .with_context(|| format!("cannot write {remote}"))
     }
 }
 
-fn receive(remote: &str, mode: u32, length: u64) -> Cmd {
+pub(super) fn receive(remote: &str, mode: u32, length: u64) -> Cmd {
     Cmd::script(RECEIVE)
         .args([remote, &format!("{mode:o}"), &length.to_string()])
         .deadline(TRANSFER_LIMIT)

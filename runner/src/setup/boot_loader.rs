@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::checks::WITHOUT_KERNEL;
 use crate::error::Problem;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Shell};
 
 /// A copy of GRUB's variables from before the first change.
 pub const VARIABLES_AS_FOUND: &str = "/var/lib/0sim/grubenv";
@@ -20,24 +20,30 @@ const LAYERS: &str = r#"
 
 pub trait BootLoader {
     /// Checks that it can boot a kernel once, and says what it is.
-    fn check(&self, host: &Host) -> Result<String>;
+    fn check(&self, host: &dyn Shell) -> Result<String>;
 
     /// Lists the kernels that are in `/boot`. At no moment is any but `default` the one to boot.
-    fn relist(&self, host: &Host, default: &str) -> Result<()>;
+    fn relist(&self, host: &dyn Shell, default: &str) -> Result<()>;
 
     /// `default` is the kernel to fall back on.
-    fn boot_once(&self, host: &Host, release: &str, arguments: &str, default: &str) -> Result<()>;
+    fn boot_once(
+        &self,
+        host: &dyn Shell,
+        release: &str,
+        arguments: &str,
+        default: &str,
+    ) -> Result<()>;
 
-    fn boot_always(&self, host: &Host, release: &str) -> Result<()>;
+    fn boot_always(&self, host: &dyn Shell, release: &str) -> Result<()>;
 
-    fn is_default(&self, host: &Host, release: &str) -> Result<bool>;
+    fn is_default(&self, host: &dyn Shell, release: &str) -> Result<bool>;
 
     /// Takes out whatever the others have put in, once our kernels are gone.
-    fn restore(&self, host: &Host) -> Result<()>;
+    fn restore(&self, host: &dyn Shell) -> Result<()>;
 }
 
 /// GRUB boots an entry once by erasing the request from the file `variables` as it boots.
-pub fn require_writable(host: &Host, probe: &str, variables: &str) -> Result<()> {
+pub fn require_writable(host: &dyn Shell, probe: &str, variables: &str) -> Result<()> {
     let layers = host.run(&Cmd::script(LAYERS).args([probe, variables]).sudo())?;
     let layers = Vec::from_iter(layers.split_whitespace());
     ensure!(

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::kernel_source::KernelSourceArgs;
 use super::{Plan, SetupOptions, Steps, guest_kernel, options, probe};
 use crate::kernel::{Addon, KernelOptions, Recipe};
-use crate::remote::Host;
+use crate::remote::{Host, Shell};
 use crate::target::Target;
 use crate::ui;
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::error::Problem;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 
 /// The variable's value is its last byte.
 const SECURE_BOOT_IS_ON: &str =

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::error::usage;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Shell};
 use crate::ui;
 
 /// Devices go by UUID, since names can change.
@@ -30,7 +30,7 @@ impl Device {
     }
 
     /// Refuses unless the device is idle and the user has agreed to its loss.
-    pub fn check_erasable(&self, host: &Host, purpose: &str) -> Result<()> {
+    pub fn check_erasable(&self, host: &dyn Shell, purpose: &str) -> Result<()> {
         let (path, name) = (&self.path, host.name());
         let is_device = host.test(&Cmd::new("test").args(["-b", path]))?;
         ensure!(is_device, "{name} has no block device {path}; see `lsblk`");
@@ -71,7 +71,7 @@ pub fn check_names(devices: &[&str], erase: &[String]) -> Result<()> {
 }
 
 /// Lists `source` in `/etc/fstab`, with the other five `fields`.
-pub fn persist(host: &Host, source: &str, fields: &str) -> Result<()> {
+pub fn persist(host: &dyn Shell, source: &str, fields: &str) -> Result<()> {
     let persist = Cmd::script(PERSIST).args([source, fields]);
     host.run(&persist.sudo()).map(drop)
 }
@@ -83,6 +83,27 @@ fn path_of(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::remote::shell::fake::FakeHost;
+
+    #[test]
+    fn agreeing_to_lose_a_device_does_not_erase_one_that_is_unfit() {
+        let check = |answers: &[_]| {
+            let device = Device::new("sdb", &["sdb".into()]);
+            device.check_erasable(&FakeHost::answering(answers), "swap")
+        };
+        assert!(check(&[]).is_ok());
+        for (answer, cause) in [
+            (("test -b", 1, ""), "no block device"),
+            (("readlink", 0, "/dev/zd16\n"), "ZFS"),
+            (("lsblk", 0, "\n/home\n"), "in use"),
+            (("wipefs", 1, ""), "in use"),
+        ] {
+            assert!(
+                check(&[answer]).unwrap_err().to_string().contains(cause),
+                "{cause}"
+            );
+        }
+    }
 
     #[test]
     fn only_a_device_named_twice_may_be_erased() {

@@ -15,7 +15,7 @@ use super::system::System;
 use super::{checks, host_kernel, probe};
 use crate::error::Problem;
 use crate::programs::SUPERVISOR;
-use crate::remote::{Cmd, Host, Unreachable};
+use crate::remote::{Cmd, Host, Shell, Unreachable};
 use crate::target::Target;
 
 /// The host's own supervisor may be absent or old, so ours visits. It gets a file system that

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 
 use crate::kernel::Kernel;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 
 /// Prints a line for each need: a module's name, then what it is needed for.
 const LIST_NEEDS: &str = include_str!("list-drivers.sh");

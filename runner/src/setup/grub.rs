@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::boot_loader::{self, BootLoader, MENU_LIMIT, VARIABLES_AS_FOUND};
 use super::checks::WITHOUT_KERNEL;
 use crate::error::Problem;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Shell};
 
 const SETTINGS_FILE: &str = "/etc/default/grub.d/zz-0sim.cfg";
 /// `panic=` turns a failed trial into a reboot, and so into the default kernel. GRUB falls back
@@ -61,7 +61,7 @@ const NEW_MENU: &str = "/boot/grub/grub.cfg.0sim";
 pub struct Grub;
 
 impl BootLoader for Grub {
-    fn check(&self, host: &Host) -> Result<String> {
+    fn check(&self, host: &dyn Shell) -> Result<String> {
         let name = host.name();
         ensure!(
             host.test(&Cmd::new("test").args(["-e", MENU]).sudo())?,
@@ -71,7 +71,7 @@ impl BootLoader for Grub {
         Ok("GRUB, which can boot a kernel once".into())
     }
 
-    fn relist(&self, host: &Host, default: &str) -> Result<()> {
+    fn relist(&self, host: &dyn Shell, default: &str) -> Result<()> {
         let remember = Cmd::script(REMEMBER).args([SETTINGS_FILE, VARIABLES_AS_FOUND]);
         host.run(&remember.sudo())?;
         host.write_as_root(SETTINGS_FILE, SETTINGS.as_bytes(), 0o644)?;
@@ -83,7 +83,13 @@ impl BootLoader for Grub {
         host.run(&commit.sudo()).map(drop)
     }
 
-    fn boot_once(&self, host: &Host, release: &str, arguments: &str, default: &str) -> Result<()> {
+    fn boot_once(
+        &self,
+        host: &dyn Shell,
+        release: &str,
+        arguments: &str,
+        default: &str,
+    ) -> Result<()> {
         let menu = Menu::read(host, MENU)?;
         let fallback = menu.entry(default)?.number.to_string();
         let args = [menu.entry(release)?.id, arguments, &fallback];
@@ -91,19 +97,19 @@ impl BootLoader for Grub {
             .map(drop)
     }
 
-    fn boot_always(&self, host: &Host, release: &str) -> Result<()> {
+    fn boot_always(&self, host: &dyn Shell, release: &str) -> Result<()> {
         let menu = Menu::read(host, MENU)?;
         let choose = Cmd::script(BOOT_ALWAYS).arg(menu.entry(release)?.id);
         host.run(&choose.sudo()).map(drop)
     }
 
-    fn is_default(&self, host: &Host, release: &str) -> Result<bool> {
+    fn is_default(&self, host: &dyn Shell, release: &str) -> Result<bool> {
         let variables = host.run(&Cmd::new("grub-editenv").args(["-", "list"]).sudo())?;
         let mut saved = (variables.lines()).filter(|line| line.starts_with("saved_entry="));
         Ok(saved.any(|line| line.contains(&id_prefix(release))))
     }
 
-    fn restore(&self, host: &Host) -> Result<()> {
+    fn restore(&self, host: &dyn Shell) -> Result<()> {
         let forget = Cmd::script(FORGET).args([SETTINGS_FILE, VARIABLES_AS_FOUND, SCRIPT_FILE]);
         host.run(&forget.alone().deadline(MENU_LIMIT)).map(drop)
     }
@@ -121,7 +127,7 @@ struct Entry<'a> {
 }
 
 impl Menu {
-    fn read(host: &Host, path: &str) -> Result<Self> {
+    fn read(host: &dyn Shell, path: &str) -> Result<Self> {
         host.run(&Cmd::new("cat").arg(path).sudo()).map(Self)
     }
 
@@ -143,12 +149,52 @@ fn id_prefix(release: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::remote::shell::fake::FakeHost;
 
     const MENU: &str = "menuentry_id_option=--id
         menuentry 'Linux 6.1-rt' $menuentry_id_option 'gnulinux-6.1-rt-advanced-ab' {
         }
         menuentry 'Linux 6.1 (recovery)' $menuentry_id_option 'gnulinux-6.1-recovery-ab' {
         menuentry 'Linux 6.1' $menuentry_id_option 'gnulinux-6.1-advanced-ab' {";
+
+    #[test]
+    fn a_new_menu_goes_live_only_with_the_old_kernel_as_its_default() {
+        let host = FakeHost::answering(&[("cat /boot/grub/grub.cfg.0sim", 0, MENU)]);
+        assert!(Grub.relist(&host, "5.10").is_err());
+        assert!(host.ran("grub-set-default").is_empty());
+        Grub.relist(&host, "6.1").unwrap();
+        assert!(host.ran("grub-set-default")[0].contains(" gnulinux-6.1-advanced-ab "));
+    }
+
+    #[test]
+    fn a_trial_falls_back_by_number_and_leaves_the_default_alone() {
+        let host = FakeHost::answering(&[("cat /boot/grub/grub.cfg", 0, MENU)]);
+        Grub.boot_once(&host, "6.1-rt", "watchdog", "6.1").unwrap();
+        assert!(host.ran("grub-reboot")[0].ends_with(" gnulinux-6.1-rt-advanced-ab watchdog 2"));
+        assert!(host.ran("grub-set-default").is_empty());
+    }
+
+    #[test]
+    fn a_one_off_boot_is_not_taken_for_the_default() {
+        let variables =
+            "saved_entry=gnulinux-6.1-advanced-ab\nnext_entry=gnulinux-6.12-advanced-ab\n";
+        let host = FakeHost::answering(&[("grub-editenv", 0, variables)]);
+        assert!(Grub.is_default(&host, "6.1").unwrap() && !Grub.is_default(&host, "6.12").unwrap());
+    }
+
+    #[test]
+    fn a_boot_folder_that_grub_cannot_write_is_refused() {
+        let check = |layers| Grub.check(&FakeHost::answering(&[("grub-probe", 0, layers)]));
+        assert!(check("\next2\n").is_ok());
+        for layers in ["lvm\next2\n", "\nbtrfs\n", "diskfilter mdraid1x\nxfs\n"] {
+            assert!(
+                check(layers)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("repeat for ever")
+            );
+        }
+    }
 
     #[test]
     fn an_entry_is_told_from_its_relatives() {

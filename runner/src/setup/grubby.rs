@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::boot_loader::{self, BootLoader, MENU_LIMIT, VARIABLES_AS_FOUND};
 use super::checks::WITHOUT_KERNEL;
 use crate::error::Problem;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Shell};
 
 const VARIABLES: &str = "/boot/grub2/grubenv";
 
@@ -45,7 +45,7 @@ const RESTORE: &str = r#"if [ -e "$2" ]; then cat "$2" > "$1"; sync; fi"#;
 pub struct Grubby;
 
 impl BootLoader for Grubby {
-    fn check(&self, host: &Host) -> Result<String> {
+    fn check(&self, host: &dyn Shell) -> Result<String> {
         ensure!(
             host.output(&Cmd::script(OBEYS_GRUBBY).sudo())?.status == 0,
             Problem::new(
@@ -63,28 +63,28 @@ impl BootLoader for Grubby {
         Ok("GRUB with boot loader entries, which can boot a kernel once".into())
     }
 
-    fn relist(&self, host: &Host, default: &str) -> Result<()> {
+    fn relist(&self, host: &dyn Shell, default: &str) -> Result<()> {
         let relist = Cmd::script(RELIST).args([default, VARIABLES, VARIABLES_AS_FOUND]);
         host.run(&relist.alone().deadline(MENU_LIMIT)).map(drop)
     }
 
-    fn boot_once(&self, host: &Host, release: &str, arguments: &str, _: &str) -> Result<()> {
+    fn boot_once(&self, host: &dyn Shell, release: &str, arguments: &str, _: &str) -> Result<()> {
         let choose = Cmd::script(BOOT_ONCE).args([&image(release), arguments]);
         host.run(&choose.sudo()).map(drop)
     }
 
-    fn boot_always(&self, host: &Host, release: &str) -> Result<()> {
+    fn boot_always(&self, host: &dyn Shell, release: &str) -> Result<()> {
         let names = super::trial::ARGUMENTS.join(" ");
         let choose = Cmd::script(BOOT_ALWAYS).args([image(release), names]);
         host.run(&choose.sudo()).map(drop)
     }
 
-    fn is_default(&self, host: &Host, release: &str) -> Result<bool> {
+    fn is_default(&self, host: &dyn Shell, release: &str) -> Result<bool> {
         let default = host.run(&Cmd::new("grubby").arg("--default-kernel").sudo())?;
         Ok(default.trim().ends_with(&image(release)))
     }
 
-    fn restore(&self, host: &Host) -> Result<()> {
+    fn restore(&self, host: &dyn Shell) -> Result<()> {
         let restore = Cmd::script(RESTORE).args([VARIABLES, VARIABLES_AS_FOUND]);
         host.run(&restore.sudo()).map(drop)
     }

@@ -10,7 +10,7 @@ use formats::paths;
 use super::files::{self, HostFile};
 use super::programs;
 use crate::kernel::Kernel;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::ui;
 use crate::workstation::debian::Bootstrap;
 use crate::workstation::{cache, packages};

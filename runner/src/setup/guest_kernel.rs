@@ -9,7 +9,7 @@ use formats::paths::{self, DEFAULT_KERNEL, GUEST_KERNEL_CHOICE};
 use super::files::{self, HostFile};
 use super::kernel_source::KernelSourceArgs;
 use crate::kernel::{Kernel, Recipe};
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::target::Target;
 use crate::ui;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::device::{self, Device};
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::ui;
 
 /// The old home stays beneath, so the user can still log in if the device is lost.

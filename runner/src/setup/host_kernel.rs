@@ -13,7 +13,7 @@ use super::system::{Family, System};
 use super::{checks, interfaces, probe, trial};
 use crate::error::Problem;
 use crate::kernel::Kernel;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::ui;
 
 /// Room for the image, which is under 20 MiB.

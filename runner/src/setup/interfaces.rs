@@ -6,7 +6,7 @@
 use anyhow::Result;
 
 use super::files::{self, HostFile};
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 
 /// udev applies only the first file that matches, so these come after the owner's own.
 const PREFIX: &str = "/etc/systemd/network/98-0sim-";

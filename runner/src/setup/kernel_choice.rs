@@ -9,7 +9,7 @@ use super::system::{Family, System};
 use super::{drivers, host_kernel, probe};
 use crate::error::Problem;
 use crate::kernel::{DistroConfig, Kernel, KernelOptions, Recipe};
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::ui;
 
 /// Once our kernel runs, the host no longer shows what its distribution's had loaded.

@@ -39,6 +39,7 @@ pub use plan::Plan;
 pub use probe::require_no_guests;
 pub use trial::reboot;
 
+use crate::remote::Shell;
 use crate::target::Target;
 use crate::ui;
 

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::system::{Family, System};
 use crate::error::Problem;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::ui::{self, Step};
 use crate::workstation::apt::Apt;
 use crate::workstation::tool::{Tool, command};

@@ -16,7 +16,7 @@ use super::{
     SetupOptions, Steps, checks, drivers, guest, host_build, host_kernel, programs, thin, trial,
 };
 use crate::kernel::{Kernel, KernelOptions, Recipe};
-use crate::remote::Host;
+use crate::remote::{Host, Shell};
 use crate::ui;
 
 /// A request that has been checked as far as it can be without a host.

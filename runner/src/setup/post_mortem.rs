@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 
 /// Prints the last complaints of the boot before this one, if that was of the kernel `$1`.
 const TRIAL_LOG: &str = r#"

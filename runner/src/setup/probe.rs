@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::error::Problem;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 
 /// The running kernel, and an identifier that changes at every boot.
 #[derive(Debug, PartialEq, Eq)]

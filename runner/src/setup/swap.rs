@@ -11,7 +11,7 @@ use formats::size::{GIB, MIB};
 use super::device::{self, Device};
 use super::{SetupOptions, Steps, probe, thin};
 use crate::error::usage;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::ui;
 
 const FILE: &str = "/var/lib/0sim/swap";

@@ -8,7 +8,7 @@ use super::boot_loader::BootLoader;
 use super::grub::Grub;
 use super::grubby::Grubby;
 use crate::error::Problem;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 
 const DESCRIBE: &str = r#"
     . /etc/os-release

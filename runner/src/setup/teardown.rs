@@ -7,7 +7,7 @@ use formats::paths::{RESULTS, ROOT};
 
 use super::system::System;
 use super::{checks, host_kernel, probe, swap};
-use crate::remote::Cmd;
+use crate::remote::{Cmd, Shell};
 use crate::target::Target;
 use crate::ui;
 

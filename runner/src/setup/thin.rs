@@ -9,7 +9,7 @@ use formats::paths::THIN_SWAP;
 
 use super::device::Device;
 use super::packages::Packages;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 
 pub const PACKAGES: Packages = Packages {
     title: "Installing LVM",

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::boot_loader::BootLoader;
 use super::post_mortem;
 use super::probe::{self, Boot};
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::wait;
 
 pub const USUAL_TIME: Duration = Duration::from_secs(10 * 60);

@@ -4,7 +4,6 @@ pub mod apt;
 pub mod cache;
 pub mod debian;
 pub mod draft;
-pub mod inventory;
 pub mod mongodb;
 pub mod packages;
 pub mod tool;

@@ -16,7 +16,7 @@ use plotting::{Report, Run};
 
 use super::batch::{Batch, Case, OnFailure};
 use crate::error::usage;
-use crate::remote::{Cmd, Host};
+use crate::remote::{Cmd, Host, Shell};
 use crate::results::{self, ResultsDir};
 use crate::setup::{self, SetupOptions, Steps};
 use crate::spec::{Options, RunSpec};

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indicatif::{HumanBytes, HumanDuration};
 
-use super::cache;
-use super::tool::{Tool, command};
 use crate::lab::Lab;
+use crate::workstation::cache;
+use crate::workstation::tool::{Tool, command};
 use crate::{parse, ui};
 
 #[derive(clap::Args)]
