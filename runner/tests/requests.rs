@@ -4,7 +4,7 @@ use std::fs;
 use std::process::{Command, Output};
 
 use formats::Size;
-use formats::job::{Compression, Hiding, Job, Memory};
+use formats::job::{ClockConfig, Compression, Job, Memory};
 
 fn exp00000(args: &str) -> Output {
     request("exp00000", args)
@@ -175,7 +175,7 @@ fn the_originals_command_line_becomes_a_job() {
     assert_eq!(job.warmup.unwrap().size(), Some(Size::gib(16)));
     assert_eq!(
         guest.hiding,
-        Some(Hiding {
+        Some(ClockConfig {
             drift_cycles: Some(10000),
             spin_ns: Some(0)
         })

@@ -26,18 +26,14 @@ pub struct Job {
     pub warmup: Option<Workload>,
     pub workload: Workload,
     /// They run beside the workload, but not the warm-up.
-    #[serde(default)]
     pub monitors: Vec<Monitor>,
     /// Files under `/proc/sys` or `/sys` and their values, wherever the workload runs.
-    #[serde(default)]
     pub settings: Vec<(String, String)>,
     /// Host time for the whole run, boot included.
     pub timeout: Option<Duration>,
     /// Fail the run if the guest's kernel reports a fault or is tainted.
-    #[serde(default)]
     pub fail_on_kernel_warning: bool,
     /// The variables whose values came from the runner's environment, and may be secrets.
-    #[serde(default)]
     pub inherited_env: Vec<String>,
     /// The contents of `.params`.
     pub params: serde_json::Value,
@@ -61,22 +57,19 @@ pub struct Guest {
     pub cores: u32,
     pub memory: Memory,
     /// `None` lets the guest see all of the host's time.
-    pub hiding: Option<Hiding>,
+    pub hiding: Option<ClockConfig>,
     /// Use shadow paging even if the host's processor can address the guest.
     pub shadow_paging: bool,
-    #[serde(default)]
     pub kernel: Kernel,
     /// The size of an empty, throw-away disk, whose serial number is [`SWAP_SERIAL`].
-    #[serde(default)]
     pub swap: Option<Size>,
-    #[serde(default)]
-    pub outfit: Outfit,
+    #[serde(rename = "outfit")]
+    pub vm: VmConfig,
 }
 
-/// How a guest differs from a plain one that is booted for one run.
+/// The settings that reach the supervisor's QEMU as they are, with no planning.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Outfit {
+pub struct VmConfig {
     /// Empty for a guest that is one node.
     pub nodes: Vec<Node>,
     /// A root disk on the host, in place of the usual one.
@@ -100,7 +93,6 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Kernel {
     /// A bzImage on the host; `None` for the one that setup chose last.
     pub image: Option<String>,
@@ -139,7 +131,7 @@ impl Compression {
 
 /// How the host's time is hidden from the guest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hiding {
+pub struct ClockConfig {
     /// How far vCPUs may drift apart: zero for no limit, `None` for what suits the host.
     pub drift_cycles: Option<u64>,
     /// How long a vCPU that is too far ahead spins; `None` for what suits the host.

@@ -50,15 +50,15 @@ impl Guest {
             Backing::Stock | Backing::Roomy => None,
         };
         let monitor = Monitor::new(store)?;
-        let outfit = &plan.outfit;
-        let (saved, disk, hardware) = match &outfit.restore {
+        let vm = &plan.vm;
+        let (saved, disk, hardware) = match &vm.restore {
             Some(name) => {
                 let (saved, disk) = snapshot::load(name, plan, host, store_of(&monitor)?)?;
                 let hardware = saved.header.hardware.clone();
                 (Some(saved), disk, hardware)
             }
             None => {
-                let disk = outfit.disk.as_deref().unwrap_or(GUEST_DISK);
+                let disk = vm.disk.as_deref().unwrap_or(GUEST_DISK);
                 (None, disk.into(), Hardware::new(plan, host))
             }
         };
@@ -69,7 +69,7 @@ impl Guest {
         let windows = windows.transpose()?.into_iter().flatten();
         let overlay = saved.as_ref().map(|saved| saved.overlay.try_clone());
         let inputs = inputs_disk(plan, saved.as_ref())?;
-        let debugger = outfit.gdb_port.map(|_| relay::listen("debugger"));
+        let debugger = vm.gdb_port.map(|_| relay::listen("debugger"));
         let (agent, agents_end) = UnixStream::pair()?;
         let (qmp, qemus_end) = UnixStream::pair()?;
         let qmp = Qmp::new(qmp)?;
@@ -198,7 +198,7 @@ fn guests_own_end(reason: Option<&str>, console: &str) -> Option<String> {
 /// The archive of the user's files, as a disk. An old snapshot's new agent travels on it too.
 fn inputs_disk(plan: &GuestPlan, saved: Option<&Saved>) -> Result<Option<File>> {
     let carries_agent = saved.is_some_and(|saved| saved.header.agent_hash.is_none());
-    let disk = match &plan.outfit.inputs {
+    let disk = match &plan.vm.inputs {
         Some(archive) => File::options().write(true).open(archive)?,
         None if carries_agent => qemu::scratch_file()?,
         None => return Ok(None),

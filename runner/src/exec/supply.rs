@@ -55,7 +55,7 @@ pub fn supply(spec: &RunSpec, mut job: Job, host: &Host, target: &Target) -> Res
             host.upload_as_root(archive(&files)?.path(), &on_host)
         })?;
         if let Some(guest) = &mut job.guest {
-            guest.outfit.inputs = Some(on_host);
+            guest.vm.inputs = Some(on_host);
         }
     }
     Ok(job)
@@ -66,12 +66,12 @@ fn send_disk_and_kernel(inputs: &Inputs, host: &Host, job: &mut Job) -> Result<O
     let Some(guest) = job
         .guest
         .as_mut()
-        .filter(|guest| guest.outfit.restore.is_none())
+        .filter(|guest| guest.vm.restore.is_none())
     else {
         return Ok(None);
     };
     if !inputs.packages.is_empty() {
-        guest.outfit.disk = Some(Disk::with_packages(&inputs.packages)?.install(host)?);
+        guest.vm.disk = Some(Disk::with_packages(&inputs.packages)?.install(host)?);
     }
     let Some(mut image) = inputs.kernel.clone() else {
         return Ok(None);

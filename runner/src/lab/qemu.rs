@@ -39,7 +39,7 @@ pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<(
     let args = [
         processor_args(shape, clock),
         machine_args(shape, tsc_khz, ssh_port),
-        extra_disk_args(dir, shape),
+        extra_disk_args(shape),
     ];
     qemu_loop::start(dir, &args.concat())
 }
@@ -77,12 +77,9 @@ fn machine_args(shape: &Shape, tsc_khz: u64, ssh_port: u16) -> Vec<String> {
     args
 }
 
-fn extra_disk_args(dir: &Path, shape: &Shape) -> Vec<String> {
-    // Labs that earlier runners made have no spares.
-    let spares = (SPARE_DISKS.iter()).filter(|disk| dir.join(disk).exists());
-    let mut args = String::from_iter(
-        spares.map(|disk| format!("-drive file={disk},format=qcow2,if=virtio,discard=unmap ")),
-    );
+fn extra_disk_args(shape: &Shape) -> Vec<String> {
+    let spare = |disk| format!("-drive file={disk},format=qcow2,if=virtio,discard=unmap ");
+    let mut args = SPARE_DISKS.map(spare).concat();
     if shape.firmware == Firmware::Uefi {
         args += &format!("-bios OVMF.fd -drive file={EFI_PARTITION},format=raw,if=virtio");
     }

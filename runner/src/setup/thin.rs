@@ -34,13 +34,10 @@ const MAKE: &str = r#"
     mkswap --label 0sim-swap "$3"
     swapon --discard "$3"
 "#;
-/// A group named `zerosim`, which clashes with the store's device, is from an earlier release.
 const REMOVE: &str = r#"
-    for group in 0sim zerosim; do
-        devices=$(vgs --noheadings --options pv_name $group) || continue
-        vgremove --config 'backup { backup = 0 archive = 0 }' --force $group
-        pvremove $devices
-    done
+    devices=$(vgs --noheadings --options pv_name 0sim) || exit 0
+    vgremove --config 'backup { backup = 0 archive = 0 }' --force 0sim
+    pvremove $devices
 "#;
 const HOLDS_POOL: &str = r#"
     vgs --noheadings --options pv_name 0sim | grep -qwF "$(readlink -m "$1")"

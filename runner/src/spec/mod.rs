@@ -130,7 +130,7 @@ impl RunSpec {
     /// hold them.
     pub fn counters(self, are_wanted: bool) -> Self {
         self.with_guest(|guest| {
-            let vm = &mut guest.outfit;
+            let vm = &mut guest.vm;
             vm.counters = are_wanted && vm.restore.is_none() && vm.save.is_none();
         })
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Arg, Args};
-use formats::job::{Compression, Guest, Hiding, Kernel, Memory, Outfit};
+use formats::job::{ClockConfig, Compression, Guest, Kernel, Memory, VmConfig};
 use formats::monitor::Monitor;
 use formats::paths;
 use serde::{Deserialize, Serialize};
@@ -160,7 +160,7 @@ impl Options {
         } else {
             zswap.map_or(Compression::USUAL, Compression::PoolPercent)
         };
-        let hiding = Hiding {
+        let hiding = ClockConfig {
             drift_cycles: no_multicore_offsetting.then_some(0).or(drift_thresh),
             spin_ns: delay,
         };
@@ -187,7 +187,7 @@ impl Options {
                 ..Kernel::default()
             },
             swap: None,
-            outfit: Outfit {
+            vm: VmConfig {
                 nodes: Vec::new(),
                 disk: None,
                 inputs: None,

@@ -15,7 +15,7 @@ pub fn choose(mut job: Job) -> Result<Job> {
     let boots = job
         .guest
         .as_ref()
-        .is_some_and(|guest| guest.outfit.restore.is_none());
+        .is_some_and(|guest| guest.vm.restore.is_none());
     let Some(kernel) = job.guest.as_mut().map(|guest| &mut guest.kernel) else {
         return Ok(job);
     };

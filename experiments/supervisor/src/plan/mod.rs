@@ -8,7 +8,7 @@ mod tuning;
 use std::time::Duration;
 
 use formats::Size;
-use formats::job::{Guest, Hiding, Job, Kernel, Memory, Outfit};
+use formats::job::{ClockConfig, Guest, Job, Kernel, Memory, VmConfig};
 use formats::kernel::COMMAND_LINE_BYTES;
 use formats::size::{GIB, MIB, TIB};
 use formats::summary::{Blame, Clock, Failure};
@@ -54,7 +54,7 @@ pub struct GuestPlan {
     pub drift: Option<Drift>,
     pub kernel: Kernel,
     pub swap: Option<Size>,
-    pub outfit: Outfit,
+    pub vm: VmConfig,
 }
 
 impl Plan {
@@ -147,8 +147,8 @@ impl Plan {
             format!("{cause}{shortage}")
         })?;
 
-        let outfit = &guest.outfit;
-        let limit = |minutes, minutes_per_tib| match outfit.gdb_port {
+        let vm = &guest.vm;
+        let limit = |minutes, minutes_per_tib| match vm.gdb_port {
             Some(_) => DEBUGGING_LIMIT,
             None => limit(minutes, minutes_per_tib, ram, host),
         };
@@ -157,7 +157,7 @@ impl Plan {
                 ram,
                 cores: guest.cores,
                 huge_pages: job.huge_pages,
-                backends: match &outfit.nodes[..] {
+                backends: match &vm.nodes[..] {
                     [] => layout::backends(ram),
                     nodes => Vec::from_iter(nodes.iter().map(|node| node.size.bytes())),
                 },
@@ -167,7 +167,7 @@ impl Plan {
                 drift: guest.hiding.map(|hiding| drift(hiding, guest.cores, host)),
                 kernel: guest.kernel.clone(),
                 swap: guest.swap,
-                outfit: outfit.clone(),
+                vm: vm.clone(),
             }),
             build_jobs: None,
             settings: tuning::settings(guest.memory, shadow_paging, host),
@@ -211,7 +211,7 @@ fn crowding_warning(cores: u32, host: &Facts) -> Option<String> {
     })
 }
 
-fn drift(hiding: Hiding, cores: u32, host: &Facts) -> Drift {
+fn drift(hiding: ClockConfig, cores: u32, host: &Facts) -> Drift {
     const SPIN_NS: u64 = 10_000;
 
     // An emulated exit alone can take 100 µs.

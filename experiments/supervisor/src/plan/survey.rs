@@ -32,7 +32,7 @@ fn largest(memory: Memory, host: &Facts) -> Option<Size> {
         shadow_paging: false,
         kernel: Default::default(),
         swap: None,
-        outfit: Default::default(),
+        vm: Default::default(),
     };
     let job = Job {
         format: FORMAT,

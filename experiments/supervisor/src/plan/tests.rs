@@ -8,7 +8,7 @@ const HALF: Compression = Compression::PoolPercent(50);
 
 const STORE: Memory = Memory::Store { compression: HALF };
 const STOCK: Memory = Memory::Stock { compression: HALF };
-const HIDING: Hiding = Hiding {
+const HIDING: ClockConfig = ClockConfig {
     drift_cycles: None,
     spin_ns: None,
 };
@@ -33,7 +33,7 @@ fn job_in(memory: Memory, size: &str) -> Job {
             shadow_paging: false,
             kernel: Kernel::default(),
             swap: None,
-            outfit: Default::default(),
+            vm: Default::default(),
         }),
         huge_pages: true,
         busy_host: false,

@@ -92,7 +92,7 @@ pub fn command(plan: &GuestPlan, hardware: &Hardware, host: &Facts, files: &File
     }
     add("-chardev", &format!("socket,id=qmp,fd={}", files.qmp));
     add("-qmp", "chardev:qmp");
-    if plan.outfit.restore.is_some() {
+    if plan.vm.restore.is_some() {
         add("-incoming", "defer");
     }
     args
@@ -116,7 +116,7 @@ fn root_disk(files: &Files) -> String {
 pub fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
     let huge_pages = if plan.huge_pages { "always" } else { "never" };
     // Backends are nodes only because QEMU has no other way to join them.
-    let numa = if plan.backends.len() > 1 && plan.outfit.nodes.is_empty() {
+    let numa = if plan.backends.len() > 1 && plan.vm.nodes.is_empty() {
         " numa=off"
     } else {
         ""
@@ -128,7 +128,7 @@ pub fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
         ""
     };
     // A debugger's symbols must be where the image says.
-    let kaslr = plan.outfit.gdb_port.map_or("", |_| " nokaslr");
+    let kaslr = plan.vm.gdb_port.map_or("", |_| " nokaslr");
     let asked = String::from_iter(plan.kernel.args.iter().flat_map(|arg| [" ", arg]));
     format!(
         "console=ttyS0 quiet panic=-1 tsc=reliable tsc_early_khz={} pmtmr=0 no_timer_check \

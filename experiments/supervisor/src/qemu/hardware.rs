@@ -1,6 +1,7 @@
 //! The machine that a guest sees. A snapshot records it, so that later releases can build the same.
 
 use formats::job::SWAP_SERIAL;
+use formats::job::VmConfig;
 use formats::message::PORT;
 use formats::node::Node;
 use formats::program::TERMINAL_PORT;
@@ -23,6 +24,16 @@ pub struct Hardware {
 
 impl Hardware {
     pub fn new(plan: &GuestPlan, host: &Facts) -> Self {
+        // No `..`, so that the compiler asks whether a new setting is part of the hardware.
+        let VmConfig {
+            nodes,
+            counters,
+            disk: _,
+            inputs: _,
+            gdb_port: _,
+            restore: _,
+            save: _,
+        } = &plan.vm;
         let mut options = Vec::new();
         let mut add = |flag: &str, value: &str| options.push((flag.into(), value.into()));
 
@@ -37,8 +48,7 @@ impl Hardware {
             "-device",
             "isa-debugcon,iobase=0x42,readback=0,chardev=no_pit",
         );
-        add("-cpu", &cpu(plan, host));
-        let nodes = &plan.outfit.nodes;
+        add("-cpu", &cpu(plan, *counters, host));
         if nodes.is_empty() {
             add("-smp", &plan.cores.to_string());
         } else {
@@ -101,7 +111,7 @@ fn cpus(nodes: &[Node], index: usize) -> String {
     }
 }
 
-fn cpu(plan: &GuestPlan, host: &Facts) -> String {
+fn cpu(plan: &GuestPlan, counters: bool, host: &Facts) -> String {
     let width = match plan.phys_bits {
         bits if bits > host.phys_bits => format!("host-phys-bits=off,phys-bits={bits}"),
         _ => "host-phys-bits=on".into(),
@@ -110,7 +120,7 @@ fn cpu(plan: &GuestPlan, host: &Facts) -> String {
     // Unless the host's kernel is ours, the emulator may deliver an injected interrupt again
     // until the guest next exits. A real EOI is an exit, and comes early in the handler.
     let eoi = if is_emulated { ",-kvm-pv-eoi" } else { "" };
-    let pmu = if plan.outfit.counters && !is_emulated {
+    let pmu = if counters && !is_emulated {
         "on"
     } else {
         "off"

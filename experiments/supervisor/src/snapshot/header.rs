@@ -112,7 +112,7 @@ impl Shape {
         Self {
             ram: plan.ram,
             cores: plan.cores,
-            nodes: plan.outfit.nodes.clone(),
+            nodes: plan.vm.nodes.clone(),
             huge_pages: plan.huge_pages,
         }
     }

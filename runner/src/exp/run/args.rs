@@ -162,9 +162,7 @@ impl CommandArgs {
         let mut spec = RunSpec::in_guest(options, shape, name, workload(program))
             .warmup(Some(Workload::Prepare(prepare)))
             .kernel_args(self.append)
-            .with_guest(|guest| {
-                (guest.outfit.nodes, guest.outfit.gdb_port) = (self.nodes, self.gdb)
-            });
+            .with_guest(|guest| (guest.vm.nodes, guest.vm.gdb_port) = (self.nodes, self.gdb));
         spec.job.monitors = self.monitors;
         spec.job.inherited_env = inherited_env;
         spec.inputs = Inputs {

@@ -1,0 +1,157 @@
+//! Getting a guest that has booted ready for its workload: checks, pinning and calibration.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use formats::message::{ExitTimes, GuestState, Reply, Request};
+
+use super::{Session, unexpected};
+use crate::clock::GuestClock;
+use crate::host::build::KernelBuild;
+use crate::host::procfs::Counters;
+use crate::plan::GuestPlan;
+use crate::report::{self};
+use crate::{fidelity, health, host, qemu};
+
+/// KVM says this when it has misjudged the TSC's rate, and then fires every timer late.
+const BAD_TSC_RATE: &str = "user requested TSC rate below hardware speed";
+const START_LIMIT: Duration = Duration::from_secs(600);
+const START_POLL: Duration = Duration::from_millis(20);
+
+impl Session<'_> {
+    /// Starts hiding while the guest is in its firmware. Exits are not calibrated yet.
+    pub(super) fn hide_boot(&mut self, plan: &GuestPlan) -> Result<()> {
+        let Some(drift) = plan.drift else {
+            return Ok(());
+        };
+        let start = Instant::now();
+        while !self.guest()?.qemu.has_entered_guest() {
+            ensure!(
+                start.elapsed() < START_LIMIT,
+                "QEMU does not start the guest; its messages are in the .sim file"
+            );
+            thread::sleep(START_POLL);
+        }
+        self.pin_vcpus(plan)?;
+        let clock = self.take_clock(plan)?;
+        clock.hide(0, drift)?;
+        self.guest()?.clock = Some(clock);
+        Ok(())
+    }
+
+    /// Gives each vCPU a processor of its own, if there are enough.
+    fn pin_vcpus(&mut self, plan: &GuestPlan) -> Result<()> {
+        if let Some(chosen) = host::processors::ranked()?.get(..plan.cores as usize) {
+            self.guest()?.qemu.pin_vcpus(chosen)?;
+            self.report.summary.machine.pinned_to = chosen.into();
+        }
+        Ok(())
+    }
+
+    fn take_clock(&mut self, plan: &GuestPlan) -> Result<GuestClock> {
+        let guest = self.guest()?;
+        match guest.clock.take() {
+            Some(clock) => Ok(clock),
+            None => GuestClock::attach(guest.qemu.vm()?, plan.cores),
+        }
+    }
+
+    /// Takes note of a guest that has just booted.
+    pub(super) fn inspect(
+        &mut self,
+        plan: &GuestPlan,
+        complaint_before: Option<String>,
+    ) -> Result<()> {
+        ensure!(
+            tsc_complaint()?.is_none_or(|complaint| Some(complaint) == complaint_before),
+            "KVM reports \"{BAD_TSC_RATE}\", so the guest's timers would be late; reboot the host, \
+             with tsc_early_khz= on its kernel's command line if this recurs"
+        );
+        let state = self.describe()?;
+        let machine = &mut self.report.summary.machine;
+        machine.guest_kernel.clone_from(&state.kernel);
+        machine.usable_bytes = Counters(state.meminfo.clone()).get("MemTotal");
+        machine.huge_pages.clone_from(&state.huge_pages);
+        self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
+        self.note_state(state, false);
+        if plan.vm.restore.is_none() {
+            let command_line = qemu::args::kernel_command_line(plan, self.host);
+            health::check_boot(
+                &self.report.guest,
+                &command_line,
+                &plan.kernel.args.join(" "),
+            )?;
+        }
+        if let Some(warning) = report::missing_memory(&self.report.summary) {
+            self.report.warn(warning);
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_state(&mut self, state: GuestState, at_end: bool) {
+        let appended = self
+            .plan
+            .guest
+            .as_ref()
+            .map(|plan| plan.kernel.args.join(" "));
+        for warning in health::unused_parameters(&state, &appended.unwrap_or_default(), at_end) {
+            self.report.warn(warning);
+        }
+        self.report.guest = state;
+        self.report.note_kernel_warnings("");
+    }
+
+    pub(super) fn calibrate(&mut self, plan: &GuestPlan) -> Result<()> {
+        self.pin_vcpus(plan)?;
+        if let Some(drift) = plan.drift {
+            let clock = self.take_clock(plan)?;
+            clock.hide(0, drift)?;
+            let exit_cycles = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
+            clock.hide(exit_cycles, drift)?;
+            self.guest()?.clock = Some(clock);
+
+            let fidelity = &mut self.report.summary.fidelity;
+            fidelity.hiding = true;
+            fidelity.exit_cycles = exit_cycles;
+            fidelity.drift_limit_cycles = drift.limit_cycles;
+        }
+        self.report.summary.fidelity.residue_cycles = fidelity::residue_cycles(self.time_exits()?);
+        match self.ask(&Request::SleepOneSecond)? {
+            Reply::Slept { cycles } => {
+                self.report.summary.fidelity.sleep_seconds = Some(self.seconds(cycles));
+                Ok(())
+            }
+            other => bail!(unexpected(&other)),
+        }
+    }
+
+    fn time_exits(&mut self) -> Result<ExitTimes> {
+        match self.ask(&Request::TimeExits)? {
+            Reply::ExitTimes(times) => Ok(times),
+            other => bail!(unexpected(&other)),
+        }
+    }
+
+    /// Returns once the compiler is at work.
+    pub(super) fn start_host_build(&mut self, jobs: u64) -> Result<()> {
+        let start = Instant::now();
+        self.agent.host_build = Some(KernelBuild::start(jobs, &self.report.dir.build_log())?);
+        while (self.agent.host_build.as_ref()).is_some_and(|build| build.objects_begun() == 0) {
+            ensure!(
+                start.elapsed() < self.plan.silence_limit,
+                "the host's kernel build does not begin; see the .kbuild file"
+            );
+            self.agent.idle(self.report)?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn tsc_complaint() -> Result<Option<String>> {
+    let log = host::run("dmesg", &[])?;
+    Ok(log
+        .lines()
+        .rfind(|line| line.contains(BAD_TSC_RATE))
+        .map(String::from))
+}
