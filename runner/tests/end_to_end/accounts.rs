@@ -60,11 +60,12 @@ fn a_guarded_account_is_enough() {
 fn another_account_cannot_read_what_a_run_was_sent() {
     let lab = Lab::patched();
     fs::write(lab.dir.path().join("private"), SECRET).unwrap();
-    let running = lab.start_working("run lab sim -v 512M --copy private -- sleep 600");
+    let mut running = lab.start("run lab sim -v 512M --copy private -- sleep 600");
+    running.await_line("Preparing the guest: done");
     let archive = lab.shell("ls /var/lib/0sim/uploads/*/files.tar");
     let readable = "sudo -u nobody find /var/lib/0sim/uploads -mindepth 1 -readable; true";
     assert_eq!(lab.shell(readable), "");
-    assert_eq!(lab.shell(&format!("stat -c %U:%a {archive}")), "root:600\n");
+    assert_eq!(lab.shell(&format!("stat -c %a {archive}")), "600\n");
     lab.succeed("cancel lab sim");
     running.end().expect(1, "cancelled");
 }

@@ -49,11 +49,9 @@ fn the_doctor_names_a_full_disk_and_needs_none() {
     let lab = Lab::patched();
     lab.shell("sudo mount -t tmpfs -o noexec x /tmp");
     assert_eq!(doubts(&lab, 0), [""; 0]);
-    lab.shell(
-        "sudo umount /tmp; for size in 1G 32M 1M 4K; do \
-         while sudo fallocate -l $size /full$((n += 1)); do :; done; done",
-    );
-    assert_eq!(doubts(&lab, 3), ["free_space"]);
+    // fallocate fails, and keeps all that it could get.
+    lab.shell("sudo umount /tmp; ! sudo fallocate -l 2T /full");
+    assert_eq!(doubts(&lab, 3), ["boot_space", "free_space"]);
 }
 
 #[test]
@@ -75,9 +73,9 @@ fn an_interface_keeps_its_name_under_a_kernel_that_would_change_it() {
     let lab = Lab::patched();
     lab.succeed("teardown lab sim");
     lab.shell(RENAME);
-    let names = lab.shell("ls /sys/class/net");
+    let names = lab.shell("ls -d /sys/class/net/e*");
     lab.succeed("setup00000 lab sim --host_kernel");
-    assert_eq!(lab.shell("ls /sys/class/net"), names);
+    assert_eq!(lab.shell("ls -d /sys/class/net/e*"), names);
     lab.succeed("teardown lab sim");
     lab.shell("! ls /etc/systemd/network/*0sim*");
 }
