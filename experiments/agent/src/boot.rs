@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::mount::{MountFlags, mount_move, mount_remount};
 
-use crate::policy::wrapper;
-use crate::trap::launcher;
+use crate::apps::wrapper;
+use crate::instruments::trap::launcher;
 
 const DISK: &str = "/dev/vda";
 const NEW_ROOT: &str = "/root";

@@ -8,11 +8,11 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use formats::message::{self, Reply, Request, Run};
+use formats::program::PID_FILE;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::monitor::Monitors;
 use crate::serve::{PATH, Replies};
-use crate::{procfs, tsc};
+use crate::{monitors, procfs, tsc};
 
 pub const VERB: &str = "workload";
 const STDERR: &str = "/run/workload.stderr";
@@ -28,7 +28,7 @@ impl Child {
         for (path, value) in &run.settings {
             procfs::set_and_check(path, value)?;
         }
-        let monitors = Monitors::start(&run.monitors, &replies)?;
+        let monitors = monitors::start(&run.monitors, &replies)?;
         let start = tsc::now();
         let mut process = Command::new("/proc/self/exe")
             .args([VERB, &serde_json::to_string(run)?])
@@ -39,6 +39,10 @@ impl Child {
             .process_group(0)
             .spawn()
             .context("cannot start the workload")?;
+        // A user's command puts its own id there as it starts.
+        if !run.monitors.is_empty() && run.workload.program().is_none() {
+            fs::write(PID_FILE, process.id().to_string())?;
+        }
         let group = Pid::from_child(&process);
         let stdin = process.stdin.take().expect("stdin is piped");
 
@@ -50,7 +54,7 @@ impl Child {
             let cycles = tsc::since(start);
             let monitors = monitors.finish().err();
             let error = error.or(monitors.map(|error| format!("{error:#}")));
-            // Its servers go with it.
+            // The workload's servers go with it.
             let _ = kill_process_group(group, Signal::KILL);
             replies.send(&Reply::Finished { cycles, error }, &[])
         });

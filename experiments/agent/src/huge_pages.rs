@@ -4,10 +4,10 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use formats::kernel;
-use formats::policy::THP;
 use formats::size::MIB;
+use formats::sysfs::THP;
 
-use crate::procfs::{self, Counters};
+use crate::procfs::{self, Stats};
 use crate::sink::Sink;
 
 /// With less memory, Linux clears every flag of huge pages, whatever its command line says.
@@ -21,7 +21,7 @@ pub fn mode() -> Option<String> {
 
 /// Gives a small guest the settings that a larger one boots with.
 pub fn enable_in_small_guest() -> Result<()> {
-    let is_small = Counters::meminfo()?.get("MemTotal")? < SMALL_GUEST_BYTES;
+    let is_small = Stats::meminfo()?.get("MemTotal")? < SMALL_GUEST_BYTES;
     let asked = kernel::huge_page_mode(&fs::read_to_string("/proc/cmdline")?);
     if let Some(asked @ ("always" | "madvise")) = asked.as_deref()
         && is_small
@@ -41,7 +41,7 @@ pub fn enable_in_small_guest() -> Result<()> {
 
 /// Fails if a process has turned huge pages off for itself, as some servers do unless told not to.
 pub fn require_allowed(name: &str, pid: u32) -> Result<()> {
-    let status = Counters::read(&format!("/proc/{pid}/status"))?;
+    let status = Stats::read(&format!("/proc/{pid}/status"))?;
     let has_opted_out = status.get("THP_enabled").is_ok_and(|enabled| enabled == 0);
     ensure!(
         !has_opted_out || mode().is_none_or(|mode| mode == "never"),
@@ -52,7 +52,7 @@ pub fn require_allowed(name: &str, pid: u32) -> Result<()> {
 
 /// Records a process's `AnonHugePages`, if the kernel can tell.
 pub fn record(pid: u32, sink: &mut Sink) -> Result<()> {
-    match Counters::read(&format!("/proc/{pid}/smaps_rollup")) {
+    match Stats::read(&format!("/proc/{pid}/smaps_rollup")) {
         Ok(memory) => sink.fact("anon_huge_bytes", memory.get("AnonHugePages")?),
         Err(_) => Ok(()),
     }

@@ -1,28 +1,25 @@
 //! With no arguments, the guest's init. As `agent host ROOT`, the same service on standard input,
-//! for a run with no guest. As `agent workload RUN`, one workload. As `agent app OWN`, one process
-//! of a study of policies. As `badger-trap` or `cb_wrapper`, that tool. As `/run/agent`, the new
+//! for a run with no guest. As `agent workload RUN`, one workload. As `agent app APP`, a built-in
+//! application. As `badger-trap` or `cb_wrapper`, that tool. As `/run/agent`, the new
 //! init of a restored guest.
 
+mod apps;
 mod boot;
 mod calibrate;
 mod child;
 mod cores;
 mod describe;
 mod huge_pages;
+mod instruments;
 mod memory;
-mod monitor;
-mod perf;
-mod policy;
+mod monitors;
 mod procfs;
 mod replace;
 mod serve;
 mod servers;
 mod sink;
-mod subjects;
 mod swap;
-mod trap;
 mod tsc;
-mod walks;
 mod workloads;
 mod ycsb;
 
@@ -33,8 +30,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use formats::message::{LAST_WORDS, PORT, REPLACE_INIT, REPLACEMENT};
 
-use policy::{own, wrapper};
-use trap::launcher;
+use apps::{builtin, wrapper};
+use instruments::trap::launcher;
 
 fn main() -> ExitCode {
     let args = Vec::from_iter(std::env::args());
@@ -62,7 +59,7 @@ fn run(args: &[String], is_init: bool) -> Result<()> {
         [verb, run] if verb == child::VERB => {
             workloads::run(&serde_json::from_str(run)?, &mut sink::Sink::stdio()?)
         }
-        [verb, app] if verb == own::VERB => own::run(serde_json::from_str(app)?),
+        [verb, app] if verb == builtin::VERB => builtin::serve(&serde_json::from_str(app)?),
         [verb] if verb == REPLACE_INIT => replace::old_init(),
         // Its mounts are harmless only in the namespaces that the supervisor makes for it.
         [verb, root] if verb == "host" && is_init => {

@@ -8,7 +8,7 @@ use formats::Size;
 use formats::size::MIB;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
-use crate::procfs::Counters;
+use crate::procfs::Stats;
 use crate::sink::Sink;
 
 pub const PAGE_BYTES: usize = 4096;
@@ -16,7 +16,7 @@ pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// The bytes that a workload should fill: what was asked for, or as many as are safe.
 pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
-    let meminfo = Counters::meminfo()?;
+    let meminfo = Stats::meminfo()?;
     let safe = |bytes| safe_share(bytes).context("too little memory is available");
     let available = meminfo.get("MemAvailable")?;
     let room = safe(available + meminfo.get("SwapFree")?)?;

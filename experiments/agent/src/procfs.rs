@@ -7,28 +7,28 @@ use anyhow::{Context, Result, ensure};
 use formats::kernel;
 use formats::size::KIB;
 
-pub struct Counters {
+pub struct Stats {
     source: String,
     pub text: String,
 }
 
-impl Counters {
-    pub fn new(source: &str, text: String) -> Counters {
+impl Stats {
+    pub fn new(source: &str, text: String) -> Stats {
         let source = source.into();
-        Counters { source, text }
+        Stats { source, text }
     }
 
-    pub fn read(path: &str) -> Result<Counters> {
+    pub fn read(path: &str) -> Result<Stats> {
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
-        Ok(Counters::new(path, text))
+        Ok(Stats::new(path, text))
     }
 
-    pub fn meminfo() -> Result<Counters> {
-        Counters::read("/proc/meminfo")
+    pub fn meminfo() -> Result<Stats> {
+        Stats::read("/proc/meminfo")
     }
 
-    pub fn vmstat() -> Result<Counters> {
-        Counters::read("/proc/vmstat")
+    pub fn vmstat() -> Result<Stats> {
+        Stats::read("/proc/vmstat")
     }
 
     pub fn word(&self, name: &str) -> Result<&str> {
@@ -52,7 +52,7 @@ pub fn set(path: &str, value: impl Display) -> Result<()> {
 /// For a setting that reads back as it was written. The kernel may round or ignore a value.
 pub fn set_and_check(path: &str, value: &str) -> Result<()> {
     set(path, value)?;
-    let text = Counters::read(path)?.text;
+    let text = Stats::read(path)?.text;
     ensure!(
         kernel::setting_holds(&text, value),
         "{path} was set to {value}, but is {}",
@@ -62,11 +62,11 @@ pub fn set_and_check(path: &str, value: &str) -> Result<()> {
 }
 
 pub fn number(path: &str) -> Result<u64> {
-    Ok(Counters::read(path)?.text.trim().parse()?)
+    Ok(Stats::read(path)?.text.trim().parse()?)
 }
 
 /// A file that the guest series adds.
-pub fn study(name: &str) -> Result<Counters> {
-    Counters::read(&format!("/proc/mm_study/{name}"))
+pub fn study(name: &str) -> Result<Stats> {
+    Stats::read(&format!("/proc/mm_study/{name}"))
         .context("the guest's kernel is not instrumented; `runner setup00001` installs one that is")
 }

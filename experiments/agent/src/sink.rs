@@ -2,15 +2,17 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, ensure};
 use formats::message::{self, Output, Request};
 
+#[derive(Clone)]
 pub struct Sink {
-    output: BufWriter<Box<dyn Write>>,
-    requests: Box<dyn Read>,
+    output: Arc<Mutex<BufWriter<File>>>,
+    is_buffered: bool,
     /// Where lines for `.out` go.
     out: &'static str,
 }
@@ -21,10 +23,18 @@ impl Sink {
         // Rust's own stdout would flush at each newline in the data.
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         Ok(Sink {
-            output: BufWriter::new(Box::new(stdout)),
-            requests: Box::new(io::stdin()),
+            output: Arc::new(Mutex::new(BufWriter::new(stdout))),
+            is_buffered: true,
             out: "out",
         })
+    }
+
+    /// A handle that passes on each result at once, for a thread that samples.
+    pub fn unbuffered(&self) -> Sink {
+        Sink {
+            is_buffered: false,
+            ..self.clone()
+        }
     }
 
     /// Sends what was meant for `.out` to `.workload`.
@@ -84,7 +94,7 @@ impl Sink {
             &[],
         )?;
         self.flush()?;
-        let (request, _) = message::receive::<Request>(&mut self.requests)?;
+        let (request, _) = message::receive::<Request>(io::stdin())?;
         ensure!(
             request == Request::Resume,
             "expected to resume, got {request:?}"
@@ -93,11 +103,20 @@ impl Sink {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        Ok(self.output.flush()?)
+        Ok(self.output().flush()?)
     }
 
     fn send(&mut self, output: &Output, payload: &[u8]) -> Result<()> {
-        Ok(message::send(&mut self.output, output, payload)?)
+        message::send(&mut *self.output(), output, payload)?;
+        if self.is_buffered {
+            Ok(())
+        } else {
+            self.flush()
+        }
+    }
+
+    fn output(&self) -> MutexGuard<'_, BufWriter<File>> {
+        self.output.lock().expect("a panic ends the workload")
     }
 }
 

@@ -3,18 +3,28 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
-use crate::subject::Subject;
+use crate::app::{App, json};
+use crate::summary::Summary;
 
 /// The summary's fact that lists a [`Measured`] for each point.
 pub const FACT: &str = "far_memory";
 
+/// Copies the first point's faults, if there are any points, to the top level of the summary.
+pub fn summarise(summary: &mut Summary) {
+    let points = summary.listed::<Measured>(FACT);
+    summary.page_fault_breakdown = points.first().map(|point| point.faults);
+    summary.page_faults = summary.page_fault_breakdown.map(|faults| faults.total());
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FarMemory {
-    pub subject: Subject,
+    #[serde(rename = "subject")]
+    #[serde(serialize_with = "json::without_size", deserialize_with = "json::read")]
+    pub app: App,
     pub size: Size,
     /// Each of the others differs from the first in one setting.
     pub points: Vec<Point>,
-    /// As the kernel names it.
+    /// The eviction policy, as the kernel names it.
     pub policy: String,
     pub shared_link: bool,
     pub beside: Option<Neighbour>,
@@ -32,7 +42,7 @@ pub struct Point {
 pub enum Local {
     /// Zero for no limit.
     Pages(u64),
-    /// Of what the subject keeps resident when all memory is local.
+    /// Of what the application keeps resident when all memory is local.
     Percent(f64),
 }
 
@@ -90,7 +100,7 @@ impl Measured {
         self.operations as f64 / self.seconds
     }
 
-    /// What a fault cost as the subject saw it, the exception itself included.
+    /// What a fault cost as the application saw it, the exception itself included.
     pub fn delay_seen_ns(&self) -> Option<f64> {
         let lost = self.seconds - self.local_seconds?;
         (self.faults.total() > 0).then(|| lost * 1e9 / self.faults.total() as f64)

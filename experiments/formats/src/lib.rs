@@ -6,6 +6,7 @@
 //!                       └─▶ summary, lines ─▶ plotting
 //! ```
 
+pub mod app;
 pub mod cg;
 pub mod event;
 pub mod far_memory;
@@ -20,9 +21,9 @@ pub mod policy;
 pub mod program;
 pub mod receipt;
 pub mod size;
-pub mod subject;
 pub mod summary;
 pub mod survey;
+pub mod sysfs;
 pub mod translation;
 pub mod workload;
 pub mod ycsb;

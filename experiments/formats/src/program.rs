@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Where commands start in the guest, and their `HOME`.
 pub const WORK_DIR: &str = "/root";
-/// Holds the timed command's process id while it runs.
+/// Holds the process id of the user's command, or else of the built-in workload, for monitors.
 pub const PID_FILE: &str = "/run/command.pid";
 /// The name of the virtio-serial port that carries a shell's terminal.
 pub const TERMINAL_PORT: &str = "org.0sim.terminal";
@@ -51,6 +51,17 @@ pub struct Program {
     pub terminal: bool,
     /// Paths to bring home, however it ends.
     pub collect: Vec<String>,
+}
+
+impl Program {
+    pub fn new(words: Words) -> Self {
+        Self {
+            words,
+            env: Environment::new(),
+            terminal: false,
+            collect: Vec::new(),
+        }
+    }
 }
 
 /// The frames that go to a terminal. The first is a `Resize`. What comes back is plain bytes.

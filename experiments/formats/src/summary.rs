@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::far_memory::{self, Breakdown};
+use crate::far_memory::Breakdown;
 
 pub const FORMAT: u32 = 1;
 pub const EXTENSION: &str = "json";
@@ -41,7 +41,7 @@ pub struct Summary {
     pub clock: Clock,
     pub stored: Stored,
     pub fidelity: Fidelity,
-    pub machine: Machine,
+    pub machine: Platform,
     /// What the workload did and checked.
     pub workload: BTreeMap<String, serde_json::Value>,
     /// The extensions of the run's files.
@@ -58,16 +58,6 @@ impl Summary {
     pub fn listed<T: DeserializeOwned>(&self, fact: &str) -> Vec<T> {
         let list = self.workload.get(fact).map(Vec::deserialize);
         list.and_then(Result::ok).unwrap_or_default()
-    }
-
-    pub fn add_fact(&mut self, name: String, value: serde_json::Value) {
-        let is_of_far_memory = name == far_memory::FACT;
-        self.workload.insert(name, value);
-        if is_of_far_memory {
-            let points = self.listed::<far_memory::Measured>(far_memory::FACT);
-            self.page_fault_breakdown = points.first().map(|point| point.faults);
-            self.page_faults = self.page_fault_breakdown.map(|faults| faults.total());
-        }
     }
 }
 
@@ -197,7 +187,7 @@ pub struct Fidelity {
 /// What the run ran on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Machine {
+pub struct Platform {
     pub host_kernel: String,
     pub guest_kernel: String,
     pub cores: u32,

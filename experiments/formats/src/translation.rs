@@ -6,14 +6,16 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
-use crate::subject::Subject;
+use crate::app::{App, json};
 
 /// The summary's fact that lists a [`Measured`] for each size.
 pub const FACT: &str = "translation";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Translation {
-    pub subject: Subject,
+    #[serde(rename = "subject")]
+    #[serde(serialize_with = "json::without_size", deserialize_with = "json::read")]
+    pub app: App,
     pub sizes: Vec<Size>,
     pub page_size: PageSize,
     /// The primary region's addresses; `None` lets the kernel find it.

@@ -5,86 +5,105 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
+use crate::app::App;
 pub use crate::cg::CgClass;
 use crate::far_memory::FarMemory;
-use crate::policy::Study;
+use crate::policy::UnderPolicy;
 use crate::program::{Environment, Prepare, Program};
 use crate::size::MIB;
-use crate::subject::Subject;
 use crate::translation::Translation;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "name", rename_all = "snake_case")]
-pub enum Workload {
-    Touch(Touch),
-    Memcached(Memcached),
-    Integrity(Integrity),
-    TimeLoop(TimeLoop),
-    Locality(Locality),
-    Faults(Faults),
-    Drift(Drift),
-    Redis(Redis),
-    Matrix(Matrix),
-    Cg(Cg),
-    Memhog(Memhog),
-    /// redis, a matrix multiplication and a pinned memhog share the size equally.
-    Mix(Redis),
-    Compaction(Compaction),
-    /// A hog takes all of memory and sleeps, and then `workload` runs.
-    UnderPressure {
-        workload: Box<Workload>,
-    },
-    MemInit(MemInit),
-    Prepare(Prepare),
-    Program(Program),
-    /// Sends home the logs of the user's services and these paths, once their command has ended.
-    Collect {
-        paths: Vec<String>,
-    },
-    FarMemory(FarMemory),
-    Translation(Translation),
-    Policy(Study),
+/// Calls `$declare!` with the list of built-in workloads: each one's variant of [`Workload`], its
+/// settings, and the module of the agent's `workloads` whose `run` performs it.
+#[macro_export]
+macro_rules! built_in_workloads {
+    ($declare:ident) => {
+        $declare! {
+            Touch(Touch) in touch,
+            Memcached(Memcached) in memcached,
+            Integrity(Integrity) in integrity,
+            TimeLoop(TimeLoop) in time_loop,
+            Locality(Locality) in locality,
+            Faults(Faults) in faults,
+            Drift(Drift) in drift,
+            Redis(Redis) in redis,
+            Matrix(Matrix) in matrix,
+            Cg(Cg) in cg,
+            Memhog(Memhog) in memhog,
+            Mix(Redis) in mix,
+            Compaction(Compaction) in compaction,
+            MemInit(MemInit) in mem_init,
+        }
+    };
 }
 
-impl Workload {
-    /// The user's programs report no progress, nor does a pass, so their silence is no sign of a hang.
-    pub fn may_be_silent(&self) -> bool {
-        use Workload::{Collect, FarMemory, Policy, Prepare, Program, Translation};
-        matches!(
-            self,
-            Prepare(_) | Program(_) | Collect { .. } | FarMemory(_) | Translation(_) | Policy(_)
-        )
-    }
-
-    /// The user's command, if that is what it runs.
-    pub fn program(&self) -> Option<&Program> {
-        match self {
-            Workload::Program(program) => Some(program),
-            Workload::FarMemory(FarMemory { subject, .. })
-            | Workload::Translation(Translation { subject, .. }) => match subject {
-                Subject::Command(program) => Some(program),
-                _ => None,
-            },
-            _ => None,
+macro_rules! declare_workload {
+    ($($variant:ident($settings:ty) in $module:ident,)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "name", rename_all = "snake_case")]
+        pub enum Workload {
+            $($variant($settings),)*
+            /// A hog takes all of memory and sleeps, and then `workload` runs.
+            UnderPressure { workload: Box<Workload> },
+            Prepare(Prepare),
+            Program(Program),
+            /// Sends home these paths and the logs of the user's services, after their command.
+            Collect { paths: Vec<String> },
+            FarMemory(FarMemory),
+            Translation(Translation),
+            Policy(UnderPolicy),
         }
-    }
 
-    /// The variables that it gives to the user's commands, if it runs any.
-    pub fn env_mut(&mut self) -> Option<&mut Environment> {
-        match self {
-            Workload::Prepare(Prepare { env, .. }) | Workload::Program(Program { env, .. }) => {
-                Some(env)
+        impl Workload {
+            /// Whether silence is no sign of a hang. A built-in workload must report its progress,
+            /// which neither the user's programs nor an application's passes can.
+            pub fn may_be_silent(&self) -> bool {
+                match self {
+                    $(Self::$variant(_) => false,)*
+                    Self::UnderPressure { workload } => workload.may_be_silent(),
+                    Self::Prepare(_) | Self::Program(_) | Self::Collect { .. } => true,
+                    Self::FarMemory(_) | Self::Translation(_) | Self::Policy(_) => true,
+                }
             }
-            Workload::FarMemory(FarMemory { subject, .. })
-            | Workload::Translation(Translation { subject, .. }) => match subject {
-                Subject::Command(program) => Some(&mut program.env),
-                _ => None,
-            },
-            _ => None,
-        }
-    }
 
-    /// The most memory that it fills; `None` for all that is available.
+            /// The user's command, if that is what the workload runs.
+            pub fn program(&self) -> Option<&Program> {
+                match self {
+                    $(Self::$variant(_) => None,)*
+                    Self::UnderPressure { workload } => workload.program(),
+                    Self::Prepare(_) | Self::Collect { .. } => None,
+                    Self::Program(program) => Some(program),
+                    Self::FarMemory(FarMemory { app, .. })
+                    | Self::Translation(Translation { app, .. })
+                    | Self::Policy(UnderPolicy { app, .. }) => match app {
+                        App::Command(program) => Some(program),
+                        _ => None,
+                    },
+                }
+            }
+
+            /// The variables of the user's commands, if the workload runs any.
+            pub fn env_mut(&mut self) -> Option<&mut Environment> {
+                match self {
+                    $(Self::$variant(_) => None,)*
+                    Self::UnderPressure { workload } => workload.env_mut(),
+                    Self::Collect { .. } => None,
+                    Self::Prepare(Prepare { env, .. }) | Self::Program(Program { env, .. }) => Some(env),
+                    Self::FarMemory(FarMemory { app, .. })
+                    | Self::Translation(Translation { app, .. })
+                    | Self::Policy(UnderPolicy { app, .. }) => match app {
+                        App::Command(program) => Some(&mut program.env),
+                        _ => None,
+                    },
+                }
+            }
+        }
+    };
+}
+built_in_workloads!(declare_workload);
+
+impl Workload {
+    /// The most memory that the workload fills; `None` for all that is available.
     pub fn size(&self) -> Option<Size> {
         match self {
             Workload::Touch(Touch { size, .. })
@@ -102,7 +121,7 @@ impl Workload {
             Workload::MemInit(_) => Some(Size::mib(1)),
             Workload::Prepare(_) | Workload::Program(_) | Workload::Collect { .. } => None,
             Workload::FarMemory(_) | Workload::Translation(_) => None,
-            Workload::Policy(study) => Some(Size::mib(study.app.bytes() / MIB + 1)),
+            Workload::Policy(run) => Some(Size::mib(run.app.bytes() / MIB + 1)),
             Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Locality(Locality { size, threads, .. }) => {
                 let each = size.unwrap_or(Locality::USUAL_SIZE);

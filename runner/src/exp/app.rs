@@ -1,47 +1,79 @@
-//! What exp00013 and exp00014 run, and the guest that they run it in.
+//! The applications as flags of exp00013 and exp00014, and the guest and files that they need.
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use formats::Size;
+use formats::app::{App, CANNEAL_ELEMENT_BYTES, MONGODB_DIR, SPEC_DIR, Spec};
 use formats::size::{GIB, MIB};
-use formats::subject::Subject;
 use formats::workload::Workload;
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
 use serde::{Deserialize, Serialize};
 
+use super::policy::XZ_LEVEL;
 use super::run::CommandArgs;
 use crate::parse;
+use crate::spec::inputs::{Copied, Upload};
 use crate::spec::{Name, Options, RunSpec};
+use crate::workstation::mongodb;
 
-/// Built-in subjects that make their own data, which does not compress.
+/// For applications whose data does not compress.
 const DENSE_SIZE: Size = Size::mib(64);
+/// For applications that take many steps for each byte.
+const SLOW_SIZE: Size = Size::mib(4);
 const USUAL_SIZE: Size = Size::gib(1);
 const READ_SHARE: f64 = 0.5;
 const RECORD_BYTES: u64 = 1000;
 
 #[derive(Default, clap::Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Workload")]
-#[command(group = clap::ArgGroup::new("subject").required(true))]
+#[command(group = clap::ArgGroup::new("application").required(true))]
 #[command(group = clap::ArgGroup::new("load").multiple(true))]
 pub struct AppArgs {
     /// memcached under a YCSB-style load.
-    #[arg(short, long, group = "subject")]
+    #[arg(short, long, group = "application")]
     memcached: bool,
 
     /// redis under the same load.
-    #[arg(short, long, group = "subject")]
+    #[arg(short, long, group = "application")]
     redis: bool,
 
+    /// MongoDB under the same load. It needs micromamba here.
+    #[arg(long, group = "application")]
+    #[serde(default)]
+    mongodb: bool,
+
     /// Random updates of a table.
-    #[arg(long, group = "subject", conflicts_with = "load")]
+    #[arg(long, group = "application", conflicts_with = "load")]
     gups: bool,
 
     /// A breadth-first search of a Kronecker graph.
-    #[arg(long, group = "subject", conflicts_with_all = ["load", "op_count"])]
+    #[arg(long, group = "application", conflicts_with_all = ["load", "op_count"])]
     graph500: bool,
 
     /// An iteration of NAS CG, of the largest class that fits the size.
-    #[arg(long, group = "subject", conflicts_with_all = ["load", "op_count"])]
+    #[arg(long, group = "application", conflicts_with_all = ["load", "op_count"])]
     cg: bool,
+
+    /// Simulated annealing of a random netlist.
+    #[arg(long, group = "application", conflicts_with_all = ["load", "op_count"])]
+    #[serde(default)]
+    canneal: bool,
+
+    /// Stores to every page of random 2 MiB chunks, each chosen 5 times on average.
+    #[arg(long = "thp_ubmk", group = "application", conflicts_with_all = ["load", "op_count"])]
+    #[serde(default)]
+    thp_ubmk: bool,
+
+    /// Debian's xz, on generated text.
+    #[arg(long, group = "application", conflicts_with_all = ["load", "op_count"])]
+    #[serde(default)]
+    xz: bool,
+
+    /// The benchmark in this run folder of your own copy of SPEC CPU 2017.
+    #[arg(long = "spec_dir", value_name = "DIR", group = "application")]
+    #[arg(conflicts_with_all = ["load", "op_count", "size"])]
+    spec_dir: Option<PathBuf>,
 
     /// Operations in each pass [default: 10000 requests, or 100000 updates].
     #[arg(long = "op_count", value_name = "N", value_parser = parse::repetitions)]
@@ -76,53 +108,79 @@ pub struct AppArgs {
     guest: CommandArgs,
 
     /// Your own program and its arguments. It may be run more than once.
-    #[arg(last = true, group = "subject", help_heading = "Workload")]
+    #[arg(last = true, group = "application", help_heading = "Workload")]
     #[arg(conflicts_with_all = ["load", "op_count", "size"])]
     command: Vec<String>,
 }
 
 impl AppArgs {
-    fn name(&self) -> &'static str {
-        let names = [
-            (self.memcached, "memcached"),
-            (self.redis, "redis"),
-            (self.gups, "gups"),
-            (self.graph500, "graph500"),
-            (self.cg, "nas_cg"),
+    /// The built-in application that a flag has chosen, with its name in results and its usual size.
+    fn built_in(&self) -> Option<(&'static str, Size, App)> {
+        let server = |server| App::Server {
+            load: Ycsb {
+                server,
+                record_bytes: self.record_bytes,
+                operations: self.op_count.unwrap_or(10_000),
+                shares: Shares::of(self.read_prop, 1.0 - self.read_prop),
+                keys: if self.uniform {
+                    Distribution::Uniform
+                } else {
+                    Distribution::Zipfian
+                },
+            },
+            records: 0,
+        };
+        // `App::with_size` replaces each size here.
+        let (size, updates) = (USUAL_SIZE, self.op_count.unwrap_or(100_000));
+        let (repetitions, level) = (5, XZ_LEVEL);
+        let thp_ubmk = App::ThpUbmk { size, repetitions };
+        let spec = App::Spec(Spec {
+            benchmark: "spec17".into(),
+            mib: None,
+            input: None,
+        });
+        let all = [
+            (
+                self.memcached,
+                "memcached",
+                USUAL_SIZE,
+                server(Server::Memcached),
+            ),
+            (self.redis, "redis", USUAL_SIZE, server(Server::Redis)),
+            (self.mongodb, "mongodb", DENSE_SIZE, server(Server::Mongodb)),
+            (self.gups, "gups", USUAL_SIZE, App::Gups { size, updates }),
+            (
+                self.graph500,
+                "graph500",
+                DENSE_SIZE,
+                App::Graph500 { size },
+            ),
+            (self.cg, "nas_cg", DENSE_SIZE, App::Cg { size }),
+            (
+                self.canneal,
+                "canneal",
+                SLOW_SIZE,
+                App::Canneal { elements: 0 },
+            ),
+            (self.thp_ubmk, "thp_ubmk", DENSE_SIZE, thp_ubmk),
+            (self.xz, "xz", SLOW_SIZE, App::Xz { size, level }),
+            (self.spec_dir.is_some(), "spec17", USUAL_SIZE, spec),
         ];
-        let chosen = names.iter().find(|(is_chosen, _)| *is_chosen);
-        chosen.map_or("command", |(_, name)| name)
+        let (_, name, usual_size, app) = all.into_iter().find(|(is_chosen, ..)| *is_chosen)?;
+        Some((name, usual_size, app))
     }
 
     pub fn usual_size(&self) -> Size {
-        match self.graph500 || self.cg {
-            true => DENSE_SIZE,
-            false => USUAL_SIZE,
-        }
+        self.built_in().map_or(USUAL_SIZE, |(_, size, _)| size)
     }
 
-    fn built_in(&self) -> Option<Subject> {
-        let load = |server| Ycsb {
-            server,
-            record_bytes: self.record_bytes,
-            operations: self.op_count.unwrap_or(10_000),
-            shares: Shares::of(self.read_prop, 1.0 - self.read_prop),
-            keys: match self.uniform {
-                true => Distribution::Uniform,
-                false => Distribution::Zipfian,
-            },
-        };
-        let updates = self.op_count.unwrap_or(100_000);
-        match self {
-            Self {
-                memcached: true, ..
-            } => Some(Subject::Server(load(Server::Memcached))),
-            Self { redis: true, .. } => Some(Subject::Server(load(Server::Redis))),
-            Self { gups: true, .. } => Some(Subject::Gups { updates }),
-            Self { graph500: true, .. } => Some(Subject::Graph500),
-            Self { cg: true, .. } => Some(Subject::Cg),
-            _ => None,
-        }
+    pub fn is_server(&self) -> bool {
+        matches!(self.built_in(), Some((.., App::Server { .. })))
+    }
+
+    /// Whether `--size` says how much data the application has.
+    fn is_sized(&self) -> bool {
+        self.command.is_empty() && self.spec_dir.is_none()
     }
 
     /// GUPS with this many updates in each pass.
@@ -136,12 +194,12 @@ impl AppArgs {
         }
     }
 
-    /// `data_bytes` is what a built-in subject holds, which its guest must have room for.
+    /// `data_bytes` is what a built-in application holds, which its guest must have room for.
     fn guest_args(&self, data_bytes: u64) -> CommandArgs {
         let mut args = self.guest.clone();
         args.command.clone_from(&self.command);
-        if self.command.is_empty() && args.nodes.is_empty() {
-            let overhead = if self.memcached || self.redis {
+        if self.is_sized() && args.nodes.is_empty() {
+            let overhead = if self.is_server() {
                 data_bytes / self.record_bytes.min(1000) * 300
             } else {
                 // Page tables, and the kernel's record of each page.
@@ -153,29 +211,68 @@ impl AppArgs {
         args
     }
 
-    /// `instrument` puts the application under the instrument that `study` names.
+    /// `instrument` puts the application under the instrument that `label` names.
     pub fn describe(
         &self,
-        study: &str,
+        label: &str,
         data_bytes: u64,
         options: &Options,
-        instrument: impl FnOnce(Subject) -> Workload,
+        instrument: impl FnOnce(App) -> Workload,
     ) -> Result<RunSpec> {
         let args = self.guest_args(data_bytes);
         let size = args.total_shape()?.size();
         ensure!(
-            !self.command.is_empty() || data_bytes < size.bytes(),
+            !self.is_sized() || data_bytes < size.bytes(),
             "the workload does not fit in a guest of {size}; lower --size, or leave out --vm_size"
         );
         ensure!(
             !self.command.is_empty() || args.collect.is_empty(),
             "--collect is for a command of your own; leave it out"
         );
-        let name = Name::workload(study).label("app", self.name());
-        let spec = args.describe(name, options, |program| {
-            instrument(self.built_in().unwrap_or(Subject::Command(program)))
+        ensure!(
+            !self.canneal || data_bytes / CANNEAL_ELEMENT_BYTES <= u32::MAX.into(),
+            "canneal's netlist must be under 224G; lower --size"
+        );
+        let built_in = self.built_in();
+        let files = built_in
+            .as_ref()
+            .map(|(.., app)| uploads(app, self.spec_dir.as_deref()));
+        let name = Name::workload(label).label(
+            "app",
+            built_in.as_ref().map_or("command", |(name, ..)| name),
+        );
+        let mut spec = args.describe(name, options, |program| {
+            instrument(built_in.map_or(App::Command(program), |(.., app)| app))
         })?;
+        spec.inputs.files.extend(files.transpose()?.flatten());
         // A segment's addresses, and the counts of faults, are then the same from run to run.
         Ok(spec.set("/proc/sys/kernel/randomize_va_space", 0))
+    }
+}
+
+/// What `app` needs that the guest's disk lacks. `spec_dir` is the run folder of a SPEC benchmark.
+pub fn uploads(app: &App, spec_dir: Option<&Path>) -> Result<Option<Upload>> {
+    match (app, spec_dir) {
+        (App::Server { load, .. }, _) if load.server == Server::Mongodb => {
+            Ok(Some(Upload::Fetched {
+                fetch: mongodb::fetch,
+                to: MONGODB_DIR,
+            }))
+        }
+        (App::Spec(spec), Some(dir)) => {
+            ensure!(
+                spec.benchmark == "xz" || (spec.mib.is_none() && spec.input.is_none()),
+                "--spec_size and --input are for xz; leave them out"
+            );
+            for file in ["speccmds.cmd"].into_iter().chain(spec.input.as_deref()) {
+                ensure!(
+                    dir.join(file).is_file(),
+                    "{} has no {file}; name a folder such as benchspec/CPU/605.mcf_s/run/run_base_refspeed_*",
+                    dir.display()
+                );
+            }
+            Ok(Some(Upload::Copy(Copied::new(dir, Some(SPEC_DIR))?)))
+        }
+        _ => Ok(None),
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use formats::Size;
-use formats::policy::THP;
 use formats::size::MIB;
+use formats::sysfs::THP;
 use formats::workload::{Compaction, Workload};
 use serde::{Deserialize, Serialize};
 

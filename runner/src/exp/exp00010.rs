@@ -1,5 +1,5 @@
-//! The guests' workloads on the host itself: what their timings should come to. And CBMM's
-//! workloads of one process, there or in a guest.
+//! The guests' workloads on the host itself: what their timings should come to. And any
+//! application under a policy, there or in a guest.
 
 use anyhow::{Result, ensure};
 use formats::Size;
@@ -7,7 +7,7 @@ use formats::workload::{Memcached, Pattern, Sampling, TimeLoop, Touch, Workload}
 use serde::{Deserialize, Serialize};
 
 use super::exp00002::Region;
-use super::policy::{Flags, Single};
+use super::policy::{AppCommand, Flags};
 use super::{Experiment, Id};
 use crate::parse;
 use crate::spec::units::gib;
@@ -30,7 +30,7 @@ pub enum Choice {
     #[command(flatten)]
     Baseline(Baseline),
     #[command(flatten)]
-    Policy(Single),
+    Policy(AppCommand),
 }
 
 #[derive(Clone, clap::Subcommand, Serialize, Deserialize)]
@@ -81,6 +81,8 @@ impl Experiment for BareMetal {
         "exp00010 lab sim --vm_size 64 --pftrace --fragmentation 100 memcachedycsb 1 --op_count 50000",
         "exp00010 lab sim --hawkeye mongodb --op_count 5000",
         "exp00010 lab sim --thp_huge_addr_ranges 0x7fffe0000000 0x7ffff0000000 --end xz 16M",
+        "exp00010 lab sim --vm_size 2 --hawkeye gups 256M",
+        "exp00010 lab sim --smaps_periodic command -- sort /usr/bin/redis-server -o sorted",
     ];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
@@ -94,11 +96,7 @@ impl Experiment for BareMetal {
                 let (name, workload) = baseline.describe();
                 RunSpec::on_host(options, name, workload)
             }
-            Choice::Policy(single) => {
-                let mut spec = self.flags.describe(single.name(), single.app(), options)?;
-                spec.inputs.files.extend(single.files()?);
-                Ok(spec)
-            }
+            Choice::Policy(app) => app.describe(&self.flags, options),
         }
     }
 }

@@ -1,21 +1,17 @@
 //! YCSB's core workloads in a guest.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use formats::Size;
-use formats::monitor::{Monitor, Source};
-use formats::policy::{App, Collector, Policy, Sampling, Study};
+use formats::app::App;
+use formats::policy::{Collector, DamonIntervals, Policy, UnderPolicy};
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
 use serde::{Deserialize, Serialize};
 
-use super::policy::{self, RECORD_BYTES};
+use super::policy::{self, PERIOD, RECORD_BYTES};
 use super::{Experiment, Id};
 use crate::parse;
 use crate::spec::units::gib;
 use crate::spec::{GuestArgs, Name, Options, RunSpec};
-
-const PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args, Serialize, Deserialize)]
 #[command(group = clap::ArgGroup::new("mix").required(true))]
@@ -136,7 +132,7 @@ impl Experiment for CoreWorkload {
         };
         let records = self.size.map_or(self.guest.size().bytes() / 2, Size::bytes) / RECORD_BYTES;
         let histograms = Collector::Histograms(self.periodic.then_some(PERIOD));
-        let damon = Collector::Damon(Sampling {
+        let damon = Collector::Damon(DamonIntervals {
             sample_us: self.damon_sample_interval,
             aggregate_us: self.damon_aggr_interval,
         });
@@ -144,7 +140,7 @@ impl Experiment for CoreWorkload {
             self.mmstats.then_some(histograms),
             self.damon.then_some(damon),
         ];
-        let study = Study {
+        let run = UnderPolicy {
             app: App::Server { load, records },
             policy: Policy::default(),
             fragmentation: None,
@@ -157,14 +153,7 @@ impl Experiment for CoreWorkload {
             .label("mix", letter)
             .size("vm_size", self.guest.vm_size)
             .part("cores", self.guest.cores);
-        let mut spec = policy::describe(&study, false, self.guest, name, options)?;
-        if self.meminfo_periodic {
-            spec = spec.monitor(Monitor::every(
-                PERIOD,
-                Source::file("/proc/meminfo"),
-                "meminfo",
-            ));
-        }
-        Ok(spec)
+        let spec = policy::describe(&run, false, self.guest, name, options)?;
+        Ok(policy::with_meminfo(spec, self.meminfo_periodic))
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use formats::Size;
-use formats::policy::App;
+use formats::app::App;
 use formats::ycsb::{Server, Ycsb};
 use serde::{Deserialize, Serialize};
 

@@ -56,10 +56,9 @@ pub struct Dime {
 
     /// Run a second server under the same load, and say where its memory is.
     #[arg(long, value_name = "WHERE", ignore_case = true)]
-    #[arg(conflicts_with_all = ["gups", "graph500", "cg", "command"])]
     beside: Option<Beside>,
 
-    /// A built-in workload's data [default: 1G; 64M for graph500 and cg].
+    /// A built-in workload's data [default: 1G for memcached, redis and gups; 4M for canneal and xz; otherwise 64M].
     #[arg(short, long)]
     #[serde(with = "gib")]
     size: Option<Size>,
@@ -160,6 +159,7 @@ impl Experiment for Dime {
     const EXAMPLES: &[&str] = &[
         "exp00013 lab sim --local 25% --preset rdma -- sort /usr/bin/redis-server -o sorted",
         "exp00013 lab sim -r -s 64M --local 50%,10%,90% --latency_ns 10000,1000,50000",
+        "exp00013 lab sim --canneal -s 1M --local 90%",
     ];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
@@ -167,22 +167,24 @@ impl Experiment for Dime {
             self.points().len() <= MOST_POINTS,
             "a sweep has at most {MOST_POINTS} points"
         );
-        let mut spec = self
-            .app
-            .describe(FACT, self.data_bytes(), options, |subject| {
-                Workload::FarMemory(FarMemory {
-                    subject,
-                    size: self.size(),
-                    points: self.points(),
-                    policy: self.policy.to_lowercase(),
-                    shared_link: self.shared_link,
-                    beside: self.beside.map(|beside| match beside {
-                        Beside::Unemulated => Neighbour::Unemulated,
-                        Beside::Instance => Neighbour::OwnInstance,
-                        Beside::Pool => Neighbour::SamePool,
-                    }),
-                })
-            })?;
+        ensure!(
+            self.beside.is_none() || self.app.is_server(),
+            "--beside is for a server; use --memcached, --redis or --mongodb"
+        );
+        let mut spec = self.app.describe(FACT, self.data_bytes(), options, |app| {
+            Workload::FarMemory(FarMemory {
+                app: app.with_size(self.size()),
+                size: self.size(),
+                points: self.points(),
+                policy: self.policy.to_lowercase(),
+                shared_link: self.shared_link,
+                beside: self.beside.map(|beside| match beside {
+                    Beside::Unemulated => Neighbour::Unemulated,
+                    Beside::Instance => Neighbour::OwnInstance,
+                    Beside::Pool => Neighbour::SamePool,
+                }),
+            })
+        })?;
         // Clearing a huge page would take longer than the delay.
         spec.job.huge_pages = false;
         Ok(spec)

@@ -55,7 +55,7 @@ pub struct BadgerTrap {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     miss_cycles: u32,
 
-    /// A built-in workload's data; a list is a sweep [default: 1G; 64M for graph500 and cg].
+    /// A built-in workload's data; a list is a sweep [default: 1G for memcached, redis and gups; 4M for canneal and xz; otherwise 64M].
     #[arg(short, long, value_name = "SIZE,...", value_delimiter = ',')]
     #[serde(rename = "size_bytes")]
     size: Vec<Size>,
@@ -121,19 +121,17 @@ impl Experiment for BadgerTrap {
     ];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
-        let mut spec = self
-            .app
-            .describe(FACT, self.data_bytes(), options, |subject| {
-                Workload::Translation(Translation {
-                    subject,
-                    sizes: self.sizes(),
-                    page_size: self.page_size,
-                    segment: self.segment.0,
-                    tlbs: [self.tlb_4k, self.tlb_2m, self.tlb_1g],
-                    method: self.method,
-                    miss_cycles: self.miss_cycles.into(),
-                })
-            })?;
+        let mut spec = self.app.describe(FACT, self.data_bytes(), options, |app| {
+            Workload::Translation(Translation {
+                app: app.with_size(self.sizes()[0]),
+                sizes: self.sizes(),
+                page_size: self.page_size,
+                segment: self.segment.0,
+                tlbs: [self.tlb_4k, self.tlb_2m, self.tlb_1g],
+                method: self.method,
+                miss_cycles: self.miss_cycles.into(),
+            })
+        })?;
         spec.job.huge_pages &= self.page_size != PageSize::Small;
         let reserve = |size: Size| format!("reserve_mem={}:2M:direct_segment", size.bytes());
         // No program here has 1 GiB pages for the counters to measure.

@@ -10,8 +10,8 @@ use crate::parse;
 
 pub const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Prints the smaps of a process and its descendants, since a command is often a shell. Any of them
-/// may just have ended.
+/// Prints the smaps of the workload's process and its descendants, since a command is often a shell
+/// and a built-in workload may start a server. Any of these processes may just have ended.
 const SMAPS: &str = r#"
     of() { tail -vn +1 "/proc/$1/smaps"; for child in $(pgrep -P "$1"); do of "$child"; done; }
     [ ! -e "$1" ] || of "$(cat "$1")"

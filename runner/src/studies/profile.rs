@@ -17,7 +17,7 @@ use super::batch::{Batch, Case, OnFailure};
 use crate::error::{self, usage};
 use crate::exp::exp00010::{BareMetal, Choice};
 use crate::exp::exp00012::{Mix, Several};
-use crate::exp::policy::{Flags, Single};
+use crate::exp::policy::{AppCommand, Flags};
 use crate::exp::{self, Experiment};
 use crate::results::{self, ResultsDir};
 use crate::spec::{Options, RunSpec};
@@ -83,7 +83,7 @@ pub struct PolicyRun {
 #[derive(Clone, clap::Subcommand)]
 pub enum PolicyWorkload {
     #[command(flatten)]
-    Single(Single),
+    Single(AppCommand),
     #[command(flatten)]
     Mix(Mix),
 }

@@ -7,7 +7,7 @@ use formats::size::MIB;
 use formats::ycsb::Server;
 
 use super::{Connection, KeyValue};
-use crate::procfs::Counters;
+use crate::procfs::Stats;
 
 const TTL_SECONDS: u32 = 1_000_000;
 /// Slab pages beyond those for the items, so that the server never has to refuse one.
@@ -45,13 +45,13 @@ impl Memcached {
         self.0.expect("DELETED")
     }
 
-    pub fn stats(&mut self) -> Result<Counters> {
+    pub fn stats(&mut self) -> Result<Stats> {
         self.0.send([b"stats\r\n"])?;
         let mut text = String::new();
         while let Some(stat) = self.0.read_line()?.strip_prefix("STAT ") {
             text.extend([stat, "\n"]);
         }
-        Ok(Counters::new("memcached's report", text))
+        Ok(Stats::new("memcached's report", text))
     }
 }
 

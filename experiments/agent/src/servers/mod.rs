@@ -24,7 +24,7 @@ const START_PATIENCE: Duration = Duration::from_secs(300);
 /// A whole request fits, so that client and server do not take turns within one.
 const SOCKET_BUFFER_BYTES: usize = 1 << 20;
 
-/// Tells apart the sockets of one workload's servers.
+/// Tells apart the sockets and folders of one workload's servers.
 static STARTED: AtomicU32 = AtomicU32::new(0);
 
 pub trait KeyValue {

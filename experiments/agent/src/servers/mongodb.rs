@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, ensure};
 use bson::spec::BinarySubtype;
@@ -9,7 +10,7 @@ use bson::{Binary, Document, doc};
 use formats::program::WORK_DIR;
 use formats::ycsb::Server;
 
-use super::{Connection, KeyValue};
+use super::{Connection, KeyValue, STARTED};
 
 const OP_MSG: u32 = 2013;
 /// Length, request, reply, operation and flags, then the kind of the one section.
@@ -20,7 +21,7 @@ pub struct Mongodb(Connection);
 
 impl Mongodb {
     pub fn start(mut server: Command) -> Result<Self> {
-        let data = format!("{WORK_DIR}/db");
+        let data = format!("{WORK_DIR}/db{}", STARTED.load(Ordering::Relaxed));
         fs::create_dir_all(&data)?;
         server.args(["--dbpath", &data, "--quiet", "--nounixsocket", "--bind_ip"]);
         Connection::open(Server::Mongodb, &mut server)?

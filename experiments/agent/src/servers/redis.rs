@@ -12,7 +12,7 @@ use formats::workload;
 use formats::ycsb::Server;
 
 use super::{Connection, KeyValue};
-use crate::procfs::Counters;
+use crate::procfs::Stats;
 
 /// In memory, since a snapshot is there for its fork and not for its I/O.
 const SNAPSHOTS: &str = "/run/redis-snapshots";
@@ -71,13 +71,13 @@ impl Redis {
         Ok(self.0.read_line()?.trim_start_matches(':').parse()?)
     }
 
-    pub fn info(&mut self) -> Result<Counters> {
+    pub fn info(&mut self) -> Result<Stats> {
         let text = String::from_utf8(self.ask("INFO")?)?;
-        Ok(Counters::new("redis's report", text))
+        Ok(Stats::new("redis's report", text))
     }
 
     /// Empties the snapshots' files. A writer goes on at its offset, and leaves a hole behind.
-    pub fn discard_snapshots(&self) -> Result<()> {
+    pub fn discard_snapshots() -> Result<()> {
         for entry in fs::read_dir(SNAPSHOTS)? {
             match File::options()
                 .write(true)
@@ -102,7 +102,7 @@ impl Redis {
             if Path::new(SNAPSHOTS).join("dump.rdb").exists() {
                 return Ok(());
             }
-            self.discard_snapshots()?;
+            Self::discard_snapshots()?;
             thread::sleep(SNAPSHOT_POLL);
         }
     }

@@ -10,7 +10,7 @@ use formats::lines::{CompactionLine, InsertLine, Marker};
 use formats::workload::Compaction;
 
 use crate::cores::alongside;
-use crate::procfs::Counters;
+use crate::procfs::Stats;
 use crate::servers::{KeyValue, Memcached, WhenFull};
 use crate::sink::Sink;
 use crate::{memory, tsc};
@@ -75,7 +75,7 @@ pub fn run(settings: &Compaction, sink: &mut Sink) -> Result<()> {
 
 /// Since boot. A page that cannot be moved is put back where it was.
 fn migrations() -> Result<CompactionLine> {
-    let vmstat = Counters::vmstat()?;
+    let vmstat = Stats::vmstat()?;
     let undone = vmstat.get("pgmigrate_fail")?;
     let operations = vmstat.get("pgmigrate_success")? + undone;
     Ok(CompactionLine { operations, undone })

@@ -10,7 +10,7 @@ use formats::workload::Drift;
 use crate::sink::Sink;
 use crate::{cores, memory, tsc};
 
-pub fn run(settings: &Drift, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
+pub fn run(settings: &Drift, sink: &mut Sink) -> Result<()> {
     let bytes = memory::to_fill(settings.size, sink)?;
     let cores = thread::available_parallelism()?.get();
     let (latest, is_over) = (AtomicU64::new(0), AtomicBool::new(false));
@@ -30,7 +30,7 @@ pub fn run(settings: &Drift, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
             now.saturating_sub(start)
         };
         if core == 0 {
-            let go_on = || tsc::duration(exchange(), tsc_khz) < settings.duration;
+            let go_on = || tsc::duration(exchange()) < settings.duration;
             let pages = memory::fault_while(bytes, go_on);
             is_over.store(true, Ordering::Relaxed);
             pages?;

@@ -15,16 +15,14 @@ use crate::tsc;
 const FRAME_BYTES: usize = 2 << 20;
 const SLEEP: Duration = Duration::from_secs(1);
 
-pub fn run(settings: &Faults, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
+pub fn run(settings: &Faults, sink: &mut Sink) -> Result<()> {
     let bytes = memory::to_fill(settings.size, sink)?;
     sink.progress(0, bytes)?;
-    let calm = sleep_beside(tsc_khz, |step| {
+    let calm = sleep_beside(|step| {
         while step.take() {}
         Ok(())
     })?;
-    let faulting = sleep_beside(tsc_khz, |step| {
-        memory::fault_while(bytes, || step.take()).map(drop)
-    })?;
+    let faulting = sleep_beside(|step| memory::fault_while(bytes, || step.take()).map(drop))?;
     sink.fact("calm_sleep_seconds", calm.seconds)?;
     sink.fact("calm_timer_hz", calm.timer_hz)?;
     sink.fact("faulting_sleep_seconds", faulting.seconds)?;
@@ -86,7 +84,7 @@ impl Steps {
 }
 
 /// Sleeps while another thread does `work`.
-fn sleep_beside(tsc_khz: u64, work: impl FnOnce(&Steps) -> Result<()> + Send) -> Result<Sleep> {
+fn sleep_beside(work: impl FnOnce(&Steps) -> Result<()> + Send) -> Result<Sleep> {
     let steps = Steps::default();
     let taken = || steps.taken.load(Ordering::Relaxed);
     let ticks_before = timer_interrupts()?;
@@ -99,7 +97,7 @@ fn sleep_beside(tsc_khz: u64, work: impl FnOnce(&Steps) -> Result<()> + Send) ->
         steps.are_over.store(true, Ordering::Relaxed);
 
         worker.join().expect("a panic ends the workload")?;
-        let seconds = tsc::duration(cycles, tsc_khz).as_secs_f64();
+        let seconds = tsc::duration(cycles).as_secs_f64();
         Ok(Sleep {
             seconds,
             timer_hz: (ticks_after? - ticks_before) as f64 / seconds,

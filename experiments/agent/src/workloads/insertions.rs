@@ -3,42 +3,32 @@
 use anyhow::{Context, Result};
 use formats::lines::InsertLine;
 
+use crate::servers::KeyValue;
 use crate::sink::Sink;
 use crate::tsc;
 
 pub const VALUES_READ_BACK: u64 = 32;
 
-pub trait Store {
-    const VALUE_BYTES: usize;
-
-    fn insert(&mut self, key: u64, value: &[u8]) -> Result<()>;
-
-    /// Called between timed batches.
-    fn tidy(&mut self) -> Result<()> {
-        Ok(())
-    }
-}
-
-/// Inserts the keys from 0 up, and returns how many.
-pub fn fill<S: Store>(
-    store: &mut S,
+/// Inserts the keys from 0 up, and returns how many. `tidy` is called between timed batches.
+pub fn fill(
+    server: &mut impl KeyValue,
+    value: &[u8],
     total_bytes: u64,
-    tsc_khz: u64,
+    tidy: fn() -> Result<()>,
     sink: &mut Sink,
 ) -> Result<u64> {
     let items = total_bytes / InsertLine::ITEM_BYTES;
-    let value = vec![0; S::VALUE_BYTES];
     sink.progress(0, total_bytes)?;
 
     let mut timed_cycles = 0;
     let mut start = tsc::now();
     for index in 0..items {
-        (store.insert(index, &value)).with_context(|| format!("insertion {index} of {items}"))?;
+        (server.set(index, value)).with_context(|| format!("insertion {index} of {items}"))?;
         if index.is_multiple_of(InsertLine::INSERTIONS) {
             let cycles = tsc::since(start);
             timed_cycles += cycles;
-            let elapsed = tsc::duration(cycles, tsc_khz);
-            store.tidy()?;
+            let elapsed = tsc::duration(cycles);
+            tidy()?;
             sink.append("out", [InsertLine { index, elapsed }])?;
             sink.progress((index + 1) * InsertLine::ITEM_BYTES, total_bytes)?;
             start = tsc::now();

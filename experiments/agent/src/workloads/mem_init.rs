@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use formats::size::PAGE;
 use formats::workload::MemInit;
 
-use crate::procfs::{self, Counters};
+use crate::procfs::{self, Stats};
 use crate::sink::Sink;
 
 pub fn run(settings: &MemInit, sink: &mut Sink) -> Result<()> {
@@ -23,7 +23,7 @@ pub fn run(settings: &MemInit, sink: &mut Sink) -> Result<()> {
 
     let (threads, pages) = (boot.get("threads")?, boot.get("pages")?);
     ensure!(
-        (1..=Counters::meminfo()?.get("MemTotal")? / PAGE).contains(&pages),
+        (1..=Stats::meminfo()?.get("MemTotal")? / PAGE).contains(&pages),
         "the kernel deferred {pages} pages; it needs CONFIG_DEFERRED_STRUCT_PAGE_INIT and more memory"
     );
     ensure!(

@@ -5,7 +5,7 @@ use formats::workload::Memhog;
 use rustix::mm::{Advice, madvise, mlock};
 
 use crate::memory::{self, Mapping, PAGE_BYTES};
-use crate::procfs::Counters;
+use crate::procfs::Stats;
 use crate::sink::Sink;
 
 /// What is touched between two reports. Each batch begins with its number; the rest is zeros.
@@ -67,7 +67,7 @@ impl Hog {
             report(done)?;
         }
         if pages == Pages::Pinned {
-            let pinned = Counters::read("/proc/self/status")?.get("VmLck")?;
+            let pinned = Stats::read("/proc/self/status")?.get("VmLck")?;
             ensure!(pinned >= bytes, "only {pinned} of {bytes} bytes are pinned");
         }
         Ok(Hog(mapping))

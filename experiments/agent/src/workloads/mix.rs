@@ -14,7 +14,7 @@ use crate::memory;
 use crate::sink::Sink;
 
 /// The other two go round and round until redis is full.
-pub fn run(settings: &Redis, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
+pub fn run(settings: &Redis, sink: &mut Sink) -> Result<()> {
     let total_bytes = memory::to_fill(settings.size, sink)?;
     let third = total_bytes / 3 / MIB * MIB;
 
@@ -34,7 +34,7 @@ pub fn run(settings: &Redis, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
         }
         Ok(tiles)
     };
-    let fill = || redis::fill(third, settings, tsc_khz, sink);
+    let fill = || redis::fill(third, settings, sink);
     let (rounds, (tiles, ())) = alongside(hog, || alongside(multiply, fill))?;
 
     sink.fact("filled_bytes", 3 * third)?;

@@ -4,11 +4,11 @@ use anyhow::Result;
 use formats::size::MIB;
 
 use super::memhog::{Hog, Pages};
-use crate::procfs::{self, Counters};
+use crate::procfs::{self, Stats};
 use crate::sink::Sink;
 
 pub fn run(workload: impl FnOnce(&mut Sink) -> Result<()>, sink: &mut Sink) -> Result<()> {
-    let bytes = Counters::meminfo()?.get("MemAvailable")? / MIB * MIB;
+    let bytes = Stats::meminfo()?.get("MemAvailable")? / MIB * MIB;
     // Splitting a huge page frees its pages of zeros, which reclaim would then never count.
     let hog = Hog::take(bytes, Pages::Small, |done| sink.progress(done, bytes))?;
     sink.fact("hog_bytes", bytes)?;

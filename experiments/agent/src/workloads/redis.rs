@@ -3,41 +3,29 @@
 use anyhow::{Result, ensure};
 use formats::workload;
 
-use super::insertions::{self, Store, VALUES_READ_BACK};
+use super::insertions::{self, VALUES_READ_BACK};
 use crate::servers::{KeyValue, Redis};
 use crate::sink::Sink;
 use crate::{huge_pages, memory};
 
-impl Store for Redis {
-    const VALUE_BYTES: usize = Redis::VALUE_BYTES;
-
-    fn insert(&mut self, key: u64, value: &[u8]) -> Result<()> {
-        self.set(key, value)
-    }
-
-    fn tidy(&mut self) -> Result<()> {
-        self.discard_snapshots()
-    }
-}
-
-pub fn run(settings: &workload::Redis, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
+pub fn run(settings: &workload::Redis, sink: &mut Sink) -> Result<()> {
     let total_bytes = memory::to_fill(settings.size, sink)?;
-    fill(total_bytes, settings, tsc_khz, sink)
+    fill(total_bytes, settings, sink)
 }
 
-pub fn fill(bytes: u64, settings: &workload::Redis, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
+pub fn fill(bytes: u64, settings: &workload::Redis, sink: &mut Sink) -> Result<()> {
     // jemalloc gives a value a fifth more than it touches, and that is the room in which a
     // snapshot's pages are copied. Eager paging takes that room, and so do huge pages.
     let has_huge_pages = huge_pages::mode().as_deref() == Some("always");
     let needs_room = settings.eager || has_huge_pages && settings.size.is_none();
     let bytes = if needs_room { bytes / 4 * 3 } else { bytes };
     let mut server = Redis::start(bytes, settings)?;
-    let items = insertions::fill(&mut server, bytes, tsc_khz, sink)?;
+    let value = vec![0; Redis::VALUE_BYTES];
+    let items = insertions::fill(&mut server, &value, bytes, Redis::discard_snapshots, sink)?;
     huge_pages::record(server.pid(), sink)?;
     server.await_a_snapshot()?;
     server.stop_evicting()?;
 
-    let value = vec![0; Redis::VALUE_BYTES];
     for _ in 0..VALUES_READ_BACK {
         ensure!(server.any_value()? == value, "an item came back changed");
     }

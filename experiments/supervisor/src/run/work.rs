@@ -113,7 +113,10 @@ impl Session<'_> {
         match output {
             Output::Append { extension } => self.report.results.append(&extension, &payload)?,
             Output::Header { extension } => self.report.results.set_header(&extension, payload)?,
-            Output::Fact { name, value } => self.report.summary.add_fact(name, value),
+            Output::Fact { name, value } => {
+                self.report.summary.workload.insert(name, value);
+                formats::far_memory::summarise(&mut self.report.summary);
+            }
             Output::Warning(warning) => self.report.warn(warning),
             Output::Progress { .. } => {}
         }

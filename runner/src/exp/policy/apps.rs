@@ -1,18 +1,22 @@
-//! CBMM's workloads of one process.
+//! The applications as subcommands of exp00010.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use formats::Size;
-use formats::policy::{App, MONGODB_DIR, Own, SPEC_DIR, Spec};
+use formats::app::{App, Spec};
+use formats::program::{Prepare, Program};
+use formats::workload::Workload;
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
 use serde::{Deserialize, Serialize};
 
+use super::Flags;
+use crate::exp::app::uploads;
+use crate::exp::run::Variable;
 use crate::parse;
-use crate::spec::Name;
-use crate::spec::inputs::{Copied, Upload};
+use crate::spec::inputs::{self, Copied, Upload};
 use crate::spec::units::gib;
-use crate::workstation::mongodb;
+use crate::spec::{Name, Options, RunSpec};
 
 pub const THP_UBMK_REPS: u64 = 50;
 pub const XZ_LEVEL: u8 = 6;
@@ -25,7 +29,7 @@ const TESTING_INPUT: &str = "testing.tar.xz";
 #[derive(Clone, clap::Subcommand, Serialize, Deserialize)]
 #[command(rename_all = "snake_case")]
 #[serde(tag = "app", rename_all = "snake_case")]
-pub enum Single {
+pub enum AppCommand {
     /// Store to every page of random 2 MiB chunks.
     ThpUbmk {
         /// How much memory: GiB, or as in 512M, 64G or 1.5T.
@@ -40,6 +44,15 @@ pub enum Single {
         /// What the records, of 16 KiB each, come to: GiB, or as in 512M, 64G or 1.5T.
         #[serde(with = "gib")]
         size: Size,
+        #[command(flatten)]
+        #[serde(flatten)]
+        load: Load,
+    },
+    /// redis under that load.
+    Redisycsb {
+        #[command(flatten)]
+        #[serde(flatten)]
+        data: Data,
         #[command(flatten)]
         #[serde(flatten)]
         load: Load,
@@ -76,6 +89,70 @@ pub enum Single {
         #[arg(long, value_parser = ["training", "testing"])]
         input: Option<String>,
     },
+    /// Random updates of a table.
+    Gups {
+        #[command(flatten)]
+        #[serde(flatten)]
+        data: Data,
+        /// How many updates.
+        #[arg(long = "op_count", value_name = "N", default_value_t = 10_000_000, value_parser = parse::repetitions)]
+        op_count: u64,
+    },
+    /// A breadth-first search of a Kronecker graph.
+    Graph500(Data),
+    /// An iteration of NAS CG, of the largest class that fits the size.
+    Cg(Data),
+    /// Your own program.
+    Command(UsersCommand),
+}
+
+#[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
+pub struct Data {
+    /// How much data: GiB, or as in 512M, 64G or 1.5T.
+    #[serde(with = "gib")]
+    size: Size,
+}
+
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+pub struct UsersCommand {
+    /// A file or folder to copy into /root, or to TO. May be repeated.
+    #[arg(long, value_name = "FROM[:TO]")]
+    copy: Vec<Copied>,
+    /// A variable for the program; with no value, ours. May be repeated.
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<Variable>,
+    /// A Debian package to have in the guest. May be repeated.
+    #[arg(long = "package", value_name = "NAME", value_parser = inputs::package, value_delimiter = ',')]
+    packages: Vec<String>,
+    /// The program and its arguments. It starts in /root, with no input.
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
+
+impl UsersCommand {
+    fn program(&self) -> Program {
+        let env = self.env.iter().cloned();
+        Program {
+            env: env
+                .map(|variable| (variable.name, variable.value))
+                .collect(),
+            ..Program::new(self.command.clone())
+        }
+    }
+
+    fn add_inputs(&self, spec: &mut RunSpec, options: &Options) -> Result<()> {
+        let is_booted = spec.job.guest.is_some() && options.guest.restore.is_none();
+        ensure!(
+            is_booted || self.packages.is_empty(),
+            "--package is for a guest that boots; add --vm_size without --restore, or use --copy"
+        );
+        let inherited = self.env.iter().filter(|variable| variable.is_inherited);
+        spec.job.inherited_env = inherited.map(|variable| variable.name.clone()).collect();
+        spec.job.warmup = (spec.job.guest.is_some()).then(|| Workload::Prepare(Prepare::default()));
+        spec.inputs.packages.clone_from(&self.packages);
+        (spec.inputs.files).extend(self.copy.iter().cloned().map(Upload::Copy));
+        Ok(())
+    }
 }
 
 #[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
@@ -104,34 +181,49 @@ impl Load {
     }
 }
 
-impl Single {
-    pub fn name(&self) -> Name {
-        let (app, size) = match self {
-            Self::ThpUbmk { size, .. } => ("thp_ubmk", Some(*size)),
-            Self::Memcachedycsb { size, .. } => ("memcachedycsb", Some(*size)),
-            Self::Mongodb(_) => ("mongodb", None),
-            Self::Canneal { .. } => ("canneal", None),
-            Self::Xz { size, .. } => ("xz", Some(*size)),
-            Self::HackySpec17 { .. } => ("hacky_spec17", None),
+impl AppCommand {
+    pub fn describe(&self, flags: &Flags, options: &Options) -> Result<RunSpec> {
+        // The subcommand's name and its SIZE, if it has one, are in the run's name.
+        #[derive(Deserialize)]
+        struct Named {
+            app: String,
+            #[serde(default, with = "gib")]
+            size: Option<Size>,
+        }
+        let Named { app: label, size } = serde_json::from_value(serde_json::to_value(self)?)?;
+        let name = Name::workload("cbmm")
+            .label("app", &label)
+            .size("size", size);
+
+        let mut spec = flags.describe(name, self.app(), options)?;
+        let spec_dir = match self {
+            Self::HackySpec17 { spec_dir, .. } => Some(spec_dir.as_path()),
+            _ => None,
         };
-        Name::workload("cbmm").label("app", app).size("size", size)
+        spec.inputs.files.extend(uploads(&self.app(), spec_dir)?);
+        if let Self::Command(command) = self {
+            command.add_inputs(&mut spec, options)?;
+        }
+        Ok(spec)
     }
 
-    pub fn app(&self) -> App {
+    fn app(&self) -> App {
+        let server = |server, size: Size, load: &Load| App::Server {
+            load: load.on(server, RECORD_BYTES),
+            records: size.bytes() / RECORD_BYTES,
+        };
         match self {
-            &Self::ThpUbmk { size, reps } => App::Own(Own::ThpUbmk {
+            &Self::ThpUbmk { size, reps } => App::ThpUbmk {
                 size,
                 repetitions: reps,
-            }),
-            Self::Memcachedycsb { size, load } => App::Server {
-                load: load.on(Server::Memcached, RECORD_BYTES),
-                records: size.bytes() / RECORD_BYTES,
             },
+            Self::Memcachedycsb { size, load } => server(Server::Memcached, *size, load),
+            Self::Redisycsb { data, load } => server(Server::Redis, data.size, load),
             Self::Mongodb(load) => App::Server {
                 load: load.on(Server::Mongodb, DOCUMENT_BYTES),
                 records: load.op_count,
             },
-            &Self::Canneal { rand } => App::Own(Own::Canneal { elements: rand }),
+            &Self::Canneal { rand } => App::Canneal { elements: rand },
             &Self::Xz { size, level } => App::Xz { size, level },
             Self::HackySpec17 {
                 which,
@@ -143,39 +235,13 @@ impl Single {
                 mib: *spec_size,
                 input: (input.as_deref() == Some("testing")).then(|| TESTING_INPUT.into()),
             }),
+            &Self::Gups { data, op_count } => App::Gups {
+                size: data.size,
+                updates: op_count,
+            },
+            &Self::Graph500(Data { size }) => App::Graph500 { size },
+            &Self::Cg(Data { size }) => App::Cg { size },
+            Self::Command(command) => App::Command(command.program()),
         }
-    }
-
-    fn check(&self) -> Result<()> {
-        let (Self::HackySpec17 { spec_dir, .. }, App::Spec(spec)) = (self, self.app()) else {
-            return Ok(());
-        };
-        ensure!(
-            spec.benchmark == "xz" || (spec.mib.is_none() && spec.input.is_none()),
-            "--spec_size and --input are for xz; leave them out"
-        );
-        for file in ["speccmds.cmd"].into_iter().chain(spec.input.as_deref()) {
-            ensure!(
-                spec_dir.join(file).is_file(),
-                "{} has no {file}; name a folder such as benchspec/CPU/605.mcf_s/run/run_base_refspeed_*",
-                spec_dir.display()
-            );
-        }
-        Ok(())
-    }
-
-    /// What the guest's disk lacks.
-    pub fn files(&self) -> Result<Option<Upload>> {
-        self.check()?;
-        Ok(match self {
-            Self::Mongodb(_) => Some(Upload::Fetched {
-                fetch: mongodb::fetch,
-                to: MONGODB_DIR,
-            }),
-            Self::HackySpec17 { spec_dir, .. } => {
-                Some(Upload::Copy(Copied::new(spec_dir, Some(SPEC_DIR))?))
-            }
-            _ => None,
-        })
     }
 }

@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use formats::monitor::{Monitor, Source};
-use formats::policy::{self, App, Collector, KDAMONDS, Policy, Study};
+use formats::app::App;
+use formats::policy::{self, Collector, Policy, UnderPolicy};
+use formats::sysfs::KDAMONDS;
 use plotting::cbmm::HUGE_PAGE;
 use plotting::cbmm::profile::Profile;
 use serde::{Deserialize, Serialize};
 
+use super::PERIOD;
 use super::settings::{self, HugeRanges};
 use crate::parse;
 use crate::remote::Cmd;
@@ -17,7 +19,6 @@ use crate::spec::inputs::Upload;
 use crate::spec::units::seconds;
 use crate::spec::{GuestArgs, Name, Options, Requirement, RunSpec};
 
-const PERIOD: Duration = Duration::from_secs(10);
 const MOST_RANGES: usize = 100;
 const NUMA_BALANCING: &str = "/proc/sys/kernel/numa_balancing";
 
@@ -135,7 +136,7 @@ impl Collectors {
         let all = [
             self.pftrace.then_some(Collector::Trace { cycles }),
             self.bpf_pftrace.then_some(Collector::Latencies { nanos }),
-            self.mmu_overhead.then_some(Collector::Counters),
+            self.mmu_overhead.then_some(Collector::PerfStat),
             self.memstats.then_some(Collector::Histograms(None)),
             (self.smaps_periodic)
                 .then_some(Collector::Smaps(self.smaps_interval.unwrap_or(PERIOD))),
@@ -155,30 +156,21 @@ impl Flags {
             to: policy::profile_path(name),
         });
         let profiles: Vec<Upload> = profiles.collect();
-        let study = self.study(app);
-        check_names(&study, huge.as_ref())?;
+        let run = self.workload(app);
+        check_names(&run, huge.as_ref())?;
 
         let name = name
             .size("vm_size", self.guest.vm_size)
             .switch("mm_econ", self.mm_econ)
             .switch("hawkeye", self.hawkeye)
             .part("fragmentation", self.fragmentation);
-        let mut spec = super::describe(&study, huge.is_some(), self.guest, name, options)?.set(
+        let mut spec = super::describe(&run, huge.is_some(), self.guest, name, options)?.set(
             "/proc/sys/kernel/randomize_va_space",
             2 * u8::from(self.enable_aslr),
         );
         spec.job.huge_pages &= huge.is_none();
-        spec.job
-            .settings
-            .extend(settings::of(&study, huge.as_ref()));
+        spec.job.settings.extend(settings::of(&run, huge.as_ref()));
         spec.inputs.files = profiles;
-        if self.collectors.meminfo_periodic {
-            spec = spec.monitor(Monitor::every(
-                PERIOD,
-                Source::file("/proc/meminfo"),
-                "meminfo",
-            ));
-        }
         if spec.job.guest.is_none() {
             spec.optional_settings
                 .push((NUMA_BALANCING.into(), "0".into()));
@@ -194,12 +186,12 @@ impl Flags {
                 });
             }
         }
-        Ok(spec)
+        Ok(super::with_meminfo(spec, self.collectors.meminfo_periodic))
     }
 
-    fn study(&self, app: App) -> Study {
+    fn workload(&self, app: App) -> UnderPolicy {
         let chief = app.processes()[0].into();
-        Study {
+        UnderPolicy {
             policy: Policy {
                 mm_econ: self.mm_econ,
                 profiled: self.profiles(&app).map(|(name, _)| name.into()).collect(),
@@ -299,11 +291,11 @@ impl Flags {
 }
 
 /// Each process that a flag names must be one of the workload's.
-fn check_names(study: &Study, huge: Option<&HugeRanges>) -> Result<()> {
-    let (known, profiled) = (study.app.processes(), &study.policy.profiled);
+fn check_names(run: &UnderPolicy, huge: Option<&HugeRanges>) -> Result<()> {
+    let (known, profiled) = (run.app.processes(), &run.policy.profiled);
     let others = [
-        Some(&study.watched),
-        study.policy.debloated.as_ref(),
+        Some(&run.watched),
+        run.policy.debloated.as_ref(),
         huge.map(|huge| &huge.process),
     ];
     for name in profiled.iter().chain(others.into_iter().flatten()) {

@@ -1,36 +1,50 @@
-//! What the studies of policies share: exp00010, exp00011 and exp00012.
+//! What the experiments with policies share: exp00010, exp00011 and exp00012.
 
 mod apps;
 mod flags;
 mod settings;
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
+use formats::app::App;
+use formats::monitor::{Monitor, Source};
 use formats::paths;
-use formats::policy::{App, Collector, MM_ECON, Study};
+use formats::policy::{Collector, UnderPolicy};
+use formats::sysfs::MM_ECON;
 use formats::workload::Workload;
 
-pub use self::apps::{Load, RECORD_BYTES, Single, THP_UBMK_REPS, XZ_LEVEL};
+pub use self::apps::{AppCommand, Load, RECORD_BYTES, THP_UBMK_REPS, XZ_LEVEL};
 pub use self::flags::{Collectors, Flags};
 use crate::remote::Cmd;
 use crate::setup::cbmm_kernel;
 use crate::spec::{GuestArgs, Name, Options, Requirement, RunSpec};
 
-/// Runs `study` in a guest if `guest` gives a size, and on the kernel that it needs.
+/// The interval of the flags that end in `periodic`.
+pub const PERIOD: Duration = Duration::from_secs(10);
+
+pub fn with_meminfo(mut spec: RunSpec, is_wanted: bool) -> RunSpec {
+    let monitor = Monitor::every(PERIOD, Source::file("/proc/meminfo"), "meminfo");
+    spec.job.monitors.extend(is_wanted.then_some(monitor));
+    spec
+}
+
+/// Puts `run` in a guest if `guest` gives a size, and on the kernel that it needs.
 pub fn describe(
-    study: &Study,
+    run: &UnderPolicy,
     has_huge_ranges: bool,
     guest: GuestArgs,
     name: Name,
     options: &Options,
 ) -> Result<RunSpec> {
-    if let App::Server { load, .. } | App::Mix { load, .. } = &study.app {
+    if let App::Server { load, .. } | App::Mix { load, .. } = &run.app {
         ensure!(
             load.shares.insert() > -1e-9,
             "--read_prop and --update_prop come to more than 1; lower one"
         );
     }
-    let workload = Workload::Policy(study.clone());
-    let needs_cbmm = has_huge_ranges || needs_cbmm_kernel(study);
+    let workload = Workload::Policy(run.clone());
+    let needs_cbmm = has_huge_ranges || needs_cbmm_kernel(run);
     let exists = |path: &str| Cmd::new("test").args(["-e", path]);
 
     let Some(size) = guest.vm_size else {
@@ -45,11 +59,11 @@ pub fn describe(
         return Ok(spec);
     };
     ensure!(
-        study.app.bytes() < size.bytes(),
+        run.app.bytes() < size.bytes(),
         "the workload does not fit in a guest of {size}; make it smaller, or the guest larger"
     );
     let mut spec = RunSpec::in_guest(options, guest, name, workload)
-        .counters(study.collectors.contains(&Collector::Counters));
+        .counters(run.collectors.contains(&Collector::PerfStat));
     // A kernel that the user has named, or that a snapshot holds, is taken on trust.
     if needs_cbmm && options.guest.guest_kernel.is_none() && options.guest.restore.is_none() {
         let image = paths::guest_kernel(cbmm_kernel::NAME);
@@ -63,14 +77,14 @@ pub fn describe(
     Ok(spec)
 }
 
-fn needs_cbmm_kernel(study: &Study) -> bool {
+fn needs_cbmm_kernel(run: &UnderPolicy) -> bool {
     let needs_it = |collector: &Collector| match collector {
-        Collector::Smaps(_) | Collector::UsedPages(_) | Collector::Counters => false,
+        Collector::Smaps(_) | Collector::UsedPages(_) | Collector::PerfStat => false,
         Collector::Histograms(_)
         | Collector::Trace { .. }
         | Collector::Latencies { .. }
         | Collector::Damon(_) => true,
     };
-    let policy = &study.policy;
-    policy.mm_econ || policy.asynczero || policy.hawkeye || study.collectors.iter().any(needs_it)
+    let policy = &run.policy;
+    policy.mm_econ || policy.asynczero || policy.hawkeye || run.collectors.iter().any(needs_it)
 }

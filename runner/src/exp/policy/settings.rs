@@ -1,7 +1,8 @@
-//! The kernel's settings for a study. A host gets back its own value of each file that is named
+//! The kernel's settings for a run under a policy. A host gets back its own value of each file that is named
 //! here, so those that the agent will change are named too, with the value that they start at.
 
-use formats::policy::{ASYNCZERO, Collector, KDAMONDS, MM_ECON, Study, THP};
+use formats::policy::{Collector, UnderPolicy};
+use formats::sysfs::{ASYNCZERO, KDAMONDS, MM_ECON, THP};
 use plotting::cbmm::Addresses;
 
 const HOUR_MS: &str = "3600000";
@@ -12,7 +13,7 @@ pub struct HugeRanges {
     pub ranges: Vec<Addresses>,
 }
 
-pub fn of(study: &Study, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
+pub fn of(run: &UnderPolicy, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
     let mut settings = Vec::new();
     let mut set = |dir: &str, files: &[(&str, &str)]| {
         settings.extend(
@@ -21,7 +22,7 @@ pub fn of(study: &Study, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
                 .map(|(name, value)| (format!("{dir}/{name}"), (*value).into())),
         );
     };
-    let policy = &study.policy;
+    let policy = &run.policy;
     let (defrag, scan_sleep, alloc_sleep) = match policy.hawkeye {
         // The agent promotes in khugepaged's place.
         true => ("madvise", HOUR_MS, "60000"),
@@ -61,7 +62,11 @@ pub fn of(study: &Study, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
         set(MM_ECON, &[("enabled", "0"), ("freq_mhz", "3000")]);
     }
     if let Some(HugeRanges { process, ranges }) = huge {
-        let ranges = Vec::from_iter(ranges.iter().map(|it| format!("{} {}", it.start, it.end)));
+        let ranges = Vec::from_iter(
+            ranges
+                .iter()
+                .map(|range| format!("{} {}", range.start, range.end)),
+        );
         let ranges = ranges.join(";");
         set(
             THP,
@@ -72,7 +77,7 @@ pub fn of(study: &Study, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
             ],
         );
     }
-    for collector in &study.collectors {
+    for collector in &run.collectors {
         match collector {
             Collector::Histograms(_) => set("/proc", &[("mm_stats_enable", "0")]),
             Collector::Trace { .. } | Collector::Latencies { .. } => {
@@ -81,7 +86,10 @@ pub fn of(study: &Study, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
                     &[("pftrace_enable", "0"), ("pftrace_threshold", "100000")],
                 );
             }
-            _ => {}
+            Collector::Smaps(_)
+            | Collector::UsedPages(_)
+            | Collector::PerfStat
+            | Collector::Damon(_) => {}
         }
     }
     settings

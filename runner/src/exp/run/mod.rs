@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use args::CommandArgs;
 use file::ExperimentFile;
-use variable::Variable;
+pub use variable::Variable;
 
 use super::{Experiment, Id};
 use crate::spec::{GuestArgs, Name, Options, RunSpec};

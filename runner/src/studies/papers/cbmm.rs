@@ -12,7 +12,7 @@ use plotting::findings::{Finding, PaperRun};
 
 use super::{Command, Paper, pick};
 use crate::exp::exp00012::{Mix, Shared};
-use crate::exp::policy::{Flags, Load, RECORD_BYTES, Single, THP_UBMK_REPS, XZ_LEVEL};
+use crate::exp::policy::{AppCommand, Flags, Load, RECORD_BYTES, THP_UBMK_REPS, XZ_LEVEL};
 use crate::remote::Host;
 use crate::setup::cbmm_kernel;
 use crate::spec::RunSpec;
@@ -63,22 +63,22 @@ impl<'a> Cbmm<'a> {
         };
         let single = PolicyWorkload::Single;
         let workload = match name {
-            "thp-ubmk" => single(Single::ThpUbmk {
+            "thp-ubmk" => single(AppCommand::ThpUbmk {
                 size,
                 reps: THP_UBMK_REPS,
             }),
-            "xz" => single(Single::Xz {
+            "xz" => single(AppCommand::Xz {
                 size: Size::mib((size.bytes() / MIB).div_ceil(256)),
                 level: XZ_LEVEL,
             }),
-            "canneal" => single(Single::Canneal {
+            "canneal" => single(AppCommand::Canneal {
                 rand: (size.bytes() / 300).try_into().unwrap_or(u32::MAX),
             }),
-            "memcached" => single(Single::Memcachedycsb {
+            "memcached" => single(AppCommand::Memcachedycsb {
                 size,
                 load: load(0.99, 0.01),
             }),
-            "mongodb" => single(Single::Mongodb(load(0.25, 0.375))),
+            "mongodb" => single(AppCommand::Mongodb(load(0.25, 0.375))),
             _ => PolicyWorkload::Mix(Mix::Mixycsb {
                 shared: Shared {
                     size,

@@ -12,8 +12,6 @@ use formats::workload::{Cg, CgClass};
 use self::matrix::Sparse;
 use crate::cores;
 use crate::sink::Sink;
-use crate::subjects::{Pass, Subject};
-use crate::trap::Ticket;
 
 const STEPS: usize = 25;
 const TOLERANCE: f64 = 1e-10;
@@ -93,19 +91,10 @@ fn verify(zeta: f64, expected: f64, sink: &mut Sink) -> Result<()> {
     Ok(())
 }
 
-/// The first iteration, which checks its own residual, in one thread.
-pub struct Iteration(Sparse);
-
-impl Iteration {
-    pub fn new(size: Size) -> Result<Self> {
-        Sparse::generate(CgClass::within(size), || Ok(())).map(Self)
-    }
-}
-
-impl Subject for Iteration {
-    fn pass(&mut self, _: Option<Ticket>, _: &mut Sink) -> Result<Pass> {
-        Pass::of(|| Solver::new(&self.0, 1).iterate().map(|_| STEPS as u64))
-    }
+/// Makes the matrix. Each call then does the first iteration in one thread, and checks its residual.
+pub fn first_iteration(size: Size) -> Result<impl FnMut() -> Result<u64>> {
+    let matrix = Sparse::generate(CgClass::within(size), || Ok(()))?;
+    Ok(move || Solver::new(&matrix, 1).iterate().map(|_| STEPS as u64))
 }
 
 struct Solver<'a> {

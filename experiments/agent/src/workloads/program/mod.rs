@@ -7,7 +7,6 @@ mod reserve;
 mod terminal;
 
 use std::fs;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -15,44 +14,51 @@ use formats::program::{EXIT_STATUS, PID_FILE, Program, STREAMS};
 
 pub use collect::collect;
 pub use prepare::{INPUTS, prepare};
-pub use process::command;
+pub use process::{Process, surround};
 
 use crate::sink::Sink;
-use process::{Ended, Process};
+use crate::tsc;
+use process::Ended;
 
-pub fn run(program: &Program, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
-    show(
-        program,
-        command(&program.words, &program.env),
-        tsc_khz,
-        sink,
-    )
-    .map(drop)
+pub fn run(program: &Program, sink: &mut Sink) -> Result<()> {
+    let command = process::command(&program.words, &program.env);
+    if program.terminal {
+        report(program, |_| terminal::run(command), sink).map(drop)
+    } else {
+        show(program, || Process::piped(command), sink).map(drop)
+    }
 }
 
-/// Runs `command`, which is the program's, with all that the user asked for. It must succeed.
-pub fn show(program: &Program, command: Command, tsc_khz: u64, sink: &mut Sink) -> Result<Ended> {
-    let name = &program.words[0];
+/// Starts the program, with its output going to the user. The program must succeed.
+pub fn show(
+    program: &Program,
+    start: impl FnOnce() -> Result<Process>,
+    sink: &mut Sink,
+) -> Result<Ended> {
+    STREAMS.iter().try_for_each(|file| sink.bytes(file, &[]))?;
+    report(program, |sink| follow(start()?, STREAMS, sink), sink)
+}
+
+fn report(
+    program: &Program,
+    run: impl FnOnce(&mut Sink) -> Result<Ended>,
+    sink: &mut Sink,
+) -> Result<Ended> {
     let _reserve = reserve::memory()?;
-    let ended = match program.terminal {
-        true => terminal::run(command),
-        false => {
-            STREAMS.iter().try_for_each(|file| sink.bytes(file, &[]))?;
-            Process::piped(command).and_then(|process| {
-                fs::write(PID_FILE, process.id().to_string())?;
-                process.relay(STREAMS, sink)
-            })
-        }
-    };
-    let ended = started(ended, sink)?;
-    record(&ended, tsc_khz, sink)?;
-    ensure!(ended.status == 0, "{name} {ended}");
+    let ended = started(run(sink), sink)?;
+    record(&ended, sink)?;
+    ensure!(ended.status == 0, "{} {ended}", program.words[0]);
     Ok(ended)
 }
 
-/// Runs it with its output going to the log. It must succeed.
-pub fn log(program: &Program, command: Command, sink: &mut Sink) -> Result<Ended> {
-    let ended = Process::piped(command).and_then(|process| process.relay([prepare::LOG; 2], sink));
+fn follow(process: Process, extensions: [&str; 2], sink: &mut Sink) -> Result<Ended> {
+    fs::write(PID_FILE, process.id().to_string())?;
+    process.relay(extensions, sink)
+}
+
+/// Sends the output of the program's `process` to the log. The program must succeed.
+pub fn log(program: &Program, process: Result<Process>, sink: &mut Sink) -> Result<Ended> {
+    let ended = process.and_then(|process| follow(process, [prepare::LOG; 2], sink));
     let ended = started(ended, sink)?;
     sink.fact(EXIT_STATUS, ended.status)?;
     let name = &program.words[0];
@@ -72,14 +78,14 @@ fn started(ended: Result<Ended>, sink: &mut Sink) -> Result<Ended> {
     ended
 }
 
-fn record(ended: &Ended, tsc_khz: u64, sink: &mut Sink) -> Result<()> {
+fn record(ended: &Ended, sink: &mut Sink) -> Result<()> {
     let seconds = |time: libc::timeval| {
         let micros = time.tv_sec * 1_000_000 + time.tv_usec;
         Duration::from_micros(micros.cast_unsigned()).as_secs_f64()
     };
     let usage = &ended.usage;
     sink.fact(EXIT_STATUS, ended.status)?;
-    sink.fact("seconds", ended.cycles as f64 / (tsc_khz as f64 * 1e3))?;
+    sink.fact("seconds", ended.cycles as f64 / (tsc::khz() as f64 * 1e3))?;
     sink.fact("user_seconds", seconds(usage.ru_utime))?;
     sink.fact("system_seconds", seconds(usage.ru_stime))?;
     sink.fact("max_resident_bytes", usage.ru_maxrss * 1024)?;

@@ -1,7 +1,7 @@
 //! Starting a program, passing on its output, and learning how it ended.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, Read};
+use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -22,12 +22,17 @@ const CHUNK_BYTES: usize = 64 << 10;
 
 pub fn command(words: &[String], env: &Environment) -> Command {
     let mut command = Command::new(&words[0]);
-    (command.args(&words[1..]).current_dir(WORK_DIR))
+    surround(command.args(&words[1..]), env);
+    command
+}
+
+/// Gives a command the folder, input and variables that the user's programs have.
+pub fn surround(command: &mut Command, env: &Environment) {
+    (command.current_dir(WORK_DIR))
         .stdin(Stdio::null())
         .env_clear()
         .envs([("PATH", PATH), ("HOME", WORK_DIR), ("LANG", "C.UTF-8")])
         .envs(env);
-    command
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +73,10 @@ impl fmt::Display for Ended {
 /// While one exists, it reaps every child of this process.
 pub struct Process {
     child: Child,
+    start: u64,
     reaper: JoinHandle<io::Result<Ended>>,
+    /// The time before [`Process::release`], which is not the program's.
+    held_cycles: u64,
     /// Hangs up when the program has ended. Its output need not, if it leaves a daemon behind.
     alive: PipeReader,
     _shield: Option<OomShield>,
@@ -88,7 +96,9 @@ impl Process {
         });
         Ok(Self {
             child,
+            start,
             reaper,
+            held_cycles: 0,
             alive,
             _shield: OomShield::raise().ok(),
         })
@@ -103,7 +113,15 @@ impl Process {
         self.child.id()
     }
 
-    /// Sends its piped output and error to two result files as they come.
+    /// Gives a line to a process that has been waiting for one, and times it from now.
+    pub fn release(mut self) -> Self {
+        self.held_cycles = tsc::since(self.start);
+        // If the process has gone, its status tells why.
+        let _ = writeln!(self.child.stdin.take().expect("stdin is piped"));
+        self
+    }
+
+    /// Sends the piped output and error to two result files as they come.
     pub fn relay(mut self, extensions: [&str; 2], sink: &mut Sink) -> Result<Ended> {
         let pipes: [OwnedFd; 2] = [
             self.child.stdout.take().expect("stdout is piped").into(),
@@ -144,7 +162,9 @@ impl Process {
                 }
             }
         }
-        Ok(self.reaper.join().expect("a panic ends the workload")?)
+        let mut ended = self.reaper.join().expect("a panic ends the workload")?;
+        ended.cycles = ended.cycles.saturating_sub(self.held_cycles);
+        Ok(ended)
     }
 }
 

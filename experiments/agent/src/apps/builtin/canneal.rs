@@ -1,0 +1,137 @@
+//! Simulated annealing of a random netlist's placement, as in PARSEC's canneal.
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+
+use super::Benchmark;
+
+const INPUTS: usize = 5;
+const TEMPERATURES: u32 = 100;
+const SWAPS_PER_ELEMENT: usize = 2;
+
+type Place = [u32; 2];
+
+pub struct Netlist {
+    places: Vec<Place>,
+    inputs: Vec<[u32; INPUTS]>,
+    /// Each element's outputs are a run of these, from its start to the next one's.
+    outputs: Vec<u32>,
+    starts: Vec<usize>,
+    /// As the netlist left it, so that each pass makes the same swaps.
+    random: Rng,
+    /// How much longer the last pass made the wires.
+    change: i64,
+}
+
+/// Where the elements are before annealing: in rows of a square.
+fn first_places(elements: usize) -> impl Iterator<Item = Place> {
+    let side = u32::try_from(elements.isqrt()).expect("there are under 2^32 elements");
+    (0..)
+        .take(elements)
+        .map(move |index| [index % side, index / side])
+}
+
+impl Benchmark for Netlist {
+    fn pass(&mut self) -> Result<u64> {
+        self.reset();
+        self.change = self.anneal(&mut self.random.clone());
+        Ok((self.places.len() * SWAPS_PER_ELEMENT) as u64)
+    }
+
+    fn check(&mut self) -> Result<()> {
+        let after = self.wire();
+        self.reset();
+        ensure!(
+            self.change < 0 && after == self.wire() + self.change,
+            "canneal's wires do not come to the length that it worked out"
+        );
+        Ok(())
+    }
+}
+
+impl Netlist {
+    pub fn random(elements: u32) -> Self {
+        let mut random = Rng::with_seed(0);
+        let places = Vec::from_iter(first_places(elements as usize));
+        let draw = |_| [(); INPUTS].map(|()| random.u32(..elements));
+        let inputs = Vec::from_iter((0..elements).map(draw));
+
+        let mut starts = vec![0; places.len() + 1];
+        (inputs.as_flattened().iter()).for_each(|&source| starts[source as usize] += 1);
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        let mut outputs = vec![0; places.len() * INPUTS];
+        for (element, sources) in (0..).zip(&inputs) {
+            for &source in sources {
+                starts[source as usize] -= 1;
+                outputs[starts[source as usize]] = element;
+            }
+        }
+        Self {
+            places,
+            inputs,
+            outputs,
+            starts,
+            random,
+            change: 0,
+        }
+    }
+
+    fn reset(&mut self) {
+        let places = first_places(self.places.len());
+        self.places.clear();
+        self.places.extend(places);
+    }
+
+    fn wire_from(&self, element: usize, others: &[u32]) -> i64 {
+        let [x, y] = self.places[element];
+        let places = others.iter().map(|&other| self.places[other as usize]);
+        (places.map(|[to_x, to_y]| i64::from(x.abs_diff(to_x) + y.abs_diff(to_y)))).sum()
+    }
+
+    fn wire_at(&self, element: usize) -> i64 {
+        let outputs = &self.outputs[self.starts[element]..self.starts[element + 1]];
+        self.wire_from(element, &self.inputs[element]) + self.wire_from(element, outputs)
+    }
+
+    fn wire(&self) -> i64 {
+        let inputs = self.inputs.iter().enumerate();
+        (inputs.map(|(element, sources)| self.wire_from(element, sources))).sum()
+    }
+
+    /// Returns how much longer the wires have become.
+    fn anneal(&mut self, random: &mut Rng) -> i64 {
+        let count = self.places.len();
+        let (mut temperature, mut total) = (count.isqrt() as f64, 0);
+        for _ in 0..TEMPERATURES {
+            temperature /= 1.5;
+            for _ in 0..(count * SWAPS_PER_ELEMENT).div_ceil(TEMPERATURES as usize) {
+                let (a, b) = (random.usize(..count), random.usize(..count));
+                let before = self.wire_at(a) + self.wire_at(b);
+                self.places.swap(a, b);
+                let change = self.wire_at(a) + self.wire_at(b) - before;
+                match random.f64() < (-change as f64 / temperature).exp() {
+                    true => total += change,
+                    false => self.places.swap(a, b),
+                }
+            }
+        }
+        total
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wires_shorten_by_what_the_swaps_add_up_to() {
+        for elements in [100, 101, 5000] {
+            let mut netlist = Netlist::random(elements);
+            netlist.pass().unwrap();
+            let first = netlist.change;
+            netlist.pass().unwrap();
+            assert_eq!(netlist.change, first);
+            netlist.check().unwrap();
+        }
+    }
+}

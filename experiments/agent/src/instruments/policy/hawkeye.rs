@@ -1,0 +1,153 @@
+//! Our rendering of HawkEye's policy (Panwar et al., ASPLOS 2019), on DAMON and `MADV_COLLAPSE`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use anyhow::Result;
+use formats::policy::DamonIntervals;
+
+use super::damon::{Damon, Region};
+use super::process::{Pages, Process};
+use crate::memory::{HUGE_PAGE_BYTES, PAGE_BYTES};
+use crate::monitors::Sampler;
+use crate::sink::Sink;
+
+const HUGE: u64 = HUGE_PAGE_BYTES as u64;
+const SAMPLING: DamonIntervals = DamonIntervals {
+    sample_us: 50_000,
+    aggregate_us: 1_000_000,
+};
+/// khugepaged's pace, whose place this takes.
+const PROMOTION_INTERVAL: Duration = Duration::from_secs(10);
+const PROMOTIONS: usize = 8;
+const ATTEMPTS: usize = 4 * PROMOTIONS;
+const DEBLOAT_INTERVAL: Duration = Duration::from_secs(120);
+
+/// Promotes the busiest memory of the process that has most to gain.
+pub struct Promoter {
+    processes: Vec<Process>,
+    damon: Damon,
+    promoted: usize,
+}
+
+impl Promoter {
+    pub fn start(processes: Vec<Process>) -> Result<Self> {
+        Ok(Self {
+            damon: Damon::start(&processes, SAMPLING)?,
+            processes,
+            promoted: 0,
+        })
+    }
+}
+
+/// Each 2 MiB's bytes in small pages, times how often they are accessed; the greatest first.
+fn coverage(small: &[Range<u64>], regions: &[Region]) -> Vec<(u64, u64)> {
+    let mut by_frame = BTreeMap::<u64, u64>::new();
+    for range in small {
+        for frame in (range.start / HUGE * HUGE..range.end).step_by(HUGE_PAGE_BYTES) {
+            let part = range.start.max(frame)..range.end.min(frame + HUGE);
+            let region =
+                regions.get(regions.partition_point(|region| region.range.end <= part.start));
+            let accesses = region.map_or(0, |region| region.accesses);
+            *by_frame.entry(frame).or_default() += (part.end - part.start) * accesses;
+        }
+    }
+    let mut frames = Vec::from_iter(by_frame.into_iter().filter(|&(_, score)| score > 0));
+    frames.sort_by_key(|&(_, score)| Reverse(score));
+    frames
+}
+
+impl Sampler for Promoter {
+    fn interval(&self) -> Option<Duration> {
+        Some(PROMOTION_INTERVAL)
+    }
+
+    fn sample(&mut self, _: &mut Sink) -> Result<()> {
+        let mut candidates = Vec::new();
+        for (index, &process) in self.processes.iter().enumerate() {
+            let frames = process.unless_gone(|| {
+                let regions = self.damon.regions(index)?;
+                Ok(coverage(&process.ranges(Pages::SmallAnonymous)?, &regions))
+            })?;
+            candidates.extend(frames.map(|frames| (process, frames)));
+        }
+        let overhead = |frames: &[(u64, u64)]| frames.iter().map(|(_, score)| score).sum::<u64>();
+        if let Some((process, frames)) =
+            candidates.iter().max_by_key(|(_, frames)| overhead(frames))
+        {
+            // A frame may not lie in one mapping, or there may be no huge page to be had.
+            let collapse =
+                |&(frame, _): &_| process.advise(frame..frame + HUGE, libc::MADV_COLLAPSE);
+            let done = frames.iter().take(ATTEMPTS).flat_map(collapse);
+            self.promoted += done.take(PROMOTIONS).count();
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, sink: &mut Sink) -> Result<()> {
+        sink.fact("hawkeye_promotions", self.promoted)
+    }
+}
+
+/// Splits a process's huge pages that are mostly zero, whereupon the kernel frees the zeros.
+pub struct Debloater(pub Process);
+
+impl Debloater {
+    fn pass(&self) -> Result<()> {
+        let (memory, mut bytes) = (File::open(self.0.file("mem"))?, vec![0; HUGE_PAGE_BYTES]);
+        let ranges = self.0.ranges(Pages::HugeAnonymous)?;
+        for frame in ranges
+            .into_iter()
+            .flat_map(|range| range.step_by(HUGE_PAGE_BYTES))
+        {
+            // The process may unmap it at any time.
+            if memory.read_exact_at(&mut bytes, frame).is_ok() {
+                let zeros = bytes
+                    .chunks(PAGE_BYTES)
+                    .filter(|&page| page == [0; PAGE_BYTES]);
+                if zeros.count() > HUGE_PAGE_BYTES / PAGE_BYTES / 2 {
+                    let _ = self
+                        .0
+                        .advise(frame..frame + PAGE_BYTES as u64, libc::MADV_COLD);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sampler for Debloater {
+    fn interval(&self) -> Option<Duration> {
+        Some(DEBLOAT_INTERVAL)
+    }
+
+    fn sample(&mut self, _: &mut Sink) -> Result<()> {
+        self.0.unless_gone(|| self.pass()).map(drop)
+    }
+
+    fn finish(&mut self, _: &mut Sink) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn busy_and_full_frames_come_first_and_idle_ones_never() {
+        let region = |frames: Range<u64>, accesses| Region {
+            range: frames.start * HUGE..frames.end * HUGE,
+            accesses,
+            age: 0,
+        };
+        let regions = [region(0..1, 0), region(1..2, 3), region(2..4, 4)];
+        let found = coverage(&[0..HUGE * 5 / 2, 3 * HUGE..4 * HUGE], &regions);
+        let expected = [(3, 4), (1, 3), (2, 2)].map(|(at, score)| (at * HUGE, score * HUGE));
+        assert_eq!(found, expected);
+    }
+}
