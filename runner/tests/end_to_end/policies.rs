@@ -63,6 +63,26 @@ fn a_workload_is_watched_on_fragmented_memory() {
 }
 
 #[test]
+fn a_users_command_is_watched_under_a_policy() {
+    let lab = &Lab::shared();
+    let line = "exp00010 lab sim --results_dir command --smaps_periodic --smaps_interval 1 \
+        command --env WORD=hello -- sh -c";
+    let ended = lab.start_words(&words(line, &["echo $WORD; exec sleep 3"]));
+    assert_eq!(ended.end().expect(0, "Completed").stdout, "hello\n");
+    assert!(lab.results("command").read("smaps").contains("bin/sleep"));
+}
+
+#[test]
+fn the_smaps_monitor_follows_a_built_in_workload() {
+    let lab = &Lab::shared();
+    for (place, dir) in [("", "host"), (" --vm_size 512M", "guest")] {
+        let line = format!("exp00010 thp_ubmk 16M 2000 --monitor smaps{place}");
+        let smaps = run(lab, &line, dir).read("smaps");
+        assert!(smaps.contains("7f5707200000-7f5708200000"), "{dir}");
+    }
+}
+
+#[test]
 #[ignore = "builds a second kernel"]
 fn cbmm_works_on_the_host_and_in_a_guest() {
     let lab = Lab::patched();
@@ -78,6 +98,7 @@ fn cbmm_works_on_the_host_and_in_a_guest() {
         every_workload_runs,
         every_core_workload_reports_its_operations,
         hawkeye_promotes,
+        gups_runs_under_hawkeye_in_a_guest,
         a_spec_folder_is_run,
     ] {
         step(&lab);
@@ -165,6 +186,14 @@ fn hawkeye_promotes(lab: &Lab) {
     assert!(run.summary.workload["hawkeye_promotions"].as_u64() > Some(0));
 }
 
+fn gups_runs_under_hawkeye_in_a_guest(lab: &Lab) {
+    let line = "exp00010 --vm_size 512M --hawkeye --smaps_periodic gups 64M";
+    let run = run(lab, line, "gups");
+    assert!(huge_mib(&run) >= 62);
+    assert!(run.summary.workload["hawkeye_promotions"].is_u64());
+    assert!(run.summary.workload["runtime_seconds"].as_f64() > Some(0.0));
+}
+
 fn a_spec_folder_is_run(lab: &Lab) {
     let dir = lab.dir.path().join("spec");
     fs::create_dir(&dir).unwrap();
@@ -176,7 +205,7 @@ fn a_spec_folder_is_run(lab: &Lab) {
 
     let line = "exp00010 lab sim hacky_spec17 xz --spec_dir spec";
     lab.succeed(&format!("{line} --spec_size 77"));
-    lab.start(line).end().expect(1, "the benchmark ended");
+    lab.start(line).end().expect(1, "xz ended with status 1");
 }
 
 fn the_series_own_tests_pass(lab: &Lab) {
@@ -201,6 +230,26 @@ fn the_series_own_tests_pass(lab: &Lab) {
             .stdout
             .contains("fail:0 xfail:0 xpass:0 skip:0")
     );
+}
+
+#[test]
+fn a_users_command_is_watched_under_a_policy() {
+    let lab = &Lab::shared();
+    let line = "exp00010 lab sim --results_dir command --smaps_periodic --smaps_interval 1 \
+        command --env WORD=hello -- sh -c";
+    let ended = lab.start_words(&words(line, &["echo $WORD; exec sleep 3"]));
+    assert_eq!(ended.end().expect(0, "Completed").stdout, "hello\n");
+    assert!(lab.results("command").read("smaps").contains("bin/sleep"));
+}
+
+#[test]
+fn the_smaps_monitor_follows_a_built_in_workload() {
+    let lab = &Lab::shared();
+    for (place, dir) in [("", "host"), (" --vm_size 512M", "guest")] {
+        let line = format!("exp00010 thp_ubmk 16M 2000 --monitor smaps{place}");
+        let smaps = run(lab, &line, dir).read("smaps");
+        assert!(smaps.contains("7f5707200000-7f5708200000"), "{dir}");
+    }
 }
 
 #[test]

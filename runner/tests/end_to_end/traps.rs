@@ -26,6 +26,18 @@ fn a_command_on_far_memory_faults_more_with_less_of_it() {
 }
 
 #[test]
+fn canneal_on_far_memory_faults_once_its_netlist_does_not_fit() {
+    let lab = &Lab::shared();
+    let line = "exp00013 lab sim --canneal -s 1M --vm_size 512M --local_pages 1000,240";
+    lab.succeed(&format!("{line} --results_dir canneal"));
+    let points = far_points(lab, "canneal");
+    // Two swaps for each element of 56 bytes.
+    assert_eq!(points[1].operations, (1 << 20) / 56 * 2);
+    assert_eq!(points[0].faults.evictions, 0);
+    assert!(points[1].faults.anonymous > 1000, "{points:?}");
+}
+
+#[test]
 fn gups_misses_as_theory_says_and_all_in_its_segment() {
     let lab = &Lab::shared();
     let line = "exp00014 lab sim --gups -s 8M --segment_size 8M --op_count 20000 --method model";
@@ -59,7 +71,7 @@ fn redis_faults_alike_whatever_is_beside_it() {
 #[ignore = "slow"]
 fn every_built_in_workload_misses_less_with_larger_pages() {
     let lab = Lab::patched();
-    for name in ["memcached", "redis", "graph500", "cg"] {
+    for name in ["memcached", "redis", "graph500", "cg", "thp_ubmk"] {
         lab.succeed(&format!(
             "exp00014 lab sim --{name} -s 16M --results_dir {name}"
         ));
