@@ -12,7 +12,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::lab::Lab;
 
 /// A command with one of these needs the reader's files, a terminal or hours.
-const BEYOND_A_TEST: [&str; 9] = [
+const BEYOND_A_TEST: [&str; 12] = [
+    " snapshot rm ",
+    " attach ",
+    " --detach",
     " setup00003 ",
     " profile ",
     " --mm_econ ",
@@ -26,9 +29,10 @@ const BEYOND_A_TEST: [&str; 9] = [
 
 fn pages() -> Vec<(PathBuf, String)> {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let docs = fs::read_dir(top.join("docs")).unwrap();
-    let paths = (docs.map(|page| page.unwrap().path())).chain([top.join("README.md")]);
-    let pages = paths.filter(|path| path.extension().unwrap() == "md");
+    let docs = walkdir::WalkDir::new(top.join("docs")).into_iter();
+    let others = ["README.md", "CHANGELOG.md", "kernel-patches/README.md"].map(|it| top.join(it));
+    let paths = docs.map(|page| page.unwrap().into_path()).chain(others);
+    let pages = paths.filter(|path| path.extension().is_some_and(|it| it == "md"));
     Vec::from_iter(pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())))
 }
 
