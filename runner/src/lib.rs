@@ -23,9 +23,9 @@ pub mod kernel;
 
 pub mod remote;
 
-pub mod workstation;
-
 mod results;
+
+pub mod workstation;
 
 pub mod programs;
 

@@ -1,8 +1,7 @@
 //! Where results go on the workstation.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +9,7 @@ use plotting::Report;
 
 use crate::error::usage;
 use crate::ui;
+use crate::workstation::draft::Draft;
 
 pub const DEFAULT_DIR: &str = "results";
 
@@ -67,11 +67,8 @@ pub fn save<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Resul
     }
     let dir = path.parent().with_context(cannot_write)?;
     fs::create_dir_all(dir).with_context(cannot_write)?;
-    let mut draft = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(dir)
-        .with_context(cannot_write)?;
-    let value = write(draft.as_file_mut())?;
-    draft.persist(path).with_context(cannot_write)?;
+    let mut draft = Draft::of(path).with_context(cannot_write)?;
+    let value = write(&mut draft.file)?;
+    draft.finish().with_context(cannot_write)?;
     Ok(value)
 }

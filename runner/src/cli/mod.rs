@@ -71,7 +71,7 @@ enum Command {
     Teardown(setup::teardown::Command),
     /// Prepare a host by hand, and leave a guest running on it.
     #[command(after_help = examples(&["manual lab sim --vm --vm_size 64"]))]
-    Manual(manual::Command),
+    Manual(Box<manual::Command>),
     #[command(flatten)]
     Experiment(Box<exp::Command>),
     /// Repeat a run with the settings that its results record.

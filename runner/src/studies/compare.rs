@@ -81,24 +81,52 @@ struct Comparison {
     marks: BTreeSet<String>,
 }
 
-/// What runs must have in common, and whether the two sides' folders may differ in it.
-const LIKENESS: [(&str, bool, fn(&Run, &Summary) -> String); 6] = [
-    ("clock", false, |_, summary| {
-        json!(summary.clock).to_string()
-    }),
-    ("guest's bytes", false, |_, summary| {
-        summary.guest_bytes.to_string()
-    }),
-    ("cores", false, |_, summary| {
-        summary.machine.cores.to_string()
-    }),
-    ("experiment", true, |run, _| run.experiment()),
-    ("guest's kernel", true, |_, summary| {
-        summary.machine.guest_kernel.clone()
-    }),
-    ("host's kernel", true, |_, summary| {
-        summary.machine.host_kernel.clone()
-    }),
+/// Something that the runs of one side must have in common.
+struct Property {
+    name: &'static str,
+    sides: Sides,
+    of: fn(&Run, &Summary) -> String,
+}
+
+#[derive(PartialEq)]
+enum Sides {
+    MustAgree,
+    /// They may differ if `{side}` made them, but two folders must agree.
+    MayDifferOnRequest,
+    MayDiffer,
+}
+
+const PROPERTIES: [Property; 6] = [
+    Property {
+        name: "clock",
+        sides: Sides::MustAgree,
+        of: |_, summary| json!(summary.clock).to_string(),
+    },
+    Property {
+        name: "guest's bytes",
+        sides: Sides::MayDifferOnRequest,
+        of: |_, summary| summary.guest_bytes.to_string(),
+    },
+    Property {
+        name: "cores",
+        sides: Sides::MayDifferOnRequest,
+        of: |_, summary| summary.machine.cores.to_string(),
+    },
+    Property {
+        name: "experiment",
+        sides: Sides::MayDiffer,
+        of: |run, _| run.experiment(),
+    },
+    Property {
+        name: "guest's kernel",
+        sides: Sides::MayDiffer,
+        of: |_, summary| summary.machine.guest_kernel.clone(),
+    },
+    Property {
+        name: "host's kernel",
+        sides: Sides::MayDiffer,
+        of: |_, summary| summary.machine.host_kernel.clone(),
+    },
 ];
 
 impl Command {
@@ -189,25 +217,20 @@ impl Command {
     }
 
     fn require_likeness(&self, a: &[Run], b: &[Run]) -> Result<()> {
-        for (index, (what, sides_may_differ, of)) in LIKENESS.into_iter().enumerate() {
-            // Whatever {side} changes is meant, but no two clocks can be compared.
-            let sides_may_differ = sides_may_differ || (index > 0 && !self.experiment.is_empty());
-            let both = [a, b].concat();
-            for runs in if sides_may_differ {
-                vec![a, b]
-            } else {
-                vec![&both[..]]
-            } {
-                let found: BTreeSet<String> = runs
-                    .iter()
+        for Property { name, sides, of } in PROPERTIES {
+            let [a, b] = [a, b].map(|runs| -> BTreeSet<String> {
+                runs.iter()
                     .filter_map(|run| Some(of(run, run.summary.as_ref()?)))
-                    .collect();
-                if found.len() > 1 {
-                    return Err(usage(format_args!(
-                        "the runs differ in their {what} ({}); move the strays out, or add --allow_unlike",
-                        found.into_iter().collect::<Vec<_>>().join("; ")
-                    )));
-                }
+                    .collect()
+            });
+            let must_agree = sides == Sides::MustAgree
+                || (sides == Sides::MayDifferOnRequest && self.experiment.is_empty());
+            if a.len() > 1 || b.len() > 1 || (must_agree && a != b) {
+                let found: Vec<&str> = a.union(&b).map(String::as_str).collect();
+                return Err(usage(format_args!(
+                    "the runs differ in their {name} ({}); move the strays out, or add --allow_unlike",
+                    found.join("; ")
+                )));
             }
         }
         Ok(())
@@ -321,6 +344,48 @@ mod tests {
     struct Line {
         #[command(flatten)]
         command: Command,
+    }
+
+    /// A folder of completed runs, each with its seconds, its guest's bytes and its marks.
+    fn folder(runs: &[(f64, u64, &[&str])]) -> tempfile::TempDir {
+        let dir = tempfile::tempdir().unwrap();
+        for (index, (seconds, bytes, marks)) in runs.iter().enumerate() {
+            let summary = json!({ "outcome": "completed", "guest_seconds": seconds, "guest_bytes": bytes, "fidelity": { "marks": marks } });
+            let stem = dir.path().join(index.to_string());
+            std::fs::write(stem.with_extension("json"), summary.to_string()).unwrap();
+            std::fs::write(stem.with_extension("params"), "{}").unwrap();
+        }
+        dir
+    }
+
+    #[test]
+    fn marked_or_unlike_runs_are_refused_and_bisect_skips_them() {
+        let baseline = folder(&[(1.0, 1, &[]), (1.0, 1, &[])]);
+        let status = |runs: &[_], flags: &str| {
+            let other = folder(runs);
+            let line = format!(
+                "compare {} {} {flags}",
+                baseline.path().display(),
+                other.path().display()
+            );
+            let result = Line::parse_from(line.split_whitespace()).command.run();
+            result.map_or_else(|error| error::exit_code(&error), |()| 0)
+        };
+        let marked = [(2.0, 1, &["a stall"][..]), (2.0, 1, &[])];
+        assert_eq!(status(&marked, ""), 2);
+        assert_eq!(status(&marked, "--fail_on_regression"), 125);
+        assert_eq!(status(&marked, "--fail_on_regression --allow_marked"), 1);
+        for unlike in [[(1.0, 1, &[][..]), (1.0, 2, &[])], [(1.0, 2, &[]); 2]] {
+            assert_eq!(
+                [status(&unlike, ""), status(&unlike, "--allow_unlike")],
+                [2, 0]
+            );
+        }
+        let noisy = [(0.5, 1, &[][..]), (1.5, 1, &[])];
+        assert_eq!(
+            [status(&noisy, ""), status(&noisy, "--fail_on_regression")],
+            [0, 125]
+        );
     }
 
     #[test]

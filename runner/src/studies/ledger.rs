@@ -71,15 +71,12 @@ impl Ledger {
         if runs.is_empty() && self.path.exists() {
             return Ok(fs::remove_file(&self.path)?);
         }
+        let stored = Stored {
+            format: FORMAT,
+            runs,
+        };
         results::save(&self.path, |file| {
-            serde_json::to_writer_pretty(
-                &mut *file,
-                &Stored {
-                    format: FORMAT,
-                    runs,
-                },
-            )?;
-            Ok(file.sync_all()?)
+            Ok(serde_json::to_writer_pretty(file, &stored)?)
         })
     }
 }
