@@ -1,6 +1,7 @@
 //! Where tests get their labs. Setup takes minutes, so it is done once and its result is copied.
 
 use std::fs::File;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Condvar, Mutex};
@@ -154,8 +155,14 @@ impl Drop for Lab {
             let _ = self.runner().args(["lab", "destroy"]).status();
             return;
         };
-        assert_eq!(self.shell(HOST_STATE), lease.as_found);
-        crate::kernel::the_kernel_logged_no_fault(self);
+        let check = AssertUnwindSafe(|| {
+            assert_eq!(self.shell(HOST_STATE), lease.as_found);
+            crate::kernel::the_kernel_logged_no_fault(self);
+        });
+        if let Err(failure) = panic::catch_unwind(check) {
+            self.keep_as_evidence();
+            panic::resume_unwind(failure);
+        }
         POOL.lock().unwrap().1.extend(self.lease.take());
     }
 }
