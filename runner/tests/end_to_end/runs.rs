@@ -73,7 +73,7 @@ fn a_killed_supervisor_is_cleaned_up_after() {
     let lab = &Lab::shared();
     let running = lab.start_filling("orphan");
     lab.shell(&format!(
-        "{AWAIT_DATA} && sudo kill -9 $(cat {}/$stem/pid)",
+        "{AWAIT_DATA} && sudo kill -9 $(sudo cat {}/$stem/pid)",
         formats::paths::RUNS
     ));
     running.end().expect(3, "the supervisor ended");
