@@ -52,7 +52,12 @@ fn millis(server: &Server, line: &str) -> f64 {
 }
 
 fn matrix(jobs: usize) -> String {
-    let values = |count| Vec::from_iter((0..count).map(|n: usize| n.to_string())).join(",");
+    let values = |count| {
+        (0..count)
+            .map(|n: usize| n.to_string())
+            .collect::<Vec<_>>()
+            .join(",")
+    };
     let (sizes, seeds) = (values(jobs / 40), values(40));
     format!("job matrix add c 'exp00000 {{MACHINE}} sim {{A}} {{B}} -m' out A={sizes} B={seeds}")
 }
@@ -168,7 +173,7 @@ fn dispatch(report: &mut Report) {
 
     let bare = stamping();
     let floor = spread(&bare, 50, || {
-        let children = Vec::from_iter((0..50).map(|_| stamper(&bare)));
+        let children: Vec<_> = (0..50).map(|_| stamper(&bare)).collect();
         children
             .into_iter()
             .for_each(|mut child| drop(child.wait()));

@@ -70,9 +70,10 @@ impl Spec {
 
     /// The command as listings show it: only a matrix's members have their variables filled in.
     pub fn shown_command(&self, point: u32) -> String {
-        match self.axes.is_empty() {
-            true => self.commands.join("; "),
-            false => self.command_at(0, point),
+        if self.axes.is_empty() {
+            self.commands.join("; ")
+        } else {
+            self.command_at(0, point)
         }
     }
 }

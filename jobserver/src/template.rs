@@ -81,7 +81,7 @@ mod tests {
     use super::*;
 
     fn filled(template: &str, variables: &[(&str, &str)]) -> String {
-        let variables = BTreeMap::from_iter(variables.iter().copied());
+        let variables: BTreeMap<_, _> = variables.iter().copied().collect();
         fill(template, |name| variables.get(name).copied())
     }
 

@@ -87,7 +87,10 @@ pub fn cdfs(
         x: Axis::new(format!("{quantity} ({unit})"), Scale::Log),
         y: Axis::new(format!("% of {population}"), scale),
         mark: Mark::Lines,
-        series: Vec::from_iter(distributions.iter().map(|d| d.staircase(unit_seconds))),
+        series: distributions
+            .iter()
+            .map(|d| d.staircase(unit_seconds))
+            .collect::<Vec<_>>(),
         caveat: None,
     })
 }

@@ -85,8 +85,9 @@ impl Data {
                 remarks.each_line(file, |mut line: BuddyLine| {
                     if orders == 0 {
                         orders = line.blocks.len();
-                        let names =
-                            Vec::from_iter((0..orders).map(|order| format!("order{order}")));
+                        let names = (0..orders)
+                            .map(|order| format!("order{order}"))
+                            .collect::<Vec<_>>();
                         csv.serialize(("sample", "node", "zone", names))?;
                     }
                     line.blocks.resize(orders, 0);

@@ -60,7 +60,7 @@ impl FromStr for Input {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let fields = Vec::from_iter(text.split(':'));
+        let fields: Vec<_> = text.split(':').collect();
         let (label, file, second, freq) = match fields[..] {
             [file] => {
                 let stem = Path::new(file).file_stem().and_then(|stem| stem.to_str());

@@ -74,7 +74,7 @@ impl Remarks {
     }
 
     pub(crate) fn caveat(&self) -> Option<String> {
-        let caveats = Vec::from_iter(self.caveats.iter().copied());
+        let caveats: Vec<_> = self.caveats.iter().copied().collect();
         (!caveats.is_empty()).then(|| caveats.join(", "))
     }
 

@@ -39,10 +39,11 @@ impl Run {
     /// The run that a file belongs to. Its stem will do as well.
     pub fn of(path: &Path) -> Result<Run> {
         let params = path.with_extension("params");
-        let params = match params.is_file() {
-            true => parse_params(&read_text(&params)?)
-                .with_context(|| format!("{} is not a run's settings", params.display()))?,
-            false => Map::new(),
+        let params = if params.is_file() {
+            parse_params(&read_text(&params)?)
+                .with_context(|| format!("{} is not a run's settings", params.display()))?
+        } else {
+            Map::new()
         };
         Ok(Run {
             path: path.into(),
@@ -56,9 +57,10 @@ impl Run {
     pub fn find(paths: &[PathBuf], remarks: &mut Remarks) -> Result<Vec<Run>> {
         let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
         for path in paths {
-            let files = match path.is_dir() {
-                true => settings_in(path)?,
-                false => vec![path.clone()],
+            let files = if path.is_dir() {
+                settings_in(path)?
+            } else {
+                vec![path.clone()]
             };
             for file in files {
                 if seen.insert(file.with_extension("params")) {
@@ -216,9 +218,10 @@ impl Named {
                 vec![Run::of(&input.file)?]
             };
             for run in runs {
-                let file = match run.is_described() {
-                    true => run.file("out"),
-                    false => input.file.clone(),
+                let file = if run.is_described() {
+                    run.file("out")
+                } else {
+                    input.file.clone()
                 };
                 let typed = arg.contains(':').then_some(&*input.label);
                 let label = typed.or(run.label()).map(String::from);
@@ -318,7 +321,7 @@ pub fn read_summary(data: &Path) -> Result<Option<Summary>> {
 fn settings_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries =
         fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
-    let mut files = Vec::from_iter(entries.flatten().map(|entry| entry.path()));
+    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
     files.retain(|file| file.extension() == Some("params".as_ref()));
     files.sort();
     Ok(files)

@@ -23,7 +23,7 @@ pub fn in_parallel<T: Send, R: Send>(
                 work(item)
             })
         });
-        (Vec::from_iter(threads).into_iter())
+        (threads.collect::<Vec<_>>().into_iter())
             .map(|thread| thread.join().expect("a panic ends the workload"))
             .collect()
     })

@@ -34,7 +34,7 @@ use apps::{builtin, wrapper};
 use instruments::trap::launcher;
 
 fn main() -> ExitCode {
-    let args = Vec::from_iter(std::env::args());
+    let args: Vec<_> = std::env::args().collect();
     let is_called = |path| Path::new(&args[0]).file_name() == Path::new(path).file_name();
     let is_init = rustix::process::getpid().is_init();
     let result = match &args[1..] {

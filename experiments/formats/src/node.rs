@@ -32,9 +32,12 @@ impl Node {
         let has_distances = nodes.iter().any(|node| !node.distances.is_empty());
         for (index, node) in nodes.iter().enumerate() {
             let bytes = node.size.bytes();
-            let is_sound = |(to, &distance): (usize, &u8)| match to == index {
-                true => distance == LOCAL_DISTANCE,
-                false => LOCAL_DISTANCE < distance && distance < u8::MAX,
+            let is_sound = |(to, &distance): (usize, &u8)| {
+                if to == index {
+                    distance == LOCAL_DISTANCE
+                } else {
+                    LOCAL_DISTANCE < distance && distance < u8::MAX
+                }
             };
             let fault = if bytes >= SIZE_LIMIT || !bytes.is_multiple_of(2 * MIB) {
                 "must be a multiple of 2M, and less than 8T"

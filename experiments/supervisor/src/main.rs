@@ -52,8 +52,8 @@ usage: supervisor start < JOB        start a run and leave it; prints the verdic
 fn main() -> ExitCode {
     // Every file and socket of a run is for its owner alone.
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
-    let args = Vec::from_iter(std::env::args().skip(1));
-    match dispatch(&Vec::from_iter(args.iter().map(String::as_str))) {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    match dispatch(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error:#}");

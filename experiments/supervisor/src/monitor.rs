@@ -109,10 +109,13 @@ impl Monitor {
     fn record(&mut self, counters: Vec<(&'static str, u64)>, report: &mut Report) -> Result<()> {
         let mut text = String::new();
         if self.counters.is_empty() {
-            let names = Vec::from_iter(counters.iter().map(|&(name, _)| name));
+            let names: Vec<_> = counters.iter().map(|&(name, _)| name).collect();
             writeln!(text, "seconds {}", names.join(" "))?;
         }
-        let values = Vec::from_iter(counters.iter().map(|(_, value)| value.to_string()));
+        let values: Vec<_> = counters
+            .iter()
+            .map(|(_, value)| value.to_string())
+            .collect();
         writeln!(
             text,
             "{:.1} {}",

@@ -91,10 +91,10 @@ pub fn watch(server: &Endpoint, interval: Millis) -> Result<()> {
     loop {
         if screen != shown {
             let mut stdout = io::stdout().lock();
-            match stdout.is_terminal() {
-                // These codes clear the screen, and have long lines cut off and not wrapped.
-                true => write!(stdout, "\x1b[H\x1b[J\x1b[?7l{screen}\x1b[?7h")?,
-                false => writeln!(stdout, "{screen}")?,
+            if stdout.is_terminal() {
+                write!(stdout, "\x1b[H\x1b[J\x1b[?7l{screen}\x1b[?7h")?
+            } else {
+                writeln!(stdout, "{screen}")?
             }
             stdout.flush()?;
             shown = screen;
@@ -114,8 +114,9 @@ fn overview(server: &Endpoint) -> Result<String> {
     listing.jobs.extend(running.jobs);
     listing.specs.extend(running.specs);
 
-    let stalls =
-        String::from_iter(list::stalls(&listing).map(|stall| format!("warning: {stall}\n")));
+    let stalls = list::stalls(&listing)
+        .map(|stall| format!("warning: {stall}\n"))
+        .collect::<String>();
     let (machines, jobs) = (list::machine_table(&machines)?, list::job_table(&listing)?);
     Ok(format!(
         "{}\n{stalls}\n{machines}\n{jobs}",

@@ -110,14 +110,21 @@ fn by_label(tally: &Tally) -> BTreeMap<&'static str, u32> {
 
 pub fn describe(tally: &Tally) -> String {
     let counts = by_label(tally).into_iter();
-    match Vec::from_iter(counts.map(|(label, count)| format!("{count} {label}"))) {
+    match counts
+        .map(|(label, count)| format!("{count} {label}"))
+        .collect::<Vec<_>>()
+    {
         counts if counts.is_empty() => "No jobs".into(),
         counts => counts.join(", "),
     }
 }
 
 fn rows(listing: &Listing) -> Vec<Row<'_>> {
-    let mut rows = Vec::from_iter(listing.jobs.iter().map(|job| Row::of_job(job, listing)));
+    let mut rows: Vec<_> = listing
+        .jobs
+        .iter()
+        .map(|job| Row::of_job(job, listing))
+        .collect();
     rows.extend(
         listing
             .groups
@@ -130,9 +137,10 @@ fn rows(listing: &Listing) -> Vec<Row<'_>> {
 
 pub fn jobs(server: &Endpoint, request: &Request, format: Format) -> Result<()> {
     let listing: Listing = server.ask(request)?;
-    match format.json {
-        true => print_json(&rows(&listing))?,
-        false => print(job_table(&listing)?.lines().map(str::trim_end))?,
+    if format.json {
+        print_json(&rows(&listing))?
+    } else {
+        print(job_table(&listing)?.lines().map(str::trim_end))?
     }
     stalls(&listing).for_each(warn);
     Ok(())

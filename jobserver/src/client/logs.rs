@@ -52,7 +52,9 @@ pub fn show(server: &Endpoint, options: Options) -> Result<()> {
     };
     let listing: Listing = server.ask(&Request::Jobs(selection))?;
     let logs = listing.jobs.iter().filter_map(|job| listing.log(job));
-    let logs = Vec::from_iter(logs.map(|log| if options.error { stderr_of(&log) } else { log }));
+    let logs = logs
+        .map(|log| if options.error { stderr_of(&log) } else { log })
+        .collect::<Vec<_>>();
     if logs.is_empty() {
         ensure!(options.running, "there is no log until a job has started");
         return Ok(());

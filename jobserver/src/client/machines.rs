@@ -25,9 +25,10 @@ pub fn run(server: &Endpoint, command: Command) -> Result<()> {
         ),
         Command::Ls(format) => {
             let machines: Vec<Machine> = server.ask(&Request::Machines)?;
-            match format.json {
-                true => print_json(&machines),
-                false => print(list::machine_table(&machines)?.lines()),
+            if format.json {
+                print_json(&machines)
+            } else {
+                print(list::machine_table(&machines)?.lines())
             }
         }
         Command::Rm(machines) => change(server, &Request::RemoveMachines(selected(machines)?)),

@@ -41,13 +41,14 @@ fn run(server: &Endpoint, command: Command) -> Result<()> {
         }
         Command::Var(VarCommand::Ls(format)) => {
             let variables: Variables = server.ask(&Request::Variables)?;
-            match format.json {
-                true => print_json(&variables),
-                false => print(
+            if format.json {
+                print_json(&variables)
+            } else {
+                print(
                     variables
                         .iter()
                         .map(|(name, value)| format!("{name}={value}")),
-                ),
+                )
             }
         }
         Command::Machine(command) => machines::run(server, command),

@@ -104,9 +104,12 @@ impl Attempt {
     pub fn after(&self, exit: &Exit, commands: usize) -> Next {
         let outcome = self.receipt.as_ref().map(|receipt| receipt.outcome);
         let is_open = outcome == Some(RunOutcome::Open);
-        let end = |ending| match is_open {
-            true => Next::Step(Step::Abort { tries: 0, ending }, 0),
-            false => Next::End(ending),
+        let end = |ending| {
+            if is_open {
+                Next::Step(Step::Abort { tries: 0, ending }, 0)
+            } else {
+                Next::End(ending)
+            }
         };
         let succeeded = exit.status == Status::Code(0);
         let was_stopped = matches!(exit.status, Status::Stopped | Status::OutOfTime);

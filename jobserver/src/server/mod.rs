@@ -70,7 +70,7 @@ enum Executor {
 }
 
 pub fn main() -> ExitCode {
-    command_line::exit_code(match &*Vec::from_iter(env::args_os()) {
+    command_line::exit_code(match &*env::args_os().collect::<Vec<_>>() {
         [_, flag, folder] if flag == step_runner::FLAG => step_runner::run(&Folder(folder.into())),
         _ => serve(command_line::parse()),
     })

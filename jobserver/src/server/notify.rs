@@ -155,7 +155,7 @@ fn deliver(options: &Options, inbox: &Receiver<(Webhook, News)>) {
 
         if summary_due.take_if(|due| *due <= time::now()).is_some() {
             let count = |(event, count): (Event, _)| format!("{count} {}", event.label());
-            let counts = Vec::from_iter(mem::take(&mut counts).into_iter().map(count));
+            let counts: Vec<_> = mem::take(&mut counts).into_iter().map(count).collect();
             lines.push(format!("Summary of jobs: {}", counts.join(", ")));
         } else if options.summary_interval > 0 {
             summary_due.get_or_insert(time::now() + options.summary_interval);

@@ -56,7 +56,11 @@ impl ServerPaths {
         let dir = self.steps.0.clone();
         DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
         self.steps = Folder(dir.join(format!("0sim-{}-", store.name()?)));
-        let live = Vec::from_iter(store.attempts()?.iter().map(|attempt| self.folder(attempt)));
+        let live: Vec<_> = store
+            .attempts()?
+            .iter()
+            .map(|attempt| self.folder(attempt))
+            .collect();
         for entry in fs::read_dir(dir)? {
             let folder = Folder(entry?.path());
             if folder.name().starts_with(&self.steps.name()) && !live.contains(&folder) {

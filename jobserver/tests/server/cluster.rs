@@ -39,12 +39,13 @@ impl Cluster {
             daemons: Vec::new(),
         };
         let dir = cluster.dir.path().display().to_string();
-        let ports = Vec::from_iter((0..=nodes).map(|_| TcpListener::bind((host, 0)).unwrap()));
-        let ports = Vec::from_iter(
-            ports
-                .into_iter()
-                .map(|socket| socket.local_addr().unwrap().port()),
-        );
+        let ports: Vec<_> = (0..=nodes)
+            .map(|_| TcpListener::bind((host, 0)).unwrap())
+            .collect();
+        let ports: Vec<_> = ports
+            .into_iter()
+            .map(|socket| socket.local_addr().unwrap().port())
+            .collect();
         let node = |n| {
             format!(
                 "NodeName=n{n} NodeHostname={host} Port={} CPUs=2\n",
@@ -64,7 +65,7 @@ impl Cluster {
              {nodes}PartitionName=c Nodes=ALL Default=YES\n\
              PartitionName=closed Nodes=ALL State=DOWN\n{settings}\n",
             port = ports[0],
-            nodes = String::from_iter((1..=nodes).map(node)),
+            nodes = (1..=nodes).map(node).collect::<String>(),
         );
         fs::write(format!("{dir}/slurm.conf"), conf).unwrap();
 

@@ -29,7 +29,7 @@ fn the_originals_command_line_starts_a_server_and_ids_share_a_counter() {
     let first_words = |line| {
         let table = server.ok(line);
         let word = |line: &str| line.split("  ").next().unwrap().to_owned();
-        Vec::from_iter(table.lines().skip(1).map(word))
+        table.lines().skip(1).map(word).collect::<Vec<_>>()
     };
     assert_eq!(first_words("job ls"), ["2 (tag)", "3 (matrix)", "6"]);
     assert_eq!(first_words("job ls -n 1"), ["6"]);

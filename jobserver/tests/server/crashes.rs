@@ -69,7 +69,7 @@ fn no_kill_loses_repeats_or_crowds_a_job() {
         assert_eq!(server.read(&format!("out/{name}.out")), format!("{name}\n"));
     }
     let runs = server.calls("work");
-    let names = BTreeSet::from_iter(runs.iter().map(|call| call.rsplit(' ').next()));
+    let names: BTreeSet<_> = runs.iter().map(|call| call.rsplit(' ').next()).collect();
     assert_eq!((runs.len(), names.len()), (rows.len(), rows.len()));
     assert_eq!(server.read("shared"), "");
 }

@@ -104,7 +104,10 @@ fn a_matrix_survives_a_crash_and_a_power_cut_and_then_runs_through_slurm() {
     study.plot_all_results("2");
     print!("{}", study.0.ok("job matrix ls 2"));
     let failed = study.0.stat("--id 2 --jid --error");
-    let failed = Vec::from_iter(failed.iter().filter(|job| !job["error"].is_empty()));
+    let failed: Vec<_> = failed
+        .iter()
+        .filter(|job| !job["error"].is_empty())
+        .collect();
     assert!(matches!(failed[..], [job] if job["jid"] == victim));
     assert!(failed[0]["error"].starts_with("Host fault"));
 

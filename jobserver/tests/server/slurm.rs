@@ -13,7 +13,7 @@ const ON_NODE: &str = "--placement on_node";
 fn assert_ran_once(server: &Server, jobs: usize) {
     server.ok("job wait --timeout 60");
     let names = server.calls("work");
-    let names = Vec::from_iter(names.iter().map(|call| call.rsplit(' ').next()));
+    let names: Vec<_> = names.iter().map(|call| call.rsplit(' ').next()).collect();
     assert_eq!(
         (names.len(), BTreeSet::from_iter(&names).len()),
         (jobs, jobs)
@@ -24,7 +24,10 @@ fn assert_ran_once(server: &Server, jobs: usize) {
 }
 
 fn add_work(server: &Server, jobs: usize) {
-    let names = Vec::from_iter((0..jobs).map(|name| name.to_string())).join(",");
+    let names = (0..jobs)
+        .map(|name| name.to_string())
+        .collect::<Vec<_>>()
+        .join(",");
     server.ok(&format!(
         "job matrix add c 'work {{MACHINE}} {{N}}' out N={names}"
     ));
@@ -42,7 +45,7 @@ fn a_driver_reserves_its_machine_across_a_crash_and_needs_no_accounting() {
     assert_ran_once(&server, 6);
     let licenses = cluster.ask("squeue -h -t all -o %W");
     assert_eq!(
-        BTreeSet::from_iter(licenses.lines()),
+        licenses.lines().collect::<BTreeSet<_>>(),
         ["a_22:1", "b_22:1"].into()
     );
 }
@@ -134,7 +137,7 @@ fn a_sick_node_is_excluded() {
     eventually("the diagnosis", || server.classes() == ["c", "c-broken"]);
     eventually("the exclusion", || {
         let excluded = cluster.ask("squeue -h -r -t PENDING -o %x");
-        Vec::from_iter(excluded.lines()) == [sick; 8]
+        excluded.lines().collect::<Vec<_>>() == [sick; 8]
     });
     let failures = server.calls("sick").len();
     server.write("g", "");
@@ -259,7 +262,7 @@ fn two_thousand_jobs_pass_the_default_array_limit() {
         .retain(|arg| !["--slurm_interval", "0.3"].contains(&arg.as_str()));
     server.start();
 
-    let names = Vec::from_iter((0..2000).map(|name| name.to_string()));
+    let names: Vec<_> = (0..2000).map(|name| name.to_string()).collect();
     server.ok(&format!(
         "job matrix add c 'say {{N}}' out N={}",
         names.join(",")

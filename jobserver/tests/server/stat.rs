@@ -54,7 +54,7 @@ fn a_mapper_sees_every_column_and_replaces_the_row() {
     let server = with_results();
     server.script("keep", "tee seen");
     let rows = server.stat("--id 1 --jid --mapper ./keep");
-    assert_eq!(Vec::from_iter(rows[0].keys()), ["jid"]);
+    assert_eq!(rows[0].keys().collect::<Vec<_>>(), ["jid"]);
     let seen: crate::server::Row = serde_json::from_str(&server.read("seen")).unwrap();
     assert_eq!(seen.len(), 15);
     server.fails("job stat --id 1 --csv --jid --mapper true", "job 1");

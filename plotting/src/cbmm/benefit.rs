@@ -200,10 +200,13 @@ mod tests {
     use super::*;
 
     fn benefits(values: &[f64]) -> Vec<Benefit> {
-        Vec::from_iter((0..).zip(values).map(|(at, &cycles)| Benefit {
-            slice: at..at + 1,
-            cycles,
-        }))
+        (0..)
+            .zip(values)
+            .map(|(at, &cycles)| Benefit {
+                slice: at..at + 1,
+                cycles,
+            })
+            .collect::<Vec<_>>()
     }
 
     #[test]

@@ -111,7 +111,7 @@ impl Percentiles {
         ensure!(!words.is_empty(), "nothing to draw; {FORM}");
         let curves = words.chunks(1 + POINTS).map(|words| {
             let latency = |word: &String| word.parse().ok().filter(|v| (0.0..1e20).contains(v));
-            let values = Vec::from_iter(words[1..].iter().map_while(latency));
+            let values: Vec<_> = words[1..].iter().map_while(latency).collect();
             let (label, count) = (words[0].clone(), values.len());
             let name = quoted(&label);
             ensure!(count == POINTS, "{name} has {count} latencies; {FORM}");
@@ -155,7 +155,7 @@ mod tests {
         let (at_three_nines, at_four) = (tail.values[75], tail.values[100]);
         assert_eq!((at_three_nines, at_four), (1e5, f64::from(1 << 30)));
 
-        let words = Vec::from_iter(tail.to_string().split(' ').map(String::from));
+        let words: Vec<_> = tail.to_string().split(' ').map(String::from).collect();
         assert_eq!(words[0], "all(10000)");
         assert_eq!(Percentiles::from_words(&words).unwrap(), [tail]);
         assert!(Percentiles::from_words(&words[..POINTS]).is_err());

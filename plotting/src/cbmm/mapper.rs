@@ -45,10 +45,12 @@ impl Job {
         })?;
         let counters = Counters::load(&path)?;
         let counts = (counters.counts.into_iter()).map(|(event, count)| (event, cell(count)));
-        Ok(Row::from_iter(counts.chain([
-            ("Data filename".into(), path.display().to_string()),
-            ("Runtime (s)".into(), cell(counters.elapsed_seconds)),
-        ])))
+        Ok(counts
+            .chain([
+                ("Data filename".into(), path.display().to_string()),
+                ("Runtime (s)".into(), cell(counters.elapsed_seconds)),
+            ])
+            .collect::<Row>())
     }
 
     pub fn counters_and_range(&self) -> Result<Row> {
@@ -89,10 +91,10 @@ fn huge_in_command(command: &str) -> Result<Huge> {
     let is_flag = |word: &str, name| word.replace('-', "_").strip_prefix("__") == Some(name);
     let words = || command.split_whitespace();
     let list = words().skip_while(|word| !is_flag(word, RANGES)).skip(1);
-    let list = Vec::from_iter(
-        list.take_while(|word| !word.starts_with("--"))
-            .map(String::from),
-    );
+    let list: Vec<_> = list
+        .take_while(|word| !word.starts_with("--"))
+        .map(String::from)
+        .collect();
     huge(&list, words().any(|word| is_flag(word, DISABLED)))
 }
 

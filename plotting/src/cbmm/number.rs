@@ -41,7 +41,9 @@ pub fn decimal(text: &str, mark: char) -> Option<f64> {
     };
     let text = text.replace('−', "-");
     let (whole, decimals) = text.split_at(text.find(mark).unwrap_or(text.len()));
-    let groups = Vec::from_iter(whole.split(|c| ".,".contains(c) || SPACERS.contains(&c)));
+    let groups: Vec<_> = whole
+        .split(|c| ".,".contains(c) || SPACERS.contains(&c))
+        .collect();
     if let [first, thousands @ ..] = &groups[..]
         && !thousands.is_empty()
     {

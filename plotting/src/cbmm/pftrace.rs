@@ -141,11 +141,10 @@ impl Trace {
             !pooled.is_empty(),
             "there are no faults; add the .rejected file and its threshold, or exclude less"
         );
-        let mut categories = Vec::from_iter(
-            pooled
-                .into_iter()
-                .map(|(key, latencies)| (name(key), latencies)),
-        );
+        let mut categories: Vec<_> = pooled
+            .into_iter()
+            .map(|(key, latencies)| (name(key), latencies))
+            .collect();
         categories.sort_by_key(|(_, latencies)| latencies.count());
         Ok(categories)
     }
@@ -171,7 +170,7 @@ fn name(flags: u64) -> String {
     let set = named_bits().filter(|(bit, _)| flags & bit != 0);
     match flags {
         0 => "none".into(),
-        _ => Vec::from_iter(set.map(|(_, name)| name)).join(","),
+        _ => set.map(|(_, name)| name).collect::<Vec<_>>().join(","),
     }
 }
 
@@ -204,7 +203,12 @@ mod tests {
                 latencies.at(100.0)
             )
         };
-        Vec::from_iter(trace.categories(&grouping).unwrap().into_iter().map(show))
+        trace
+            .categories(&grouping)
+            .unwrap()
+            .into_iter()
+            .map(show)
+            .collect::<Vec<_>>()
     }
 
     #[test]

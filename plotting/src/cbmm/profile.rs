@@ -170,7 +170,7 @@ fn row(cells: &[String]) -> Result<Row> {
 
 fn keyword<T: ValueEnum>(text: &str) -> Result<T> {
     T::from_str(text, true).ok().with_context(|| {
-        let known = Vec::from_iter(T::value_variants().iter().map(spelling));
+        let known: Vec<_> = T::value_variants().iter().map(spelling).collect();
         format!("{} must be one of: {}", quoted(text), known.join(" "))
     })
 }

@@ -29,7 +29,7 @@ impl Row {
     }
 
     fn folded(&self) -> Vec<String> {
-        Vec::from_iter(self.cells.iter().map(|cell| fold(cell)))
+        self.cells.iter().map(|cell| fold(cell)).collect::<Vec<_>>()
     }
 }
 
@@ -50,7 +50,7 @@ impl Sheet {
             };
             // Tables that were joined repeat their headings.
             let rows = rows.filter(|row| row.folded() != headings);
-            let rows = Vec::from_iter(rows.take(MOST_ROWS + 1));
+            let rows: Vec<_> = rows.take(MOST_ROWS + 1).collect();
             ensure!(rows.len() <= MOST_ROWS, "it has over {MOST_ROWS} rows");
             return Ok(Self {
                 headings,
@@ -132,7 +132,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         .from_reader(text.as_bytes());
     // Text in memory, with rows of any length, gives no errors.
     reader.into_records().flatten().filter_map(|record| {
-        let mut cells = Vec::from_iter(record.iter().map(tidy));
+        let mut cells: Vec<_> = record.iter().map(tidy).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
         // The position is that of any blank lines before the record.
         let position = record.position()?;
@@ -145,7 +145,10 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
 
 fn tidy(cell: &str) -> String {
     let words = cell.split(|c: char| c.is_whitespace() || c.is_control());
-    Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
+    words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn fold(heading: &str) -> String {

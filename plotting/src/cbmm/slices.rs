@@ -42,7 +42,10 @@ mod tests {
         let slices = split(&region, count).unwrap();
         assert_eq!(slices[0].start, 0);
         assert!(slices.windows(2).all(|pair| pair[0].end == pair[1].start));
-        Vec::from_iter(slices.iter().map(|slice| slice.end / HUGE_PAGE))
+        slices
+            .iter()
+            .map(|slice| slice.end / HUGE_PAGE)
+            .collect::<Vec<_>>()
     }
 
     #[test]

@@ -124,7 +124,7 @@ fn header(line: &str) -> Option<Mapping> {
     Some(Mapping {
         range: number::addresses(start, end).ok()?,
         is_private: words.next()?.ends_with('p'),
-        name: Vec::from_iter(words.skip(3)).join(" "),
+        name: words.skip(3).collect::<Vec<_>>().join(" "),
         usage: Usage::default(),
     })
 }
@@ -167,7 +167,9 @@ AnonHugePages:         0 kB
     #[test]
     fn private_mappings_that_meet_are_merged() {
         let lines = |dumps: &str| {
-            Vec::from_iter((regions(dumps.as_bytes()).unwrap().iter()).map(Region::to_string))
+            (regions(dumps.as_bytes()).unwrap().iter())
+                .map(Region::to_string)
+                .collect::<Vec<_>>()
         };
         let apart = [
             r#"0x400000 0x800000 2 {"/opt/my tool"}"#,

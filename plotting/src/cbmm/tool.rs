@@ -77,7 +77,7 @@ impl Tool {
                 let slices = slices::split(&(start..end), n)?;
                 let pairs =
                     (slices.iter()).map(|slice| format!("{:#x} {:#x}", slice.start, slice.end));
-                writeln!(out, "{}", Vec::from_iter(pairs).join(","))?;
+                writeln!(out, "{}", pairs.collect::<Vec<_>>().join(","))?;
             }
             Self::ExtractMmu => writeln!(out, "{}", serde_json::json!(job()?.counters()?))?,
             Self::ExtractRanges => {

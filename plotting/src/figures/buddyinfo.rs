@@ -57,7 +57,11 @@ pub fn draw(inputs: &[Input], remarks: &mut Remarks) -> Result<Chart> {
             .map(|sample| sample.bytes.get(order).unwrap_or(&0.0) / GIB as f64);
         Series {
             label: format!("order {order}"),
-            points: Vec::from_iter(times.iter().map(|time| time / unit_seconds).zip(gib)),
+            points: times
+                .iter()
+                .map(|time| time / unit_seconds)
+                .zip(gib)
+                .collect::<Vec<_>>(),
         }
     });
     Ok(Chart {
@@ -148,12 +152,11 @@ fn thinned(samples: &[Sample], count: u64) -> Vec<Sample> {
         ];
         kept.extend(extremes.into_iter().flatten().map(|sample| sample.index));
     }
-    Vec::from_iter(
-        samples
-            .iter()
-            .filter(|sample| kept.contains(&sample.index))
-            .cloned(),
-    )
+    samples
+        .iter()
+        .filter(|sample| kept.contains(&sample.index))
+        .cloned()
+        .collect::<Vec<_>>()
 }
 
 /// The samples' times in seconds: as the monitor recorded them, or else by the run's interval.
@@ -181,7 +184,8 @@ fn times(file: &Path, samples: &[Sample], remarks: &mut Remarks) -> Result<Vec<f
         remarks.caveats.insert("30 s between samples assumed");
         ASSUMED_SECONDS
     });
-    Ok(Vec::from_iter(
-        samples.iter().map(|sample| sample.index as f64 * interval),
-    ))
+    Ok(samples
+        .iter()
+        .map(|sample| sample.index as f64 * interval)
+        .collect::<Vec<_>>())
 }

@@ -83,7 +83,10 @@ impl Figure {
 
     pub fn draw(self, inputs: &[Input], tail: Tail) -> Result<(Chart, Remarks)> {
         ensure!(!inputs.is_empty(), "nothing to draw; add LABEL:FILE");
-        let inputs = Vec::from_iter(inputs.iter().flat_map(|input| self.data_of(input).split()));
+        let inputs: Vec<_> = inputs
+            .iter()
+            .flat_map(|input| self.data_of(input).split())
+            .collect();
         with_caveats(|remarks| match self {
             Self::MemcachedTimePerOp => insertions::time_per_op(&inputs, remarks),
             Self::MemcachedCdf => insertions::cdf(&inputs, tail, remarks),

@@ -40,10 +40,13 @@ pub fn draw(runs: &[Named], remarks: &mut Remarks) -> Result<Chart> {
         runs.sort_by(|a, b| a[0].total_cmp(&b[0]));
         let series = |what: &str, column: usize, unit: f64| Series {
             label: format!("{host} {what}"),
-            points: Vec::from_iter(runs.chunk_by(|a, b| a[0] == b[0]).map(|same| {
-                let repeats: Vec<_> = same.iter().map(|run| run[column]).collect();
-                (same[0][0], mean(&repeats) / unit)
-            })),
+            points: runs
+                .chunk_by(|a, b| a[0] == b[0])
+                .map(|same| {
+                    let repeats: Vec<_> = same.iter().map(|run| run[column]).collect();
+                    (same[0][0], mean(&repeats) / unit)
+                })
+                .collect::<Vec<_>>(),
         };
         bars.push(series("duration", 1, unit_seconds));
         lines.push(series("slowdown", 2, 1.0));

@@ -115,7 +115,7 @@ const TAILS: Finding = Finding {
                 };
                 latencies.percentiles(&format!("{}{state}", trial.policy.name()), TAIL)
             });
-            let mut chart = fault_tails(&Vec::from_iter(curves), TAIL, Some(khz / 1e3), None)?;
+            let mut chart = fault_tails(&curves.collect::<Vec<_>>(), TAIL, Some(khz / 1e3), None)?;
             let runs = run_set
                 .trials()
                 .filter(|(trial, _)| trial.workload == workload);
@@ -164,11 +164,10 @@ const RUNTIMES: Finding = Finding {
         };
         let (whole, fragmented) = (ratio(false)?, ratio(true)?);
         let is_real = measure(run_set, |run| Ok(!run.summary()?.clock.is_emulated()))?[0].1;
-        let limit = match is_real {
-            true => "",
-            false => {
-                " An emulator has no TLB, so this shows what huge pages cost and not what they gain."
-            }
+        let limit = if is_real {
+            ""
+        } else {
+            " An emulator has no TLB, so this shows what huge pages cost and not what they gain."
         };
         Ok(Evidence {
             holds: is_real.then_some(fragmented < 1.0),
@@ -262,12 +261,17 @@ fn side_by_side(
     let theirs = (PUBLISHED_WORKLOADS.into_iter().enumerate()).flat_map(|(column, workload)| {
         (Trial::all(workload).zip(published)).map(move |(trial, row)| trial.with(row[column]))
     });
-    let theirs = draw(&Vec::from_iter(
-        theirs.filter(|measured| !measured.value.is_nan()),
-    ))?;
-    let mut ours = draw(&Vec::from_iter(
-        ours.iter().map(|(trial, value)| trial.with(*value)),
-    ))?;
+    let theirs = draw(
+        &theirs
+            .filter(|measured| !measured.value.is_nan())
+            .collect::<Vec<_>>(),
+    )?;
+    let mut ours = draw(
+        &ours
+            .iter()
+            .map(|(trial, value)| trial.with(*value))
+            .collect::<Vec<_>>(),
+    )?;
     ours.0.caveat = caveat(run_set.trials().map(|(_, run)| run));
     ours.1.caveat.clone_from(&ours.0.caveat);
     Ok(vec![

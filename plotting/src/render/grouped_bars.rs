@@ -34,7 +34,7 @@ pub fn draw(chart: &Chart, bars: &Bars, style: &Style) -> Scene {
         Style::Slide { title } => Some(title),
         _ => None,
     };
-    let headings = Vec::from_iter(title.into_iter().chain(&chart.caveat));
+    let headings: Vec<_> = title.into_iter().chain(&chart.caveat).collect();
     let entry_width = widest(chart.series.iter().map(|series| &series.label)) + 2.0 * LINE_HEIGHT;
     let group_width = (widest(bars.groups.iter()) + MARGIN)
         .max(LEAST_BAR_WIDTH * (chart.series.len() + 1) as f64);

@@ -180,12 +180,16 @@ impl Chart {
         };
         let each = self.series.iter().enumerate();
         let plots = match self.mark {
-            Mark::Points => Vec::from_iter(each.map(|(index, series)| {
-                markers(index, series, x, y)
-                    .with_legend(literal(&series.label))
-                    .into()
-            })),
-            Mark::Lines => Vec::from_iter(each.map(|(index, series)| line(index, series, x, y))),
+            Mark::Points => each
+                .map(|(index, series)| {
+                    markers(index, series, x, y)
+                        .with_legend(literal(&series.label))
+                        .into()
+                })
+                .collect::<Vec<_>>(),
+            Mark::Lines => each
+                .map(|(index, series)| line(index, series, x, y))
+                .collect::<Vec<_>>(),
             Mark::LinesAndPoints => lines_and_points(&self.series, x, y),
             Mark::Stacked => vec![stack(&self.series)],
             Mark::BarsAndLines { .. } => bars(&self.series),

@@ -36,11 +36,14 @@ pub fn index(runs: &[Run]) -> Markup {
 
 pub fn section(number: usize, run: &Run) -> Markup {
     let mut warnings = BTreeSet::new();
-    let mut attachments = Vec::from_iter(figures(run).into_iter().map(|(figure, input, tail)| {
-        let (chart, remarks) = figure.draw(&[input], tail)?;
-        warnings.extend(remarks.warnings);
-        Attachment::chart(chart, "")
-    }));
+    let mut attachments = figures(run)
+        .into_iter()
+        .map(|(figure, input, tail)| {
+            let (chart, remarks) = figure.draw(&[input], tail)?;
+            warnings.extend(remarks.warnings);
+            Attachment::chart(chart, "")
+        })
+        .collect::<Vec<_>>();
     for name in monitors::names(run) {
         let mut remarks = Remarks::default();
         match monitors::draw(run, &name, &mut remarks).transpose() {

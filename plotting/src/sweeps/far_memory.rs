@@ -49,11 +49,15 @@ impl Setting {
 
     /// The points that differ from the first in this setting alone, in its order.
     fn along(self, points: &[Measured]) -> Vec<&Measured> {
-        let mut along = Vec::from_iter(points.iter().filter(|point| {
-            let is_same = |other: &Self| *other == self || other.of(point) == other.of(&points[0]);
-            // Unlimited local memory has no place on its axis.
-            Self::ALL.iter().all(is_same) && (self != Self::Local || point.local_pages > 0)
-        }));
+        let mut along = points
+            .iter()
+            .filter(|point| {
+                let is_same =
+                    |other: &Self| *other == self || other.of(point) == other.of(&points[0]);
+                // Unlimited local memory has no place on its axis.
+                Self::ALL.iter().all(is_same) && (self != Self::Local || point.local_pages > 0)
+            })
+            .collect::<Vec<_>>();
         along.sort_by(|a, b| self.of(a).total_cmp(&self.of(b)));
         along
     }
@@ -76,7 +80,11 @@ pub fn chart(runs: &[Points<Measured>], setting: Setting, quantity: Quantity) ->
     let mut series = Vec::new();
     for Points { label, points, .. } in runs {
         let place = |point| Some((setting.of(point), quantity.of(point)?));
-        let points = Vec::from_iter(setting.along(points).into_iter().filter_map(place));
+        let points: Vec<_> = setting
+            .along(points)
+            .into_iter()
+            .filter_map(place)
+            .collect();
         ensure!(
             !points.is_empty(),
             "{label} has nothing to draw: only a server's requests have a tail, and only limited \

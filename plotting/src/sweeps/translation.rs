@@ -61,10 +61,9 @@ pub fn chart(runs: &[Points<Measured>]) -> Chart {
         series.extend((0..4).map(|way| {
             Series {
                 label: format!("{label}, {}", ways(points[0])[way].name),
-                points: Vec::from_iter(
-                    (points.iter())
-                        .map(|point| (point.bytes as f64 / GIB as f64, ways(point)[way].percent)),
-                ),
+                points: (points.iter())
+                    .map(|point| (point.bytes as f64 / GIB as f64, ways(point)[way].percent))
+                    .collect::<Vec<_>>(),
             }
         }));
     }

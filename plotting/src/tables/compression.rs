@@ -57,9 +57,10 @@ pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
             published(|row| row.host_gib),
             published(|row| row.guest_gib),
             published(|row| row.ratio),
-            match fits_in_host(run) {
-                true => Cell::text("its data fits in the host"),
-                false => Cell::Empty,
+            if fits_in_host(run) {
+                Cell::text("its data fits in the host")
+            } else {
+                Cell::Empty
             },
         ])
     })?;

@@ -90,7 +90,9 @@ b,Linux,Fragmented,
 fn a_tail_shows_the_time_between_slow_faults() {
     let curves = [Percentiles {
         label: "Linux".into(),
-        values: Vec::from_iter((1..=101).map(|point| f64::from(point) * 2000.0)),
+        values: (1..=101)
+            .map(|point| f64::from(point) * 2000.0)
+            .collect::<Vec<_>>(),
     }];
     let tails = |rates| fault_tails(&curves, Spacing::Tail(2.0), Some(2000.0), rates);
     let points = &tails(Some(&[5.0])).unwrap().series[0].points;

@@ -83,7 +83,7 @@ fn a_job_without_results_has_no_columns_but_lost_counters_are_an_error() {
 fn the_spreadsheets_own_benefits_are_taken_however_it_was_saved() {
     let table = "\u{feff}Slices\r\nStart;End;Averted user page walk cycles per huge page\r\n\
                  none;none;#DIV/0!\r\n0x0;0x200000;10,5\r\n0x200000;0x400000;21\r\nthp;thp;99";
-    let utf16 = Vec::from_iter(table.encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16: Vec<_> = table.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for table in [table.as_bytes(), &utf16] {
         let merged = generate(table, "", &[]).unwrap();
         assert!(merged.starts_with("huge,heap,15,addr,>,0x0,addr,<,0x400000\n"));

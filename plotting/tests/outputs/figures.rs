@@ -21,7 +21,9 @@ fn draw(figure: Figure, files: &[(&str, &str)], arg: &str) -> anyhow::Result<(Ch
 /// The top of each step of a CDF, as "time@percent".
 fn steps(chart: &Chart) -> String {
     let tops = chart.series[0].points.iter().skip(1).step_by(2);
-    Vec::from_iter(tops.map(|(time, percent)| format!("{time:.2}@{percent:.0}"))).join(" ")
+    tops.map(|(time, percent)| format!("{time:.2}@{percent:.0}"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -198,7 +200,7 @@ fn one_sample_of_many_is_not_thinned_away() {
             if at == 7001 { 262_144 } else { 1 }
         )
     };
-    let text = String::from_iter((0..20_000).map(line));
+    let text: String = (0..20_000).map(line).collect();
     let (chart, _) = draw(Figure::Buddyinfo, &[("a.out", &text)], "@/a.out").unwrap();
     let points = &chart.series[0].points;
     assert!(points.len() < 5000 && points.contains(&(7001.0 * 30.0 / 3600.0, 1.0)));

@@ -57,9 +57,10 @@ impl Command {
                     .iter()
                     .flatten()
                     .any(|image| image.starts_with(&entry.path));
-                match !is_needed && cache::remove(&entry.path)? {
-                    true => removed.push(entry),
-                    false => ui::note(format_args!("{} is in use", entry.path.display())),
+                if !is_needed && cache::remove(&entry.path)? {
+                    removed.push(entry)
+                } else {
+                    ui::note(format_args!("{} is in use", entry.path.display()))
                 }
             }
             entries = removed;

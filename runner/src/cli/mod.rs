@@ -35,6 +35,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "only one is ever made")]
 enum Command {
     /// Go from nothing to a figure: make a lab, set it up, and fill memcached in 8 times its memory.
     #[command(after_help = examples(&["demo"]))]
@@ -71,9 +72,9 @@ enum Command {
     Teardown(setup::teardown::Command),
     /// Prepare a host by hand, and leave a guest running on it.
     #[command(after_help = examples(&["manual lab sim --vm --vm_size 64"]))]
-    Manual(Box<manual::Command>),
+    Manual(manual::Command),
     #[command(flatten)]
-    Experiment(Box<exp::Command>),
+    Experiment(exp::Command),
     /// Repeat a run with the settings that its results record.
     #[command(after_help = examples(&["rerun results/STEM.json --label again"]))]
     Rerun(experiment::Rerun),

@@ -46,7 +46,10 @@ pub struct Command {
 
 fn names() -> PossibleValuesParser {
     fn of<T: ValueEnum>() -> Vec<PossibleValue> {
-        Vec::from_iter(T::value_variants().iter().flat_map(T::to_possible_value))
+        T::value_variants()
+            .iter()
+            .flat_map(T::to_possible_value)
+            .collect::<Vec<_>>()
     }
     PossibleValuesParser::new(
         [

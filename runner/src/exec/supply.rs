@@ -107,9 +107,10 @@ fn archive(copy: &[Copied]) -> Result<NamedTempFile> {
     files.follow_symlinks(false);
     for Copied { from, to } in copy {
         let name = Path::new(".").join(to.strip_prefix("/")?);
-        let added = match from.is_dir() {
-            true => files.append_dir_all(name, from),
-            false => files.append_path_with_name(from, name),
+        let added = if from.is_dir() {
+            files.append_dir_all(name, from)
+        } else {
+            files.append_path_with_name(from, name)
         };
         added.map_err(|error| usage(format_args!("cannot copy {}: {error}", from.display())))?;
     }

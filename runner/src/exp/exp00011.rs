@@ -116,18 +116,20 @@ impl Experiment for CoreWorkload {
             "DAMON cannot aggregate more often than it samples; raise --damon_aggr_interval"
         );
         let (letter, shares) = self.mix();
-        let (name, server) = match self.memcached {
-            true => ("memcached", Server::Memcached),
-            false => ("redis", Server::Redis),
+        let (name, server) = if self.memcached {
+            ("memcached", Server::Memcached)
+        } else {
+            ("redis", Server::Redis)
         };
         let load = Ycsb {
             server,
             record_bytes: RECORD_BYTES,
             operations: self.op_count,
             shares,
-            keys: match self.d {
-                true => Distribution::Latest,
-                false => Distribution::Zipfian,
+            keys: if self.d {
+                Distribution::Latest
+            } else {
+                Distribution::Zipfian
             },
         };
         let records = self.size.map_or(self.guest.size().bytes() / 2, Size::bytes) / RECORD_BYTES;

@@ -131,13 +131,16 @@ impl Dime {
             Some(Preset::Nvme) => (40_000, 54_000_000_000),
         };
         let pages = self.local_pages.iter().map(|&n| Local::Pages(n.into()));
-        let locals = Vec::from_iter(pages.chain(self.local.iter().copied()));
+        let locals: Vec<_> = pages.chain(self.local.iter().copied()).collect();
         let first = Point {
             local: locals[0],
             latency_ns: *self.latency_ns.first().unwrap_or(&latency_ns),
             bandwidth_bps: *self.bandwidth_bps.first().unwrap_or(&bandwidth_bps),
         };
-        let mut points = Vec::from_iter(locals.into_iter().map(|local| Point { local, ..first }));
+        let mut points = locals
+            .into_iter()
+            .map(|local| Point { local, ..first })
+            .collect::<Vec<_>>();
         for &latency_ns in self.latency_ns.iter().skip(1) {
             points.push(Point {
                 latency_ns,

@@ -93,17 +93,19 @@ fn page_size(text: &str) -> Result<PageSize> {
 }
 
 fn method(name: String) -> Method {
-    match name.eq_ignore_ascii_case("poison") {
-        true => Method::Poison,
-        false => Method::Model,
+    if name.eq_ignore_ascii_case("poison") {
+        Method::Poison
+    } else {
+        Method::Model
     }
 }
 
 impl BadgerTrap {
     fn sizes(&self) -> Vec<Size> {
-        match self.size.is_empty() {
-            true => vec![self.app.usual_size()],
-            false => self.size.clone(),
+        if self.size.is_empty() {
+            vec![self.app.usual_size()]
+        } else {
+            self.size.clone()
         }
     }
 

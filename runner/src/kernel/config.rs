@@ -21,7 +21,7 @@ impl Config {
     /// The project's fragments in order of name, then the user's.
     pub fn embedded_with(extra: &[PathBuf]) -> Result<Self> {
         let folder = KERNEL_PATCHES.get_dir("config");
-        let mut files = Vec::from_iter(folder.context("no kernel configuration")?.files());
+        let mut files: Vec<_> = folder.context("no kernel configuration")?.files().collect();
         files.retain(|file| file.path().extension() == Some("config".as_ref()));
         files.sort_by_key(|file| file.path());
 

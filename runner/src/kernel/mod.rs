@@ -169,9 +169,10 @@ impl Recipe {
         let essential = embedded("guest/essential.config")?;
         recipe.required.check_against(essential)?;
         recipe.require(essential)?;
-        match instrumented {
-            true => recipe.with_guest_series(),
-            false => Ok(recipe),
+        if instrumented {
+            recipe.with_guest_series()
+        } else {
+            Ok(recipe)
         }
     }
 

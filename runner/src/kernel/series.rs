@@ -90,7 +90,7 @@ impl Series {
     pub fn apply(&self, tree: &Path, originals: &Path) -> Result<()> {
         let index = originals.with_extension("list");
         let listed = String::from_utf8(read_if_present(&index)?.unwrap_or_default())?;
-        let mut touched = BTreeSet::from_iter(listed.lines());
+        let mut touched: BTreeSet<_> = listed.lines().collect();
         for file in self.touched_files() {
             if touched.insert(file) {
                 mirror(&tree.join(file), &originals.join(file))?;

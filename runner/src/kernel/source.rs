@@ -59,7 +59,7 @@ impl Source {
             .args(["-name", ".git", "-prune", "-o", "-type", "f"])
             .args(["-printf", "%P %s %T@\n"])
             .run()?;
-        let mut files = Vec::from_iter(listing.lines());
+        let mut files: Vec<_> = listing.lines().collect();
         files.sort_unstable();
         let stamp = cache::fingerprint(files);
         Ok(Self {
@@ -71,8 +71,7 @@ impl Source {
 
     /// The files that have changed, come or gone since `earlier` was the listing.
     pub fn changed_since<'a>(&'a self, earlier: &'a str) -> BTreeSet<&'a str> {
-        let [now, then] =
-            [&self.listing, earlier].map(|text| HashSet::<_>::from_iter(text.lines()));
+        let [now, then] = [&self.listing, earlier].map(|text| text.lines().collect::<HashSet<_>>());
         (now.symmetric_difference(&then))
             .filter_map(|line| line.rsplitn(3, ' ').last())
             .collect()

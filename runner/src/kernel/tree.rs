@@ -140,9 +140,10 @@ impl Tree {
             ])
             .args([&list, &source.path, &self.source_dir()])
             .run()?;
-        match changed.contains("Kconfig") {
-            true => self.make_tiny_config(step),
-            false => Ok(()),
+        if changed.contains("Kconfig") {
+            self.make_tiny_config(step)
+        } else {
+            Ok(())
         }
     }
 
@@ -213,7 +214,7 @@ impl Tree {
             .modules
             .iter()
             .map(|module| format!("{module} 0 0\n"));
-        fs::write(&lsmod, String::from_iter(lines))?;
+        fs::write(&lsmod, lines.collect::<String>())?;
         (self.make().arg("localmodconfig").env("LSMOD", lsmod)).run_logged(&self.log(), step)?;
         let trimmed = fs::read_to_string(self.dir.join(CONFIG))?;
         self.resolve(&format!("{trimmed}{config}"), step)

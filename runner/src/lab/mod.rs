@@ -64,7 +64,7 @@ impl Lab {
     pub fn all() -> Result<Vec<Self>> {
         let entries = fs::read_dir(labs_dir()?)?.flatten();
         let names = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let mut names = Vec::from_iter(names);
+        let mut names: Vec<_> = names.collect();
         names.sort();
         names.iter().map(Self::named).collect()
     }

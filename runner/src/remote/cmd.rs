@@ -133,7 +133,7 @@ impl fmt::Display for Cmd {
         const WIDTH: usize = 100;
 
         let words = self.words.iter().flat_map(|word| word.split_whitespace());
-        let line = Vec::from_iter(words).join(" ");
+        let line = words.collect::<Vec<_>>().join(" ");
         let cut = if line.chars().count() > WIDTH {
             "..."
         } else {

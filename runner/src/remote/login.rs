@@ -96,7 +96,12 @@ impl Login<'_> {
         }
         agent.list_identities()?;
         // sshd allows six tries, so the keys that the settings name go first.
-        let named = Vec::from_iter(self.endpoint.key_files.iter().filter_map(|it| key_in(it)));
+        let named: Vec<_> = self
+            .endpoint
+            .key_files
+            .iter()
+            .filter_map(|it| key_in(it))
+            .collect();
         let certificates = self.certificates();
         let is_named = |key: &ssh2::PublicKey| {
             named.contains(&fingerprint(key.blob()))
@@ -206,8 +211,11 @@ fn holds(certificate: &Path, blob: &[u8]) -> bool {
 
 fn passphrase(key: &Path) -> Result<Option<String>> {
     let question = format!("The passphrase of {}: ", key.display());
-    secret::once(&question, || match HAS_LOGGED_IN.load(Ordering::Relaxed) {
-        true => Ok(None),
-        false => secret::ask(&question, "SSH_ASKPASS"),
+    secret::once(&question, || {
+        if HAS_LOGGED_IN.load(Ordering::Relaxed) {
+            Ok(None)
+        } else {
+            secret::ask(&question, "SSH_ASKPASS")
+        }
     })
 }

@@ -47,12 +47,14 @@ impl Proxy {
                 let before = (!before.is_empty()).then(|| format!("-J{before}"));
                 let last = format!("ssh://{}", last.trim_start_matches("ssh://"));
                 let target = [format!("-W[{address}]:{port}"), last];
-                Ok(Vec::from_iter(
-                    options.into_iter().chain(before).chain(target),
-                ))
+                Ok(options
+                    .into_iter()
+                    .chain(before)
+                    .chain(target)
+                    .collect::<Vec<_>>())
             }
             Self::Command(line) => {
-                let mut parts = Vec::from_iter(line.split("%%").map(String::from));
+                let mut parts: Vec<_> = line.split("%%").map(String::from).collect();
                 let (port, user, name) = (&port.to_string(), &endpoint.user, &endpoint.name);
                 for (token, value) in [("%h", address), ("%p", port), ("%r", user), ("%n", name)] {
                     let value = shlex::try_quote(value)?;

@@ -45,7 +45,7 @@ pub trait BootLoader {
 /// GRUB boots an entry once by erasing the request from the file `variables` as it boots.
 pub fn require_writable(host: &dyn Shell, probe: &str, variables: &str) -> Result<()> {
     let layers = host.run(&Cmd::script(LAYERS).args([probe, variables]).sudo())?;
-    let layers = Vec::from_iter(layers.split_whitespace());
+    let layers: Vec<_> = layers.split_whitespace().collect();
     ensure!(
         matches!(layers[..], ["ext2" | "xfs" | "fat"]),
         Problem::new(

@@ -34,7 +34,7 @@ impl Needs {
         let missing = (self.0.iter())
             .filter(|(module, _)| !present.contains(module))
             .map(|(module, purpose)| format!("{module} (for {purpose})"));
-        Some(Vec::from_iter(missing).join(", ")).filter(|list| !list.is_empty())
+        Some(missing.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
     }
 
     pub fn require(&self, host: &str, kernel: &Kernel) -> Result<()> {
@@ -52,7 +52,7 @@ impl Needs {
 /// Says which loaded modules are not Linux's own, if any. Nothing rebuilds those for a new kernel.
 pub fn left_behind(host: &Host) -> Result<Option<String>> {
     let outsiders = Cmd::script("grep -ls O /sys/module/*/taint | cut -d / -f 4");
-    let names = Vec::from_iter(host.run(&outsiders)?.lines()).join(", ");
+    let names = host.run(&outsiders)?.lines().collect::<Vec<_>>().join(", ");
     Ok((!names.is_empty())
         .then(|| format!("these modules from outside Linux's tree, such as DKMS builds: {names}")))
 }

@@ -68,7 +68,7 @@ impl Disk {
     /// The same with more of Debian. A host keeps it beside the usual one.
     pub fn with_packages(more: &[String]) -> Result<Self> {
         let more = more.iter().map(String::as_str);
-        let packages = BTreeSet::from_iter(DEBIAN.packages.iter().copied().chain(more));
+        let packages: BTreeSet<_> = DEBIAN.packages.iter().copied().chain(more).collect();
         let packages = &Vec::from_iter(packages);
         let path = |recipe: &str| format!("{}-{recipe}", paths::GUEST_DISK);
         let debian = Bootstrap {

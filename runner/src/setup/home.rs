@@ -29,9 +29,10 @@ pub struct Home(pub Device);
 impl Home {
     /// Finds any reason to refuse, without changing the host.
     pub fn check(&self, host: &Host) -> Result<()> {
-        match self.is_mounted(host, &folder(host)?)? {
-            true => Ok(()),
-            false => self.0.check_erasable(host, "a home"),
+        if self.is_mounted(host, &folder(host)?)? {
+            Ok(())
+        } else {
+            self.0.check_erasable(host, "a home")
         }
     }
 

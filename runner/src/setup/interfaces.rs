@@ -31,7 +31,7 @@ pub fn pin(host: &Host) -> Result<()> {
         contents: text.as_bytes(),
         mode: 0o644,
     });
-    files::install(host, &Vec::from_iter(links))
+    files::install(host, &links.collect::<Vec<_>>())
 }
 
 pub fn unpin(host: &Host) -> Result<()> {
@@ -41,7 +41,10 @@ pub fn unpin(host: &Host) -> Result<()> {
 
 /// The path and text of each `.link` file.
 fn links(list: &str) -> Vec<(String, String)> {
-    let interfaces = Vec::from_iter(list.lines().filter_map(|line| line.split_once(' ')));
+    let interfaces: Vec<_> = list
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .collect();
     let link = |&(name, identity): &(&str, &str)| {
         let alike = interfaces.iter().filter(|(_, other)| *other == identity);
         // The kernel hands out such names itself, and a rename would race with it.

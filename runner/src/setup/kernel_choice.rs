@@ -78,9 +78,10 @@ impl Request<'_> {
         running: &str,
         needs: &drivers::Needs,
     ) -> Result<DistroConfig> {
-        let release = match host_kernel::is_ours(running) {
-            true => host_kernel::newest_other(host)?,
-            false => running.into(),
+        let release = if host_kernel::is_ours(running) {
+            host_kernel::newest_other(host)?
+        } else {
+            running.into()
         };
         let path = format!("/boot/config-{release}");
         let config = host.run(&Cmd::new("cat").arg(&path).sudo());

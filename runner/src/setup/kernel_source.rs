@@ -47,7 +47,7 @@ impl KernelSourceArgs {
 
     pub fn source(&self) -> Result<Source> {
         let words = self.words.iter().filter(|word| !word.starts_with('+'));
-        let words = Vec::from_iter(words.map(String::as_str));
+        let words: Vec<_> = words.map(String::as_str).collect();
         let flagged = self.https.as_deref().or(self.ssh.as_deref());
         let (repository, reference) = match (flagged, &words[..]) {
             (None, [path]) if Path::new(path).exists() => return Source::named(path.as_ref()),
@@ -80,8 +80,12 @@ impl KernelSourceArgs {
     pub fn options(&self) -> Result<String> {
         let on = self.words.iter().filter_map(|word| word.strip_prefix('+'));
         let on = on.map(|word| word.split_once('=').unwrap_or((word, "y")));
-        let off = Vec::from_iter(self.turned_off.iter().map(|rest| format!("C{rest}")));
-        let options = Vec::from_iter(on.chain(off.iter().map(|name| (&**name, "n"))));
+        let off = self
+            .turned_off
+            .iter()
+            .map(|rest| format!("C{rest}"))
+            .collect::<Vec<_>>();
+        let options: Vec<_> = on.chain(off.iter().map(|name| (&**name, "n"))).collect();
 
         let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let mut fragment = String::new();

@@ -100,9 +100,10 @@ fn proxy(text: &str) -> Result<String, String> {
 impl Steps {
     /// The steps to take: those asked for, or else the usual ones.
     pub(super) fn chosen(&self) -> Self {
-        match *self == Self::default() {
-            true => Self::usual(),
-            false => self.clone(),
+        if *self == Self::default() {
+            Self::usual()
+        } else {
+            self.clone()
         }
     }
 

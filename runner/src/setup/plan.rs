@@ -64,9 +64,10 @@ impl Plan {
     }
 
     fn lost_modules(&self, host: &Host) -> Result<Option<String>> {
-        match self.steps.host_kernel {
-            true => drivers::left_behind(host),
-            false => Ok(None),
+        if self.steps.host_kernel {
+            drivers::left_behind(host)
+        } else {
+            Ok(None)
         }
     }
 

@@ -40,7 +40,8 @@ fn trial_length(last_entries: &str) -> Option<Duration> {
         let end = micros("__REALTIME_TIMESTAMP")?;
         Some(end.checked_sub(micros("__MONOTONIC_TIMESTAMP")?)?..end)
     };
-    let [before, trial, after] = &Vec::from_iter(last_entries.lines().filter_map(span))[..] else {
+    let [before, trial, after] = &last_entries.lines().filter_map(span).collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     let reboot = trial.start.saturating_sub(before.end);

@@ -144,7 +144,7 @@ impl Swap {
 /// As a line of the plan.
 impl fmt::Display for Swap {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let paths = Vec::from_iter(self.devices().iter().map(|device| &*device.path));
+        let paths: Vec<_> = self.devices().iter().map(|device| &*device.path).collect();
         match self {
             Self::File(_) => write!(f, "make the swap file {FILE}"),
             Self::Devices(_) => write!(f, "ERASE {} for swap", paths.join(" and ")),

@@ -32,7 +32,7 @@ impl System {
     pub fn of(host: &Host) -> Result<Self> {
         let description = host.output(&Cmd::script(DESCRIBE))?.stdout;
         Self::parse(&description).with_context(|| {
-            let words = Vec::from_iter(description.split_whitespace()).join(" ");
+            let words = description.split_whitespace().collect::<Vec<_>>().join(" ");
             Problem::new(
                 format!(
                     "{} runs a system that 0sim does not know ({words})",
@@ -45,7 +45,7 @@ impl System {
 
     /// Earlier releases have a QEMU that cannot describe a guest of terabytes. Debian backports one.
     fn parse(description: &str) -> Option<Self> {
-        let ["x86_64", id, like, version, codename] = Vec::from_iter(description.lines())[..]
+        let ["x86_64", id, like, version, codename] = description.lines().collect::<Vec<_>>()[..]
         else {
             return None;
         };

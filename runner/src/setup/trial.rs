@@ -46,9 +46,10 @@ pub fn run(host: Host, loader: &dyn BootLoader, release: &str, time: Duration) -
     // Only GRUB's fallback gives the trial's arguments to another kernel.
     let fell_back = host.test(&Cmd::new("grep").args(["-qF", &arguments, "/proc/cmdline"]))?;
     confirm(&host)?;
-    let (cause, log) = match fell_back {
-        true => ("could not be loaded", String::new()),
-        false => post_mortem::examine(&host, release, time)?,
+    let (cause, log) = if fell_back {
+        ("could not be loaded", String::new())
+    } else {
+        post_mortem::examine(&host, release, time)?
     };
     bail!(
         "the new kernel {cause}, and {} is back on {}. Its console shows more; a missing driver \

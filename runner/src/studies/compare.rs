@@ -346,11 +346,11 @@ mod tests {
         command: Command,
     }
 
-    /// A folder of completed runs, each with its seconds, its guest's bytes and its marks.
-    fn folder(runs: &[(f64, u64, &[&str])]) -> tempfile::TempDir {
+    /// A folder of completed runs, each with its seconds, its guest's bytes and any mark.
+    fn folder(runs: &[(f64, u64, Option<&str>)]) -> tempfile::TempDir {
         let dir = tempfile::tempdir().unwrap();
         for (index, (seconds, bytes, marks)) in runs.iter().enumerate() {
-            let summary = json!({ "outcome": "completed", "guest_seconds": seconds, "guest_bytes": bytes, "fidelity": { "marks": marks } });
+            let summary = json!({ "outcome": "completed", "guest_seconds": seconds, "guest_bytes": bytes, "fidelity": { "marks": marks.as_slice() } });
             let stem = dir.path().join(index.to_string());
             std::fs::write(stem.with_extension("json"), summary.to_string()).unwrap();
             std::fs::write(stem.with_extension("params"), "{}").unwrap();
@@ -360,7 +360,7 @@ mod tests {
 
     #[test]
     fn marked_or_unlike_runs_are_refused_and_bisect_skips_them() {
-        let baseline = folder(&[(1.0, 1, &[]), (1.0, 1, &[])]);
+        let baseline = folder(&[(1.0, 1, None), (1.0, 1, None)]);
         let status = |runs: &[_], flags: &str| {
             let other = folder(runs);
             let line = format!(
@@ -371,17 +371,17 @@ mod tests {
             let result = Line::parse_from(line.split_whitespace()).command.run();
             result.map_or_else(|error| error::exit_code(&error), |()| 0)
         };
-        let marked = [(2.0, 1, &["a stall"][..]), (2.0, 1, &[])];
+        let marked = [(2.0, 1, Some("a stall")), (2.0, 1, None)];
         assert_eq!(status(&marked, ""), 2);
         assert_eq!(status(&marked, "--fail_on_regression"), 125);
         assert_eq!(status(&marked, "--fail_on_regression --allow_marked"), 1);
-        for unlike in [[(1.0, 1, &[][..]), (1.0, 2, &[])], [(1.0, 2, &[]); 2]] {
+        for unlike in [[(1.0, 1, None), (1.0, 2, None)], [(1.0, 2, None); 2]] {
             assert_eq!(
                 [status(&unlike, ""), status(&unlike, "--allow_unlike")],
                 [2, 0]
             );
         }
-        let noisy = [(0.5, 1, &[][..]), (1.5, 1, &[])];
+        let noisy = [(0.5, 1, None), (1.5, 1, None)];
         assert_eq!(
             [status(&noisy, ""), status(&noisy, "--fail_on_regression")],
             [0, 125]

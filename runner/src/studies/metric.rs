@@ -96,7 +96,7 @@ impl Metric {
             .get(&self.name)
             .and_then(Value::as_f64)
             .with_context(|| {
-                let names = Vec::from_iter(numbers.keys().map(String::as_str));
+                let names: Vec<_> = numbers.keys().map(String::as_str).collect();
                 format!("choose from {}, or write NAME=REGEX", names.join(", "))
             })
     }

@@ -65,9 +65,10 @@ pub fn lock(path: &Path) -> Result<File> {
 
 fn lock_file(path: &Path) -> PathBuf {
     let is_partial = path.extension() == Some("partial".as_ref());
-    match is_partial {
-        true => path.with_extension("lock"),
-        false => path.with_added_extension("lock"),
+    if is_partial {
+        path.with_extension("lock")
+    } else {
+        path.with_added_extension("lock")
     }
 }
 

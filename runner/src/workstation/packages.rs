@@ -17,7 +17,10 @@ pub fn require(packages: &[&str]) -> Result<()> {
     let known = command("dpkg-query")
         .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
         .run()?;
-    let installed = Vec::from_iter(known.lines().filter_map(|l| l.strip_suffix(" installed")));
+    let installed: Vec<_> = known
+        .lines()
+        .filter_map(|l| l.strip_suffix(" installed"))
+        .collect();
     let mut missing = packages.to_vec();
     missing.retain(|package| !installed.contains(package));
     if missing.is_empty() {

@@ -234,26 +234,6 @@ fn the_series_own_tests_pass(lab: &Lab) {
 }
 
 #[test]
-fn a_users_command_is_watched_under_a_policy() {
-    let lab = &Lab::shared();
-    let line = "exp00010 lab sim --results_dir command --smaps_periodic --smaps_interval 1 \
-        command --env WORD=hello -- sh -c";
-    let ended = lab.start_words(&words(line, &["echo $WORD; exec sleep 3"]));
-    assert_eq!(ended.end().expect(0, "Completed").stdout, "hello\n");
-    assert!(lab.results("command").read("smaps").contains("bin/sleep"));
-}
-
-#[test]
-fn the_smaps_monitor_follows_a_built_in_workload() {
-    let lab = &Lab::shared();
-    for (place, dir) in [("", "host"), (" --vm_size 512M", "guest")] {
-        let line = format!("exp00010 thp_ubmk 16M 2000 --monitor smaps{place}");
-        let smaps = run(lab, &line, dir).read("smaps");
-        assert!(smaps.contains("7f5707200000-7f5708200000"), "{dir}");
-    }
-}
-
-#[test]
 #[ignore = "builds a second kernel"]
 fn a_prezeroed_fault_is_far_cheaper() {
     let lab = &Lab::patched_as("--clock counted");

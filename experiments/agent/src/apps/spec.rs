@@ -42,11 +42,11 @@ pub fn command(spec: &Spec, profiled: &[String]) -> Result<Command> {
 /// From a line of `specinvoke`'s: its own options and their values, the command, and redirections.
 fn first_command(commands: &str) -> Result<Vec<String>> {
     let line = (commands.lines()).find(|line| line.starts_with("-o ") || line.starts_with("-i "));
-    let words = Vec::from_iter(line.unwrap_or_default().split_whitespace());
+    let words: Vec<_> = line.unwrap_or_default().split_whitespace().collect();
     let options = words.chunks(2).take_while(|pair| pair[0].starts_with('-'));
     let command = words.iter().skip(2 * options.count());
     let command = command.take_while(|word| ![">", "<", "2>>"].contains(word));
-    let command = Vec::from_iter(command.map(|&word| word.into()));
+    let command: Vec<_> = command.map(|&word| word.into()).collect();
     ensure!(
         !command.is_empty(),
         "speccmds.cmd has no command; make the folder with `runcpu --action setup`"

@@ -40,8 +40,13 @@ fn archive() -> String {
 /// The same blocks each time. Early words are far more common than late ones.
 fn text(bytes: u64) -> impl Iterator<Item = Vec<u8>> {
     let mut random = Rng::with_seed(0);
-    let word = |_| String::from_iter((0..random.u8(2..12)).map(|_| random.lowercase())) + " ";
-    let words = Vec::from_iter((0..WORDS).map(word));
+    let word = |_| {
+        (0..random.u8(2..12))
+            .map(|_| random.lowercase())
+            .collect::<String>()
+            + " "
+    };
+    let words: Vec<_> = (0..WORDS).map(word).collect();
     (0..bytes / BLOCK_BYTES as u64).map(move |_| {
         let mut block = Vec::new();
         while block.len() < BLOCK_BYTES {

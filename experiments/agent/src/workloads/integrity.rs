@@ -31,9 +31,10 @@ pub fn run(settings: &Integrity, sink: &mut Sink) -> Result<()> {
         Some(seeds) => (seeds.len() * BLOCK_BYTES) as u64,
         None => memory::to_fill(settings.size, sink)?,
     };
-    let mut mapping = match settings.lasting {
-        true => lasting_mapping(total_bytes)?,
-        false => Mapping::new(total_bytes, false)?,
+    let mut mapping = if settings.lasting {
+        lasting_mapping(total_bytes)?
+    } else {
+        Mapping::new(total_bytes, false)?
     };
     let mut seeds = Rng::with_seed(settings.seed);
     let cores = thread::available_parallelism()?.get();
@@ -58,7 +59,7 @@ pub fn run(settings: &Integrity, sink: &mut Sink) -> Result<()> {
 
     if settings.lasting {
         let blocks = (0..).map_while(|index| workers[index % cores].blocks.get(index / cores));
-        let seeds = Vec::from_iter(blocks.map(|block| block.seed));
+        let seeds: Vec<_> = blocks.map(|block| block.seed).collect();
         fs::write(LASTING_SEEDS, serde_json::to_vec(&seeds)?)?;
         sink.fact("inherited_bytes", left.map_or(0, |_| total_bytes))?;
     }

@@ -97,7 +97,9 @@ mod tests {
         let mut worker = Worker::new(MIB, Rng::with_seed(seed)).unwrap();
         assert_eq!(worker.time(kind, 100).len(), 100);
         let pages = worker.region.bytes().chunks(PAGE_BYTES).enumerate();
-        Vec::from_iter(pages.filter_map(|(index, page)| (page[0] != 0).then_some(index)))
+        pages
+            .filter_map(|(index, page)| (page[0] != 0).then_some(index))
+            .collect::<Vec<_>>()
     }
 
     #[test]

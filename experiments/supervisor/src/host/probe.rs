@@ -95,9 +95,10 @@ impl Facts {
         let meminfo = Counters::meminfo()?;
         Ok(Facts {
             kernel: rustix::system::uname().release().to_string_lossy().into(),
-            qemu: match Path::new(RED_HAT_QEMU).exists() {
-                true => RED_HAT_QEMU,
-                false => "qemu-system-x86_64",
+            qemu: if Path::new(RED_HAT_QEMU).exists() {
+                RED_HAT_QEMU
+            } else {
+                "qemu-system-x86_64"
             },
             patched: [store::DEVICE, clock::DEVICE]
                 .iter()

@@ -159,7 +159,10 @@ impl Plan {
                 huge_pages: job.huge_pages,
                 backends: match &vm.nodes[..] {
                     [] => layout::backends(ram),
-                    nodes => Vec::from_iter(nodes.iter().map(|node| node.size.bytes())),
+                    nodes => nodes
+                        .iter()
+                        .map(|node| node.size.bytes())
+                        .collect::<Vec<_>>(),
                 },
                 backing,
                 phys_bits: bits.max(host.phys_bits),
@@ -231,7 +234,7 @@ fn drift(hiding: ClockConfig, cores: u32, host: &Facts) -> Drift {
 fn largest_below(limit: u64, fits: impl Fn(u64) -> bool) -> Option<Size> {
     let small = (1..32).map(|count| count * 128 * MIB);
     let sizes = small.chain((4..).map(|count| count * GIB));
-    let sizes = Vec::from_iter(sizes.take_while(|&size| size < limit));
+    let sizes: Vec<_> = sizes.take_while(|&size| size < limit).collect();
     let fitting = &sizes[..sizes.partition_point(|&size| fits(size))];
     fitting.last().map(|size| Size::mib(size / MIB))
 }

@@ -129,7 +129,7 @@ pub fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
     };
     // A debugger's symbols must be where the image says.
     let kaslr = plan.vm.gdb_port.map_or("", |_| " nokaslr");
-    let asked = String::from_iter(plan.kernel.args.iter().flat_map(|arg| [" ", arg]));
+    let asked: String = plan.kernel.args.iter().flat_map(|arg| [" ", arg]).collect();
     format!(
         "console=ttyS0 quiet panic=-1 tsc=reliable tsc_early_khz={} pmtmr=0 no_timer_check \
          transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}{xsave}{kaslr}{asked}",

@@ -86,7 +86,10 @@ impl Session<'_> {
 
         let guest = self.agent.guest().context("the run has no guest")?;
         result = result.and(guest.sample(self.report));
-        let hidden = Vec::from_iter(vcpus.iter().map(|vcpu| vcpu.hidden_cycles.to_string()));
+        let hidden: Vec<_> = vcpus
+            .iter()
+            .map(|vcpu| vcpu.hidden_cycles.to_string())
+            .collect();
         self.report.host_stats += &format!("{}{}\n", guest.monitor.describe(), hidden.join(" "));
         result
     }

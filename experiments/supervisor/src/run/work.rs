@@ -63,9 +63,10 @@ impl Session<'_> {
         let mut last_told: Option<Instant> = None;
         let mut last_heard = Instant::now();
         loop {
-            let frame = match workload.may_be_silent() {
-                true => (self.agent).receive_unless_hung(self.plan.hang_limit, self.report)?,
-                false => self.agent.receive(self.plan.silence_limit, self.report)?,
+            let frame = if workload.may_be_silent() {
+                (self.agent).receive_unless_hung(self.plan.hang_limit, self.report)?
+            } else {
+                self.agent.receive(self.plan.silence_limit, self.report)?
             };
             // Monitors go on beside a workload that has hung.
             if workload.may_be_silent() || !matches!(frame.0, Reply::Sample { .. }) {

@@ -118,9 +118,10 @@ impl<R: Read> Reader<R> {
 
         self.from.read_exact(bytes)?;
         self.checksum = xxh64(bytes, xxh64(head.as_flattened(), self.checksum));
-        match words(&mut self.from)? == [self.checksum.to_le_bytes()] {
-            true => Ok((kind, index, bytes)),
-            false => Err(Unreadable::Damaged),
+        if words(&mut self.from)? == [self.checksum.to_le_bytes()] {
+            Ok((kind, index, bytes))
+        } else {
+            Err(Unreadable::Damaged)
         }
     }
 }

@@ -16,9 +16,10 @@ const WORKERS_PER_CORE: usize = 4;
 
 pub fn rows(jobs: &[Facts], columns: &Columns, mapper: Option<&str>) -> Result<Vec<Row>> {
     let has_programs = mapper.is_some() || columns.0.iter().any(|choice| choice.map.is_some());
-    let workers = match has_programs {
-        true => WORKERS_PER_CORE * thread::available_parallelism()?.get(),
-        false => 1,
+    let workers = if has_programs {
+        WORKERS_PER_CORE * thread::available_parallelism()?.get()
+    } else {
+        1
     };
     let next = AtomicUsize::new(0);
     let work = || {
@@ -34,12 +35,11 @@ pub fn rows(jobs: &[Facts], columns: &Columns, mapper: Option<&str>) -> Result<V
         rows
     };
     let mut rows = thread::scope(|scope| {
-        let workers = Vec::from_iter((0..workers).map(|_| scope.spawn(work)));
-        Vec::from_iter(
-            workers
-                .into_iter()
-                .flat_map(|thread| thread.join().expect("it does not panic")),
-        )
+        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .flat_map(|thread| thread.join().expect("it does not panic"))
+            .collect::<Vec<_>>()
     });
     rows.sort_by_key(|&(id, _)| id);
     rows.into_iter().map(|(_, row)| row).collect()

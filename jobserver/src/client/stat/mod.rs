@@ -78,12 +78,16 @@ pub fn run(server: &Endpoint, options: &Options) -> Result<()> {
     }
 
     let mut folders = Folders::default();
-    let facts = Vec::from_iter(listing.jobs.iter().map(|job| Facts {
-        job,
-        listing: &listing,
-        results_dir: results_dir(job, &listing, &options.alt_paths, &mut folders),
-        suffix: columns.suffix(),
-    }));
+    let facts = listing
+        .jobs
+        .iter()
+        .map(|job| Facts {
+            job,
+            listing: &listing,
+            results_dir: results_dir(job, &listing, &options.alt_paths, &mut folders),
+            suffix: columns.suffix(),
+        })
+        .collect::<Vec<_>>();
     let rows = mapper::rows(&facts, columns, mapper.as_deref())?;
     match (options.json, options.csv) {
         (true, _) => super::print_json(&rows),

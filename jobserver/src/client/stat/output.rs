@@ -20,13 +20,13 @@ pub fn csv(rows: &[Row], with_headings: bool) -> Result<()> {
 
 pub fn text(rows: &[Row], with_headings: bool) -> Result<()> {
     let flatten = |cell: &Cow<str>| cell.replace(char::is_control, " ");
-    let line = |cells: Vec<_>| Vec::from_iter(cells.iter().map(flatten)).join("\t");
+    let line = |cells: Vec<_>| cells.iter().map(flatten).collect::<Vec<_>>().join("\t");
     print(grid(rows, with_headings).map(line))
 }
 
 /// Every key of any row is a column.
 fn grid(rows: &[Row], with_headings: bool) -> impl Iterator<Item = Vec<Cow<'_, str>>> {
-    let headings = BTreeSet::from_iter(rows.iter().flat_map(Row::keys));
+    let headings: BTreeSet<_> = rows.iter().flat_map(Row::keys).collect();
     let top = with_headings.then(|| headings.iter().map(|heading| inert(heading)).collect());
     let cells = move |row| {
         headings
@@ -50,9 +50,10 @@ fn cell<'a>(row: &'a Row, heading: &str) -> Cow<'a, str> {
 fn inert(text: &str) -> Cow<'_, str> {
     let body = text.trim();
     let is_number = || (body.strip_suffix('%').unwrap_or(body).parse()).is_ok_and(f64::is_finite);
-    match text.starts_with(['\t', '\r']) || body.starts_with(['=', '+', '-', '@']) {
-        true if !is_number() => format!("'{text}").into(),
-        _ => text.into(),
+    if (text.starts_with(['\t', '\r']) || body.starts_with(['=', '+', '-', '@'])) && !is_number() {
+        format!("'{text}").into()
+    } else {
+        text.into()
     }
 }
 

@@ -107,7 +107,7 @@ impl Feeder {
         let (mut next_query, mut pause) = (Instant::now(), self.interval);
         loop {
             let wanted = self.board().wanted.clone();
-            let folders = BTreeSet::from_iter(wanted.iter().map(|(folder, _)| folder));
+            let folders: BTreeSet<_> = wanted.iter().map(|(folder, _)| folder).collect();
             self.take_stock(&folders);
             if self.is_busy && next_query <= Instant::now() {
                 pause = match self.reconcile(&folders) {
@@ -154,7 +154,10 @@ impl Feeder {
     fn reconcile(&mut self, folders: &BTreeSet<&Folder>) -> Result<()> {
         let asked = Instant::now();
         let queue = commands::queue(&self.prefix.name())?;
-        let by_id = BTreeMap::from_iter(queue.iter().map(|entry| (entry.id.as_str(), entry)));
+        let by_id: BTreeMap<_, _> = queue
+            .iter()
+            .map(|entry| (entry.id.as_str(), entry))
+            .collect();
         let mut by_ticket = BTreeMap::<_, &Entry>::new();
         for entry in &queue {
             let (name, index) = (entry.name.clone(), entry.index());
@@ -198,9 +201,10 @@ impl Feeder {
             }
         }
         self.is_busy = !folders.is_empty() || !unwanted.is_empty();
-        match unwanted.is_empty() {
-            true => Ok(()),
-            false => commands::cancel(&Vec::from_iter(unwanted)),
+        if unwanted.is_empty() {
+            Ok(())
+        } else {
+            commands::cancel(&Vec::from_iter(unwanted))
         }
     }
 

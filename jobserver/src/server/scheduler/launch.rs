@@ -32,7 +32,7 @@ pub fn order(store: &Store, paths: &ServerPaths, attempt: &Attempt) -> Result<Or
             .as_ref()
             .context("the step has no receipt")?;
         let words = [words, &["--", &run.host, &run.user, &run.stem]].concat();
-        anyhow::Ok(Vec::from_iter(words.into_iter().map(String::from)))
+        anyhow::Ok(words.into_iter().map(String::from).collect::<Vec<_>>())
     };
     let (program, args, limit) = match attempt.step {
         Step::Run { command: index } => {

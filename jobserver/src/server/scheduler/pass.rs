@@ -195,9 +195,10 @@ impl<'a> Pass<'a> {
                 self.retry(&mut job, &spec, culprit)?;
             }
         }
-        match attempt.forget {
-            true => self.store.forget(job.id),
-            false => self.store.save(&job),
+        if attempt.forget {
+            self.store.forget(job.id)
+        } else {
+            self.store.save(&job)
         }
     }
 
@@ -287,9 +288,10 @@ impl<'a> Pass<'a> {
         let mut classes = BTreeMap::<_, (usize, Vec<_>)>::new();
         for machine in self.store.machines()? {
             let (busy, idle) = classes.entry(machine.class).or_default();
-            match taken.contains(&machine::key(&machine.address)) {
-                true => *busy += 1,
-                false => idle.push((machine.faults, machine.address)),
+            if taken.contains(&machine::key(&machine.address)) {
+                *busy += 1
+            } else {
+                idle.push((machine.faults, machine.address))
             }
         }
         for (class, (busy, mut idle)) in classes {

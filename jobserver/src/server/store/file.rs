@@ -33,9 +33,10 @@ pub fn open(dir: &Path) -> Result<(Connection, File)> {
     }
     let backup = path.with_file_name(BACKUP);
     let (db, version) = connect(&path).with_context(|| {
-        let remedy = match backup.exists() {
-            true => format!("move it aside and copy {} in its place", backup.display()),
-            false => "move it aside to start afresh".into(),
+        let remedy = if backup.exists() {
+            format!("move it aside and copy {} in its place", backup.display())
+        } else {
+            "move it aside to start afresh".into()
         };
         let path = path.display();
         format!("the database {path} is damaged or unreadable, and is left untouched ({remedy})")

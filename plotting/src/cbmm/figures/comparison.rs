@@ -28,17 +28,25 @@ pub fn runtimes(measurements: &[Measurement]) -> Result<(Chart, Table)> {
     let baselines = baselines.collect::<Result<Vec<_>>>()?;
     let ratios = |setting| {
         let times = grid.row(setting).into_iter().zip(&baselines);
-        Values::from_iter(times.map(|(time, baseline)| Some(time? / baseline)))
+        times
+            .map(|(time, baseline)| Some(time? / baseline))
+            .collect::<Values>()
     };
-    let rows = Vec::from_iter(grid.settings().map(|setting @ (kernel, is_fragmented)| {
-        // A workload that needed no tuning runs as it does untuned.
-        let stand_in = if kernel == TUNED { CBMM } else { kernel };
-        let mut row = ratios(setting);
-        let pairs = row.iter().zip(ratios((stand_in, is_fragmented)));
-        let logs = Vec::from_iter(pairs.flat_map(|(own, other)| own.or(other)).map(f64::ln));
-        row.push(Some(mean(&logs).exp()));
-        (setting, row)
-    }));
+    let rows = grid
+        .settings()
+        .map(|setting @ (kernel, is_fragmented)| {
+            // A workload that needed no tuning runs as it does untuned.
+            let stand_in = if kernel == TUNED { CBMM } else { kernel };
+            let mut row = ratios(setting);
+            let pairs = row.iter().zip(ratios((stand_in, is_fragmented)));
+            let logs: Vec<_> = pairs
+                .flat_map(|(own, other)| own.or(other))
+                .map(f64::ln)
+                .collect();
+            row.push(Some(mean(&logs).exp()));
+            (setting, row)
+        })
+        .collect::<Vec<_>>();
 
     let columns = [&grid.workloads[..], &["geomean"]].concat();
     let fills = rows.iter().map(|&((kernel, is_hatched), _)| Fill {
@@ -67,26 +75,28 @@ pub fn efficiencies(measurements: &[Measurement]) -> Result<(Chart, Table)> {
     let grid = Grid::new(measurements, is_fraction, "0 to 1, or a number with %")?;
     let percentages = |setting| {
         let shares = grid.row(setting).into_iter();
-        let row = Values::from_iter(shares.map(|share| Some(share? * 100.0)));
+        let row = shares.map(|share| Some(share? * 100.0)).collect::<Values>();
         (setting, row)
     };
-    let groups = Vec::from_iter(grid.every_setting().map(percentages));
+    let groups: Vec<_> = grid.every_setting().map(percentages).collect();
     let bars = Bars {
         groups: Table::headings(groups.iter().map(|((kernel, _), _)| *kernel)),
         panels: Table::headings(["Unfragmented", "Fragmented"]),
-        fills: Vec::from_iter((0..grid.workloads.len()).map(|colour| Fill {
-            colour,
-            is_hatched: false,
-        })),
+        fills: (0..grid.workloads.len())
+            .map(|colour| Fill {
+                colour,
+                is_hatched: false,
+            })
+            .collect::<Vec<_>>(),
         ceiling: 100.0,
         baseline: None,
     };
     let series = grid.workloads.iter().enumerate().map(|(at, &workload)| {
-        let column = Values::from_iter(groups.iter().map(|(_, row)| row[at]));
+        let column = groups.iter().map(|(_, row)| row[at]).collect::<Values>();
         series(workload.into(), &column)
     });
     let chart = chart("% of memory in huge pages", bars, series.collect());
-    let rows = Vec::from_iter(grid.settings().map(percentages));
+    let rows: Vec<_> = grid.settings().map(percentages).collect();
     Ok((chart, table(&grid.workloads, rows, 1)))
 }
 
@@ -141,9 +151,10 @@ fn in_order<'a>(names: impl Iterator<Item = &'a str>, known: &[&str]) -> Vec<&'a
 }
 
 fn label((kernel, is_fragmented): Setting) -> String {
-    match is_fragmented {
-        true => format!("{kernel}, fragmented"),
-        false => kernel.into(),
+    if is_fragmented {
+        format!("{kernel}, fragmented")
+    } else {
+        kernel.into()
     }
 }
 
@@ -168,7 +179,10 @@ fn table(columns: &[&str], rows: Vec<(Setting, Values)>, decimals: usize) -> Tab
         let numbers = values
             .into_iter()
             .map(|value| Cell::number(value, decimals));
-        Vec::from_iter([Cell::Text(label(setting))].into_iter().chain(numbers))
+        [Cell::Text(label(setting))]
+            .into_iter()
+            .chain(numbers)
+            .collect::<Vec<_>>()
     });
     Table {
         headings: Table::headings([&["Kernel"], columns].concat()),

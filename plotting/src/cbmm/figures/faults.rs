@@ -53,7 +53,9 @@ fn draw(
         let points = curve.values.iter().zip(spacing.percent_slower());
         Series {
             label: curve.label.clone(),
-            points: Vec::from_iter(points.map(|(x, slower)| (x / cycles, height(index, slower)))),
+            points: points
+                .map(|(x, slower)| (x / cycles, height(index, slower)))
+                .collect::<Vec<_>>(),
         }
     });
     Ok(Chart {

@@ -23,10 +23,10 @@ pub fn of(run: &UnderPolicy, huge: Option<&HugeRanges>) -> Vec<(String, String)>
         );
     };
     let policy = &run.policy;
-    let (defrag, scan_sleep, alloc_sleep) = match policy.hawkeye {
-        // The agent promotes in khugepaged's place.
-        true => ("madvise", HOUR_MS, "60000"),
-        false => ("always", "1000", "1000"),
+    let (defrag, scan_sleep, alloc_sleep) = if policy.hawkeye {
+        ("madvise", HOUR_MS, "60000")
+    } else {
+        ("always", "1000", "1000")
     };
     set(
         THP,
@@ -62,11 +62,10 @@ pub fn of(run: &UnderPolicy, huge: Option<&HugeRanges>) -> Vec<(String, String)>
         set(MM_ECON, &[("enabled", "0"), ("freq_mhz", "3000")]);
     }
     if let Some(HugeRanges { process, ranges }) = huge {
-        let ranges = Vec::from_iter(
-            ranges
-                .iter()
-                .map(|range| format!("{} {}", range.start, range.end)),
-        );
+        let ranges = ranges
+            .iter()
+            .map(|range| format!("{} {}", range.start, range.end))
+            .collect::<Vec<_>>();
         let ranges = ranges.join(";");
         set(
             THP,

@@ -183,11 +183,11 @@ fn parse(text: &str, dir: &Path) -> Result<CommandArgs, Mistake> {
         append: Vec::from_iter(top.append),
         packages: each(top.packages, |name| inputs::package(&name))?,
         copy: each(top.copy, copied)?,
-        env: Vec::from_iter(
-            top.env
-                .into_iter()
-                .map(|(name, value)| Variable::given(name, value.text())),
-        ),
+        env: top
+            .env
+            .into_iter()
+            .map(|(name, value)| Variable::given(name, value.text()))
+            .collect::<Vec<_>>(),
         prepare: Prepare {
             steps: each(top.prepare, Line::words)?,
             services: (top.service.into_iter().map(ServiceTable::check))
@@ -314,9 +314,10 @@ impl Mistake {
         let Self(span, message) = self;
         let index = text[..span.start].matches('\n').count();
         let line = text.lines().nth(index).unwrap_or_default();
-        let hint = match text[span.start..].starts_with(['\u{a0}', '“', '”', '‘', '’']) {
-            true => ". Retype its no-break space or curly quote as a plain one".into(),
-            false => suggestion(message).unwrap_or_default(),
+        let hint = if text[span.start..].starts_with(['\u{a0}', '“', '”', '‘', '’']) {
+            ". Retype its no-break space or curly quote as a plain one".into()
+        } else {
+            suggestion(message).unwrap_or_default()
         };
         format!("line {}: {message}{hint}\n    {line:.200}", index + 1)
     }
@@ -405,7 +406,9 @@ mod tests {
             .read_dir()
             .unwrap()
             .map(|entry| entry.unwrap().path());
-        let files = Vec::from_iter(paths.filter(|path| path.extension() == Some("toml".as_ref())));
+        let files: Vec<_> = paths
+            .filter(|path| path.extension() == Some("toml".as_ref()))
+            .collect();
         assert!(!files.is_empty());
         for path in files {
             let file = ExperimentFile::read(path.to_str().unwrap()).unwrap();

@@ -133,7 +133,7 @@ impl Command {
             Suite::Speed => speed::rows(setting),
             Suite::Fidelity => fidelity::rows(setting),
         }?;
-        let names = Vec::from_iter(rows.iter().map(|row| row.name));
+        let names: Vec<_> = rows.iter().map(|row| row.name).collect();
         if let Some(unknown) = self
             .only
             .iter()
@@ -144,9 +144,12 @@ impl Command {
                 "there is no row {unknown:?}; choose from {names}"
             )));
         }
-        rows.retain(|row| match self.only.is_empty() {
-            true => self.full || row.cost == Cost::Minutes,
-            false => self.only.iter().any(|name| name == row.name),
+        rows.retain(|row| {
+            if self.only.is_empty() {
+                self.full || row.cost == Cost::Minutes
+            } else {
+                self.only.iter().any(|name| name == row.name)
+            }
         });
         Ok(rows)
     }

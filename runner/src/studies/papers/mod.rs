@@ -228,7 +228,10 @@ fn pick<T: Copy>(all: &[T], name_of: fn(T) -> &'static str, only: &[String]) -> 
         ensure!(
             all.iter().any(|&item| is_named(item, typed)),
             "there is no `{typed}`; choose from {}",
-            Vec::from_iter(all.iter().map(|&item| name_of(item))).join(", ")
+            all.iter()
+                .map(|&item| name_of(item))
+                .collect::<Vec<_>>()
+                .join(", ")
         );
     }
     let is_chosen = |&item: &T| only.is_empty() || only.iter().any(|typed| is_named(item, typed));

@@ -52,9 +52,9 @@ impl Benchmark for Netlist {
 impl Netlist {
     pub fn random(elements: u32) -> Self {
         let mut random = Rng::with_seed(0);
-        let places = Vec::from_iter(first_places(elements as usize));
+        let places: Vec<_> = first_places(elements as usize).collect();
         let draw = |_| [(); INPUTS].map(|()| random.u32(..elements));
-        let inputs = Vec::from_iter((0..elements).map(draw));
+        let inputs: Vec<_> = (0..elements).map(draw).collect();
 
         let mut starts = vec![0; places.len() + 1];
         (inputs.as_flattened().iter()).for_each(|&source| starts[source as usize] += 1);
@@ -109,9 +109,10 @@ impl Netlist {
                 let before = self.wire_at(a) + self.wire_at(b);
                 self.places.swap(a, b);
                 let change = self.wire_at(a) + self.wire_at(b) - before;
-                match random.f64() < (-change as f64 / temperature).exp() {
-                    true => total += change,
-                    false => self.places.swap(a, b),
+                if random.f64() < (-change as f64 / temperature).exp() {
+                    total += change
+                } else {
+                    self.places.swap(a, b)
                 }
             }
         }

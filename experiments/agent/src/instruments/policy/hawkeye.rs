@@ -56,7 +56,10 @@ fn coverage(small: &[Range<u64>], regions: &[Region]) -> Vec<(u64, u64)> {
             *by_frame.entry(frame).or_default() += (part.end - part.start) * accesses;
         }
     }
-    let mut frames = Vec::from_iter(by_frame.into_iter().filter(|&(_, score)| score > 0));
+    let mut frames: Vec<_> = by_frame
+        .into_iter()
+        .filter(|&(_, score)| score > 0)
+        .collect();
     frames.sort_by_key(|&(_, score)| Reverse(score));
     frames
 }

@@ -98,7 +98,7 @@ mod tests {
         let record = |marks: u64| [marks, 100, 3100, 0, 0, 0, 0, 0].map(u64::to_le_bytes);
         let records = [record(1), record(0x180), record(0x40)].concat();
         assert_eq!(
-            Vec::from_iter(nanos(records.as_flattened(), 2_000_000)),
+            nanos(records.as_flattened(), 2_000_000).collect::<Vec<_>>(),
             [1500]
         );
         assert_eq!(fast_faults("20000:7 180:5 0:1 \n").unwrap(), 8);

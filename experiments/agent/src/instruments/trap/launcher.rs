@@ -60,11 +60,13 @@ fn pid(word: &str) -> Result<u32> {
 
 fn named(names: &[String]) -> Result<Vec<u32>> {
     let all = fs::read_dir("/proc")?.flatten();
-    let pids = Vec::from_iter(all.filter_map(|entry| {
-        let name = fs::read_to_string(entry.path().join("comm")).ok()?;
-        let pid = entry.file_name().to_str()?.parse().ok();
-        pid.filter(|_| names.iter().any(|wanted| wanted == name.trim_end()))
-    }));
+    let pids = all
+        .filter_map(|entry| {
+            let name = fs::read_to_string(entry.path().join("comm")).ok()?;
+            let pid = entry.file_name().to_str()?.parse().ok();
+            pid.filter(|_| names.iter().any(|wanted| wanted == name.trim_end()))
+        })
+        .collect::<Vec<_>>();
     ensure!(
         !pids.is_empty(),
         "no running process is named {}",

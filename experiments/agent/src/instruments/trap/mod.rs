@@ -40,5 +40,8 @@ fn read(mut control: &File) -> Result<String> {
 }
 
 fn pid_list(pids: &[u32]) -> String {
-    Vec::from_iter(pids.iter().map(u32::to_string)).join(",")
+    pids.iter()
+        .map(u32::to_string)
+        .collect::<Vec<_>>()
+        .join(",")
 }

@@ -21,7 +21,7 @@ impl Sparse {
     pub fn generate(class: CgClass, mut report: impl FnMut() -> Result<()>) -> Result<Sparse> {
         let problem = class.problem();
         let mut random = Random::new();
-        let vectors = Vec::from_iter((0..problem.rows).map(|i| random.vector(i, class)));
+        let vectors: Vec<_> = (0..problem.rows).map(|i| random.vector(i, class)).collect();
 
         // The vectors that reach each row.
         let mut reaching = vec![Vec::new(); vectors.len()];

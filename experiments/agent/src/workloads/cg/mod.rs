@@ -132,7 +132,7 @@ impl<'a> Solver<'a> {
         );
 
         let (eigenvalue, length) = (1.0 / dot(&self.x, &z), dot(&z, &z).sqrt());
-        self.x = Vec::from_iter(z.iter().map(|z| z / length));
+        self.x = z.iter().map(|z| z / length).collect::<Vec<_>>();
         Ok((residual, eigenvalue))
     }
 
@@ -172,7 +172,7 @@ mod tests {
         ] {
             let matrix = Sparse::generate(class, || Ok(())).unwrap();
             let mut solver = Solver::new(&matrix, threads);
-            let estimates = Vec::from_iter((0..15).map(|_| solver.iterate().unwrap().1));
+            let estimates: Vec<_> = (0..15).map(|_| solver.iterate().unwrap().1).collect();
             let zeta = class.problem().shift + estimates[14];
             assert!(
                 (zeta / published - 1.0).abs() < TOLERANCE,

@@ -139,7 +139,7 @@ impl Process {
         sources: [File; N],
         mut take: impl FnMut(usize, &[u8]) -> Result<()>,
     ) -> Result<Ended> {
-        let mut open = Vec::from_iter(sources.iter().enumerate());
+        let mut open: Vec<_> = sources.iter().enumerate().collect();
         let mut buffer = vec![0; CHUNK_BYTES];
         // Enough to empty the largest pipe, and no more, since a daemon may never stop writing.
         let mut rounds_after_end = (1 << 20) / CHUNK_BYTES * 16;
@@ -147,7 +147,7 @@ impl Process {
             let mut fds = vec![PollFd::new(&self.alive, PollFlags::IN)];
             fds.extend((open.iter()).map(|(_, source)| PollFd::new(*source, PollFlags::IN)));
             rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
-            let ready = Vec::from_iter(fds.iter().map(|fd| !fd.revents().is_empty()));
+            let ready: Vec<_> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
             if !ready[1..].contains(&true) {
                 break;
             }

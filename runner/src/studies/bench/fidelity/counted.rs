@@ -280,9 +280,10 @@ fn work_over(run: &Run, reference: &Run) -> Result<f64> {
 
 fn times(run: &Run) -> Result<Distribution> {
     let (input, remarks) = (run.input(&run.stem(), "out"), &mut Remarks::default());
-    match run.file(HistogramLine::EXTENSION).exists() {
-        true => plotting::touch_times(&input, remarks),
-        false => plotting::insertion_times(&input, remarks),
+    if run.file(HistogramLine::EXTENSION).exists() {
+        plotting::touch_times(&input, remarks)
+    } else {
+        plotting::insertion_times(&input, remarks)
     }
 }
 
