@@ -28,6 +28,9 @@ use crate::{journal, relay};
 /// What a guest must leave of the host's disk, so that its results can still be written.
 const DISK_RESERVE: u64 = 256 * MIB;
 
+/// What Linux prints when it is asked to reboot.
+const REBOOT_NOTICES: [&str; 2] = ["reboot: Restarting system", "sysrq: Resetting"];
+
 /// The fields are dropped in order: the clock holds the VM open, and QEMU the store.
 pub struct Guest {
     pub clock: Option<GuestClock>,
@@ -187,7 +190,10 @@ fn guests_own_end(reason: Option<&str>, console: &str) -> Option<String> {
         return Some(format!("the guest crashed: {cause}"));
     }
     match reason? {
-        "guest-reset" => Some("the guest rebooted, which ends a run".into()),
+        "guest-reset" if REBOOT_NOTICES.iter().any(|words| console.contains(words)) => {
+            Some("the guest rebooted, which ends a run".into())
+        }
+        "guest-reset" => Some("the guest rebooted with no notice, as after a triple fault".into()),
         "guest-shutdown" => Some("the guest powered itself off".into()),
         // Only the owner's debugger can have asked for this.
         "host-qmp-quit" => Some("the debugger ended the guest".into()),

@@ -25,7 +25,8 @@ fn collected(run: &Run, name: &str) -> String {
 #[test]
 fn a_guest_that_reboots_is_the_workloads_doing() {
     let lab = &Lab::shared();
-    run(lab, "reboot", "-v 256M", "echo b > /proc/sysrq-trigger").expect(1, "the guest rebooted");
+    run(lab, "reboot", "-v 256M", "echo b > /proc/sysrq-trigger")
+        .expect(1, "the guest rebooted, which");
     assert_eq!(blame(&lab.results("reboot")), Blame::Workload);
 }
 
