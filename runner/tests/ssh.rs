@@ -286,7 +286,7 @@ fn lines_stream_until_the_reader_has_enough() {
 fn files_make_the_round_trip_and_a_failed_download_keeps_the_old_one() {
     let server = Server::start();
     let host = server.connect();
-    let contents = Vec::from_iter((0..1_000_000u32).flat_map(u32::to_le_bytes));
+    let contents: Vec<_> = (0..1_000_000u32).flat_map(u32::to_le_bytes).collect();
     let (remote, local) = (server.path("new dir/a file"), server.path("copy"));
     host.write(remote.to_str().unwrap(), &contents, 0o600)
         .unwrap();

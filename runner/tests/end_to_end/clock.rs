@@ -45,7 +45,9 @@ fn single_operations_are_timed_with_and_without_a_guest() {
 /// Its marks, but for forced time: busy vCPUs that share an emulated core always have some of that.
 fn upsets(summary: &Summary) -> Vec<&str> {
     let marks = summary.fidelity.marks.iter().map(String::as_str);
-    Vec::from_iter(marks.filter(|mark| !mark.contains("--drift_thresh")))
+    marks
+        .filter(|mark| !mark.contains("--drift_thresh"))
+        .collect::<Vec<_>>()
 }
 
 fn seconds(summary: &Summary, fact: &str) -> f64 {

@@ -118,7 +118,9 @@ impl Lab {
 }
 
 pub fn words<'a>(line: &'a str, more: &[&'a str]) -> Vec<&'a str> {
-    Vec::from_iter(line.split(' ').chain(more.iter().copied()))
+    line.split(' ')
+        .chain(more.iter().copied())
+        .collect::<Vec<_>>()
 }
 
 pub struct Running {
@@ -133,7 +135,7 @@ impl Running {
     }
 
     pub fn end(mut self) -> Ended {
-        let stderr = Vec::from_iter(self.stderr).join("\n");
+        let stderr = self.stderr.collect::<Vec<_>>().join("\n");
         let mut stdout = String::new();
         self.child
             .stdout

@@ -33,7 +33,9 @@ fn pages() -> Vec<(PathBuf, String)> {
     let others = ["README.md", "CHANGELOG.md", "kernel-patches/README.md"].map(|it| top.join(it));
     let paths = docs.map(|page| page.unwrap().into_path()).chain(others);
     let pages = paths.filter(|path| path.extension().is_some_and(|it| it == "md"));
-    Vec::from_iter(pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())))
+    pages
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect::<Vec<_>>()
 }
 
 fn commands() -> Vec<Vec<String>> {
@@ -96,7 +98,8 @@ fn every_command_for_the_lab_runs_or_reaches_its_workload() {
         if !line.contains(" lab sim") || BEYOND_A_TEST.iter().any(|sign| line.contains(sign)) {
             continue;
         }
-        let mut running = lab.start_words(&Vec::from_iter(words[1..].iter().map(|word| &**word)));
+        let mut running =
+            lab.start_words(&words[1..].iter().map(|word| &**word).collect::<Vec<_>>());
         let is_own_program = words[1] == "run" || line.contains(" -- ");
         if exp::Command::has_subcommand(&words[1]) && !is_own_program {
             running.await_line("Running the workload");

@@ -42,7 +42,7 @@ fn compaction_is_counted_and_the_host_restored() {
     let phases = latencies
         .split("NEXT!\n")
         .map(|phase| phase.lines().count());
-    assert_eq!(Vec::from_iter(phases), [96, 32, 48]);
+    assert_eq!(phases.collect::<Vec<_>>(), [96, 32, 48]);
     assert!(run.read("out").ends_with("DONE!\n"));
     assert!(run.summary.workload["compaction_passes"].as_u64() > Some(0));
 }

@@ -165,7 +165,7 @@ fn every_core_workload_reports_its_operations(lab: &Lab) {
             .lines()
             .filter_map(|line| line[1..].split_once("], Operations"));
         assert_eq!(
-            Vec::from_iter(kinds.map(|(kind, _)| kind)).join(" "),
+            kinds.map(|(kind, _)| kind).collect::<Vec<_>>().join(" "),
             expected
         );
         assert_eq!(

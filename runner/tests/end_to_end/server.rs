@@ -28,10 +28,12 @@ fn doubts(lab: &Lab, status: i32) -> Vec<String> {
     let report: Value = serde_json::from_str(&ended.stdout).unwrap();
     let findings = report["findings"].as_array().unwrap().iter();
     let doubts = findings.filter(|finding| finding["status"] != "ok");
-    Vec::from_iter(doubts.map(|finding| {
-        assert!(finding["remedy"].is_string());
-        finding["check"].as_str().unwrap().into()
-    }))
+    doubts
+        .map(|finding| {
+            assert!(finding["remedy"].is_string());
+            finding["check"].as_str().unwrap().into()
+        })
+        .collect::<Vec<_>>()
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn an_overcommitted_guest_keeps_time_under_vmx() {
     assert!(!console.contains("Call Trace:"));
 
     let events = fs::read_to_string(dir.join("events")).unwrap();
-    let [hidden, shown] = &Vec::from_iter(events.lines().map(completed))[..] else {
+    let [hidden, shown] = &events.lines().map(completed).collect::<Vec<_>>()[..] else {
         panic!("{events}");
     };
     let fact = |run: &Summary, name: &str| run.workload[name].as_f64().unwrap();
