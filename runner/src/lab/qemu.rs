@@ -48,20 +48,24 @@ fn processor_args(shape: &Shape, clock: Clock) -> Vec<String> {
     let bits = shape.phys_bits;
     // The emulator clears pages several times faster when the kernel avoids `rep stosb`.
     let emulated = format!("-cpu max,-la57,-erms,-fsrm,phys-bits={bits}");
-    words(&match clock {
+    let mut args = words(&match clock {
         Clock::Nested | Clock::Hardware => {
             format!("-accel kvm -cpu host,host-phys-bits=on,host-phys-bits-limit={bits}")
         }
         Clock::Emulated => format!("-accel tcg,thread=multi {emulated}"),
         // With sleep=off an idle lab's clock races ahead, and fires every timeout it has.
         Clock::Counted => format!("-accel tcg -icount shift=0,sleep=on {emulated}"),
-    })
+    });
+    // The supervisor keeps guests off the first of several emulated cores, so that one is extra.
+    let extra = u8::from(clock == Clock::Emulated && shape.cores > 1);
+    args.extend(["-smp".into(), shape.cores.saturating_add(extra).to_string()]);
+    args
 }
 
 fn machine_args(shape: &Shape, tsc_khz: u64, ssh_port: u16) -> Vec<String> {
-    let (memory, cores) = (shape.memory.bytes() / MIB, shape.cores);
+    let memory = shape.memory.bytes() / MIB;
     let mut args = words(&format!(
-        "-nodefaults -display none -machine q35,sata=off -m {memory}M -smp {cores}
+        "-nodefaults -display none -machine q35,sata=off -m {memory}M
          -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny
          -chardev file,id=console,path={CONSOLE},append=on -serial chardev:console
          -drive file={DISK},format=qcow2,if=virtio,discard=unmap

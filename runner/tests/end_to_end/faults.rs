@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use formats::summary::Outcome;
+use formats::summary::{Clock, Outcome};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::lab::{Lab, words};
@@ -38,6 +38,18 @@ fn a_lab_with_two_cores_survives_patching_its_scheduler() {
     let lab = Lab::patched_as("--memory 1G --cores 2");
     lab.shell(churn);
     crate::kernel::the_kernel_logged_no_fault(&lab);
+}
+
+#[test]
+#[ignore = "slow"]
+fn no_guest_runs_on_the_first_of_several_emulated_cores() {
+    let lab = Lab::patched_as("--memory 1G --cores 2");
+    lab.succeed("run lab sim --vm_size 1 --cores 2 --results_dir two -- true");
+    let summary = lab.results("two").summary;
+    let mut cores = summary.machine.pinned_to;
+    cores.sort();
+    let emulated = summary.clock == Clock::Emulated;
+    assert_eq!(cores, if emulated { [1, 2] } else { [0, 1] });
 }
 
 #[test]

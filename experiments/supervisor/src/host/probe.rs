@@ -92,6 +92,10 @@ impl Facts {
             super::run("modprobe", &[vendor.module()])?;
         }
         let tsc_khz = guest_tsc_khz().context("cannot ask /dev/kvm for the TSC's rate")?;
+        let clock = clock(hypervisor(), tsc_khz);
+        if clock == Clock::Emulated {
+            super::processors::avoid_first()?;
+        }
         let meminfo = Counters::meminfo()?;
         Ok(Facts {
             kernel: rustix::system::uname().release().to_string_lossy().into(),
@@ -118,7 +122,7 @@ impl Facts {
                 .parse()?,
             five_level_paging: has_flag("la57"),
             nested_paging: vendor.nested_paging().read()? == "Y",
-            clock: clock(hypervisor(), tsc_khz),
+            clock,
             tsc_khz,
             total_bytes: meminfo.get("MemTotal"),
             available_bytes: meminfo.get("MemAvailable") + procfs::per_cpu_free_bytes()?,

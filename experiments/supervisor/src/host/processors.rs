@@ -4,10 +4,24 @@ use std::cmp::Reverse;
 use std::fs;
 
 use anyhow::Result;
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// Only a hybrid Intel processor has this list, of its efficiency cores.
 const EFFICIENCY_CORES: &str = "/sys/devices/cpu_atom/cpus";
+
+/// Keeps this thread and all that it starts off processor 0, if there is another.
+///
+/// Whenever a processor of QEMU's emulator restores its FPU, `cpu_clear_ignne` rewrites the flags
+/// of processor 0 with no lock. That can undo the switch of nested paging at a VM entry or exit
+/// there, and the guest or the host then triple-faults.
+pub fn avoid_first() -> Result<()> {
+    let mut allowed = sched_getaffinity(None)?;
+    allowed.unset(0);
+    if allowed.count() > 0 {
+        sched_setaffinity(None, &allowed)?;
+    }
+    Ok(())
+}
 
 /// Those that we may use, the best first.
 pub fn ranked() -> Result<Vec<usize>> {
