@@ -108,10 +108,10 @@ fn scale_and_compare_find_what_was_planted() {
         assert_eq!(growth[0]["faster_than_linear"], is_quadratic, "{growth}");
     }
     lab.succeed("run lab sim -v 512M --save booted -- true");
-    for (b, verdict, status) in [("020000", "same", 0), ("21000", "worse", 1)] {
+    for (b, verdict, status) in [("20001", "same", 0), ("21000", "worse", 1)] {
         let flags = "--repeats 3 --json --fail_on_regression";
         let line = format!("compare 20000 {b} {flags} -- run lab sim -v 512M --restore booted");
-        assert_eq!(study(&line, "10#{side}", status)["verdict"], verdict);
+        assert_eq!(study(&line, "{side}", status)["verdict"], verdict);
     }
 }
 
