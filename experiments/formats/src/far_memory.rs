@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
-use crate::app::{App, json};
+use crate::app::App;
 use crate::summary::Summary;
 
 /// The summary's fact that lists a [`Measured`] for each point.
@@ -18,8 +18,6 @@ pub fn summarise(summary: &mut Summary) {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FarMemory {
-    #[serde(rename = "subject")]
-    #[serde(serialize_with = "json::without_size", deserialize_with = "json::read")]
     pub app: App,
     pub size: Size,
     /// Each of the others differs from the first in one setting.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::app::{App, json};
+use crate::app::App;
 use crate::program::WORK_DIR;
 
 /// The summary's fact for the time that the paper compares.
@@ -16,7 +16,6 @@ pub fn profile_path(process: &str) -> String {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnderPolicy {
-    #[serde(serialize_with = "json::under_policy", deserialize_with = "json::read")]
     pub app: App,
     pub policy: Policy,
     /// The percentage of free memory to fragment first.

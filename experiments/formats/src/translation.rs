@@ -6,15 +6,13 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
-use crate::app::{App, json};
+use crate::app::App;
 
 /// The summary's fact that lists a [`Measured`] for each size.
 pub const FACT: &str = "translation";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Translation {
-    #[serde(rename = "subject")]
-    #[serde(serialize_with = "json::without_size", deserialize_with = "json::read")]
     pub app: App,
     pub sizes: Vec<Size>,
     pub page_size: PageSize,
