@@ -41,7 +41,7 @@ pub fn enable_in_small_guest() -> Result<()> {
 
 /// Fails if a process has turned huge pages off for itself, as some servers do unless told not to.
 pub fn require_allowed(name: &str, pid: u32) -> Result<()> {
-    let status = Stats::read(&format!("/proc/{pid}/status"))?;
+    let status = Stats::status(pid)?;
     let has_opted_out = status.get("THP_enabled").is_ok_and(|enabled| enabled == 0);
     ensure!(
         !has_opted_out || mode().is_none_or(|mode| mode == "never"),

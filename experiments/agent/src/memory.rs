@@ -1,18 +1,20 @@
 //! Memory for workloads: how much to take, and mappings of it.
 
+use std::ffi::c_void;
 use std::fs::File;
 use std::{ptr, slice};
 
 use anyhow::{Context, Result};
 use formats::Size;
 use formats::size::MIB;
-use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
 
 use crate::procfs::Stats;
 use crate::sink::Sink;
 
 pub const PAGE_BYTES: usize = 4096;
 pub const HUGE_PAGE_BYTES: usize = 2 << 20;
+const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 /// The bytes that a workload should fill: what was asked for, or as many as are safe.
 pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
@@ -38,7 +40,7 @@ fn safe_share(available: u64) -> Option<Size> {
 
 /// Private anonymous memory, or a file that nobody else uses.
 pub struct Mapping {
-    start: *mut u8,
+    start: *mut c_void,
     length: usize,
 }
 
@@ -55,42 +57,23 @@ impl Mapping {
         let (hint, length) = (ptr::without_provenance_mut(address), bytes.try_into()?);
         let mut flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         flags.set(MapFlags::POPULATE, prefault);
-        let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the address is only a hint, so no existing memory is replaced.
-        let start = unsafe { mmap_anonymous(hint, length, protection, flags) }
+        let start = unsafe { mmap_anonymous(hint, length, READ_WRITE, flags) }
             .with_context(|| format!("cannot map {bytes} bytes"))?;
-        Ok(Mapping {
-            start: start.cast(),
-            length,
-        })
-    }
-
-    pub fn of_file(file: &File) -> Result<Mapping> {
-        Self::shared(file, file.metadata()?.len())
+        Ok(Mapping { start, length })
     }
 
     pub fn shared(file: &File, bytes: u64) -> Result<Mapping> {
-        let length = bytes.try_into()?;
-        let protection = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: as above.
-        let start = unsafe {
-            mmap(
-                ptr::null_mut(),
-                length,
-                protection,
-                MapFlags::SHARED,
-                file,
-                0,
-            )
-        }
-        .with_context(|| format!("cannot map {bytes} bytes"))?;
-        let start = start.cast();
+        let (anywhere, length) = (ptr::null_mut(), bytes.try_into()?);
+        // SAFETY: the kernel chooses the address, so no existing memory is replaced.
+        let start = unsafe { mmap(anywhere, length, READ_WRITE, MapFlags::SHARED, file, 0) }
+            .with_context(|| format!("cannot map {bytes} bytes"))?;
         Ok(Mapping { start, length })
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the mapping is ours alone, writable, and reads as zeros until written.
-        unsafe { slice::from_raw_parts_mut(self.start, self.length) }
+        unsafe { slice::from_raw_parts_mut(self.start.cast(), self.length) }
     }
 }
 
@@ -99,6 +82,17 @@ impl Mapping {
 pub fn store(memory: &mut [u8], value: u8) {
     // SAFETY: the pointer comes from a live reference.
     unsafe { ptr::write_volatile(&mut memory[0], value) };
+}
+
+/// Stores a byte in each page.
+#[inline]
+pub fn touch(memory: &mut [u8], value: u8) {
+    (memory.chunks_mut(PAGE_BYTES)).for_each(|page| store(page, value));
+}
+
+pub fn advise(memory: &mut [u8], advice: Advice) -> Result<()> {
+    // SAFETY: the slice is ours alone, and at worst reads as zeros afterwards.
+    Ok(unsafe { madvise(memory.as_mut_ptr().cast(), memory.len(), advice) }?)
 }
 
 /// Touches new pages, `bytes` to a mapping, for as long as `go_on` says. Returns how many.
@@ -118,6 +112,6 @@ pub fn fault_while(bytes: u64, mut go_on: impl FnMut() -> bool) -> Result<u64> {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the range that was mapped, and no borrow of it outlives `self`.
-        let _ = unsafe { munmap(self.start.cast(), self.length) };
+        let _ = unsafe { munmap(self.start, self.length) };
     }
 }

@@ -19,8 +19,11 @@ impl Stats {
     }
 
     pub fn read(path: &str) -> Result<Stats> {
-        let text = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
-        Ok(Stats::new(path, text))
+        Ok(Stats::new(path, read(path)?))
+    }
+
+    pub fn status(pid: impl Display) -> Result<Stats> {
+        Stats::read(&format!("/proc/{pid}/status"))
     }
 
     pub fn meminfo() -> Result<Stats> {
@@ -45,6 +48,10 @@ impl Stats {
     }
 }
 
+pub fn read(path: &str) -> Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {path}"))
+}
+
 pub fn set(path: &str, value: impl Display) -> Result<()> {
     fs::write(path, format!("{value}\n")).with_context(|| format!("cannot set {path} to {value}"))
 }
@@ -52,7 +59,7 @@ pub fn set(path: &str, value: impl Display) -> Result<()> {
 /// For a setting that reads back as it was written. The kernel may round or ignore a value.
 pub fn set_and_check(path: &str, value: &str) -> Result<()> {
     set(path, value)?;
-    let text = Stats::read(path)?.text;
+    let text = read(path)?;
     ensure!(
         kernel::setting_holds(&text, value),
         "{path} was set to {value}, but is {}",
@@ -62,7 +69,7 @@ pub fn set_and_check(path: &str, value: &str) -> Result<()> {
 }
 
 pub fn number(path: &str) -> Result<u64> {
-    Ok(Stats::read(path)?.text.trim().parse()?)
+    Ok(read(path)?.trim().parse()?)
 }
 
 /// A file that the guest series adds.

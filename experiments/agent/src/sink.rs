@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use formats::message::{self, Output, Request};
 
 #[derive(Clone)]
@@ -43,12 +43,10 @@ impl Sink {
     }
 
     fn file(&self, extension: &str) -> String {
-        if extension == "out" {
-            self.out
-        } else {
-            extension
+        match extension {
+            "out" => self.out.into(),
+            other => other.into(),
         }
-        .into()
     }
 
     pub fn append(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
@@ -62,22 +60,13 @@ impl Sink {
 
     /// Sets the first lines of a file, which may be known only after the rest.
     pub fn header(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
-        self.send(
-            &Output::Header {
-                extension: self.file(extension),
-            },
-            &lines.text()?,
-        )
+        let extension = self.file(extension);
+        self.send(&Output::Header { extension }, &lines.text()?)
     }
 
     pub fn fact(&mut self, name: &str, value: impl Into<serde_json::Value>) -> Result<()> {
-        self.send(
-            &Output::Fact {
-                name: name.into(),
-                value: value.into(),
-            },
-            &[],
-        )
+        let (name, value) = (name.into(), value.into());
+        self.send(&Output::Fact { name, value }, &[])
     }
 
     pub fn warn(&mut self, warning: String) -> Result<()> {
@@ -86,20 +75,15 @@ impl Sink {
 
     /// Returns when the host has all that was sent, so none of it can disturb what comes next.
     pub fn progress(&mut self, filled_bytes: u64, total_bytes: u64) -> Result<()> {
-        self.send(
-            &Output::Progress {
-                filled_bytes,
-                total_bytes,
-            },
-            &[],
-        )?;
-        self.flush()?;
-        let (request, _) = message::receive::<Request>(io::stdin())?;
-        ensure!(
-            request == Request::Resume,
-            "expected to resume, got {request:?}"
-        );
-        Ok(())
+        let progress = Output::Progress {
+            filled_bytes,
+            total_bytes,
+        };
+        self.unbuffered().send(&progress, &[])?;
+        match message::receive(io::stdin())? {
+            (Request::Resume, _) => Ok(()),
+            (request, _) => bail!("expected to resume, got {request:?}"),
+        }
     }
 
     pub fn flush(&mut self) -> Result<()> {

@@ -1,8 +1,9 @@
 //! The lines of the data files. `Display` writes one, without its newline, and `FromStr` reads it.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
+
+use derive_more::Display;
 
 /// A line that is not data, such as a blank or an error message.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,7 +15,9 @@ fn number<T: FromStr>(word: &str) -> Result<T, NotData> {
 }
 
 /// A line of a key-value store's `.out`: the time for the insertions since the line before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
+// The last field held a hypercall's result in the original.
+#[display("DONE {index} Duration {{ secs: {}, nanos: {} }} 0", elapsed.as_secs(), elapsed.subsec_nanos())]
 pub struct InsertLine {
     /// The last insertion that the line covers. Line 0 covers that insertion alone.
     pub index: u64,
@@ -25,18 +28,6 @@ impl InsertLine {
     pub const INSERTIONS: u64 = 100;
     /// The memory that one item takes in the server.
     pub const ITEM_BYTES: u64 = 512 << 10;
-}
-
-impl fmt::Display for InsertLine {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (secs, nanos) = (self.elapsed.as_secs(), self.elapsed.subsec_nanos());
-        // The last field held a hypercall's result in the original.
-        write!(
-            f,
-            "DONE {} Duration {{ secs: {secs}, nanos: {nanos} }} 0",
-            self.index
-        )
-    }
 }
 
 impl FromStr for InsertLine {
@@ -53,21 +44,22 @@ impl FromStr for InsertLine {
         let elapsed = Duration::from_secs(number(secs)?)
             .checked_add(Duration::from_nanos(number(nanos)?))
             .ok_or(NotData)?;
-        Ok(InsertLine {
-            index: number(index)?,
-            elapsed,
-        })
+        let index = number(index)?;
+        Ok(InsertLine { index, elapsed })
     }
 }
 
 /// A line of a touch's `.out`. The headers come first, in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 pub enum TouchLine {
     /// The TSC before the first page.
+    #[display("First: {_0}")]
     First(u64),
     /// The TSC after the last page.
+    #[display("Last: {_0}")]
     Last(u64),
     /// Pages from one sample to the next. It is left out when every page has a sample.
+    #[display("Stride: {_0}")]
     Stride(u64),
     /// The TSC after a page: sample `n`, counted from 1, follows page `n * stride`.
     Sample(u64),
@@ -75,17 +67,6 @@ pub enum TouchLine {
 
 impl TouchLine {
     pub const MAX_SAMPLES: u64 = 1_000_000;
-}
-
-impl fmt::Display for TouchLine {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            TouchLine::First(tsc) => write!(f, "First: {tsc}"),
-            TouchLine::Last(tsc) => write!(f, "Last: {tsc}"),
-            TouchLine::Stride(pages) => write!(f, "Stride: {pages}"),
-            TouchLine::Sample(tsc) => tsc.fmt(f),
-        }
-    }
 }
 
 impl FromStr for TouchLine {
@@ -103,7 +84,8 @@ impl FromStr for TouchLine {
 }
 
 /// A line of `.hist`: how many operations took this long, to three significant digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
+#[display("{cycles} {count}")]
 pub struct HistogramLine {
     pub cycles: u64,
     pub count: u64,
@@ -113,21 +95,11 @@ impl HistogramLine {
     pub const EXTENSION: &str = "hist";
 }
 
-impl fmt::Display for HistogramLine {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.cycles, self.count)
-    }
-}
-
 impl FromStr for HistogramLine {
     type Err = NotData;
 
     fn from_str(line: &str) -> Result<Self, NotData> {
-        let (cycles, count) = line.trim().split_once(char::is_whitespace).ok_or(NotData)?;
-        Ok(HistogramLine {
-            cycles: number(cycles)?,
-            count: number(count)?,
-        })
+        numbers(line).map(|[cycles, count]| HistogramLine { cycles, count })
     }
 }
 
@@ -142,16 +114,11 @@ fn numbers<const N: usize>(line: &str) -> Result<[u64; N], NotData> {
 }
 
 /// When a monitor took a sample, counted from its first, and how many lines that came to.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq)]
+#[display("{seconds:.3} {lines}")]
 pub struct SampleLine {
     pub seconds: f64,
     pub lines: u64,
-}
-
-impl fmt::Display for SampleLine {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:.3} {}", self.seconds, self.lines)
-    }
 }
 
 impl FromStr for SampleLine {
@@ -165,7 +132,8 @@ impl FromStr for SampleLine {
 }
 
 /// A line of exp00008's `.out`: totals since boot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq)]
+#[display("{idle} {direct}")]
 pub struct ReclaimLine {
     /// By kswapd.
     pub idle: Reclaim,
@@ -173,19 +141,13 @@ pub struct ReclaimLine {
     pub direct: Reclaim,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq)]
+#[display("{nanos} {scanned} {reclaimed}")]
 pub struct Reclaim {
     /// Processor time.
     pub nanos: u64,
     pub scanned: u64,
     pub reclaimed: u64,
-}
-
-impl fmt::Display for ReclaimLine {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let words = |r: Reclaim| format!("{} {} {}", r.nanos, r.scanned, r.reclaimed);
-        write!(f, "{} {}", words(self.idle), words(self.direct))
-    }
 }
 
 impl FromStr for ReclaimLine {
@@ -203,7 +165,8 @@ impl FromStr for ReclaimLine {
 }
 
 /// A line of exp00003's `.out`: totals since the workload began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
+#[display("{operations} {undone}")]
 pub struct CompactionLine {
     /// Pages that the kernel set out to move.
     pub operations: u64,
@@ -216,12 +179,6 @@ impl CompactionLine {
     pub const LATENCY_EXTENSION: &str = "memcached_latency";
 }
 
-impl fmt::Display for CompactionLine {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.operations, self.undone)
-    }
-}
-
 impl FromStr for CompactionLine {
     type Err = NotData;
 
@@ -231,19 +188,12 @@ impl FromStr for CompactionLine {
 }
 
 /// A line that parts the phases of a workload, or ends the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 pub enum Marker {
+    #[display("NEXT!")]
     Next,
+    #[display("DONE!")]
     Done,
-}
-
-impl fmt::Display for Marker {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Marker::Next => "NEXT!",
-            Marker::Done => "DONE!",
-        })
-    }
 }
 
 impl FromStr for Marker {
@@ -278,11 +228,8 @@ impl FromStr for BuddyLine {
     fn from_str(line: &str) -> Result<Self, NotData> {
         let rest = line.trim_start().strip_prefix("Node").ok_or(NotData)?;
         let (node, rest) = rest.split_once(',').ok_or(NotData)?;
-        let rest = rest
-            .trim_ascii_start()
-            .strip_prefix("zone")
-            .ok_or(NotData)?;
-        let (zone, counts) = (rest.trim_ascii_start().split_once([' ', '\t'])).ok_or(NotData)?;
+        let rest = rest.trim_start().strip_prefix("zone").ok_or(NotData)?;
+        let (zone, counts) = rest.trim_start().split_once([' ', '\t']).ok_or(NotData)?;
 
         // In one pass, since this is most of the time that a long file takes to plot.
         let (mut blocks, mut count) = (Vec::with_capacity(Self::MOST_ORDERS), None);
@@ -315,7 +262,7 @@ impl FromStr for BuddyLine {
 mod tests {
     use super::*;
 
-    fn check<T: fmt::Display + fmt::Debug + PartialEq + FromStr<Err = NotData>>(
+    fn check<T: std::fmt::Display + std::fmt::Debug + PartialEq + FromStr<Err = NotData>>(
         text: &str,
         line: T,
     ) {

@@ -30,10 +30,10 @@ pub enum Source {
 
 impl Monitor {
     pub fn every(interval: Duration, source: Source, extension: &str) -> Self {
+        let interval = Some(interval);
         Self {
-            extension: extension.into(),
-            source,
-            interval: Some(interval),
+            interval,
+            ..Self::once(source, extension)
         }
     }
 

@@ -1,8 +1,8 @@
 //! Data-TLB misses, and the linear model of what they cost (Basu et al., ISCA 2013).
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
@@ -44,14 +44,15 @@ impl PageSize {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::FromStr, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     Model,
     Poison,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display("{entries}:{ways}")]
 pub struct Tlb {
     pub entries: u32,
     pub ways: u32,
@@ -70,12 +71,6 @@ impl FromStr for Tlb {
         let (entries, ways) = (number(entries)?, number(ways)?);
         let is_valid = (1..=1 << 16).contains(&entries) && entries.is_multiple_of(ways);
         is_valid.then_some(Self { entries, ways }).ok_or(BadTlb)
-    }
-}
-
-impl fmt::Display for Tlb {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}", self.entries, self.ways)
     }
 }
 

@@ -65,44 +65,42 @@ macro_rules! declare_workload {
                     Self::FarMemory(_) | Self::Translation(_) | Self::Policy(_) => true,
                 }
             }
-
-            /// The user's command, if that is what the workload runs.
-            pub fn program(&self) -> Option<&Program> {
-                match self {
-                    $(Self::$variant(_) => None,)*
-                    Self::UnderPressure { workload } => workload.program(),
-                    Self::Prepare(_) | Self::Collect { .. } => None,
-                    Self::Program(program) => Some(program),
-                    Self::FarMemory(FarMemory { app, .. })
-                    | Self::Translation(Translation { app, .. })
-                    | Self::Policy(UnderPolicy { app, .. }) => match app {
-                        App::Command(program) => Some(program),
-                        _ => None,
-                    },
-                }
-            }
-
-            /// The variables of the user's commands, if the workload runs any.
-            pub fn env_mut(&mut self) -> Option<&mut Environment> {
-                match self {
-                    $(Self::$variant(_) => None,)*
-                    Self::UnderPressure { workload } => workload.env_mut(),
-                    Self::Collect { .. } => None,
-                    Self::Prepare(Prepare { env, .. }) | Self::Program(Program { env, .. }) => Some(env),
-                    Self::FarMemory(FarMemory { app, .. })
-                    | Self::Translation(Translation { app, .. })
-                    | Self::Policy(UnderPolicy { app, .. }) => match app {
-                        App::Command(program) => Some(&mut program.env),
-                        _ => None,
-                    },
-                }
-            }
         }
     };
 }
 built_in_workloads!(declare_workload);
 
 impl Workload {
+    /// The user's command, if that is what the workload runs.
+    pub fn program(&self) -> Option<&Program> {
+        match self {
+            Self::UnderPressure { workload } => workload.program(),
+            Self::Program(program) => Some(program),
+            Self::FarMemory(FarMemory { app, .. })
+            | Self::Translation(Translation { app, .. })
+            | Self::Policy(UnderPolicy { app, .. }) => match app {
+                App::Command(program) => Some(program),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The variables of the user's commands, if the workload runs any.
+    pub fn env_mut(&mut self) -> Option<&mut Environment> {
+        match self {
+            Self::UnderPressure { workload } => workload.env_mut(),
+            Self::Prepare(Prepare { env, .. }) | Self::Program(Program { env, .. }) => Some(env),
+            Self::FarMemory(FarMemory { app, .. })
+            | Self::Translation(Translation { app, .. })
+            | Self::Policy(UnderPolicy { app, .. }) => match app {
+                App::Command(program) => Some(&mut program.env),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     /// The most memory that the workload fills; `None` for all that is available.
     pub fn size(&self) -> Option<Size> {
         match self {
@@ -117,12 +115,12 @@ impl Workload {
             | Workload::Drift(Drift { size, .. }) => *size,
             Workload::Cg(Cg { class, .. }) => Some(Size::mib(class.bytes().div_ceil(MIB))),
             Workload::Compaction(Compaction { size, .. }) => Some(*size),
-            Workload::UnderPressure { .. } => None,
-            Workload::MemInit(_) => Some(Size::mib(1)),
+            Workload::MemInit(_) | Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Prepare(_) | Workload::Program(_) | Workload::Collect { .. } => None,
-            Workload::FarMemory(_) | Workload::Translation(_) => None,
+            Workload::UnderPressure { .. } | Workload::FarMemory(_) | Workload::Translation(_) => {
+                None
+            }
             Workload::Policy(run) => Some(Size::mib(run.app.bytes() / MIB + 1)),
-            Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Locality(Locality { size, threads, .. }) => {
                 let each = size.unwrap_or(Locality::USUAL_SIZE);
                 Some(Size::mib(each.bytes() / MIB * u64::from(*threads)))

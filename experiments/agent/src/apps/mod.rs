@@ -46,7 +46,7 @@ pub trait Application {
 
     /// What the chief process had resident in the last pass.
     fn resident_bytes(&self) -> Result<u64> {
-        Stats::read(&format!("/proc/{}/status", self.pids()[0]))?.get("VmRSS")
+        Stats::status(self.pids()[0])?.get("VmRSS")
     }
 
     /// Checks whatever the last pass could not check without being slowed.
@@ -80,18 +80,12 @@ impl Pass {
 /// `profiled` names the processes that have a CBMM profile.
 pub fn start(app: &App, profiled: &[String]) -> Result<Box<dyn Application>> {
     Ok(match app {
-        App::Gups { .. }
-        | App::Graph500 { .. }
-        | App::Cg { .. }
-        | App::ThpUbmk { .. }
-        | App::Canneal { .. }
-        | App::Matrix { .. }
-        | App::Memhog { .. } => Box::new(Builtin::start(app, profiled)?),
         App::Command(program) => Box::new(Command::new(program.clone(), profiled)),
         App::Spec(spec) => Box::new(spec::command(spec, profiled)?),
         App::Xz { size, level } => Box::new(Xz::new(size.bytes(), *level, profiled)),
         App::Server { load, records } => Box::new(Servers::start(load, *records, 1, profiled)?),
         App::Mix { load, records } => Box::new(Servers::start_mix(load, *records, profiled)?),
+        _ => Box::new(Builtin::start(app, profiled)?),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::OwnedFd;
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use formats::program::WORK_DIR;
-use rustix::fs::{CWD, Mode, mkfifoat};
+use rustix::fs::{CWD, Mode, OFlags, mkfifoat, open};
 
 use super::{Application, Pass, wrapper};
 use crate::instruments::trap::TrapOnExec;
@@ -30,7 +30,7 @@ pub struct Xz {
     /// A process that awaits its input.
     held: Option<Child>,
     /// The last pass's process and its second input. While that is open, xz stays to be looked at.
-    finished: Option<(Child, File)>,
+    finished: Option<(Child, OwnedFd)>,
 }
 
 fn archive() -> String {
@@ -41,10 +41,8 @@ fn archive() -> String {
 fn text(bytes: u64) -> impl Iterator<Item = Vec<u8>> {
     let mut random = Rng::with_seed(0);
     let word = |_| {
-        (0..random.u8(2..12))
-            .map(|_| random.lowercase())
-            .collect::<String>()
-            + " "
+        let letters: String = (0..random.u8(2..12)).map(|_| random.lowercase()).collect();
+        letters + " "
     };
     let words: Vec<_> = (0..WORDS).map(word).collect();
     (0..bytes / BLOCK_BYTES as u64).map(move |_| {
@@ -77,17 +75,12 @@ impl Xz {
         if let Some(trap) = trap {
             trap.apply_to(&mut xz);
         }
-        xz.args([
-            &format!("-{}", self.level),
-            "--threads=0",
-            "--stdout",
-            "-",
-            NEXT,
-        ])
-        .stdin(Stdio::piped())
-        .stdout(File::create(archive())?)
-        .spawn()
-        .context("cannot start xz; `runner setup00000` renews the guest's disk")
+        xz.arg(format!("-{}", self.level))
+            .args(["--threads=0", "--stdout", "-", NEXT])
+            .stdin(Stdio::piped())
+            .stdout(File::create(archive())?)
+            .spawn()
+            .context("cannot start xz; `runner setup00000` renews the guest's disk")
     }
 
     fn end_last_pass(&mut self) -> Result<()> {
@@ -120,11 +113,8 @@ impl Application for Xz {
                 bail!("xz ended with {status}");
             }
             thread::sleep(POLL);
-            if let Ok(next) = File::options()
-                .write(true)
-                .custom_flags(libc::O_NONBLOCK)
-                .open(NEXT)
-            {
+            let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            if let Ok(next) = open(NEXT, flags, Mode::empty()) {
                 break next;
             }
         };
@@ -133,9 +123,8 @@ impl Application for Xz {
     }
 
     fn resident_bytes(&self) -> Result<u64> {
-        (self.finished.iter())
-            .map(|(child, _)| Stats::read(&format!("/proc/{}/status", child.id()))?.get("VmHWM"))
-            .sum()
+        let peak = |(child, _): &(Child, _)| Stats::status(child.id())?.get("VmHWM");
+        self.finished.iter().map(peak).sum()
     }
 
     fn check(&mut self) -> Result<()> {

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use formats::app::App;
-use formats::far_memory::{FACT, FarMemory, Local, Measured, Neighbour, Point};
+use formats::far_memory::{FACT, FarMemory, Local, Measured, Neighbour};
 use formats::size::PAGE;
 
-use crate::apps::{self, Application, Pass, Servers};
+use crate::apps::{self, Servers};
 use crate::instruments::trap::dime::Instance;
 use crate::sink::Sink;
 use crate::tsc;
@@ -14,14 +14,11 @@ pub fn run(settings: &FarMemory, sink: &mut Sink) -> Result<()> {
     let ids = 0..=usize::from(settings.beside == Some(Neighbour::OwnInstance));
     let instances = ids.map(|id| Instance::new(id, &settings.policy));
     let instances = instances.collect::<Result<Vec<_>>>()?;
-    let mut app = match (
-        settings.app.clone().with_size(settings.size),
-        settings.beside,
-    ) {
-        (App::Server { load, records }, Some(_)) => {
-            Box::new(Servers::start(&load, records, 2, &[])?)
+    let mut app = match &settings.app {
+        App::Server { load, records } if settings.beside.is_some() => {
+            Box::new(Servers::start(load, *records, 2, &[])?)
         }
-        (app, _) => apps::start(&app, &[])?,
+        app => apps::start(app, &[])?,
     };
     app.load(&mut |done| sink.progress(done, settings.size.bytes()))?;
 
@@ -40,14 +37,25 @@ pub fn run(settings: &FarMemory, sink: &mut Sink) -> Result<()> {
             // Fills local memory, so that first touches do not hide its size.
             app.pass(None, sink)?;
         }
-        let (pass, measured) = measure(&mut *app, &instances, point, settings, sink)?;
+        for instance in &instances {
+            instance.link(point.latency_ns, point.bandwidth_bps, settings.shared_link)?;
+        }
+        let (trap, before) = (instances[0].trap_on_exec()?, instances[0].counts()?);
+        let pass = app.pass(Some(trap), sink)?;
+        let faults = instances[0].counts()?.since(&before);
+        instances.iter().try_for_each(Instance::release)?;
+
+        pass.save_requests(sink)?;
         results.push(Measured {
             local_pages,
+            latency_ns: point.latency_ns,
+            bandwidth_bps: point.bandwidth_bps,
+            faults,
             seconds: seconds(pass.cycles),
             local_seconds: all_local.as_ref().map(|pass| seconds(pass.cycles)),
+            operations: pass.operations,
             tail_seconds: (pass.requests)
                 .map(|report| seconds(report.all().value_at_quantile(0.99))),
-            ..measured
         });
         sink.fact(FACT, serde_json::to_value(&results)?)?;
         app.check()?;
@@ -75,28 +83,4 @@ fn admit(
         Some(Neighbour::Unemulated | Neighbour::OwnInstance) => (instances.iter().zip(pids))
             .try_for_each(|(instance, &pid)| instance.admit(&[pid], pages)),
     }
-}
-
-fn measure(
-    app: &mut dyn Application,
-    instances: &[Instance],
-    point: &Point,
-    settings: &FarMemory,
-    sink: &mut Sink,
-) -> Result<(Pass, Measured)> {
-    for instance in instances {
-        instance.link(point.latency_ns, point.bandwidth_bps, settings.shared_link)?;
-    }
-    let (trap, before) = (instances[0].trap_on_exec()?, instances[0].counts()?);
-    let pass = app.pass(Some(trap), sink)?;
-    let measured = Measured {
-        latency_ns: point.latency_ns,
-        bandwidth_bps: point.bandwidth_bps,
-        faults: instances[0].counts()?.since(&before),
-        operations: pass.operations,
-        ..Measured::default()
-    };
-    instances.iter().try_for_each(Instance::release)?;
-    pass.save_requests(sink)?;
-    Ok((pass, measured))
 }

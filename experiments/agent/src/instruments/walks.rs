@@ -3,18 +3,20 @@
 use std::fs;
 
 use anyhow::{Context, Result};
+use perf_event::Builder;
+use perf_event::events::Raw;
 
-use crate::instruments::perf::{Counter, Event, Mode};
+use crate::instruments::perf::{Counter, Mode};
 
 /// This file is absent in an emulator, and on AMD, whose processors count walks but not their cycles.
 const PMU_NAME: &str = "/sys/bus/event_source/devices/cpu/caps/pmu_name";
 
-/// Each is a pair: `DTLB_LOAD_MISSES` and `DTLB_STORE_MISSES`.
+/// Each is a pair of raw events: `DTLB_LOAD_MISSES` and `DTLB_STORE_MISSES`.
 pub struct Events {
     /// `WALK_DURATION` or `WALK_ACTIVE`.
-    pub cycles: [Event; 2],
+    pub cycles: [u64; 2],
     /// `WALK_COMPLETED`.
-    pub walks: [Event; 2],
+    pub walks: [u64; 2],
 }
 
 pub fn events() -> Option<Events> {
@@ -31,10 +33,7 @@ fn events_of(pmu: &str) -> Option<Events> {
         "sapphire_rapids" | "granite_rapids" => ([0x0100_1012, 0x0100_1013], [0x0e12, 0x0e13]),
         _ => return None,
     };
-    Some(Events {
-        cycles: cycles.map(Event::raw),
-        walks: walks.map(Event::raw),
-    })
+    Some(Events { cycles, walks })
 }
 
 pub struct WalkCycles([Counter; 2]);
@@ -45,14 +44,16 @@ impl WalkCycles {
         let Some(events) = events() else {
             return Ok(None);
         };
-        let start = |event| Counter::start(event, Mode::Both, pid).context("cannot count walks");
-        let [loads, stores] = events.cycles.map(start);
+        let start = |code| Counter::start(Builder::new(Raw::new(code)), Mode::Both, pid);
+        let [loads, stores] = events
+            .cycles
+            .map(|code| start(code).context("cannot count walks"));
         Ok(loads?.zip(stores?).map(|pair| Self(pair.into())))
     }
 
     pub fn finish(self) -> Result<u64> {
-        let read = |counter: &Counter| counter.read()?.context("no counter was free for walks");
-        self.0.iter().map(read).sum()
+        let read = |mut counter: Counter| counter.read()?.context("no counter was free for walks");
+        self.0.into_iter().map(read).sum()
     }
 }
 
@@ -64,7 +65,7 @@ mod tests {
     fn ivy_bridge_has_its_own_unit_masks_for_loads() {
         let unit_masks = |pmu| {
             let events = events_of(pmu).unwrap();
-            [events.cycles, events.walks].map(|pair| pair.map(|event| event.1 >> 8))
+            [events.cycles, events.walks].map(|pair| pair.map(|event| event >> 8))
         };
         assert_eq!(unit_masks("sandybridge"), [[0x04, 0x04], [0x02, 0x02]]);
         assert_eq!(unit_masks("ivybridge"), [[0x84, 0x04], [0x82, 0x02]]);

@@ -4,14 +4,14 @@ mod schedule;
 
 use std::fs;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use formats::lines::{ReclaimLine, SampleLine};
 use formats::message::Reply;
 use formats::monitor::{Monitor, Source, times_extension};
 
-pub use self::schedule::{Sampler, Schedule};
+pub use self::schedule::{Sampler, Schedule, Turn};
 use crate::procfs::{self, Stats};
 use crate::serve::{PATH, Replies};
 
@@ -22,41 +22,29 @@ const SAMPLE_LIMIT: usize = 32 << 20;
 /// Returns when each monitor has taken its first sample.
 pub fn start(monitors: &[Monitor], replies: &Replies) -> Result<Schedule> {
     let start = Instant::now();
-    let mut periodic: Vec<Box<dyn Sampler<Replies>>> = Vec::new();
+    let mut periodic = Vec::new();
     for monitor in monitors.iter().cloned() {
-        let mut sampler = MonitorSampler { monitor, start };
-        sampler.sample(&mut replies.clone())?;
-        if sampler.interval().is_some() {
-            periodic.push(Box::new(sampler));
+        sample(&monitor, start, replies)?;
+        if let interval @ Some(_) = monitor.interval {
+            let again = move |replies: &mut Replies, _| sample(&monitor, start, replies);
+            periodic.push(Sampler::new(interval, again));
         }
     }
     Ok(Schedule::start(periodic, start, replies))
 }
 
-struct MonitorSampler {
-    monitor: Monitor,
-    start: Instant,
-}
-
-impl Sampler<Replies> for MonitorSampler {
-    fn interval(&self) -> Option<Duration> {
-        self.monitor.interval
+fn sample(monitor: &Monitor, start: Instant, replies: &Replies) -> Result<()> {
+    let send = |extension, text: &[u8]| replies.send(&Reply::Sample { extension }, text);
+    let (extension, seconds) = (&monitor.extension, start.elapsed().as_secs_f64());
+    let text =
+        read(&monitor.source).with_context(|| format!("the monitor for .{extension} failed"))?;
+    send(extension.clone(), &text)?;
+    if monitor.interval.is_some() {
+        let lines = text.iter().filter(|&&byte| byte == b'\n').count() as u64;
+        let time = format!("{}\n", SampleLine { seconds, lines });
+        send(times_extension(extension), time.as_bytes())?;
     }
-
-    fn sample(&mut self, replies: &mut Replies) -> Result<()> {
-        let send = |extension, text: &[u8]| replies.send(&Reply::Sample { extension }, text);
-        let extension = &self.monitor.extension;
-        let seconds = self.start.elapsed().as_secs_f64();
-        let text = read(&self.monitor.source)
-            .with_context(|| format!("the monitor for .{extension} failed"))?;
-        send(extension.clone(), &text)?;
-        if self.monitor.interval.is_some() {
-            let lines = text.iter().filter(|&&byte| byte == b'\n').count() as u64;
-            let time = format!("{}\n", SampleLine { seconds, lines });
-            send(times_extension(extension), time.as_bytes())?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 /// A sample, which is always whole lines.

@@ -9,19 +9,28 @@ use anyhow::Result;
 use crate::sink::Sink;
 
 /// Something that is done at intervals beside a workload, and reports to an `Out`.
-pub trait Sampler<Out = Sink>: Send {
-    /// With `None`, only [`Sampler::finish`] is called.
-    fn interval(&self) -> Option<Duration> {
-        None
-    }
+pub struct Sampler<Out = Sink> {
+    interval: Option<Duration>,
+    sample: Box<Sample<Out>>,
+}
 
-    fn sample(&mut self, _out: &mut Out) -> Result<()> {
-        Ok(())
-    }
+type Sample<Out> = dyn FnMut(&mut Out, Turn) -> Result<()> + Send;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    Periodic,
     /// The workload has done its work, though its processes may not have ended.
-    fn finish(&mut self, out: &mut Out) -> Result<()> {
-        self.sample(out)
+    Last,
+}
+
+impl<Out> Sampler<Out> {
+    /// With no interval, it has only its last turn.
+    pub fn new(
+        interval: Option<Duration>,
+        sample: impl FnMut(&mut Out, Turn) -> Result<()> + Send + 'static,
+    ) -> Self {
+        let sample = Box::new(sample);
+        Self { interval, sample }
     }
 }
 
@@ -31,21 +40,21 @@ pub struct Schedule(Vec<(Sender<()>, JoinHandle<Result<()>>)>);
 impl Schedule {
     /// Samples are due at `start` plus multiples of their interval.
     pub fn start<Out: Clone + Send + 'static>(
-        samplers: Vec<Box<dyn Sampler<Out>>>,
+        samplers: Vec<Sampler<Out>>,
         start: Instant,
         out: &Out,
     ) -> Self {
         let threads = samplers.into_iter().map(|mut sampler| {
             let ((stop, stopped), mut out) = (mpsc::channel(), out.clone());
             let thread = thread::spawn(move || {
-                while let Some(interval) = sampler.interval()
+                while let Some(interval) = sampler.interval
                     && stopped.recv_timeout(until_next(start.elapsed(), interval))
                         == Err(RecvTimeoutError::Timeout)
                 {
-                    sampler.sample(&mut out)?;
+                    (sampler.sample)(&mut out, Turn::Periodic)?;
                 }
                 let _ = stopped.recv();
-                sampler.finish(&mut out)
+                (sampler.sample)(&mut out, Turn::Last)
             });
             (stop, thread)
         });
@@ -81,25 +90,14 @@ mod tests {
         );
     }
 
-    struct Named(char, Option<Duration>);
-
-    impl Sampler<Sender<char>> for Named {
-        fn interval(&self) -> Option<Duration> {
-            self.1
-        }
-
-        fn sample(&mut self, out: &mut Sender<char>) -> Result<()> {
-            Ok(out.send(self.0)?)
-        }
+    fn named(name: char, interval: Option<Duration>) -> Sampler<Sender<char>> {
+        Sampler::new(interval, move |out: &mut Sender<_>, _| Ok(out.send(name)?))
     }
 
     #[test]
     fn a_sampler_with_no_interval_waits_for_the_end() {
         let (out, samples) = mpsc::channel();
-        let samplers: Vec<Box<dyn Sampler<_>>> = vec![
-            Box::new(Named('a', Some(Duration::from_millis(5)))),
-            Box::new(Named('b', None)),
-        ];
+        let samplers = vec![named('a', Some(Duration::from_millis(5))), named('b', None)];
         let schedule = Schedule::start(samplers, Instant::now(), &out);
         assert_eq!(samples.iter().take(3).collect::<String>(), "aaa");
         schedule.finish().unwrap();

@@ -53,12 +53,11 @@ impl Connection {
         let name = which.program();
         let number = STARTED.fetch_add(1, Ordering::Relaxed);
         let socket = env::temp_dir().join(format!("0sim-{name}-{}-{number}", process::id()));
-        let child = (server
+        server
             .arg(&socket)
             .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .spawn())
-        .with_context(|| {
+            .stdout(Stdio::null());
+        let child = server.spawn().with_context(|| {
             format!("cannot start {name}; `runner setup00000` renews the guest's disk")
         })?;
         let mut process = Process {

@@ -79,13 +79,9 @@ impl Redis {
     /// Empties the snapshots' files. A writer goes on at its offset, and leaves a hole behind.
     pub fn discard_snapshots() -> Result<()> {
         for entry in fs::read_dir(SNAPSHOTS)? {
-            match File::options()
-                .write(true)
-                .truncate(true)
-                .open(entry?.path())
-            {
+            match File::options().write(true).open(entry?.path()) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                result => drop(result?),
+                file => file?.set_len(0)?,
             }
         }
         Ok(())
@@ -117,10 +113,8 @@ impl Redis {
     fn ask(&mut self, command: &str) -> Result<Vec<u8>> {
         self.0.send([command.as_bytes(), b"\r\n"])?;
         let line = self.0.read_line()?;
-        let length = (line
-            .strip_prefix('$')
-            .and_then(|length| length.parse().ok()))
-        .with_context(|| format!("to {command}, redis answered {line:?}"))?;
+        let length = line.strip_prefix('$').and_then(|it| it.parse().ok());
+        let length = length.with_context(|| format!("to {command}, redis answered {line:?}"))?;
         self.0.read_value(length)
     }
 }

@@ -20,7 +20,10 @@ pub fn run(settings: &Drift, sink: &mut Sink) -> Result<()> {
     let seen = cores::in_parallel(0..cores, |core| {
         all_pinned.wait();
         let start = tsc::now();
-        let mut seen = Seen::from(start);
+        let mut seen = Seen {
+            previous: start,
+            ..Seen::default()
+        };
         let mut exchange = || {
             // Loaded first, so that on one true clock it could never be the later.
             let theirs = latest.load(Ordering::Acquire);
@@ -64,13 +67,6 @@ struct Seen {
 }
 
 impl Seen {
-    fn from(previous: u64) -> Seen {
-        Seen {
-            previous,
-            ..Seen::default()
-        }
-    }
-
     fn add(&mut self, theirs: u64, now: u64) {
         self.readings += 1;
         self.worst_lead = self.worst_lead.max(theirs.saturating_sub(now));
@@ -86,7 +82,10 @@ mod tests {
 
     #[test]
     fn leads_jumps_and_steps_back_are_all_noticed() {
-        let mut seen = Seen::from(100);
+        let mut seen = Seen {
+            previous: 100,
+            ..Seen::default()
+        };
         for (theirs, now) in [(90, 110), (150, 120), (150, 115), (150, 900)] {
             seen.add(theirs, now);
         }

@@ -1,13 +1,13 @@
 //! Writes seeded data from every core and through the disk, overwrites it, and checks every byte.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::{iter, thread};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use formats::workload::Integrity;
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags, open};
 
 use crate::cores;
 use crate::memory::{self, Mapping, PAGE_BYTES};
@@ -20,6 +20,8 @@ const LONG_RUN: usize = 32;
 const THROUGH_DISK_ONE_IN: u32 = 16;
 const LASTING_DATA: &str = "/dev/shm/integrity";
 const LASTING_SEEDS: &str = "/var/tmp/integrity.seeds";
+const READ_WRITE: OFlags = OFlags::RDWR.union(OFlags::CLOEXEC);
+const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
 const TEXT: &[u8] = b"a host that loses one byte of its guest has lost the whole experiment; ";
 
 pub fn run(settings: &Integrity, sink: &mut Sink) -> Result<()> {
@@ -70,14 +72,9 @@ pub fn run(settings: &Integrity, sink: &mut Sink) -> Result<()> {
 }
 
 fn lasting_mapping(bytes: u64) -> Result<Mapping> {
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(LASTING_DATA)?;
+    let file = File::from(open(LASTING_DATA, OFlags::CREATE | READ_WRITE, PRIVATE)?);
     file.set_len(bytes)?;
-    Mapping::of_file(&file)
+    Mapping::shared(&file, bytes)
 }
 
 struct Block<'a> {
@@ -100,16 +97,13 @@ struct Worker<'a> {
 
 impl Worker<'_> {
     fn new(rng: Rng, incompressible: bool) -> Result<Self> {
-        let mut options = File::options();
-        options.read(true).write(true);
-        options.custom_flags((OFlags::DIRECT | OFlags::TMPFILE).bits().cast_signed());
+        let flags = OFlags::DIRECT | OFlags::TMPFILE | READ_WRITE;
+        let disk = open("/var/tmp", flags, PRIVATE).context("cannot write in /var/tmp")?;
         Ok(Self {
             blocks: Vec::new(),
             rng,
             incompressible,
-            disk: options
-                .open("/var/tmp")
-                .context("cannot write in /var/tmp")?,
+            disk: disk.into(),
             expected: Mapping::new(BLOCK_BYTES as u64, true)?,
             read_back: Mapping::new(BLOCK_BYTES as u64, true)?,
             checked_bytes: 0,

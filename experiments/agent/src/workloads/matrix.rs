@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use formats::workload::Matrix;
 
 use crate::cores;
-use crate::memory::{self, Mapping, PAGE_BYTES};
+use crate::memory::{self, Mapping};
 use crate::sink::Sink;
 
 const SIDE: usize = 64;
@@ -54,7 +54,7 @@ impl Product {
         let mut memory = Mapping::new((3 * across * across * TILE_BYTES) as u64, false)?;
         let mut done = 0;
         for batch in memory.bytes().chunks_mut(BATCH_BYTES) {
-            (batch.chunks_mut(PAGE_BYTES)).for_each(|page| memory::store(page, 0));
+            memory::touch(batch, 0);
             done += batch.len() as u64;
             report(done)?;
         }

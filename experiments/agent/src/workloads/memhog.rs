@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use formats::workload::Memhog;
-use rustix::mm::{Advice, madvise, mlock};
+use rustix::mm::{Advice, mlock};
 
-use crate::memory::{self, Mapping, PAGE_BYTES};
+use crate::memory::{self, Mapping};
 use crate::procfs::Stats;
 use crate::sink::Sink;
 
@@ -43,16 +43,8 @@ impl Hog {
     ) -> Result<Hog> {
         let mut mapping = Mapping::new(bytes, false)?;
         if pages == Pages::Small {
-            let memory = mapping.bytes();
-            // SAFETY: the range is a live slice, and the advice does not change it.
-            unsafe {
-                madvise(
-                    memory.as_mut_ptr().cast(),
-                    memory.len(),
-                    Advice::LinuxNoHugepage,
-                )
-            }
-            .context("cannot refuse huge pages")?;
+            memory::advise(mapping.bytes(), Advice::LinuxNoHugepage)
+                .context("cannot refuse huge pages")?;
         }
         let mut done = 0;
         for (number, batch) in (1u64..).zip(mapping.bytes().chunks_mut(BATCH_BYTES)) {
@@ -61,13 +53,13 @@ impl Hog {
                 unsafe { mlock(batch.as_mut_ptr().cast(), batch.len()) }
                     .context("cannot pin memory")?;
             }
-            (batch.chunks_mut(PAGE_BYTES)).for_each(|page| memory::store(page, 0));
+            memory::touch(batch, 0);
             batch[..8].copy_from_slice(&number.to_le_bytes());
             done += batch.len() as u64;
             report(done)?;
         }
         if pages == Pages::Pinned {
-            let pinned = Stats::read("/proc/self/status")?.get("VmLck")?;
+            let pinned = Stats::status("self")?.get("VmLck")?;
             ensure!(pinned >= bytes, "only {pinned} of {bytes} bytes are pinned");
         }
         Ok(Hog(mapping))

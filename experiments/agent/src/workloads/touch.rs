@@ -39,10 +39,8 @@ pub fn run(settings: &Touch, sink: &mut Sink) -> Result<()> {
         }
 
         if let Some(record) = &mut record {
-            sink.append(
-                "out",
-                record.add(start, stamps).into_iter().map(TouchLine::Sample),
-            )?;
+            let samples = record.add(start, stamps);
+            sink.append("out", samples.into_iter().map(TouchLine::Sample))?;
             sink.header("out", record.header())?;
         }
         filled_bytes += batch.len() as u64;
@@ -102,13 +100,12 @@ impl Record {
 
     fn header(&self) -> impl Iterator<Item = TouchLine> {
         let first = self.first.unwrap_or_default();
-        let stride = (self.stride > 1).then_some(TouchLine::Stride(self.stride));
-        [
+        let span = [
             TouchLine::First(first),
             TouchLine::Last(first + self.elapsed),
-        ]
-        .into_iter()
-        .chain(stride)
+        ];
+        let stride = (self.stride > 1).then_some(TouchLine::Stride(self.stride));
+        span.into_iter().chain(stride)
     }
 
     fn finish(self, sink: &mut Sink) -> Result<()> {

@@ -49,19 +49,14 @@ impl Report {
                 continue;
             }
             let whole = |cycles: u64| micros(cycles as f64).round();
+            let quantile = |share| whole(times.value_at_quantile(share));
             let figures = [
                 ("Operations", times.len() as f64),
                 ("AverageLatency(us)", micros(times.mean())),
                 ("MinLatency(us)", whole(times.min())),
                 ("MaxLatency(us)", whole(times.max())),
-                (
-                    "95thPercentileLatency(us)",
-                    whole(times.value_at_quantile(0.95)),
-                ),
-                (
-                    "99thPercentileLatency(us)",
-                    whole(times.value_at_quantile(0.99)),
-                ),
+                ("95thPercentileLatency(us)", quantile(0.95)),
+                ("99thPercentileLatency(us)", quantile(0.99)),
                 ("Return=OK", times.len() as f64),
             ];
             lines.extend(figures.map(|(what, value)| format!("[{name}], {what}, {value}")));

@@ -25,11 +25,10 @@ impl Gups {
             Ok(segment) => Mapping::shared(&segment, size.bytes())?,
             Err(_) => Mapping::new(size.bytes(), false)?,
         };
-        let passes = 0;
         let mut gups = Self {
             table,
             updates,
-            passes,
+            passes: 0,
         };
         gups.update();
         Ok(gups)
@@ -47,12 +46,6 @@ impl Gups {
         self.each_update(|word, value| *word = (u64::from_ne_bytes(*word) ^ value).to_ne_bytes());
         self.passes += 1;
     }
-
-    fn changed_words(&mut self) -> u64 {
-        let mut changed = 0;
-        self.each_update(|word, _| changed += u64::from(*word != [0; 8]));
-        changed
-    }
 }
 
 impl Benchmark for Gups {
@@ -64,7 +57,8 @@ impl Benchmark for Gups {
     /// Each pass undoes the one before.
     fn check(&mut self) -> Result<()> {
         let expected = self.passes % 2 * self.updates;
-        let changed = self.changed_words();
+        let mut changed = 0;
+        self.each_update(|word, _| changed += u64::from(*word != [0; 8]));
         ensure!(
             changed == expected,
             "{changed} of GUPS's updates show, not {expected}"

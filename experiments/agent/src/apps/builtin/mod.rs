@@ -58,9 +58,7 @@ fn load(app: &App) -> Result<Box<dyn Benchmark>> {
         App::Memhog { bytes } => {
             Box::new(move || (Hog::take(bytes, Pages::Pinned, |_| Ok(()))?.check()).map(|()| 1))
         }
-        App::Command(_) | App::Xz { .. } | App::Spec(_) | App::Server { .. } | App::Mix { .. } => {
-            bail!("{} is not a part of the agent", app.processes()[0])
-        }
+        _ => bail!("{} is not a part of the agent", app.processes()[0]),
     })
 }
 

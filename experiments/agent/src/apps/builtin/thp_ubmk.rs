@@ -44,8 +44,7 @@ impl Benchmark for Chunks {
         for _ in 0..choices {
             let chosen = random.usize(..chunks.len());
             visits[chosen] = visits[chosen].wrapping_add(1);
-            (chunks[chosen].chunks_mut(PAGE_BYTES))
-                .for_each(|page| memory::store(page, visits[chosen]));
+            memory::touch(&mut chunks[chosen], visits[chosen]);
         }
         Ok(choices * (HUGE_PAGE_BYTES / PAGE_BYTES) as u64)
     }

@@ -5,87 +5,61 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use formats::policy::Collector;
+use formats::policy::{Collector, DamonIntervals};
 use formats::size::{KIB, PAGE};
 use formats::sysfs::MM_ECON;
 
 use super::damon::Damon;
-use super::perf_stat::PerfStat;
 use super::process::{Pages, Process};
-use super::trace::Trace;
-use crate::monitors::Sampler;
+use super::{perf_stat, trace};
+use crate::monitors::{Sampler, Turn};
 use crate::sink::Sink;
 use crate::{procfs, tsc};
 
 const DAMON_INTERVAL: Duration = Duration::from_secs(1);
 
-pub fn start(collector: Collector, process: Process) -> Result<Box<dyn Sampler>> {
-    Ok(match collector {
-        Collector::Smaps(interval) => Box::new(Smaps { process, interval }),
-        Collector::UsedPages(interval) => Box::new(UsedPages {
-            process,
-            interval,
-            ever: Vec::new(),
-        }),
-        Collector::PerfStat => Box::new(PerfStat::start(process)?),
-        Collector::Histograms(interval) => Box::new(Histograms::start(interval)?),
-        Collector::Trace { cycles } => Box::new(Trace::start(cycles, None)?),
-        Collector::Latencies { nanos } => Box::new(Trace::start(
-            nanos.saturating_mul(tsc::khz()) / 1_000_000,
-            Some(tsc::khz()),
-        )?),
-        Collector::Damon(sampling) => Box::new(Accesses {
-            damon: Damon::start(&[process], sampling)?,
-            process,
-            start: Instant::now(),
-        }),
+pub fn start(collector: Collector, process: Process) -> Result<Sampler> {
+    match collector {
+        Collector::Smaps(interval) => Ok(smaps(process, interval)),
+        Collector::UsedPages(interval) => Ok(used_pages(process, interval)),
+        Collector::PerfStat => perf_stat::start(process),
+        Collector::Histograms(interval) => histograms(interval),
+        Collector::Trace { cycles } => trace::start(cycles, None),
+        Collector::Latencies { nanos } => {
+            let cycles = nanos.saturating_mul(tsc::khz()) / 1_000_000;
+            trace::start(cycles, Some(tsc::khz()))
+        }
+        Collector::Damon(sampling) => accesses(process, sampling),
+    }
+}
+
+fn smaps(process: Process, interval: Duration) -> Sampler {
+    Sampler::new(Some(interval), move |sink: &mut Sink, _| {
+        let dump = process.unless_gone(|| Ok(fs::read(process.file("smaps"))?))?;
+        sink.bytes("smaps", dump.as_deref().unwrap_or(b"none\n"))
     })
 }
 
-struct Smaps {
-    process: Process,
-    interval: Duration,
-}
-
-impl Sampler for Smaps {
-    fn interval(&self) -> Option<Duration> {
-        Some(self.interval)
-    }
-
-    fn sample(&mut self, sink: &mut Sink) -> Result<()> {
-        let dump = (self.process).unless_gone(|| Ok(fs::read(self.process.file("smaps"))?))?;
-        sink.bytes("smaps", dump.as_deref().unwrap_or(b"none\n"))
-    }
-}
-
-struct UsedPages {
-    process: Process,
-    interval: Duration,
-    ever: Vec<Range<u64>>,
-}
-
-impl Sampler for UsedPages {
-    fn interval(&self) -> Option<Duration> {
-        Some(self.interval)
-    }
-
-    fn sample(&mut self, sink: &mut Sink) -> Result<()> {
-        let now = (self.process).unless_gone(|| self.process.ranges(Pages::Used))?;
-        self.ever.extend(now.unwrap_or_default());
-        merge(&mut self.ever);
-        let kib = self.ever.iter().map(|run| run.end - run.start).sum::<u64>() / KIB;
-        sink.append("eagerprofile", [format!("Total: {kib} kB")])
-    }
-
-    fn finish(&mut self, sink: &mut Sink) -> Result<()> {
-        self.sample(sink)?;
-        let line = |run: &Range<u64>| match run.end - PAGE {
-            last if last == run.start => format!("{last:X}"),
-            last => format!("{:X} - {last:X}", run.start),
-        };
-        (self.ever.chunks(1 << 16))
-            .try_for_each(|runs| sink.append("eagerprofile", runs.iter().map(line)))
-    }
+/// The total of the pages that have ever been seen in use, and at the end a list of them.
+fn used_pages(process: Process, interval: Duration) -> Sampler {
+    let mut ever = Vec::new();
+    let line = |run: &Range<u64>| match run.end - PAGE {
+        last if last == run.start => format!("{last:X}"),
+        last => format!("{:X} - {last:X}", run.start),
+    };
+    Sampler::new(Some(interval), move |sink: &mut Sink, turn| {
+        let now = process.unless_gone(|| process.ranges(Pages::Used))?;
+        ever.extend(now.unwrap_or_default());
+        merge(&mut ever);
+        let kib = ever.iter().map(|run| run.end - run.start).sum::<u64>() / KIB;
+        sink.append("eagerprofile", [format!("Total: {kib} kB")])?;
+        if turn == Turn::Last {
+            for runs in ever.chunks(1 << 16) {
+                sink.append("eagerprofile", runs.iter().map(line))?;
+            }
+        }
+        Ok(())
+    })
 }
 
 fn merge(runs: &mut Vec<Range<u64>>) {
@@ -99,65 +73,39 @@ fn merge(runs: &mut Vec<Range<u64>>) {
     });
 }
 
-struct Histograms {
-    paths: Vec<String>,
-    interval: Option<Duration>,
-}
-
-impl Histograms {
-    fn start(interval: Option<Duration>) -> Result<Self> {
-        let mut paths = Vec::new();
-        for entry in fs::read_dir("/proc")? {
-            let path = entry?.path().display().to_string();
-            if let Some(histogram) = path.strip_suffix("_nbins") {
-                // Any write clears it.
-                procfs::set(&path, procfs::number(&path)?)?;
-                paths.push(histogram.into());
-            }
+fn histograms(interval: Option<Duration>) -> Result<Sampler> {
+    let mut paths: Vec<String> = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        let path = entry?.path().display().to_string();
+        if let Some(histogram) = path.strip_suffix("_nbins") {
+            // Any write clears it.
+            procfs::set(&path, procfs::number(&path)?)?;
+            paths.push(histogram.into());
         }
-        paths
-            .extend(["/proc/meminfo", "/proc/vmstat", &format!("{MM_ECON}/stats")].map(Into::into));
-        procfs::set("/proc/mm_stats_enable", 1)?;
-        Ok(Self { paths, interval })
     }
-}
-
-impl Sampler for Histograms {
-    fn interval(&self) -> Option<Duration> {
-        self.interval
-    }
-
-    fn sample(&mut self, sink: &mut Sink) -> Result<()> {
-        self.paths.iter().try_for_each(|path| {
-            let text = procfs::Stats::read(path)?.text;
+    paths.extend(["/proc/meminfo", "/proc/vmstat", &format!("{MM_ECON}/stats")].map(Into::into));
+    procfs::set("/proc/mm_stats_enable", 1)?;
+    Ok(Sampler::new(interval, move |sink: &mut Sink, _| {
+        paths.iter().try_for_each(|path| {
+            let text = procfs::read(path)?;
             sink.append("mmstats", [format!("==> {path} <==\n{text}")])
         })
-    }
+    }))
 }
 
-struct Accesses {
-    process: Process,
-    damon: Damon,
-    start: Instant,
-}
-
-impl Sampler for Accesses {
-    fn interval(&self) -> Option<Duration> {
-        Some(DAMON_INTERVAL)
-    }
-
-    fn sample(&mut self, sink: &mut Sink) -> Result<()> {
-        let regions = self.process.unless_gone(|| self.damon.regions(0))?;
-        let seconds = self.start.elapsed().as_secs_f64();
+fn accesses(process: Process, sampling: DamonIntervals) -> Result<Sampler> {
+    let (damon, started) = (Damon::start(&[process], sampling)?, Instant::now());
+    let sample = move |sink: &mut Sink, _| {
+        let regions = process.unless_gone(|| damon.regions(0))?;
+        let seconds = started.elapsed().as_secs_f64();
         let lines = regions.iter().flatten().map(|region| {
-            let Range { start, end } = region.range;
-            format!(
-                "{seconds:.3} {start:#x} {end:#x} {} {}",
-                region.accesses, region.age
-            )
+            let (Range { start, end }, accesses, age) =
+                (&region.range, region.accesses, region.age);
+            format!("{seconds:.3} {start:#x} {end:#x} {accesses} {age}")
         });
         sink.append("damon", lines)
-    }
+    };
+    Ok(Sampler::new(Some(DAMON_INTERVAL), sample))
 }
 
 #[cfg(test)]

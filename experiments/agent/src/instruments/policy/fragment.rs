@@ -1,10 +1,11 @@
 //! Breaks up free memory, by keeping one small page of each huge one.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use formats::kernel;
 use formats::sysfs::THP;
-use rustix::mm::{Advice, madvise};
+use rustix::mm::Advice;
 
-use crate::memory::{self, HUGE_PAGE_BYTES, Mapping, PAGE_BYTES};
+use crate::memory::{self, HUGE_PAGE_BYTES, Mapping, PAGE_BYTES, advise};
 use crate::procfs::{self, Stats};
 use crate::sink::Sink;
 
@@ -38,24 +39,17 @@ pub fn free_memory(percent: u8, sink: &mut Sink) -> Result<Mapping> {
         swap_choice(name, &value?)?;
     }
 
-    let share = fragmented_share(&Stats::read("/proc/buddyinfo")?.text)?;
+    let share = fragmented_share(&procfs::read("/proc/buddyinfo")?)?;
     sink.append("precondition.frag", [share])?;
     sink.fact("fragmented_share", share)?;
     Ok(mapping)
 }
 
-fn advise(memory: &mut [u8], advice: Advice) -> Result<()> {
-    // SAFETY: the slice is ours alone, and at worst reads as zeros afterwards.
-    Ok(unsafe { madvise(memory.as_mut_ptr().cast(), memory.len(), advice) }?)
-}
-
 /// Changes a setting of huge pages, and returns its earlier value.
 fn swap_choice(name: &str, value: &str) -> Result<String> {
     let path = format!("{THP}/{name}");
-    let choices = Stats::read(&path)?.text;
-    procfs::set(&path, value)?;
-    let chosen = choices.split(['[', ']']).nth(1).map(String::from);
-    chosen.with_context(|| format!("{path} shows no choice"))
+    let before = kernel::setting_value(&procfs::read(&path)?).into();
+    procfs::set(&path, value).map(|()| before)
 }
 
 /// Of the free pages in the Normal zones, or in DMA32 if there are none, those in small blocks.

@@ -13,7 +13,7 @@ use formats::policy::DamonIntervals;
 use super::damon::{Damon, Region};
 use super::process::{Pages, Process};
 use crate::memory::{HUGE_PAGE_BYTES, PAGE_BYTES};
-use crate::monitors::Sampler;
+use crate::monitors::{Sampler, Turn};
 use crate::sink::Sink;
 
 const HUGE: u64 = HUGE_PAGE_BYTES as u64;
@@ -28,20 +28,13 @@ const ATTEMPTS: usize = 4 * PROMOTIONS;
 const DEBLOAT_INTERVAL: Duration = Duration::from_secs(120);
 
 /// Promotes the busiest memory of the process that has most to gain.
-pub struct Promoter {
-    processes: Vec<Process>,
-    damon: Damon,
-    promoted: usize,
-}
-
-impl Promoter {
-    pub fn start(processes: Vec<Process>) -> Result<Self> {
-        Ok(Self {
-            damon: Damon::start(&processes, SAMPLING)?,
-            processes,
-            promoted: 0,
-        })
-    }
+pub fn promoter(processes: Vec<Process>) -> Result<Sampler> {
+    let (damon, mut promoted) = (Damon::start(&processes, SAMPLING)?, 0);
+    let sample = move |sink: &mut Sink, turn| match turn {
+        Turn::Periodic => promote(&processes, &damon).map(|count| promoted += count),
+        Turn::Last => sink.fact("hawkeye_promotions", promoted),
+    };
+    Ok(Sampler::new(Some(PROMOTION_INTERVAL), sample))
 }
 
 /// Each 2 MiB's bytes in small pages, times how often they are accessed; the greatest first.
@@ -56,85 +49,53 @@ fn coverage(small: &[Range<u64>], regions: &[Region]) -> Vec<(u64, u64)> {
             *by_frame.entry(frame).or_default() += (part.end - part.start) * accesses;
         }
     }
-    let mut frames: Vec<_> = by_frame
-        .into_iter()
-        .filter(|&(_, score)| score > 0)
-        .collect();
+    by_frame.retain(|_, score| *score > 0);
+    let mut frames: Vec<_> = by_frame.into_iter().collect();
     frames.sort_by_key(|&(_, score)| Reverse(score));
     frames
 }
 
-impl Sampler for Promoter {
-    fn interval(&self) -> Option<Duration> {
-        Some(PROMOTION_INTERVAL)
+/// Returns how many huge pages it has made.
+fn promote(processes: &[Process], damon: &Damon) -> Result<usize> {
+    let mut candidates = Vec::new();
+    for (index, &process) in processes.iter().enumerate() {
+        let frames = process.unless_gone(|| {
+            let regions = damon.regions(index)?;
+            Ok(coverage(&process.ranges(Pages::SmallAnonymous)?, &regions))
+        })?;
+        candidates.extend(frames.map(|frames| (process, frames)));
     }
-
-    fn sample(&mut self, _: &mut Sink) -> Result<()> {
-        let mut candidates = Vec::new();
-        for (index, &process) in self.processes.iter().enumerate() {
-            let frames = process.unless_gone(|| {
-                let regions = self.damon.regions(index)?;
-                Ok(coverage(&process.ranges(Pages::SmallAnonymous)?, &regions))
-            })?;
-            candidates.extend(frames.map(|frames| (process, frames)));
-        }
-        let overhead = |frames: &[(u64, u64)]| frames.iter().map(|(_, score)| score).sum::<u64>();
-        if let Some((process, frames)) =
-            candidates.iter().max_by_key(|(_, frames)| overhead(frames))
-        {
-            // A frame may not lie in one mapping, or there may be no huge page to be had.
-            let collapse =
-                |&(frame, _): &_| process.advise(frame..frame + HUGE, libc::MADV_COLLAPSE);
-            let done = frames.iter().take(ATTEMPTS).flat_map(collapse);
-            self.promoted += done.take(PROMOTIONS).count();
-        }
-        Ok(())
-    }
-
-    fn finish(&mut self, sink: &mut Sink) -> Result<()> {
-        sink.fact("hawkeye_promotions", self.promoted)
-    }
+    let overhead = |frames: &[(u64, u64)]| frames.iter().map(|(_, score)| score).sum::<u64>();
+    let Some((process, frames)) = candidates.iter().max_by_key(|it| overhead(&it.1)) else {
+        return Ok(0);
+    };
+    // A frame may not lie in one mapping, or there may be no huge page to be had.
+    let collapse = |&(frame, _): &_| process.advise(frame..frame + HUGE, libc::MADV_COLLAPSE);
+    let done = frames.iter().take(ATTEMPTS).flat_map(collapse);
+    Ok(done.take(PROMOTIONS).count())
 }
 
 /// Splits a process's huge pages that are mostly zero, whereupon the kernel frees the zeros.
-pub struct Debloater(pub Process);
-
-impl Debloater {
-    fn pass(&self) -> Result<()> {
-        let (memory, mut bytes) = (File::open(self.0.file("mem"))?, vec![0; HUGE_PAGE_BYTES]);
-        let ranges = self.0.ranges(Pages::HugeAnonymous)?;
-        for frame in ranges
-            .into_iter()
-            .flat_map(|range| range.step_by(HUGE_PAGE_BYTES))
-        {
-            // The process may unmap it at any time.
-            if memory.read_exact_at(&mut bytes, frame).is_ok() {
-                let zeros = bytes
-                    .chunks(PAGE_BYTES)
-                    .filter(|&page| page == [0; PAGE_BYTES]);
-                if zeros.count() > HUGE_PAGE_BYTES / PAGE_BYTES / 2 {
-                    let _ = self
-                        .0
-                        .advise(frame..frame + PAGE_BYTES as u64, libc::MADV_COLD);
-                }
-            }
-        }
-        Ok(())
-    }
+pub fn debloater(process: Process) -> Sampler {
+    Sampler::new(Some(DEBLOAT_INTERVAL), move |_, turn| match turn {
+        Turn::Periodic => process.unless_gone(|| debloat(process)).map(drop),
+        Turn::Last => Ok(()),
+    })
 }
 
-impl Sampler for Debloater {
-    fn interval(&self) -> Option<Duration> {
-        Some(DEBLOAT_INTERVAL)
+fn debloat(process: Process) -> Result<()> {
+    let (memory, mut bytes) = (File::open(process.file("mem"))?, vec![0; HUGE_PAGE_BYTES]);
+    for range in process.ranges(Pages::HugeAnonymous)? {
+        for frame in range.step_by(HUGE_PAGE_BYTES) {
+            // The process may unmap it at any time.
+            let is_mapped = memory.read_exact_at(&mut bytes, frame).is_ok();
+            let zeros = bytes.chunks(PAGE_BYTES).filter(|&it| it == [0; PAGE_BYTES]);
+            if is_mapped && zeros.count() > HUGE_PAGE_BYTES / PAGE_BYTES / 2 {
+                let _ = process.advise(frame..frame + PAGE_BYTES as u64, libc::MADV_COLD);
+            }
+        }
     }
-
-    fn sample(&mut self, _: &mut Sink) -> Result<()> {
-        self.0.unless_gone(|| self.pass()).map(drop)
-    }
-
-    fn finish(&mut self, _: &mut Sink) -> Result<()> {
-        Ok(())
-    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -20,7 +20,6 @@ use formats::program::WORK_DIR;
 use formats::sysfs::{ASYNCZERO, MM_ECON};
 use formats::ycsb::Server;
 
-use self::hawkeye::{Debloater, Promoter};
 use self::process::Process;
 use crate::monitors::{Sampler, Schedule};
 use crate::sink::Sink;
@@ -106,20 +105,20 @@ fn record_profiles(run: &UnderPolicy, sink: &mut Sink) -> Result<()> {
     Ok(())
 }
 
-fn samplers(run: &UnderPolicy, pids: &[u32]) -> Result<Vec<Box<dyn Sampler>>> {
+fn samplers(run: &UnderPolicy, pids: &[u32]) -> Result<Vec<Sampler>> {
     let named = |name: &str| {
         let mut processes = run.app.processes().into_iter().zip(pids);
         let (_, &pid) = (processes.find(|(known, _)| *known == name))
             .with_context(|| format!("the workload has no process {name}"))?;
         anyhow::Ok(Process(pid))
     };
-    let mut samplers: Vec<Box<dyn Sampler>> = Vec::new();
+    let mut samplers = Vec::new();
     if run.policy.hawkeye {
         let processes = pids.iter().copied().map(Process).collect();
-        samplers.push(Box::new(Promoter::start(processes)?));
+        samplers.push(hawkeye::promoter(processes)?);
     }
     if let Some(name) = &run.policy.debloated {
-        samplers.push(Box::new(Debloater(named(name)?)));
+        samplers.push(hawkeye::debloater(named(name)?));
     }
     for &collector in &run.collectors {
         samplers.push(collectors::start(collector, named(&run.watched)?)?);

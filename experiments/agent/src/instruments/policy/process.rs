@@ -92,17 +92,9 @@ impl Process {
         let pid = Pid::from_raw(self.0.cast_signed()).expect("it is a child's");
         let process = pidfd_open(pid, PidfdFlags::empty())?;
         let (fd, iovec) = (process.as_raw_fd(), [range.start, range.end - range.start]);
+        let iovec = &raw const iovec;
         // SAFETY: the call only reads one `iovec`, whose addresses are the other process's.
-        match unsafe {
-            libc::syscall(
-                libc::SYS_process_madvise,
-                fd,
-                &raw const iovec,
-                1,
-                advice,
-                0,
-            )
-        } {
+        match unsafe { libc::syscall(libc::SYS_process_madvise, fd, iovec, 1, advice, 0) } {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok(()),
         }

@@ -1,40 +1,55 @@
 //! The kernel's trace of slow page faults.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::monitors::Sampler;
+use crate::monitors::{Sampler, Turn};
 use crate::procfs;
 use crate::sink::Sink;
 
+const INTERVAL: Duration = Duration::from_millis(500);
 const ENABLE: &str = "/proc/pftrace_enable";
 const RECORD_BYTES: usize = 64;
 /// The marks `SWAP` and `NOT_ANON`, whose faults the original's BPF script leaves out.
 const OF_FILE_OR_SWAP: u64 = 0b11 << 6;
 const LATENCIES: &str = "bpf_pftrace";
 
-pub struct Trace {
-    records: File,
-    buffer: Vec<u8>,
-    /// With this, the result is lines of nanoseconds in place of records.
-    tsc_khz: Option<u64>,
-}
-
-impl Trace {
-    pub fn start(threshold_cycles: u64, tsc_khz: Option<u64>) -> Result<Self> {
-        // Touched now, so that its faults are not in the trace.
-        let buffer = vec![1; 1 << 20];
-        procfs::set("/proc/pftrace_threshold", threshold_cycles)?;
-        procfs::set(ENABLE, 1)?;
-        Ok(Self {
-            records: File::open("/proc/pftrace")?,
-            buffer,
-            tsc_khz,
-        })
-    }
+/// With `tsc_khz`, the result is lines of nanoseconds in place of records.
+pub fn start(threshold_cycles: u64, tsc_khz: Option<u64>) -> Result<Sampler> {
+    // Touched now, so that its faults are not in the trace.
+    let mut buffer = vec![1; 1 << 20];
+    procfs::set("/proc/pftrace_threshold", threshold_cycles)?;
+    procfs::set(ENABLE, 1)?;
+    let mut trace = File::open("/proc/pftrace")?;
+    let mut drain = move |sink: &mut Sink| loop {
+        let length = trace.read(&mut buffer)?;
+        match tsc_khz {
+            Some(tsc_khz) => sink.append(LATENCIES, nanos(&buffer[..length], tsc_khz))?,
+            None => sink.bytes("pftrace", &buffer[..length])?,
+        }
+        if length < buffer.len() {
+            return Ok(());
+        }
+    };
+    Ok(Sampler::new(Some(INTERVAL), move |sink, turn| {
+        if turn == Turn::Periodic {
+            return drain(sink);
+        }
+        procfs::set(ENABLE, 0)?;
+        drain(sink)?;
+        let rejected = procfs::read("/proc/pftrace_rejected")?;
+        match tsc_khz {
+            Some(_) => sink.append(LATENCIES, [format!("fast: {}", fast_faults(&rejected)?)])?,
+            None => sink.bytes("rejected", rejected.as_bytes())?,
+        }
+        match procfs::number("/proc/pftrace_discarded_from_error")? {
+            0 => Ok(()),
+            lost => sink.warn(format!("the trace lost {lost} faults; raise its threshold")),
+        }
+    }))
 }
 
 fn nanos(records: &[u8], tsc_khz: u64) -> impl Iterator<Item = u64> {
@@ -53,40 +68,6 @@ fn fast_faults(rejected: &str) -> Result<u64> {
         _ => Ok(0),
     });
     counts.sum()
-}
-
-impl Sampler for Trace {
-    fn interval(&self) -> Option<Duration> {
-        Some(Duration::from_millis(500))
-    }
-
-    fn sample(&mut self, sink: &mut Sink) -> Result<()> {
-        loop {
-            let length = self.records.read(&mut self.buffer)?;
-            let records = &self.buffer[..length];
-            match self.tsc_khz {
-                Some(tsc_khz) => sink.append(LATENCIES, nanos(records, tsc_khz))?,
-                None => sink.bytes("pftrace", records)?,
-            }
-            if length < self.buffer.len() {
-                return Ok(());
-            }
-        }
-    }
-
-    fn finish(&mut self, sink: &mut Sink) -> Result<()> {
-        procfs::set(ENABLE, 0)?;
-        self.sample(sink)?;
-        let rejected = fs::read_to_string("/proc/pftrace_rejected")?;
-        match self.tsc_khz {
-            Some(_) => sink.append(LATENCIES, [format!("fast: {}", fast_faults(&rejected)?)])?,
-            None => sink.bytes("rejected", rejected.as_bytes())?,
-        }
-        match procfs::number("/proc/pftrace_discarded_from_error")? {
-            0 => Ok(()),
-            lost => sink.warn(format!("the trace lost {lost} faults; raise its threshold")),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,12 +1,11 @@
 //! Counting data-TLB misses, through `/proc/badger_trap`.
 
-use std::fs::File;
 use std::process;
 
 use anyhow::Result;
 use formats::translation::{Method, Misses, PageSize, Tlb};
 
-use super::{TrapOnExec, open, pid_list, read, tell};
+use super::{Control, TrapOnExec, pid_list};
 use crate::memory::{self, Mapping, PAGE_BYTES};
 use crate::procfs::Stats;
 
@@ -14,36 +13,34 @@ const PATH: &str = "/proc/badger_trap";
 const TLBS: [&str; 3] = ["tlb_4k", "tlb_2m", "tlb_1g"];
 
 /// Dropping a session lets its processes go.
-pub struct Session(File);
+pub struct Session(Control);
 
 impl Session {
     pub fn new(method: Method, segment: Option<(u64, u64)>) -> Result<Self> {
-        let control = open(PATH)?;
+        let control = Control::open(PATH)?;
         if method == Method::Poison {
-            tell(&control, "method=poison")?;
+            control.tell("method=poison")?;
         }
         if let Some((start, end)) = segment {
-            tell(&control, &format!("segment={start:x}-{end:x}"))?;
+            control.tell(&format!("segment={start:x}-{end:x}"))?;
         }
         Ok(Self(control))
     }
 
     pub fn shape(&self, tlbs: [Tlb; 3]) -> Result<()> {
-        (TLBS.iter().zip(tlbs)).try_for_each(|(key, tlb)| tell(&self.0, &format!("{key}={tlb}")))
+        (TLBS.iter().zip(tlbs)).try_for_each(|(key, tlb)| self.0.tell(&format!("{key}={tlb}")))
     }
 
     pub fn admit(&self, pids: &[u32]) -> Result<()> {
-        tell(&self.0, &format!("pid={}", pid_list(pids)))
+        self.0.tell(&format!("pid={}", pid_list(pids)))
     }
 
     pub fn trap_on_exec(&self) -> Result<TrapOnExec> {
-        let control = self.0.try_clone()?;
-        let words = "pid=0";
-        Ok(TrapOnExec { control, words })
+        self.0.tell_on_exec("pid=0")
     }
 
     pub fn counters(&self) -> Result<Stats> {
-        Ok(Stats::new(PATH, read(&self.0)?))
+        Ok(Stats::new(PATH, self.0.read()?))
     }
 
     pub fn misses(&self, page_size: PageSize) -> Result<Misses> {
@@ -59,21 +56,18 @@ impl Session {
 pub fn self_check() -> Result<Method> {
     const ROUNDS: u64 = 500;
     /// Several times the largest TLB.
-    const PAGES: u64 = 16384;
+    const PAGES: usize = 16384;
 
-    let mut memory = Mapping::new(PAGES * PAGE_BYTES as u64, false)?;
+    let mut memory = Mapping::new((PAGES * PAGE_BYTES) as u64, false)?;
     let memory = memory.bytes();
     let start = memory.as_ptr().addr() as u64;
     let session = Session::new(Method::Poison, Some((start, start + memory.len() as u64)))?;
     session.admit(&[process::id()])?;
-    let mut misses_after = |rounds: u64, pages: u64| {
-        for _ in 0..rounds {
-            for (_, page) in (0..pages).zip(memory.chunks_mut(PAGE_BYTES)) {
-                memory::store(page, 0);
-            }
-        }
+    let mut misses_after = |rounds: u64, pages: usize| {
+        (0..rounds).for_each(|_| memory::touch(&mut memory[..pages * PAGE_BYTES], 0));
         anyhow::Ok(session.misses(PageSize::Small)?.inside)
     };
-    let works = misses_after(ROUNDS, 2)? < ROUNDS / 10 && misses_after(2, PAGES)? > PAGES * 3 / 2;
+    let works =
+        misses_after(ROUNDS, 2)? < ROUNDS / 10 && misses_after(2, PAGES)? > PAGES as u64 * 3 / 2;
     Ok(if works { Method::Poison } else { Method::Model })
 }

@@ -1,7 +1,6 @@
 //! An instance of far memory, through `/proc/dime_config`.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::process;
 use std::time::Instant;
 
@@ -9,16 +8,16 @@ use anyhow::{Context, Result};
 use formats::far_memory::Breakdown;
 use formats::size::PAGE;
 
-use super::{TrapOnExec, open, pid_list, read, tell};
-use crate::memory::{self, Mapping, PAGE_BYTES};
+use super::{Control, TrapOnExec, pid_list};
+use crate::memory::{self, Mapping};
 
 const CALIBRATION_PAGES: u64 = 2048;
 const CALIBRATION_ROUNDS: usize = 3;
 
 pub struct Instance {
     id: usize,
-    config: File,
-    policy: File,
+    config: Control,
+    policy: Control,
 }
 
 /// The numeric columns of both files.
@@ -29,8 +28,8 @@ impl Instance {
     pub fn new(id: usize, policy: &str) -> Result<Self> {
         let instance = Self {
             id,
-            config: open("/proc/dime_config")?,
-            policy: open("/proc/dime_prp_config")?,
+            config: Control::open("/proc/dime_config")?,
+            policy: Control::open("/proc/dime_prp_config")?,
         };
         let trap_ns = instance.calibrate()?;
         instance.set(&format!("policy={policy} trap_ns={trap_ns:.0}"))?;
@@ -46,7 +45,7 @@ impl Instance {
             let before = self.counts()?;
             self.admit(&[process::id()], CALIBRATION_PAGES / 4)?;
             let start = Instant::now();
-            (pages.bytes().chunks_mut(PAGE_BYTES)).for_each(|page| memory::store(page, 0));
+            memory::touch(pages.bytes(), 0);
             let seen_ns = start.elapsed().as_nanos() as f64;
             self.release()?;
             let faults = self.counts()?.since(&before);
@@ -58,10 +57,8 @@ impl Instance {
     /// Faults take no longer than they must, until there is a link.
     pub fn admit(&self, pids: &[u32], local_pages: u64) -> Result<()> {
         self.link(0, u64::MAX, false)?;
-        self.set(&format!(
-            "local_npages={local_pages} pid={}",
-            pid_list(pids)
-        ))
+        let pids = pid_list(pids);
+        self.set(&format!("local_npages={local_pages} pid={pids}"))
     }
 
     pub fn link(&self, latency_ns: u64, bandwidth_bps: u64, is_shared: bool) -> Result<()> {
@@ -73,10 +70,7 @@ impl Instance {
 
     /// Puts a command that is yet to start into the first instance.
     pub fn trap_on_exec(&self) -> Result<TrapOnExec> {
-        Ok(TrapOnExec {
-            control: self.config.try_clone()?,
-            words: "instance_id=0 pid=0",
-        })
+        self.config.tell_on_exec("instance_id=0 pid=0")
     }
 
     pub fn release(&self) -> Result<()> {
@@ -86,7 +80,7 @@ impl Instance {
     pub fn counts(&self) -> Result<Counts> {
         let mut counts = BTreeMap::new();
         for file in [&self.config, &self.policy] {
-            let text = read(file)?;
+            let text = file.read()?;
             let line = |index| text.lines().nth(index).context("the instance has gone");
             let columns = line(0)?.split(' ').zip(line(self.id + 1)?.split(' '));
             counts.extend(columns.filter_map(|(name, n)| Some((name.into(), n.parse().ok()?))));
@@ -95,7 +89,8 @@ impl Instance {
     }
 
     fn set(&self, words: &str) -> Result<()> {
-        tell(&self.config, &format!("instance_id={} {words}", self.id))
+        let id = self.id;
+        self.config.tell(&format!("instance_id={id} {words}"))
     }
 }
 

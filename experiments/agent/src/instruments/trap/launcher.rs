@@ -23,10 +23,7 @@ pub fn run(args: &[String]) -> Result<ExitCode> {
     let session = Session::new(badger::self_check()?, None)?;
     let status = match kind.as_str() {
         "command" => launch(&session, words)?,
-        "pid" => follow(
-            &session,
-            words.iter().map(|word| pid(word)).collect::<Result<_>>()?,
-        )?,
+        "pid" => follow(&session, pids(words)?)?,
         "name" => follow(&session, named(words)?)?,
         _ => bail!(USAGE),
     };
@@ -53,24 +50,23 @@ fn follow(session: &Session, pids: Vec<u32>) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn pid(word: &str) -> Result<u32> {
+fn pids(words: &[String]) -> Result<Vec<u32>> {
     // To the kernel, zero is the launcher itself.
-    (word.parse().ok().filter(|&pid| pid > 0)).with_context(|| format!("{word} is no process id"))
+    let pid = |word: &String| {
+        (word.parse().ok().filter(|&pid| pid > 0))
+            .with_context(|| format!("{word} is no process id"))
+    };
+    words.iter().map(pid).collect()
 }
 
 fn named(names: &[String]) -> Result<Vec<u32>> {
-    let all = fs::read_dir("/proc")?.flatten();
-    let pids = all
-        .filter_map(|entry| {
-            let name = fs::read_to_string(entry.path().join("comm")).ok()?;
-            let pid = entry.file_name().to_str()?.parse().ok();
-            pid.filter(|_| names.iter().any(|wanted| wanted == name.trim_end()))
-        })
-        .collect::<Vec<_>>();
-    ensure!(
-        !pids.is_empty(),
-        "no running process is named {}",
-        names.join(" or ")
-    );
+    let if_named = |entry: fs::DirEntry| {
+        let name = fs::read_to_string(entry.path().join("comm")).ok()?;
+        let pid = entry.file_name().to_str()?.parse().ok();
+        pid.filter(|_| names.iter().any(|wanted| wanted == name.trim_end()))
+    };
+    let entries = fs::read_dir("/proc")?.flatten();
+    let (pids, names): (Vec<_>, _) = (entries.filter_map(if_named).collect(), names.join(" or "));
+    ensure!(!pids.is_empty(), "no running process is named {names}");
     Ok(pids)
 }

@@ -12,36 +12,43 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 /// Lets a command that is yet to start put itself under a tool.
-pub struct TrapOnExec {
-    control: File,
-    words: &'static str,
-}
+pub struct TrapOnExec(File, &'static str);
 
 impl TrapOnExec {
     pub fn apply_to(self, command: &mut Command) {
+        let Self(mut control, words) = self;
         // SAFETY: the child only makes a system call.
-        unsafe { command.pre_exec(move || (&self.control).write_all(self.words.as_bytes())) };
+        unsafe { command.pre_exec(move || control.write_all(words.as_bytes())) };
     }
 }
 
-fn open(path: &str) -> Result<File> {
-    File::options().read(true).write(true).open(path).with_context(|| {
-        format!("this kernel has no {path}; run `runner setup00000`, and use `--guest_kernel default`")
-    })
-}
+/// A tool's file in `/proc`, which takes `NAME=VALUE` words and shows its counts.
+struct Control(File);
 
-fn tell(mut control: &File, words: &str) -> Result<()> {
-    (control.write_all(words.as_bytes())).with_context(|| format!("the kernel refuses `{words}`"))
-}
+impl Control {
+    fn open(path: &str) -> Result<Self> {
+        let file = File::options().read(true).write(true).open(path);
+        file.map(Self).with_context(|| {
+            format!("this kernel has no {path}; run `runner setup00000`, and use `--guest_kernel default`")
+        })
+    }
 
-fn read(mut control: &File) -> Result<String> {
-    control.rewind()?;
-    Ok(std::io::read_to_string(control)?)
+    fn tell(&self, words: &str) -> Result<()> {
+        let told = (&self.0).write_all(words.as_bytes());
+        told.with_context(|| format!("the kernel refuses `{words}`"))
+    }
+
+    fn tell_on_exec(&self, words: &'static str) -> Result<TrapOnExec> {
+        Ok(TrapOnExec(self.0.try_clone()?, words))
+    }
+
+    fn read(&self) -> Result<String> {
+        (&self.0).rewind()?;
+        Ok(std::io::read_to_string(&self.0)?)
+    }
 }
 
 fn pid_list(pids: &[u32]) -> String {
-    pids.iter()
-        .map(u32::to_string)
-        .collect::<Vec<_>>()
-        .join(",")
+    let pids: Vec<_> = pids.iter().map(u32::to_string).collect();
+    pids.join(",")
 }

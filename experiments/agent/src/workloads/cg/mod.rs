@@ -20,14 +20,9 @@ const RESIDUAL_LIMIT: f64 = 1e-6;
 
 pub fn run(settings: &Cg, sink: &mut Sink) -> Result<()> {
     let (class, problem) = (settings.class, settings.class.problem());
-    sink.append(
-        "out",
-        [
-            format!(" NAS CG, class {class:?}"),
-            format!(" Size: {}", problem.rows),
-            format!(" Iterations: {}", problem.iterations),
-        ],
-    )?;
+    let (rows, rounds) = (problem.rows, problem.iterations);
+    let heading = format!(" NAS CG, class {class:?}\n Size: {rows}\n Iterations: {rounds}");
+    sink.append("out", [heading])?;
     let matrix = Sparse::generate(class, || sink.progress(0, class.bytes()))?;
     sink.fact("class", format!("{class:?}"))?;
     sink.fact("filled_bytes", matrix.bytes())?;
@@ -41,12 +36,8 @@ pub fn run(settings: &Cg, sink: &mut Sink) -> Result<()> {
             let (residual, eigenvalue) = solver.iterate()?;
             let zeta = problem.shift + eigenvalue;
             iterations += 1;
-            sink.append(
-                "out",
-                [format!(
-                    "{iteration:9}       {residual:20.14e} {zeta:20.13}"
-                )],
-            )?;
+            let line = format!("{iteration:9}       {residual:20.14e} {zeta:20.13}");
+            sink.append("out", [line])?;
             sink.fact("zeta", zeta)?;
             // Progress counts the matrix as gone through once in a whole run.
             let share = class.bytes() / problem.iterations;
@@ -74,20 +65,11 @@ pub fn run(settings: &Cg, sink: &mut Sink) -> Result<()> {
 
 fn verify(zeta: f64, expected: f64, sink: &mut Sink) -> Result<()> {
     let error = (zeta - expected).abs() / expected;
-    let verdict = if error <= TOLERANCE {
-        "SUCCESSFUL"
-    } else {
-        "FAILED"
-    };
-    sink.append(
-        "out",
-        [
-            format!(" VERIFICATION {verdict}"),
-            format!(" Zeta is    {zeta:.13}"),
-            format!(" Error is   {error:.3e}"),
-        ],
-    )?;
-    ensure!(error <= TOLERANCE, "CG's zeta is {zeta}, not {expected}");
+    let is_right = error <= TOLERANCE;
+    let verdict = if is_right { "SUCCESSFUL" } else { "FAILED" };
+    let lines = format!(" VERIFICATION {verdict}\n Zeta is    {zeta:.13}\n Error is   {error:.3e}");
+    sink.append("out", [lines])?;
+    ensure!(is_right, "CG's zeta is {zeta}, not {expected}");
     Ok(())
 }
 
