@@ -23,6 +23,8 @@ pub mod kernel;
 
 pub mod remote;
 
+mod versioned;
+
 mod results;
 
 pub mod workstation;

@@ -6,12 +6,14 @@ use std::num::NonZeroU16;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use derive_more::Display;
 
 use crate::error::usage;
-use crate::lab::{self, Lab, LabName, ShapeOptions};
+use crate::lab::{self, Lab, LabName};
 use crate::remote::{Endpoint, Host, USUAL_USER};
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args, Display)]
+#[display("{host} {user}")]
 pub struct Target {
     /// NAME, NAME:PORT, an alias from ~/.ssh/config, `lab` or `lab:NAME`.
     pub host: HostName,
@@ -20,13 +22,6 @@ pub struct Target {
     /// `-` is the account that ssh would choose.
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub user: String,
-}
-
-/// As it is typed: `HOST USER`.
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.host, self.user)
-    }
 }
 
 impl Target {
@@ -43,7 +38,7 @@ impl Target {
             HostName::Lab(_) if ![lab::USER, USUAL_USER].contains(&&*self.user) => Err(usage(
                 format_args!("a lab's user is {}, not {}", lab::USER, self.user),
             )),
-            HostName::Lab(name) => Lab::named(name)?.up(&ShapeOptions::default()),
+            HostName::Lab(name) => Lab::named(name)?.up(),
             HostName::Machine { name, port } => {
                 Host::connect(Endpoint::resolve(name, *port, &self.user)?)
             }

@@ -10,11 +10,11 @@ use plotting::{Figure, Output, Run, Tail};
 
 use crate::exec::{self, Audience};
 use crate::exp::Experiment;
-use crate::exp::exp00000::{Fill, Filler};
-use crate::lab::{Lab, LabName, ShapeOptions};
+use crate::exp::exp00000::{Fill, Filling};
+use crate::lab::{Lab, LabName, Shape};
 use crate::results::{self, ResultsDir};
 use crate::setup::{self, SetupOptions};
-use crate::spec::Options;
+use crate::spec::{GuestArgs, Options};
 use crate::target::Target;
 use crate::ui;
 
@@ -36,17 +36,15 @@ impl Command {
         let name: LabName = LAB.parse()?;
         let lab = Lab::named(&name)?;
         let setup = setup::Plan::new(&SetupOptions::default())?;
-        let shape = ShapeOptions {
-            memory: Some(LAB_MEMORY),
-            ..ShapeOptions::default()
-        };
-        setup.apply(lab.up(&shape)?)?;
+        let memory = LAB_MEMORY;
+        setup.apply(lab.up_as(|shape| Shape { memory, ..shape })?)?;
 
         let options = Options {
             results: self.results,
             ..Options::default()
         };
-        let spec = Fill::new(GUEST_MEMORY, 1, Filler::memcached()).spec(&options)?;
+        let guest = GuestArgs::new(GUEST_MEMORY, 1);
+        let spec = Fill::new(guest, Filling::Memcached, None).spec(&options)?;
         let target = Target::lab(name);
         let started = exec::start(&target, &spec, Audience::Study)?;
         let files = spec.results_dir.join(started.stem());
@@ -58,27 +56,19 @@ impl Command {
         ));
 
         let summary = run.summary()?;
-        let slowdown = summary
-            .slowdown()
-            .context("the guest's clock did not run")?;
+        let slowdown = (summary.slowdown()).context("the guest's clock did not run")?;
         let mut stdout = io::stdout();
         writeln!(stdout, "Figure:   {}", figure.display())?;
         writeln!(stdout, "Guest:    {}", HumanBytes(summary.guest_bytes))?;
         writeln!(stdout, "Host:     {}", HumanBytes(summary.host_bytes))?;
-        Ok(writeln!(
-            stdout,
-            "Slowdown: {slowdown:.2}x (wall time over guest time)"
-        )?)
+        let slowdown = format!("{slowdown:.2}x (wall time over guest time)");
+        Ok(writeln!(stdout, "Slowdown: {slowdown}")?)
     }
 }
 
 fn draw(run: &Run) -> Result<PathBuf> {
-    let label = format!(
-        "{} guest on a {} host",
-        HumanBytes(GUEST_MEMORY.bytes()),
-        HumanBytes(LAB_MEMORY.bytes())
-    );
-    let input = run.input(&label, "out");
+    let [guest, host] = [GUEST_MEMORY, LAB_MEMORY].map(|size| HumanBytes(size.bytes()));
+    let input = run.input(&format!("{guest} guest on a {host} host"), "out");
     let (chart, remarks) = Figure::MemcachedTimePerOp.draw(&[input], Tail::Linear)?;
     remarks.warnings.iter().for_each(ui::warn);
     let figure = run.file("png");

@@ -2,19 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use formats::Size;
 use formats::app::{App, CANNEAL_ELEMENT_BYTES, MONGODB_DIR, SPEC_DIR, Spec};
 use formats::size::{GIB, MIB};
-use formats::workload::Workload;
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
-use serde::{Deserialize, Serialize};
 
 use super::policy::XZ_LEVEL;
+use super::prelude::*;
 use super::run::CommandArgs;
-use crate::parse;
 use crate::spec::inputs::{Copied, Upload};
-use crate::spec::{Name, Options, RunSpec};
 use crate::workstation::mongodb;
 
 /// For applications whose data does not compress.
@@ -26,7 +21,7 @@ const READ_SHARE: f64 = 0.5;
 const RECORD_BYTES: u64 = 1000;
 
 #[derive(Default, clap::Args, Serialize, Deserialize)]
-#[command(next_help_heading = "Workload")]
+#[command(next_help_heading = "Workload", rename_all = "snake_case")]
 #[command(group = clap::ArgGroup::new("application").required(true))]
 #[command(group = clap::ArgGroup::new("load").multiple(true))]
 pub struct AppArgs {
@@ -61,7 +56,7 @@ pub struct AppArgs {
     canneal: bool,
 
     /// Stores to every page of random 2 MiB chunks, each chosen 5 times on average.
-    #[arg(long = "thp_ubmk", group = "application", conflicts_with_all = ["load", "op_count"])]
+    #[arg(long, group = "application", conflicts_with_all = ["load", "op_count"])]
     #[serde(default)]
     thp_ubmk: bool,
 
@@ -71,31 +66,21 @@ pub struct AppArgs {
     xz: bool,
 
     /// The benchmark in this run folder of your own copy of SPEC CPU 2017.
-    #[arg(long = "spec_dir", value_name = "DIR", group = "application")]
+    #[arg(long, value_name = "DIR", group = "application")]
     #[arg(conflicts_with_all = ["load", "op_count", "size"])]
     spec_dir: Option<PathBuf>,
 
     /// Operations in each pass [default: 10000 requests, or 100000 updates].
-    #[arg(long = "op_count", value_name = "N", value_parser = parse::repetitions)]
+    #[arg(long, value_name = "N", value_parser = parse::repetitions)]
     op_count: Option<u64>,
 
     /// The share of requests that read; the rest update.
-    #[arg(
-        long = "read_prop",
-        value_name = "SHARE",
-        default_value_t = READ_SHARE,
-        group = "load"
-    )]
+    #[arg(long, value_name = "SHARE", default_value_t = READ_SHARE, group = "load")]
     #[arg(value_parser = parse::share)]
     read_prop: f64,
 
     /// The length of each record.
-    #[arg(
-        long = "record_bytes",
-        value_name = "N",
-        default_value_t = RECORD_BYTES,
-        group = "load"
-    )]
+    #[arg(long, value_name = "N", default_value_t = RECORD_BYTES, group = "load")]
     #[arg(value_parser = clap::value_parser!(u64).range(Ycsb::LEAST_RECORD_BYTES..=Ycsb::MOST_RECORD_BYTES))]
     record_bytes: u64,
 
@@ -114,8 +99,8 @@ pub struct AppArgs {
 }
 
 impl AppArgs {
-    /// The built-in application that a flag has chosen, with its name in results and its usual size.
-    fn built_in(&self) -> Option<(&'static str, Size, App)> {
+    /// The built-in application that a flag has chosen, and its name in results.
+    fn built_in(&self) -> Option<(&'static str, App)> {
         let server = |server| App::Server {
             load: Ycsb {
                 server,
@@ -134,48 +119,39 @@ impl AppArgs {
         let (size, updates) = (USUAL_SIZE, self.op_count.unwrap_or(100_000));
         let (repetitions, level) = (5, XZ_LEVEL);
         let thp_ubmk = App::ThpUbmk { size, repetitions };
-        let spec = App::Spec(Spec {
+        let spec = Spec {
             benchmark: "spec17".into(),
             mib: None,
             input: None,
-        });
+        };
         let all = [
-            (
-                self.memcached,
-                "memcached",
-                USUAL_SIZE,
-                server(Server::Memcached),
-            ),
-            (self.redis, "redis", USUAL_SIZE, server(Server::Redis)),
-            (self.mongodb, "mongodb", DENSE_SIZE, server(Server::Mongodb)),
-            (self.gups, "gups", USUAL_SIZE, App::Gups { size, updates }),
-            (
-                self.graph500,
-                "graph500",
-                DENSE_SIZE,
-                App::Graph500 { size },
-            ),
-            (self.cg, "nas_cg", DENSE_SIZE, App::Cg { size }),
-            (
-                self.canneal,
-                "canneal",
-                SLOW_SIZE,
-                App::Canneal { elements: 0 },
-            ),
-            (self.thp_ubmk, "thp_ubmk", DENSE_SIZE, thp_ubmk),
-            (self.xz, "xz", SLOW_SIZE, App::Xz { size, level }),
-            (self.spec_dir.is_some(), "spec17", USUAL_SIZE, spec),
+            (self.memcached, "memcached", server(Server::Memcached)),
+            (self.redis, "redis", server(Server::Redis)),
+            (self.mongodb, "mongodb", server(Server::Mongodb)),
+            (self.gups, "gups", App::Gups { size, updates }),
+            (self.graph500, "graph500", App::Graph500 { size }),
+            (self.cg, "nas_cg", App::Cg { size }),
+            (self.canneal, "canneal", App::Canneal { elements: 0 }),
+            (self.thp_ubmk, "thp_ubmk", thp_ubmk),
+            (self.xz, "xz", App::Xz { size, level }),
+            (self.spec_dir.is_some(), "spec17", App::Spec(spec)),
         ];
-        let (_, name, usual_size, app) = all.into_iter().find(|(is_chosen, ..)| *is_chosen)?;
-        Some((name, usual_size, app))
+        all.into_iter()
+            .find_map(|(is_chosen, name, app)| is_chosen.then_some((name, app)))
     }
 
     pub fn usual_size(&self) -> Size {
-        self.built_in().map_or(USUAL_SIZE, |(_, size, _)| size)
+        if self.canneal || self.xz {
+            SLOW_SIZE
+        } else if self.mongodb || self.graph500 || self.cg || self.thp_ubmk {
+            DENSE_SIZE
+        } else {
+            USUAL_SIZE
+        }
     }
 
     pub fn is_server(&self) -> bool {
-        matches!(self.built_in(), Some((.., App::Server { .. })))
+        self.memcached || self.redis || self.mongodb
     }
 
     /// Whether `--size` says how much data the application has.
@@ -233,16 +209,11 @@ impl AppArgs {
             !self.canneal || data_bytes / CANNEAL_ELEMENT_BYTES <= u32::MAX.into(),
             "canneal's netlist must be under 224G; lower --size"
         );
-        let built_in = self.built_in();
-        let files = built_in
-            .as_ref()
-            .map(|(.., app)| uploads(app, self.spec_dir.as_deref()));
-        let name = Name::workload(label).label(
-            "app",
-            built_in.as_ref().map_or("command", |(name, ..)| name),
-        );
+        let (app_name, built_in) = self.built_in().unzip();
+        let name = Name::workload(label).label("app", app_name.unwrap_or("command"));
+        let files = (built_in.as_ref()).map(|app| uploads(app, self.spec_dir.as_deref()));
         let mut spec = args.describe(name, options, |program| {
-            instrument(built_in.map_or(App::Command(program), |(.., app)| app))
+            instrument(built_in.unwrap_or(App::Command(program)))
         })?;
         spec.inputs.files.extend(files.transpose()?.flatten());
         // A segment's addresses, and the counts of faults, are then the same from run to run.
@@ -254,10 +225,8 @@ impl AppArgs {
 pub fn uploads(app: &App, spec_dir: Option<&Path>) -> Result<Option<Upload>> {
     match (app, spec_dir) {
         (App::Server { load, .. }, _) if load.server == Server::Mongodb => {
-            Ok(Some(Upload::Fetched {
-                fetch: mongodb::fetch,
-                to: MONGODB_DIR,
-            }))
+            let (fetch, to) = (mongodb::fetch, MONGODB_DIR);
+            Ok(Some(Upload::Fetched { fetch, to }))
         }
         (App::Spec(spec), Some(dir)) => {
             ensure!(

@@ -1,16 +1,8 @@
 //! Measures what the host's page faults do to a guest's clock.
 
-use std::time::Duration;
+use formats::workload::{Drift, Faults};
 
-use anyhow::Result;
-use formats::Size;
-use formats::workload::{Drift, Faults, Workload};
-use serde::{Deserialize, Serialize};
-
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::{gib, seconds};
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
+use super::prelude::*;
 
 #[derive(clap::Args, Serialize, Deserialize)]
 #[command(group = clap::ArgGroup::new("check").required(true))]

@@ -1,17 +1,9 @@
 //! Fills a guest's memory, and times the filling from beginning to end.
 
-use std::time::Duration;
+use formats::workload::{Memcached, Sampling};
 
-use anyhow::Result;
-use formats::Size;
-use formats::workload::{Memcached, Pattern, Sampling, Touch, Workload};
-use serde::{Deserialize, Serialize};
-
+use super::prelude::*;
 use super::workloads::{self, Snapshots};
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::{gib, seconds};
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
 #[derive(clap::Args, Serialize, Deserialize)]
 #[command(mut_args = GuestArgs::positional)]
@@ -81,84 +73,65 @@ pub struct Filler {
     pub snapshots: Snapshots,
 }
 
-impl Filler {
-    /// What the original calls it as an app, and as a program.
-    pub(super) fn names(&self) -> (&'static str, &'static str) {
-        match self {
-            Filler {
-                memcached: true, ..
-            } => ("Memcached", "memcached_gen_data"),
-            Filler { redis: true, .. } => ("Redis", "redis_gen_data"),
-            Filler { matrix: true, .. } => ("MatrixMult2", "matrix_mult2"),
-            _ => ("TimeMmapTouch", "time_mmap_touch"),
-        }
-    }
-
-    fn workload(&self, size: Option<Size>, vm_size: Size) -> Workload {
-        match self {
-            Filler {
-                memcached: true, ..
-            } => Workload::Memcached(Memcached { size }),
-            Filler { redis: true, .. } => Workload::Redis(self.snapshots.redis(size, vm_size)),
-            Filler { matrix: true, .. } => workloads::matrix(size, vm_size, self.duration),
-            _ => Workload::Touch(Touch {
-                size,
-                pattern: if self.counter {
-                    Pattern::Counter
-                } else {
-                    Pattern::Zeros
-                },
-                prefault: self.prefault,
-                sampling: if self.every_sample {
-                    Sampling::Every
-                } else {
-                    Sampling::Even
-                },
-            }),
-        }
-    }
-}
-
-impl Filler {
-    pub fn zeros() -> Self {
-        Self {
-            zeros: true,
-            ..Self::default()
-        }
-    }
-
-    pub fn memcached() -> Self {
-        Self {
-            memcached: true,
-            ..Self::default()
-        }
-    }
+/// The flag that a [`Filler`] was given.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Filling {
+    Zeros,
+    Counter,
+    Memcached,
+    Redis,
+    Matrix,
 }
 
 impl Fill {
-    /// Fills all that the guest has available.
-    pub fn new(vm_size: Size, cores: u32, filler: Filler) -> Self {
-        let guest = GuestArgs::new(vm_size, cores);
+    /// With no `size`, it fills all that the guest has available.
+    pub fn new(guest: GuestArgs, filling: Filling, size: Option<Size>) -> Self {
+        let filler = Filler {
+            zeros: filling == Filling::Zeros,
+            counter: filling == Filling::Counter,
+            memcached: filling == Filling::Memcached,
+            redis: filling == Filling::Redis,
+            matrix: filling == Filling::Matrix,
+            ..Filler::default()
+        };
         Self {
             guest,
             filler,
-            size: None,
+            size,
         }
     }
 
-    /// `name` is what comes before the sizes.
-    pub(super) fn describe_as(&self, name: Name, options: &Options) -> RunSpec {
-        let Self {
-            guest,
-            ref filler,
-            size,
-        } = *self;
-        let name = name
-            .size("vm_size", guest.vm_size)
-            .part("cores", guest.several_cores())
-            .size("size", size);
-        let spec = RunSpec::in_guest(options, guest, name, filler.workload(size, guest.size()));
-        workloads::tuned(spec).warmup(filler.warmup.then(|| workloads::warmup(size)))
+    /// What the original calls the workload as an app and as a program, and the workload.
+    fn workload(&self) -> (&'static str, &'static str, Workload) {
+        let (filler, size, vm_size) = (&self.filler, self.size, self.guest.size());
+        if filler.memcached {
+            let memcached = Workload::Memcached(Memcached { size });
+            ("Memcached", "memcached_gen_data", memcached)
+        } else if filler.redis {
+            let redis = Workload::Redis(filler.snapshots.redis(size, vm_size));
+            ("Redis", "redis_gen_data", redis)
+        } else if filler.matrix {
+            let matrix = workloads::matrix(size, vm_size, filler.duration);
+            ("MatrixMult2", "matrix_mult2", matrix)
+        } else {
+            let mut touch = workloads::touch(size, filler.counter);
+            touch.prefault = filler.prefault;
+            if filler.every_sample {
+                touch.sampling = Sampling::Every;
+            }
+            ("TimeMmapTouch", "time_mmap_touch", Workload::Touch(touch))
+        }
+    }
+
+    /// `name` is given the app and the program, and returns what comes before the sizes.
+    pub(super) fn describe_as(&self, name: fn(&str, &str) -> Name, options: &Options) -> RunSpec {
+        let (app, program, workload) = self.workload();
+        let name = name(app, program)
+            .size("vm_size", self.guest.vm_size)
+            .part("cores", self.guest.several_cores())
+            .size("size", self.size);
+        let spec = RunSpec::in_guest(options, self.guest, name, workload);
+        workloads::tuned(spec).warmup(self.filler.warmup.then(|| workloads::warmup(self.size)))
     }
 }
 
@@ -167,7 +140,7 @@ impl Experiment for Fill {
     const EXAMPLES: &[&str] = &["exp00000 lab sim 64 1 -m"];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
-        let name = Name::workload("bmk").label("app", self.filler.names().0);
+        let name = |app: &str, _: &str| Name::workload("bmk").label("app", app);
         Ok(self.describe_as(name, options))
     }
 }

@@ -1,14 +1,9 @@
 //! exp00000 for a desktop: the amount to fill comes first, and the guest is made to fit it.
 
-use anyhow::Result;
-use formats::Size;
 use formats::size::{GIB, MIB};
-use serde::{Deserialize, Serialize};
 
 use super::exp00000::{Fill, Filler};
-use super::{Experiment, Id};
-use crate::spec::units::gib;
-use crate::spec::{Options, RunSpec};
+use super::prelude::*;
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct DesktopFill {
@@ -28,11 +23,11 @@ impl Experiment for DesktopFill {
     fn describe(&self, options: &Options) -> Result<RunSpec> {
         // The kernel and the workload's own margin each take a 64th, and a little besides.
         let bytes = self.size.bytes() + self.size.bytes() / 24 + 256 * MIB;
-        let fill = Fill::new(Size::gib(bytes.div_ceil(GIB)), 1, self.filler.clone());
-        Fill {
+        let fill = Fill {
+            guest: GuestArgs::new(Size::gib(bytes.div_ceil(GIB)), 1),
+            filler: self.filler.clone(),
             size: Some(self.size),
-            ..fill
-        }
-        .describe(options)
+        };
+        fill.describe(options)
     }
 }

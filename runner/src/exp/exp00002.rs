@@ -1,18 +1,12 @@
 //! Times the smallest things that a guest does: reading its clock, and storing a byte.
 
-use anyhow::Result;
-use formats::Size;
 use formats::size::MIB;
-use formats::workload::{Locality, TimeLoop, Workload};
-use serde::{Deserialize, Serialize};
+use formats::workload::{Locality, TimeLoop};
 
+use super::prelude::*;
 use super::workloads;
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::gib;
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
-#[derive(Default, clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[command(group = clap::ArgGroup::new("app").required(true))]
 #[command(mut_args = GuestArgs::defaulting_to("1024"))]
 pub struct Latency {
@@ -56,20 +50,18 @@ pub struct Region {
     pub size: Option<Size>,
 
     /// Decides the random pages.
-    #[arg(long, default_value_t = Region::default().seed)]
+    #[arg(long, default_value_t = Region::USUAL_SEED)]
     pub seed: u64,
 }
 
-impl Default for Region {
-    fn default() -> Self {
-        Self {
-            size: None,
-            seed: 1,
-        }
-    }
-}
-
 impl Region {
+    const USUAL_SEED: u64 = 1;
+
+    pub fn new(size: Option<Size>) -> Self {
+        let seed = Self::USUAL_SEED;
+        Self { size, seed }
+    }
+
     pub fn workload(&self, accesses: u64, threads: u32) -> Workload {
         Workload::Locality(Locality {
             accesses,
@@ -77,6 +69,21 @@ impl Region {
             size: self.size,
             seed: self.seed,
         })
+    }
+}
+
+impl Latency {
+    /// `n` accesses of each kind to a region of this size, or with none, `n` readings of the TSC.
+    pub fn new(guest: GuestArgs, n: u64, region: Option<Size>) -> Self {
+        Self {
+            n,
+            time_loop: region.is_none(),
+            locality: region.is_some(),
+            threads: None,
+            guest,
+            warmup: false,
+            region: Region::new(region),
+        }
     }
 }
 

@@ -1,18 +1,10 @@
 //! memcached's latency in a guest, with and without continual compaction.
 
-use std::time::Duration;
-
-use anyhow::Result;
-use formats::Size;
 use formats::size::MIB;
 use formats::sysfs::THP;
-use formats::workload::{Compaction, Workload};
-use serde::{Deserialize, Serialize};
+use formats::workload::Compaction;
 
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::{gib, seconds};
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
+use super::prelude::*;
 
 const HUGE_PAGE_SETTINGS: [(&str, &str); 4] = [
     ("defrag", "always"),

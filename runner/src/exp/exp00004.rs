@@ -1,13 +1,7 @@
 //! exp00003 on the host itself.
 
-use anyhow::Result;
-use formats::Size;
-use serde::{Deserialize, Serialize};
-
 use super::exp00003::{Compactor, provoke_compaction};
-use super::{Experiment, Id};
-use crate::spec::units::gib;
-use crate::spec::{Name, Options, RunSpec};
+use super::prelude::*;
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct HostCompaction {

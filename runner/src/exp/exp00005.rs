@@ -1,17 +1,10 @@
 //! How well NAS CG's own data compresses.
 
-use std::time::Duration;
-
-use anyhow::Result;
 use formats::monitor::{Monitor, Source};
-use formats::workload::{Cg, Workload};
-use serde::{Deserialize, Serialize};
+use formats::workload::Cg;
 
+use super::prelude::*;
 use super::workloads::{self, Class};
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::seconds;
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
 #[derive(Default, clap::Args, Serialize, Deserialize)]
 #[command(mut_args = GuestArgs::positional_size)]

@@ -1,11 +1,8 @@
 //! How long the kernel takes to initialise its `struct page`s, by the number of threads.
 
-use anyhow::Result;
-use formats::workload::{MemInit, Workload};
-use serde::{Deserialize, Serialize};
+use formats::workload::MemInit;
 
-use super::{Experiment, Id};
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
+use super::prelude::*;
 
 #[derive(clap::Args, Serialize, Deserialize)]
 #[command(mut_args = GuestArgs::positional)]
@@ -37,14 +34,10 @@ impl Experiment for BootInit {
             .size("vm_size", self.guest.vm_size)
             .part("cores", self.guest.cores)
             .part("ktask_div", self.ktask_div);
-        Ok(RunSpec::in_guest(
-            options,
-            self.guest,
-            name,
-            Workload::MemInit(MemInit { threads }),
-        )
-        .kernel_args([format!("mm_study.meminit_threads={threads}")])
-        .with_guest(|guest| guest.kernel.timed_boot = true)
-        .instrumented("markm_instrument_ktask"))
+        let workload = Workload::MemInit(MemInit { threads });
+        Ok(RunSpec::in_guest(options, self.guest, name, workload)
+            .kernel_args([format!("mm_study.meminit_threads={threads}")])
+            .with_guest(|guest| guest.kernel.timed_boot = true)
+            .instrumented("markm_instrument_ktask"))
     }
 }

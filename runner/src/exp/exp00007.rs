@@ -1,18 +1,10 @@
 //! How free memory fragments under a workload.
 
-use std::time::Duration;
-
-use anyhow::Result;
-use formats::Size;
 use formats::monitor::{Monitor, Source};
-use formats::workload::{Memcached, Memhog, Redis, Workload};
-use serde::{Deserialize, Serialize};
+use formats::workload::{Memcached, Memhog, Redis};
 
+use super::prelude::*;
 use super::workloads::{self, CaseStudyGuest, Class, Snapshots};
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::{gib, seconds};
-use crate::spec::{Name, Options, RunSpec};
 
 #[derive(Default, clap::Args, Serialize, Deserialize)]
 #[command(disable_help_flag = true, group = clap::ArgGroup::new("app").required(true))]
@@ -90,18 +82,19 @@ impl Experiment for Fragmentation {
             eager,
             ..self.snapshots.redis(size, vm_size)
         };
-        let (app, workload) = match self {
-            Self {
-                memcached: true, ..
-            } => ("Memcached", Workload::Memcached(Memcached { size })),
-            Self { cg: true, .. } => ("Cg", self.class.repeated(vm_size, self.duration)),
-            Self { memhog: true, .. } => ("Memhog", Workload::Memhog(Memhog { size, rounds: 10 })),
-            Self { redis: true, .. } => ("Redis", Workload::Redis(redis)),
-            Self { mix: true, .. } => ("Mix", Workload::Mix(redis)),
-            _ => (
-                "MatrixMult2",
-                workloads::matrix(size, vm_size, self.duration),
-            ),
+        let (app, workload) = if self.memcached {
+            ("Memcached", Workload::Memcached(Memcached { size }))
+        } else if self.cg {
+            ("Cg", self.class.repeated(vm_size, self.duration))
+        } else if self.memhog {
+            ("Memhog", Workload::Memhog(Memhog { size, rounds: 10 }))
+        } else if self.redis {
+            ("Redis", Workload::Redis(redis))
+        } else if self.mix {
+            ("Mix", Workload::Mix(redis))
+        } else {
+            let matrix = workloads::matrix(size, vm_size, self.duration);
+            ("MatrixMult2", matrix)
         };
         let name = Name::workload("fragmentation")
             .label("app", app)
@@ -111,7 +104,6 @@ impl Experiment for Fragmentation {
         let mut spec = self
             .guest
             .running(workload, self.guest.extend_name(name), options)
-            .monitor(Monitor::once(Source::file("/proc/meminfo"), "guest_mem"))
             .monitor(Monitor::every(self.stats_interval, buddyinfo, "out"));
         if eager {
             spec = spec

@@ -1,22 +1,15 @@
 //! What idle and direct reclaim cost, when a workload takes its memory from a sleeping hog.
 
-use std::time::Duration;
-
-use anyhow::Result;
-use formats::Size;
 use formats::monitor::{Monitor, Source};
 use formats::size::MIB;
-use formats::workload::{Memcached, Memhog, Workload};
-use serde::{Deserialize, Serialize};
+use formats::workload::{Memcached, Memhog};
 
+use super::prelude::*;
 use super::workloads::{CaseStudyGuest, Class};
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::{gib, seconds};
-use crate::spec::{Name, Options, RunSpec};
 
 /// About what the paper's runs reclaimed.
 const LARGEST_DEFAULT: Size = Size::gib(28);
+const RECLAIM_ORDER: &str = "/sys/module/mm_study/parameters/direct_reclaim_order";
 
 #[derive(Default, clap::Args, Serialize, Deserialize)]
 #[command(disable_help_flag = true, group = clap::ArgGroup::new("app").required(true))]
@@ -40,14 +33,8 @@ pub struct Reclaim {
     pub memhog: bool,
 
     /// Direct reclaim aims for 2^N times the usual pages, so 2 is the paper's 4x.
-    #[arg(
-        short,
-        long,
-        value_name = "N",
-        default_value_t = 0,
-        allow_negative_numbers = true
-    )]
-    #[arg(value_parser = clap::value_parser!(i8).range(-5..=20))]
+    #[arg(short, long, value_name = "N", default_value_t = 0)]
+    #[arg(allow_negative_numbers = true, value_parser = clap::value_parser!(i8).range(-5..=20))]
     pub factor: i8,
 
     /// How much the workload takes [default: half of the guest, and at most 28G].
@@ -78,37 +65,25 @@ impl Experiment for Reclaim {
         let vm_size = self.guest.shape.size();
         let half = Size::mib(vm_size.bytes() / MIB / 2);
         let size = self.size.or(Some(half.min(LARGEST_DEFAULT)));
-        let (name, workload) = match self {
-            Self { cg: true, .. } => ("swap_nas_cg", self.class.repeated(vm_size, self.duration)),
-            Self { memhog: true, .. } => {
-                ("swap_memhog", Workload::Memhog(Memhog { size, rounds: 1 }))
-            }
-            _ => (
-                "swap_memcached_gen_data",
-                Workload::Memcached(Memcached { size }),
-            ),
+        let (name, workload) = if self.cg {
+            ("swap_nas_cg", self.class.repeated(vm_size, self.duration))
+        } else if self.memhog {
+            ("swap_memhog", Workload::Memhog(Memhog { size, rounds: 1 }))
+        } else {
+            let memcached = Workload::Memcached(Memcached { size });
+            ("swap_memcached_gen_data", memcached)
         };
         // Reclaim runs ahead of need, and a page that comes back may keep its slot.
         let taken = workload.size().map_or(0, Size::bytes);
         let swap = Size::mib((2 * taken + vm_size.bytes() / 32) / MIB + 512);
 
-        let name = self
-            .guest
-            .extend_name(Name::workload(name))
-            .part("factor", Some(self.factor));
-        let workload = Workload::UnderPressure {
-            workload: workload.into(),
-        };
-        Ok(self
-            .guest
-            .running(workload, name, options)
+        let name = self.guest.extend_name(Name::workload(name));
+        let (name, workload) = (name.part("factor", Some(self.factor)), workload.into());
+        let spec = (self.guest).running(Workload::UnderPressure { workload }, name, options);
+        Ok(spec
             .with_guest(|guest| guest.swap = Some(swap))
             .instrumented("markm_instrument_swap")
-            .set(
-                "/sys/module/mm_study/parameters/direct_reclaim_order",
-                self.factor,
-            )
-            .monitor(Monitor::once(Source::file("/proc/meminfo"), "guest_mem"))
+            .set(RECLAIM_ORDER, self.factor)
             .monitor(Monitor::every(self.stats_interval, Source::Reclaim, "out")))
     }
 }

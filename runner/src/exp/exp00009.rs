@@ -1,11 +1,7 @@
 //! Fills a guest's memory while the host builds a kernel, which the guest should not notice.
 
-use anyhow::Result;
-use serde::{Deserialize, Serialize};
-
 use super::exp00000::Fill;
-use super::{Experiment, Id};
-use crate::spec::{Name, Options, RunSpec};
+use super::prelude::*;
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct BusyFill {
@@ -19,7 +15,7 @@ impl Experiment for BusyFill {
     const EXAMPLES: &[&str] = &["exp00009 lab sim 4 1 -z"];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
-        let name = Name::workload(&format!("{}_host_kbuild", self.fill.filler.names().1));
+        let name = |_: &str, program: &str| Name::workload(&format!("{program}_host_kbuild"));
         let mut spec = self.fill.describe_as(name, options);
         spec.job.busy_host = true;
         Ok(spec)

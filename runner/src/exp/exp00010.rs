@@ -1,17 +1,12 @@
 //! The guests' workloads on the host itself: what their timings should come to. And any
 //! application under a policy, there or in a guest.
 
-use anyhow::{Result, ensure};
-use formats::Size;
-use formats::workload::{Memcached, Pattern, Sampling, TimeLoop, Touch, Workload};
-use serde::{Deserialize, Serialize};
+use formats::workload::{Memcached, TimeLoop};
 
 use super::exp00002::Region;
 use super::policy::{AppCommand, Flags};
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::gib;
-use crate::spec::{Name, Options, RunSpec};
+use super::prelude::*;
+use super::workloads;
 
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 pub struct BareMetal {
@@ -126,29 +121,15 @@ impl Baseline {
                 name("time_loop").part("n", Some(n)),
                 Workload::TimeLoop(TimeLoop { readings: n }),
             ),
-            Self::LocalityMemAccess { n, ref region } => (
-                name("locality_mem_access")
-                    .part("n", Some(n))
-                    .size("size", region.size),
-                region.workload(n, 1),
-            ),
+            Self::LocalityMemAccess { n, ref region } => {
+                let name = name("locality_mem_access").part("n", Some(n));
+                (name.size("size", region.size), region.workload(n, 1))
+            }
             Self::TimeMmapTouch { size, counter, .. } => {
-                let (label, pattern) = if counter {
-                    ("counter", Pattern::Counter)
-                } else {
-                    ("zeros", Pattern::Zeros)
-                };
-                (
-                    name("time_mmap_touch")
-                        .size("size", Some(size))
-                        .label("pattern", label),
-                    Workload::Touch(Touch {
-                        size: Some(size),
-                        pattern,
-                        prefault: false,
-                        sampling: Sampling::Even,
-                    }),
-                )
+                let name = name("time_mmap_touch")
+                    .size("size", Some(size))
+                    .label("pattern", if counter { "counter" } else { "zeros" });
+                (name, Workload::Touch(workloads::touch(Some(size), counter)))
             }
             Self::Memcached { size } => (
                 name("memcached").size("size", Some(size)),

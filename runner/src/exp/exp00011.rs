@@ -1,22 +1,16 @@
 //! YCSB's core workloads in a guest.
 
-use anyhow::{Result, ensure};
-use formats::Size;
 use formats::app::App;
 use formats::policy::{Collector, DamonIntervals, Policy, UnderPolicy};
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
-use serde::{Deserialize, Serialize};
 
 use super::policy::{self, PERIOD, RECORD_BYTES};
-use super::{Experiment, Id};
-use crate::parse;
-use crate::spec::units::gib;
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
+use super::prelude::*;
 
 #[derive(clap::Args, Serialize, Deserialize)]
 #[command(group = clap::ArgGroup::new("mix").required(true))]
 #[command(group = clap::ArgGroup::new("server").required(true))]
-#[command(mut_args = GuestArgs::positional)]
+#[command(mut_args = GuestArgs::positional, rename_all = "snake_case")]
 pub struct CoreWorkload {
     #[command(flatten)]
     #[serde(flatten)]
@@ -53,7 +47,7 @@ pub struct CoreWorkload {
     #[serde(with = "gib")]
     size: Option<Size>,
     /// How many operations.
-    #[arg(long = "op_count", value_name = "N", default_value_t = 1000)]
+    #[arg(long, value_name = "N", default_value_t = 1000)]
     #[arg(value_parser = parse::repetitions)]
     op_count: u64,
 
@@ -64,45 +58,38 @@ pub struct CoreWorkload {
     #[arg(long, requires = "mmstats")]
     periodic: bool,
     /// Save /proc/meminfo every 10 s.
-    #[arg(long = "meminfo_periodic")]
+    #[arg(long)]
     meminfo_periodic: bool,
     /// Save DAMON's view of the server's accesses each second.
     #[arg(long)]
     damon: bool,
     /// The time between DAMON's samples.
-    #[arg(
-        long = "damon_sample_interval",
-        value_name = "MICROSECONDS",
-        default_value_t = 5000
-    )]
+    #[arg(long, value_name = "MICROSECONDS", default_value_t = 5000)]
     #[arg(requires = "damon", value_parser = clap::value_parser!(u64).range(100..=10_000_000))]
     damon_sample_interval: u64,
     /// The time over which it adds them up.
-    #[arg(
-        long = "damon_aggr_interval",
-        value_name = "MICROSECONDS",
-        default_value_t = 100_000
-    )]
+    #[arg(long, value_name = "MICROSECONDS", default_value_t = 100_000)]
     #[arg(requires = "damon", value_parser = clap::value_parser!(u64).range(100..=10_000_000))]
     damon_aggr_interval: u64,
 }
 
 impl CoreWorkload {
     fn mix(&self) -> (&'static str, Shares) {
-        let mix = |read, update, scan, read_modify_write| Shares {
+        let (letter, [read, update, scan, read_modify_write]) = match self {
+            Self { a: true, .. } => ("a", [0.5, 0.5, 0.0, 0.0]),
+            Self { b: true, .. } => ("b", [0.95, 0.05, 0.0, 0.0]),
+            Self { c: true, .. } => ("c", [1.0, 0.0, 0.0, 0.0]),
+            Self { d: true, .. } => ("d", [0.95, 0.0, 0.0, 0.0]),
+            Self { e: true, .. } => ("e", [0.0, 0.0, 0.95, 0.0]),
+            _ => ("f", [0.5, 0.0, 0.0, 0.5]),
+        };
+        let shares = Shares {
             read,
             update,
             scan,
             read_modify_write,
         };
-        match self {
-            Self { a: true, .. } => ("a", mix(0.5, 0.5, 0.0, 0.0)),
-            Self { b: true, .. } => ("b", mix(0.95, 0.05, 0.0, 0.0)),
-            Self { c: true, .. } => ("c", mix(1.0, 0.0, 0.0, 0.0)),
-            Self { d: true, .. } => ("d", mix(0.95, 0.0, 0.0, 0.0)),
-            Self { e: true, .. } => ("e", mix(0.0, 0.0, 0.95, 0.0)),
-            _ => ("f", mix(0.5, 0.0, 0.0, 0.5)),
-        }
+        (letter, shares)
     }
 }
 
@@ -138,16 +125,13 @@ impl Experiment for CoreWorkload {
             sample_us: self.damon_sample_interval,
             aggregate_us: self.damon_aggr_interval,
         });
-        let collectors = [
-            self.mmstats.then_some(histograms),
-            self.damon.then_some(damon),
-        ];
+        let collectors = self.mmstats.then_some(histograms).into_iter();
         let run = UnderPolicy {
             app: App::Server { load, records },
             policy: Policy::default(),
             fragmentation: None,
             watched: server.program().into(),
-            collectors: collectors.into_iter().flatten().collect(),
+            collectors: collectors.chain(self.damon.then_some(damon)).collect(),
         };
 
         let name = Name::workload("ycsb")

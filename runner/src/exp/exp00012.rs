@@ -1,15 +1,10 @@
 //! CBMM's workloads of several processes, on the host or in a guest.
 
-use anyhow::Result;
-use formats::Size;
 use formats::app::App;
-use formats::ycsb::{Server, Ycsb};
-use serde::{Deserialize, Serialize};
+use formats::ycsb::Server;
 
 use super::policy::{Flags, Load, RECORD_BYTES};
-use super::{Experiment, Id};
-use crate::spec::units::gib;
-use crate::spec::{Name, Options, RunSpec};
+use super::prelude::*;
 
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 pub struct Several {
@@ -56,22 +51,13 @@ impl Experiment for Several {
     ];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
-        let ycsb = |load: &Load| load.on(Server::Redis, RECORD_BYTES);
         let (name, shared, load) = match &self.workload {
-            Mix::Mixycsb { shared, load } => ("mixycsb", shared, ycsb(load)),
-            Mix::Mix(shared) => {
-                let load = Ycsb {
-                    operations: 0,
-                    ..ycsb(&Load::default())
-                };
-                ("mix", shared, load)
-            }
+            Mix::Mixycsb { shared, load } => ("mixycsb", shared, load),
+            Mix::Mix(shared) => ("mix", shared, &Load::default()),
         };
+        let load = load.on(Server::Redis, RECORD_BYTES);
         let records = shared.size.bytes() / 3 / RECORD_BYTES;
-        let name = Name::workload("cbmm")
-            .label("app", name)
-            .size("size", Some(shared.size));
-        self.flags
-            .describe(name, App::Mix { load, records }, options)
+        let app = App::Mix { load, records };
+        self.flags.describe(name, Some(shared.size), app, options)
     }
 }

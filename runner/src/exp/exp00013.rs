@@ -1,30 +1,20 @@
 //! Far memory, as DiME emulates it.
 
-use anyhow::{Context, Result, ensure};
-use formats::Size;
 use formats::far_memory::{FACT, FarMemory, Local, Neighbour, Point};
 use formats::size::PAGE;
-use formats::workload::Workload;
-use serde::{Deserialize, Serialize};
 
 use super::app::AppArgs;
-use super::{Experiment, Id};
-use crate::spec::units::gib;
-use crate::spec::{Options, RunSpec};
+use super::prelude::*;
 
 const MOST_POINTS: usize = 1000;
 const DEFAULT_POLICY: &str = "fifo";
 
 #[derive(Default, clap::Args, Serialize, Deserialize)]
 #[command(group = clap::ArgGroup::new("memory").required(true))]
+#[command(rename_all = "snake_case")]
 pub struct Dime {
     /// Local pages of 4 KiB, or 0 for no limit. Here and below, a list is a sweep.
-    #[arg(
-        long = "local_pages",
-        value_name = "N,...",
-        value_delimiter = ',',
-        group = "memory"
-    )]
+    #[arg(long, value_name = "N,...", value_delimiter = ',', group = "memory")]
     local_pages: Vec<u32>,
 
     /// The same as a size, or as a share of the workload's resident memory, as in 25%.
@@ -33,12 +23,12 @@ pub struct Dime {
     local: Vec<Local>,
 
     /// The link's latency, one way [default: 10000].
-    #[arg(long = "latency_ns", value_name = "NS,...", value_delimiter = ',')]
+    #[arg(long, value_name = "NS,...", value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u64).range(..=500_000_000))]
     latency_ns: Vec<u64>,
 
     /// The link's bits for each second [default: 10000000000].
-    #[arg(long = "bandwidth_bps", value_name = "BPS,...", value_delimiter = ',')]
+    #[arg(long, value_name = "BPS,...", value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u64).range(8 * PAGE..))]
     bandwidth_bps: Vec<u64>,
 
@@ -51,7 +41,7 @@ pub struct Dime {
     policy: String,
 
     /// Make concurrent faults queue for the link.
-    #[arg(long = "shared_link")]
+    #[arg(long)]
     shared_link: bool,
 
     /// Run a second server under the same load, and say where its memory is.
@@ -118,42 +108,28 @@ impl Dime {
         self.size.unwrap_or(self.app.usual_size())
     }
 
-    fn data_bytes(&self) -> u64 {
-        self.size().bytes() * if self.beside.is_some() { 2 } else { 1 }
-    }
-
     /// The first value of each list, then each other value in its place.
     fn points(&self) -> Vec<Point> {
-        let (latency_ns, bandwidth_bps) = match self.preset {
+        let (latency, bandwidth) = match self.preset {
             None => (10_000, 10_000_000_000),
             Some(Preset::Cxl) => (90, 256_000_000_000),
             Some(Preset::Rdma) => (1_500, 100_000_000_000),
             Some(Preset::Nvme) => (40_000, 54_000_000_000),
         };
+        let latency = *self.latency_ns.first().unwrap_or(&latency);
+        let bandwidth = *self.bandwidth_bps.first().unwrap_or(&bandwidth);
         let pages = self.local_pages.iter().map(|&n| Local::Pages(n.into()));
         let locals: Vec<_> = pages.chain(self.local.iter().copied()).collect();
-        let first = Point {
-            local: locals[0],
-            latency_ns: *self.latency_ns.first().unwrap_or(&latency_ns),
-            bandwidth_bps: *self.bandwidth_bps.first().unwrap_or(&bandwidth_bps),
+        let point = |local, latency_ns, bandwidth_bps| Point {
+            local,
+            latency_ns,
+            bandwidth_bps,
         };
-        let mut points = locals
-            .into_iter()
-            .map(|local| Point { local, ..first })
-            .collect::<Vec<_>>();
-        for &latency_ns in self.latency_ns.iter().skip(1) {
-            points.push(Point {
-                latency_ns,
-                ..first
-            });
-        }
-        for &bandwidth_bps in self.bandwidth_bps.iter().skip(1) {
-            points.push(Point {
-                bandwidth_bps,
-                ..first
-            });
-        }
-        points
+        let (latencies, bandwidths) = (self.latency_ns.iter(), self.bandwidth_bps.iter());
+        (locals.iter().map(|&it| point(it, latency, bandwidth)))
+            .chain(latencies.skip(1).map(|&it| point(locals[0], it, bandwidth)))
+            .chain(bandwidths.skip(1).map(|&it| point(locals[0], latency, it)))
+            .collect()
     }
 }
 
@@ -174,7 +150,8 @@ impl Experiment for Dime {
             self.beside.is_none() || self.app.is_server(),
             "--beside is for a server; use --memcached, --redis or --mongodb"
         );
-        let mut spec = self.app.describe(FACT, self.data_bytes(), options, |app| {
+        let data_bytes = self.size().bytes() * if self.beside.is_some() { 2 } else { 1 };
+        let mut spec = self.app.describe(FACT, data_bytes, options, |app| {
             Workload::FarMemory(FarMemory {
                 app: app.with_size(self.size()),
                 size: self.size(),

@@ -1,22 +1,18 @@
 //! Data-TLB misses, and what large pages or a direct segment would save.
 
-use anyhow::{Context, Result, bail};
+use anyhow::bail;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use formats::Size;
 use formats::size::PAGE;
 use formats::translation::{FACT, Method, PageSize, Tlb, Translation};
-use formats::workload::Workload;
-use serde::{Deserialize, Serialize};
 
 use super::app::AppArgs;
-use super::{Experiment, Id};
-use crate::spec::units::gib;
-use crate::spec::{Options, RunSpec};
+use super::prelude::*;
 
 #[derive(clap::Args, Serialize, Deserialize)]
+#[command(rename_all = "snake_case")]
 pub struct BadgerTrap {
     /// The pages that the segment is set against. All three sizes are measured.
-    #[arg(long = "page_size", value_name = "4K|2M|1G", default_value = "4K")]
+    #[arg(long, value_name = "4K|2M|1G", default_value = "4K")]
     #[arg(value_parser = page_size)]
     page_size: PageSize,
 
@@ -25,33 +21,29 @@ pub struct BadgerTrap {
     segment: Segment,
 
     /// Contiguous memory to set aside for /dev/direct-segment. GUPS puts its table there.
-    #[arg(long = "segment_size", value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE")]
     #[serde(with = "gib")]
     segment_size: Option<Size>,
 
     /// How to count misses with 4 KiB pages [default: poison, if it passes a self-check].
     #[arg(long, ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(["model", "poison"]).map(method))]
+    #[arg(value_parser = PossibleValuesParser::new(["model", "poison"]).try_map(|name| name.parse::<Method>()))]
     method: Option<Method>,
 
     /// The model's TLB for 4 KiB pages.
-    #[arg(
-        long = "tlb_4k",
-        value_name = "ENTRIES[:WAYS]",
-        default_value = "512:4"
-    )]
+    #[arg(long, value_name = "ENTRIES[:WAYS]", default_value = "512:4")]
     tlb_4k: Tlb,
 
     /// The same for 2 MiB pages.
-    #[arg(long = "tlb_2m", value_name = "ENTRIES[:WAYS]", default_value = "32:4")]
+    #[arg(long, value_name = "ENTRIES[:WAYS]", default_value = "32:4")]
     tlb_2m: Tlb,
 
     /// The same for 1 GiB pages.
-    #[arg(long = "tlb_1g", value_name = "ENTRIES[:WAYS]", default_value = "4")]
+    #[arg(long, value_name = "ENTRIES[:WAYS]", default_value = "4")]
     tlb_1g: Tlb,
 
     /// What a miss costs, if the processor has no counter of walk cycles.
-    #[arg(long = "miss_cycles", value_name = "N", default_value_t = 100)]
+    #[arg(long, value_name = "N", default_value_t = 100)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     miss_cycles: u32,
 
@@ -92,29 +84,6 @@ fn page_size(text: &str) -> Result<PageSize> {
     }
 }
 
-fn method(name: String) -> Method {
-    if name.eq_ignore_ascii_case("poison") {
-        Method::Poison
-    } else {
-        Method::Model
-    }
-}
-
-impl BadgerTrap {
-    fn sizes(&self) -> Vec<Size> {
-        if self.size.is_empty() {
-            vec![self.app.usual_size()]
-        } else {
-            self.size.clone()
-        }
-    }
-
-    fn data_bytes(&self) -> u64 {
-        let largest = self.sizes().into_iter().chain(self.segment_size).max();
-        largest.map_or(0, Size::bytes)
-    }
-}
-
 impl Experiment for BadgerTrap {
     const ID: Id = Id::Number(14);
     const EXAMPLES: &[&str] = &[
@@ -123,10 +92,16 @@ impl Experiment for BadgerTrap {
     ];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
-        let mut spec = self.app.describe(FACT, self.data_bytes(), options, |app| {
+        let mut sizes = self.size.clone();
+        if sizes.is_empty() {
+            sizes.push(self.app.usual_size());
+        }
+        let largest = sizes.iter().chain(&self.segment_size).max();
+        let data_bytes = largest.map_or(0, |size| size.bytes());
+        let mut spec = self.app.describe(FACT, data_bytes, options, |app| {
             Workload::Translation(Translation {
-                app: app.with_size(self.sizes()[0]),
-                sizes: self.sizes(),
+                app: app.with_size(sizes[0]),
+                sizes,
                 page_size: self.page_size,
                 segment: self.segment.0,
                 tlbs: [self.tlb_4k, self.tlb_2m, self.tlb_1g],

@@ -18,6 +18,7 @@ pub mod exp00012;
 pub mod exp00013;
 pub mod exp00014;
 pub mod policy;
+mod prelude;
 pub mod run;
 pub mod stress;
 pub mod workloads;
@@ -104,12 +105,9 @@ pub trait Experiment: clap::Args + Serialize + DeserializeOwned {
             Id::Number(number) => Some(number),
             Id::Workloads(_) => None,
         };
-        let spec = self.describe(options).and_then(|spec| {
-            spec.record(self)?
-                .record(json!({ "exp": number }))?
-                .complete(options)
-        });
-        spec.map_err(usage)
+        let recorded = |spec: RunSpec| spec.record(self)?.record(json!({ "exp": number }));
+        let spec = self.describe(options).and_then(recorded);
+        spec.and_then(|spec| spec.complete(options)).map_err(usage)
     }
 }
 
@@ -165,17 +163,6 @@ pub struct Request {
     pub mode: Mode,
 }
 
-impl<E: Experiment> Invocation<E> {
-    fn request(self) -> Result<Request> {
-        let spec = self.experiment.spec(&self.options)?;
-        Ok(Request {
-            target: self.target,
-            spec,
-            mode: self.mode,
-        })
-    }
-}
-
 /// A command line that the user gave to a study, without its `runner`.
 #[derive(clap::Parser)]
 #[command(name = "runner", no_binary_name = true)]
@@ -201,7 +188,9 @@ macro_rules! experiments {
         impl Command {
             pub fn request(self) -> Result<Request> {
                 match self {
-                    $(Self::$variant(invocation) => invocation.request(),)*
+                    $(Self::$variant(Invocation { target, experiment, options, mode }) => {
+                        Ok(Request { target, spec: experiment.spec(&options)?, mode })
+                    })*
                 }
             }
         }

@@ -1,13 +1,8 @@
 //! Checks that a host gives its guest back every byte, whatever the data.
 
-use anyhow::Result;
-use formats::Size;
-use formats::workload::{Integrity, Workload};
-use serde::{Deserialize, Serialize};
+use formats::workload::Integrity;
 
-use super::{Experiment, Id};
-use crate::spec::units::gib;
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
+use super::prelude::*;
 
 #[derive(clap::Args, Serialize, Deserialize)]
 #[command(mut_args = GuestArgs::positional)]

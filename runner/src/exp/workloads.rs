@@ -1,14 +1,9 @@
 //! Workloads and flags that several experiments share.
 
-use std::time::Duration;
+use formats::monitor::{Monitor, Source};
+use formats::workload::{Cg, CgClass, Matrix, Pattern, Redis, Sampling, Touch};
 
-use formats::Size;
-use formats::workload::{Cg, CgClass, Matrix, Pattern, Redis, Sampling, Touch, Workload};
-use serde::{Deserialize, Serialize};
-
-use crate::parse;
-use crate::spec::units::seconds;
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
+use super::prelude::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const SHORTEST_RUN: Duration = Duration::from_secs(10);
@@ -32,21 +27,16 @@ pub struct CaseStudyGuest {
 }
 
 impl CaseStudyGuest {
-    pub fn new(shape: GuestArgs) -> Self {
-        Self {
-            shape,
-            ..Self::default()
-        }
-    }
-
     pub fn extend_name(&self, name: Name) -> Name {
         name.size("vm_size", self.shape.vm_size)
             .part("cores", self.shape.cores)
     }
 
+    /// Both case studies keep the guest's `/proc/meminfo` from before the workload.
     pub fn running(&self, workload: Workload, name: Name, options: &Options) -> RunSpec {
-        let spec = RunSpec::in_guest(options, self.shape, name, workload);
-        tuned(spec).warmup(self.warmup.then(|| warmup(None)))
+        tuned(RunSpec::in_guest(options, self.shape, name, workload))
+            .warmup(self.warmup.then(|| warmup(None)))
+            .monitor(Monitor::once(Source::file("/proc/meminfo"), "guest_mem"))
     }
 }
 
@@ -99,12 +89,26 @@ pub fn matrix(size: Option<Size>, vm_size: Size, duration: Option<Duration>) -> 
 
 /// Touches `size`, or all that is available, and records nothing.
 pub fn warmup(size: Option<Size>) -> Workload {
+    let sampling = Sampling::Off;
     Workload::Touch(Touch {
-        size,
-        pattern: Pattern::Zeros,
-        prefault: false,
-        sampling: Sampling::Off,
+        sampling,
+        ..touch(size, false)
     })
+}
+
+/// Stores a zero or a counter in each page, and records evenly spaced times.
+pub fn touch(size: Option<Size>, is_counter: bool) -> Touch {
+    let pattern = if is_counter {
+        Pattern::Counter
+    } else {
+        Pattern::Zeros
+    };
+    Touch {
+        size,
+        pattern,
+        prefault: false,
+        sampling: Sampling::Even,
+    }
 }
 
 /// Adds the kernel settings that the run's workload needs.

@@ -6,7 +6,8 @@ use std::os::unix::process::CommandExt;
 use anyhow::{Context, Result};
 
 use super::qemu_loop::QemuLoop;
-use super::{CLIENT_KEY, HOST_KEY_ALIAS, KNOWN_HOSTS, Lab, LabName, ShapeOptions, Status, USER};
+use super::shape::ShapeOptions;
+use super::{CLIENT_KEY, HOST_KEY_ALIAS, KNOWN_HOSTS, Lab, LabName, Status, USER};
 use crate::error::usage;
 use crate::remote::{Cmd, Shell};
 use crate::ui;
@@ -49,7 +50,7 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Up { which, shape } => {
-                let host = Lab::named(&which.name)?.up(&shape)?;
+                let host = Lab::named(&which.name)?.up_as(|old| old.with(&shape))?;
                 ui::note(format_args!("{} is up; its user is {USER}", host.name()));
                 Ok(())
             }
@@ -85,11 +86,8 @@ fn print_status(lab: &Lab) -> Result<()> {
         Status::Down(shape) => format!("down  {shape}"),
         Status::Up(shape) => format!("up    {shape}"),
     };
-    Ok(writeln!(
-        io::stdout(),
-        "{:<16} {status}",
-        lab.name.as_host()
-    )?)
+    let host = lab.name.as_host();
+    Ok(writeln!(io::stdout(), "{host:<16} {status}")?)
 }
 
 /// Hands the terminal over to OpenSSH.
@@ -100,7 +98,7 @@ fn ssh(lab: &Lab, command: &[String]) -> Result<()> {
             "there is no {host}; `runner lab up {name}` makes it"
         )));
     }
-    let endpoint = lab.up(&ShapeOptions::default())?.endpoint().clone();
+    let endpoint = lab.up()?.endpoint().clone();
     let line = match command {
         [] => None,
         [line] => Some(line.clone()),

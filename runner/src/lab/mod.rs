@@ -17,14 +17,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use rustix::process::{Signal, kill_process_group};
 
 pub use name::LabName;
-pub use shape::{LabClock, Shape, ShapeOptions};
+pub use shape::{LabClock, Shape};
 
 use crate::error::usage;
 use crate::remote::{Cmd, Endpoint, Host, Shell};
 use crate::ui;
+use crate::versioned::Versioned;
 use crate::wait::{self, Attempt};
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
@@ -64,13 +66,11 @@ impl Lab {
     pub fn all() -> Result<Vec<Self>> {
         let entries = fs::read_dir(labs_dir()?)?.flatten();
         let names = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let mut names: Vec<_> = names.collect();
-        names.sort();
-        names.iter().map(Self::named).collect()
+        names.sorted().map(|name| Self::named(&name)).collect()
     }
 
     pub fn status(&self) -> Result<Status> {
-        Ok(match State::load(&self.dir)? {
+        Ok(match State::of(&self.dir)? {
             None => Status::Absent,
             Some(state) if self.is_running() => Status::Up(state.shape),
             Some(state) => Status::Down(state.shape),
@@ -88,38 +88,37 @@ impl Lab {
         if !disk.exists() {
             return Ok(None);
         }
-        let mut info = command("qemu-img");
-        let info = info
-            .args(["info", "--force-share", "--output=json"])
-            .arg(disk)
-            .run()?;
-        let info: serde_json::Value = serde_json::from_str(&info)?;
+        let args = ["info", "--force-share", "--output=json"];
+        let info: serde_json::Value = command("qemu-img").args(args).arg(disk).run()?.parse()?;
         Ok(info["backing-filename"].as_str().map(PathBuf::from))
     }
 
-    /// Creates, reshapes and starts the lab as far as needed, then logs in.
-    pub fn up(&self, options: &ShapeOptions) -> Result<Host> {
+    /// Creates and starts the lab as far as needed, then logs in.
+    pub fn up(&self) -> Result<Host> {
+        self.up_as(|shape| shape)
+    }
+
+    /// The same, with a change to the shape of a lab that is new or down.
+    pub fn up_as(&self, change: impl Fn(Shape) -> Shape) -> Result<Host> {
+        let (host, name) = (self.name.as_host(), &self.name);
         let lock = cache::lock(&self.dir)?;
         match self.status()? {
             Status::Absent => {
-                let shape = Shape::default().with(options);
+                let shape = change(Shape::default());
                 shape.check(workstation_memory())?;
                 self.create(&shape)?;
                 self.start(shape)?;
             }
-            Status::Down(shape) | Status::Up(shape) if !shape.can_become(&shape.with(options)) => {
+            Status::Down(shape) | Status::Up(shape) if !shape.can_become(&change(shape)) => {
                 return Err(usage(format_args!(
-                    "{} keeps the --debian and --firmware that it was made with; name another lab",
-                    self.name.as_host()
+                    "{host} keeps the --debian and --firmware that it was made with; name another lab"
                 )));
             }
-            Status::Down(shape) => self.start(shape.with(options))?,
-            Status::Up(shape) if shape.with(options) == shape => {}
+            Status::Down(shape) => self.start(change(shape))?,
+            Status::Up(shape) if change(shape) == shape => {}
             Status::Up(shape) => {
                 return Err(usage(format_args!(
-                    "{} is up with {shape}. To change that, run `runner lab down {}` first",
-                    self.name.as_host(),
-                    self.name
+                    "{host} is up with {shape}. To change that, run `runner lab down {name}` first"
                 )));
             }
         }
@@ -154,47 +153,39 @@ impl Lab {
     fn create(&self, shape: &Shape) -> Result<()> {
         packages::require(PACKAGES)?;
         let image = Image::build(shape)?;
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.dir)?;
-        fs::copy(image.client_key(), self.dir.join(CLIENT_KEY))?;
-        let host_key = fs::read_to_string(image.host_key())?;
-        fs::write(
-            self.dir.join(KNOWN_HOSTS),
-            format!("{HOST_KEY_ALIAS} {host_key}"),
-        )?;
+        let dir = &self.dir;
+        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+        fs::copy(image.client_key(), dir.join(CLIENT_KEY))?;
+        let known = format!("{HOST_KEY_ALIAS} {}", fs::read_to_string(image.host_key())?);
+        fs::write(dir.join(KNOWN_HOSTS), known)?;
         if shape.firmware == shape::Firmware::Uefi {
             packages::require(&["ovmf"])?;
-            fs::copy(image.efi_partition(), self.dir.join(qemu::EFI_PARTITION))?;
+            fs::copy(image.efi_partition(), dir.join(qemu::EFI_PARTITION))?;
         }
         for disk in qemu::SPARE_DISKS {
             let create = ["create", "-f", "qcow2", disk, SPARE_SIZE];
-            command("qemu-img")
-                .args(create)
-                .current_dir(&self.dir)
-                .run()?;
+            command("qemu-img").args(create).current_dir(dir).run()?;
         }
         command("qemu-img")
             .args(["create", "-f", "qcow2", "-F", "raw", "-b"])
-            .args([image.disk(), self.dir.join(qemu::DISK)])
+            .args([image.disk(), dir.join(qemu::DISK)])
             .run()
             .map(drop)
     }
 
     fn start(&self, shape: Shape) -> Result<()> {
         shape.check(workstation_memory())?;
+        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let (clock, ssh_port) = (qemu::clock_for(&shape), free.port());
         let state = State {
             shape,
-            clock: qemu::clock_for(&shape),
-            ssh_port: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
-                .local_addr()?
-                .port(),
+            clock,
+            ssh_port,
         };
-        state.save(&self.dir)?;
+        state.save(&self.dir.join(state::FILE))?;
         let (host, name) = (self.name.as_host(), &self.name);
         ui::note(format_args!("Starting {host} with {shape}"));
-        qemu::start(&self.dir, &shape, state.clock, state.ssh_port).with_context(|| {
+        qemu::start(&self.dir, &shape, clock, ssh_port).with_context(|| {
             format!("cannot start {host}; if its disk is lost, run `runner lab destroy {name}`")
         })
     }
@@ -220,19 +211,17 @@ impl Lab {
     }
 
     fn endpoint(&self) -> Result<Endpoint> {
-        let state = State::load(&self.dir)?.context("the lab has been destroyed")?;
+        let state = State::of(&self.dir)?.context("the lab has been destroyed")?;
         Ok(Endpoint {
             name: self.name.as_host(),
             address: Ipv4Addr::LOCALHOST.to_string(),
             port: state.ssh_port,
             user: USER.into(),
-            proxy: None,
-            use_agent: false,
             key_files: vec![self.dir.join(CLIENT_KEY)],
             known_hosts_files: vec![self.dir.join(KNOWN_HOSTS)],
             host_key_alias: Some(HOST_KEY_ALIAS.into()),
             clock: state.clock,
-            options: Default::default(),
+            ..Endpoint::default()
         })
     }
 

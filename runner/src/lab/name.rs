@@ -1,13 +1,12 @@
 //! A lab's name, which is also the name of its folder.
 
-use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 
 const DEFAULT: &str = "default";
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, derive_more::Display, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LabName(String);
 
 impl LabName {
@@ -40,11 +39,5 @@ impl FromStr for LabName {
             "a lab's name is 1 to 64 letters, digits, `-` or `_`, and does not start with `-`"
         );
         Ok(Self(name.into()))
-    }
-}
-
-impl fmt::Display for LabName {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -36,62 +36,48 @@ pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<(
     };
     // Reboots append to it.
     fs::write(dir.join(CONSOLE), "")?;
-    let args = [
-        processor_args(shape, clock),
-        machine_args(shape, tsc_khz, ssh_port),
-        extra_disk_args(shape),
-    ];
-    qemu_loop::start(dir, &args.concat())
+    let words = [processor(shape, clock), machine(shape, ssh_port)].join(" ");
+    let mut args: Vec<_> = words.split_whitespace().collect();
+    // Left to calibrate, the lab's kernel can be off by enough to make its guests' timers late.
+    let kernel_args = format!("type=11,value=tsc=reliable tsc_early_khz={tsc_khz}");
+    args.extend(["-smbios", &kernel_args]);
+    qemu_loop::start(dir, &args)
 }
 
-fn processor_args(shape: &Shape, clock: Clock) -> Vec<String> {
+fn processor(shape: &Shape, clock: Clock) -> String {
     let bits = shape.phys_bits;
     // The emulator clears pages several times faster when the kernel avoids `rep stosb`.
     let emulated = format!("-cpu max,-la57,-erms,-fsrm,phys-bits={bits}");
-    let mut args = words(&match clock {
+    let kind = match clock {
         Clock::Nested | Clock::Hardware => {
             format!("-accel kvm -cpu host,host-phys-bits=on,host-phys-bits-limit={bits}")
         }
         Clock::Emulated => format!("-accel tcg,thread=multi {emulated}"),
         // With sleep=off an idle lab's clock races ahead, and fires every timeout it has.
         Clock::Counted => format!("-accel tcg -icount shift=0,sleep=on {emulated}"),
-    });
+    };
     // The supervisor keeps guests off the first of several emulated cores, so that one is extra.
     let extra = u8::from(clock == Clock::Emulated && shape.cores > 1);
-    args.extend(["-smp".into(), shape.cores.saturating_add(extra).to_string()]);
-    args
+    format!("{kind} -smp {}", shape.cores.saturating_add(extra))
 }
 
-fn machine_args(shape: &Shape, tsc_khz: u64, ssh_port: u16) -> Vec<String> {
+fn machine(shape: &Shape, ssh_port: u16) -> String {
     let memory = shape.memory.bytes() / MIB;
-    let mut args = words(&format!(
+    let mut args = format!(
         "-nodefaults -display none -machine q35,sata=off -m {memory}M
          -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny
          -chardev file,id=console,path={CONSOLE},append=on -serial chardev:console
-         -drive file={DISK},format=qcow2,if=virtio,discard=unmap
          -netdev user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{ssh_port}-:22
          -device virtio-net-pci,netdev=net,romfile=
-         -device virtio-rng-pci
-         -smbios"
-    ));
-    // Left to calibrate, the lab's kernel can be off by enough to make its guests' timers late.
-    args.push(format!(
-        "type=11,value=tsc=reliable tsc_early_khz={tsc_khz}"
-    ));
-    args
-}
-
-fn extra_disk_args(shape: &Shape) -> Vec<String> {
-    let spare = |disk| format!("-drive file={disk},format=qcow2,if=virtio,discard=unmap ");
-    let mut args = SPARE_DISKS.map(spare).concat();
-    if shape.firmware == Firmware::Uefi {
-        args += &format!("-bios OVMF.fd -drive file={EFI_PARTITION},format=raw,if=virtio");
+         -device virtio-rng-pci"
+    );
+    for disk in [DISK].into_iter().chain(SPARE_DISKS) {
+        args += &format!(" -drive file={disk},format=qcow2,if=virtio,discard=unmap");
     }
-    words(&args)
-}
-
-fn words(text: &str) -> Vec<String> {
-    text.split_whitespace().map(String::from).collect()
+    if shape.firmware == Firmware::Uefi {
+        args += &format!(" -bios OVMF.fd -drive file={EFI_PARTITION},format=raw,if=virtio");
+    }
+    args
 }
 
 /// `/dev/kvm` alone proves nothing: some virtual machines have the device but not the processor.

@@ -31,7 +31,7 @@ pub struct QemuLoop {
 }
 
 /// Starts the loop for the lab in `dir`, and waits for QEMU.
-pub fn start(dir: &Path, qemu_args: &[String]) -> Result<()> {
+pub fn start(dir: &Path, qemu_args: &[&str]) -> Result<()> {
     let mut process = command(std::env::current_exe()?)
         .args(["lab", "keep"])
         .arg(dir)

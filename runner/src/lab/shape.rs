@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
+use derive_more::Display;
 use formats::Size;
 use formats::size::MIB;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,8 @@ use crate::error::usage;
 /// Debian does not boot in much less.
 const LEAST_MEMORY: Size = Size::mib(256);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum LabClock {
     /// Time passes as it does outside.
@@ -93,19 +95,6 @@ impl Default for Shape {
     }
 }
 
-impl From<Shape> for ShapeOptions {
-    fn from(shape: Shape) -> Self {
-        Self {
-            memory: Some(shape.memory),
-            cores: Some(shape.cores),
-            clock: Some(shape.clock),
-            phys_bits: Some(shape.phys_bits),
-            debian: Some(shape.debian),
-            firmware: Some(shape.firmware),
-        }
-    }
-}
-
 impl Shape {
     pub fn with(self, options: &ShapeOptions) -> Self {
         Self {
@@ -142,15 +131,9 @@ impl Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let clock = match self.clock {
-            LabClock::Real => "real",
-            LabClock::Counted => "counted",
-        };
-        write!(
-            f,
-            "--memory {} --cores {} --clock {clock} --phys_bits {}",
-            self.memory, self.cores, self.phys_bits
-        )?;
+        let (memory, cores, clock) = (self.memory, self.cores, self.clock);
+        write!(f, "--memory {memory} --cores {cores} --clock {clock}")?;
+        write!(f, " --phys_bits {}", self.phys_bits)?;
         if self.debian == Release::Trixie {
             f.write_str(" --debian 13")?;
         }

@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ssh2::BlockDirections;
 
 use super::cmd::{START_MARK, STATUS_MARK};
-use super::{Cmd, Host, Shell, Unreachable};
+use super::{Cmd, Host, Output, Shell, Unreachable};
 use crate::wait::Deadline;
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -20,11 +20,6 @@ const POLL_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 250_000_000,
 };
-
-pub struct Exit {
-    pub status: u8,
-    pub stderr: String,
-}
 
 pub struct Running<'a> {
     host: &'a Host,
@@ -105,20 +100,32 @@ impl<'a> Running<'a> {
         mark.map_or(length, |mark| mark + 1)
     }
 
-    pub fn finish(mut self) -> Result<Exit> {
+    /// The output has no stdout, since [`Running::next_chunk`] has given all of that.
+    pub fn finish(mut self) -> Result<Output> {
         while self.drain_stderr()? {}
         let stderr = String::from_utf8_lossy(&self.stderr);
-        let exit = stderr.rsplit_once(STATUS_MARK).and_then(|(before, after)| {
+        let output = stderr.rsplit_once(STATUS_MARK).and_then(|(before, after)| {
             let (status, after) = after.split_once('\n')?;
-            Some(Exit {
+            Some(Output {
                 status: status.parse().ok()?,
+                stdout: String::new(),
                 stderr: [before, after].concat(),
             })
         });
-        exit.with_context(|| {
+        output.with_context(|| {
             let (cmd, host) = (self.cmd, self.host.name());
             format!("`{cmd}` was cut short on {host}: {}", stderr.trim())
         })
+    }
+
+    /// Copies stdout until the command ends.
+    pub fn finish_into(mut self, stdout: &mut dyn Write) -> Result<Output> {
+        let cmd = self.cmd;
+        while let Some(chunk) = self.next_chunk()? {
+            let written = stdout.write_all(chunk);
+            written.with_context(|| format!("cannot save the output of `{cmd}`"))?;
+        }
+        self.finish()
     }
 
     fn feed_stdin(&mut self) -> Result<bool> {
@@ -174,10 +181,9 @@ impl<'a> Running<'a> {
             }
         }
         let mut sockets = vec![PollFd::new(&self.host.socket, events)];
-        let alarm = self
-            .alarm
-            .filter(|_| self.stdin.is_some() && self.unsent.is_empty());
-        sockets.extend(alarm.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
+        if self.stdin.is_some() && self.unsent.is_empty() {
+            sockets.extend(self.alarm.as_ref().map(|fd| PollFd::new(fd, PollFlags::IN)));
+        }
         if rustix::io::retry_on_intr(|| poll(&mut sockets, Some(&POLL_INTERVAL)))? > 0 {
             self.last_heard = Instant::now();
         }
@@ -201,10 +207,8 @@ pub struct WhenReady<'a>(pub BorrowedFd<'a>);
 
 impl Read for WhenReady<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match poll(
-            &mut [PollFd::new(&self.0, PollFlags::IN)],
-            Some(&Timespec::default()),
-        )? {
+        let mut input = [PollFd::new(&self.0, PollFlags::IN)];
+        match poll(&mut input, Some(&Timespec::default()))? {
             0 => Err(ErrorKind::WouldBlock.into()),
             _ => Ok(rustix::io::read(self.0, buffer)?),
         }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 /// Precedes the exit status at the end of stderr. SSH's own status cannot be trusted: libssh2
 /// reports 0 when the server sends none, as happens when a command is killed.
@@ -102,17 +103,8 @@ impl Cmd {
     pub(super) fn launch(&self, password: Option<&str>) -> Result<(String, String)> {
         // Input is the one way to give a password that sudo and every sudo-rs share. It also keeps
         // the password out of files, arguments and the environment.
-        let asking = [
-            "sudo",
-            "-kS",
-            "-p",
-            "",
-            "--",
-            "sh",
-            "-c",
-            SKIP_PASSWORD,
-            INPUT_MARK,
-        ];
+        let sudo = ["sudo", "-kS", "-p", "", "--"];
+        let asking = [&sudo[..], &["sh", "-c", SKIP_PASSWORD, INPUT_MARK]].concat();
         let (command, answer) = match password {
             Some(password) => (
                 self.quoted_with(&asking)?,
@@ -132,13 +124,9 @@ impl fmt::Display for Cmd {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         const WIDTH: usize = 100;
 
-        let words = self.words.iter().flat_map(|word| word.split_whitespace());
-        let line = words.collect::<Vec<_>>().join(" ");
-        let cut = if line.chars().count() > WIDTH {
-            "..."
-        } else {
-            ""
-        };
+        let mut words = self.words.iter().flat_map(|word| word.split_whitespace());
+        let line = words.join(" ");
+        let cut = line.chars().nth(WIDTH).map_or("", |_| "...");
         write!(f, "{line:.WIDTH$}{cut}")
     }
 }

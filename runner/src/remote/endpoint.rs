@@ -12,7 +12,7 @@ use crate::ui;
 /// Stands for the account that `ssh` would choose.
 pub const USUAL_USER: &str = "-";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Endpoint {
     /// The host as the user named it.
     pub name: String,
@@ -72,13 +72,8 @@ impl Endpoint {
             address: name.into(),
             port: 22,
             user: user.into(),
-            proxy: None,
             use_agent: true,
-            key_files: Vec::new(),
-            known_hosts_files: Vec::new(),
-            host_key_alias: None,
-            clock: Clock::Hardware,
-            options: SshOptions::default(),
+            ..Self::default()
         };
         let (mut keys, mut certificates) = (Vec::new(), Vec::new());
         let options = &mut endpoint.options;
@@ -109,9 +104,8 @@ impl Endpoint {
                     if key == "userknownhostsfile" {
                         options.forgets_hosts = matches!(value, "/dev/null" | "none");
                     }
-                    let files = value.split(' ').map(expand_home);
-                    let files = files.filter(|_| value != "none");
-                    endpoint.known_hosts_files.extend(files);
+                    let files = value.split(' ').filter(|_| value != "none");
+                    endpoint.known_hosts_files.extend(files.map(expand_home));
                 }
                 "proxyjump" => endpoint.proxy = Some(Proxy::Jump(value.into())),
                 "proxycommand" => endpoint.proxy = Some(Proxy::Command(value.into())),

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use formats::receipt::UNKNOWN_HOST_KEY;
 use sha2::{Digest, Sha256};
@@ -85,11 +85,9 @@ impl<'a> KnownKeys<'a> {
         let words = (words.iter()).map(|word| tokens::expand(COMMAND, word, endpoint, &more));
         let words = words.collect::<Result<Vec<_>>>()?;
         let (program, args) = words.split_first().with_context(failed)?;
+        let answer = command(program).args(args).run().with_context(failed)?;
         let lines = NamedTempFile::new()?;
-        fs::write(
-            &lines,
-            command(program).args(args).run().with_context(failed)?,
-        )?;
+        fs::write(&lines, answer)?;
         self.look_in(lines.path(), None)
     }
 
@@ -145,17 +143,13 @@ impl<'a> KnownKeys<'a> {
 
     fn judge_new_host(&self) -> Result<()> {
         let Endpoint { name, options, .. } = self.endpoint;
-        if options.forgets_hosts {
-            ensure!(
-                options.trusts_new_hosts,
-                "the host key of {name} is not known, and its UserKnownHostsFile stores none. Name \
-                 a real file there. Run `{}` once, {UNKNOWN_HOST_KEY}",
-                self.log_in("")
-            );
-            return Ok(());
-        }
-        // With either of these, a plain `ssh` would log in and store no key.
-        let (unsupported, option) = match self.that_are(Standing::Authority).next() {
+        // With an authority or with DNS, a plain `ssh` would log in and store no key.
+        let (obstacle, option) = match self.that_are(Standing::Authority).next() {
+            _ if options.forgets_hosts && options.trusts_new_hosts => return Ok(()),
+            _ if options.forgets_hosts => (
+                ", and its UserKnownHostsFile stores none. Name a real file there",
+                "",
+            ),
             Some(_) => (
                 ", and the runner does not support @cert-authority",
                 "-o 'HostKeyAlgorithms=-*-cert-*' ",
@@ -166,10 +160,8 @@ impl<'a> KnownKeys<'a> {
             ),
             None => ("", ""),
         };
-        bail!(
-            "the host key of {name} is not known{unsupported}. Run `{}` once, {UNKNOWN_HOST_KEY}",
-            self.log_in(option)
-        )
+        let ssh = self.log_in(option);
+        bail!("the host key of {name} is not known{obstacle}. Run `{ssh}` once, {UNKNOWN_HOST_KEY}")
     }
 
     fn log_in(&self, option: &str) -> String {

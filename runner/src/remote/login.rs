@@ -96,12 +96,8 @@ impl Login<'_> {
         }
         agent.list_identities()?;
         // sshd allows six tries, so the keys that the settings name go first.
-        let named: Vec<_> = self
-            .endpoint
-            .key_files
-            .iter()
-            .filter_map(|it| key_in(it))
-            .collect();
+        let files = self.endpoint.key_files.iter();
+        let named: Vec<_> = files.filter_map(|file| key_in(file)).collect();
         let certificates = self.certificates();
         let is_named = |key: &ssh2::PublicKey| {
             named.contains(&fingerprint(key.blob()))

@@ -28,9 +28,10 @@ pub use formats::summary::Clock;
 pub use proxy::Proxy;
 pub use shell::{Output, Shell};
 
-use crate::wait::{self, Attempt};
+use crate::wait::Attempt;
+use channel::Running;
 
-/// A logged-in connection. It runs one command at a time; [`Host::reconnect`] gives another.
+/// A logged-in connection. It runs one command at a time.
 pub struct Host {
     endpoint: Endpoint,
     session: ssh2::Session,
@@ -44,12 +45,9 @@ impl Shell for Host {
 
     fn output(&self, cmd: &Cmd) -> Result<Output> {
         let mut stdout = Vec::new();
-        let exit = self.exchange(cmd, &mut cmd.input(), &mut stdout)?;
-        Ok(Output {
-            status: exit.status,
-            stdout: String::from_utf8_lossy(&stdout).into_owned(),
-            stderr: exit.stderr,
-        })
+        let mut output = Running::start(self, cmd, &mut cmd.input())?.finish_into(&mut stdout)?;
+        output.stdout = String::from_utf8_lossy(&stdout).into_owned();
+        Ok(output)
     }
 
     fn write_as_root(&self, path: &str, contents: &[u8], mode: u32) -> Result<()> {
@@ -66,11 +64,6 @@ impl Host {
             session,
             socket,
         })
-    }
-
-    /// Opens a new connection to the same host, waiting up to `limit` for it to answer.
-    pub fn reconnect(&self, limit: Duration) -> Result<Self> {
-        wait::until(self.name(), limit, || Self::attempt(&self.endpoint))
     }
 
     /// This connection if it still works, or else a new one.
@@ -111,7 +104,7 @@ impl Host {
         mut on_line: impl FnMut(&str) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let mut input = cmd.input();
-        let mut running = channel::Running::start(self, cmd, &mut input)?;
+        let mut running = Running::start(self, cmd, &mut input)?;
         let mut pending = Vec::new();
         while let Some(chunk) = running.next_chunk()? {
             for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
@@ -124,7 +117,7 @@ impl Host {
                 }
             }
         }
-        self.require_success(cmd, &running.finish()?)?;
+        running.finish()?.require_success(self.name(), cmd)?;
         if !pending.is_empty() {
             let _ = on_line(&String::from_utf8_lossy(&pending))?;
         }
@@ -133,36 +126,15 @@ impl Host {
 
     /// Runs `cmd`, which must succeed, between a local reader and a local writer.
     pub fn pipe(&self, cmd: &Cmd, stdin: &mut dyn Read, stdout: &mut dyn Write) -> Result<()> {
-        self.require_success(cmd, &self.exchange(cmd, stdin, stdout)?)
+        let output = Running::start(self, cmd, stdin)?.finish_into(stdout)?;
+        output.require_success(self.name(), cmd)
     }
 
     /// Like [`Host::pipe`], but sends input as soon as there is any.
     pub fn converse(&self, cmd: &Cmd, input: impl AsFd, stdout: &mut dyn Write) -> Result<()> {
         let mut stdin = channel::WhenReady(input.as_fd());
-        let mut running = channel::Running::start(self, cmd, &mut stdin)?;
+        let mut running = Running::start(self, cmd, &mut stdin)?;
         running.alarm = Some(input.as_fd());
-        while let Some(chunk) = running.next_chunk()? {
-            stdout.write_all(chunk)?;
-        }
-        self.require_success(cmd, &running.finish()?)
-    }
-
-    fn exchange(
-        &self,
-        cmd: &Cmd,
-        stdin: &mut dyn Read,
-        stdout: &mut dyn Write,
-    ) -> Result<channel::Exit> {
-        let mut running = channel::Running::start(self, cmd, stdin)?;
-        while let Some(chunk) = running.next_chunk()? {
-            stdout
-                .write_all(chunk)
-                .with_context(|| format!("cannot save the output of `{cmd}`"))?;
-        }
-        running.finish()
-    }
-
-    fn require_success(&self, cmd: &Cmd, exit: &channel::Exit) -> Result<()> {
-        shell::require_success(self.name(), cmd, exit.status, &exit.stderr)
+        (running.finish_into(stdout)?).require_success(self.name(), cmd)
     }
 }

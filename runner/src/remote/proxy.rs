@@ -23,50 +23,40 @@ impl Proxy {
     /// A socket whose other end is the host's sshd. The proxy ends when it is closed.
     pub(super) fn dial(&self, endpoint: &Endpoint) -> Result<OwnedFd> {
         let (ours, theirs) = UnixStream::pair()?;
-        let [program, args @ ..] = &self.words(endpoint)?[..] else {
-            unreachable!("there is always a program");
-        };
-        let mut proxy = Command::new(program)
-            .args(args)
+        let mut command = self.command(endpoint)?;
+        let mut proxy = command
             .stdin(OwnedFd::from(theirs.try_clone()?))
             .stdout(OwnedFd::from(theirs))
             // Ctrl-C cancels a run, for which the link must last.
             .process_group(0)
             .spawn()
-            .with_context(|| format!("cannot run {program}"))?;
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
         thread::spawn(move || proxy.wait());
         Ok(ours.into())
     }
 
-    fn words(&self, endpoint: &Endpoint) -> Result<Vec<String>> {
+    fn command(&self, endpoint: &Endpoint) -> Result<Command> {
         let Endpoint { address, port, .. } = endpoint;
         match self {
             Self::Jump(hops) => {
                 let (before, last) = hops.rsplit_once(',').unwrap_or(("", hops));
-                let options = ["ssh", "-oBatchMode=yes", "-oConnectTimeout=15"].map(String::from);
-                let before = (!before.is_empty()).then(|| format!("-J{before}"));
-                let last = format!("ssh://{}", last.trim_start_matches("ssh://"));
-                let target = [format!("-W[{address}]:{port}"), last];
-                Ok(options
-                    .into_iter()
-                    .chain(before)
-                    .chain(target)
-                    .collect::<Vec<_>>())
+                let mut ssh = Command::new("ssh");
+                ssh.args(["-oBatchMode=yes", "-oConnectTimeout=15"])
+                    .args((!before.is_empty()).then(|| format!("-J{before}")))
+                    .arg(format!("-W[{address}]:{port}"))
+                    .arg(format!("ssh://{}", last.trim_start_matches("ssh://")));
+                Ok(ssh)
             }
             Self::Command(line) => {
                 let mut parts: Vec<_> = line.split("%%").map(String::from).collect();
                 let (port, user, name) = (&port.to_string(), &endpoint.user, &endpoint.name);
                 for (token, value) in [("%h", address), ("%p", port), ("%r", user), ("%n", name)] {
                     let value = shlex::try_quote(value)?;
-                    parts
-                        .iter_mut()
-                        .for_each(|part| *part = part.replace(token, &value));
+                    (parts.iter_mut()).for_each(|part| *part = part.replace(token, &value));
                 }
-                Ok(vec![
-                    "sh".into(),
-                    "-c".into(),
-                    format!("exec {}", parts.join("%")),
-                ])
+                let mut sh = Command::new("sh");
+                sh.arg("-c").arg(format!("exec {}", parts.join("%")));
+                Ok(sh)
             }
         }
     }

@@ -26,7 +26,7 @@ pub trait Shell {
     /// Runs `cmd`, which must succeed, and returns its stdout.
     fn run(&self, cmd: &Cmd) -> Result<String> {
         let output = self.output(cmd)?;
-        require_success(self.name(), cmd, output.status, &output.stderr)?;
+        output.require_success(self.name(), cmd)?;
         Ok(output.stdout)
     }
 
@@ -34,19 +34,21 @@ pub trait Shell {
     fn test(&self, cmd: &Cmd) -> Result<bool> {
         let output = self.output(cmd)?;
         if output.status != 1 {
-            require_success(self.name(), cmd, output.status, &output.stderr)?;
+            output.require_success(self.name(), cmd)?;
         }
         Ok(output.status == 0)
     }
 }
 
-pub(super) fn require_success(host: &str, cmd: &Cmd, status: u8, stderr: &str) -> Result<()> {
-    ensure!(
-        status == 0,
-        "`{cmd}` failed on {host} with status {status}: {}",
-        stderr.trim()
-    );
-    Ok(())
+impl Output {
+    pub(super) fn require_success(&self, host: &str, cmd: &Cmd) -> Result<()> {
+        let (status, stderr) = (self.status, self.stderr.trim());
+        ensure!(
+            status == 0,
+            "`{cmd}` failed on {host} with status {status}: {stderr}"
+        );
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -24,21 +24,11 @@ impl Host {
             // This way it is tried once. Three failures may lock the account.
             let trial = Cmd::new("sudo").args(["-kS", "-p", "", "true"]);
             let trial = self.output(&trial.stdin(format!("{password}\n")))?;
-            let reason = trial
-                .stderr
-                .lines()
-                .map(str::trim)
-                .find(|it| !it.is_empty());
-            ensure!(
-                trial.status == 0,
-                Problem::new(
-                    format!(
-                        "sudo on {name} refused {user} with that password ({})",
-                        reason.unwrap_or("it gave no reason")
-                    ),
-                    "check the password, and that the account may use sudo",
-                )
-            );
+            let reason =
+                (trial.stderr.trim().lines().next()).map_or("it gave no reason", str::trim);
+            let cause = format!("sudo on {name} refused {user} with that password ({reason})");
+            let remedy = "check the password, and that the account may use sudo";
+            ensure!(trial.status == 0, Problem::new(cause, remedy));
             Ok(Some(password))
         })
     }

@@ -35,12 +35,8 @@ pub fn expand(
 
 fn value(token: &str, endpoint: &Endpoint) -> Option<String> {
     let home = || Some(dirs::home_dir()?.display().to_string());
-    let local_name = || {
-        rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .into_owned()
-    };
+    let system = rustix::system::uname();
+    let local_name = system.nodename().to_string_lossy();
     Some(match token {
         "%%" => "%".into(),
         "~/" => home()? + "/",
@@ -48,8 +44,8 @@ fn value(token: &str, endpoint: &Endpoint) -> Option<String> {
         "%h" => endpoint.address.clone(),
         "%i" => rustix::process::getuid().as_raw().to_string(),
         "%k" => (endpoint.host_key_alias.clone()).unwrap_or_else(|| endpoint.name.clone()),
-        "%L" => local_name().split('.').next()?.into(),
-        "%l" => local_name(),
+        "%L" => local_name.split('.').next()?.into(),
+        "%l" => local_name.into(),
         "%n" => endpoint.name.clone(),
         "%p" => endpoint.port.to_string(),
         "%r" => endpoint.user.clone(),

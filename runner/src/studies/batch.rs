@@ -7,6 +7,7 @@ use formats::summary::Outcome;
 use plotting::Run;
 
 use super::ledger::Ledger;
+use super::metric::Metric;
 use crate::exec::{self, Audience, link};
 use crate::spec::RunSpec;
 use crate::target::Target;
@@ -20,11 +21,16 @@ pub struct Case {
     pub repeats: u16,
 }
 
-/// What a study hears of as its runs are made. An error in reply stops them.
-pub enum Progress<'a> {
-    /// The case with this index is about to use its host.
-    Starting(usize),
-    Completed(&'a Run),
+impl Case {
+    /// A single run, which is labelled with its name.
+    pub fn new(target: &Target, spec: RunSpec) -> Self {
+        Self {
+            label: spec.name.to_string(),
+            target: target.clone(),
+            spec,
+            repeats: 1,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +43,8 @@ pub enum OnFailure {
 pub struct Batch {
     ledger: Ledger,
     on_failure: OnFailure,
+    /// Each run must have these, so that a mistyped one is found out by the first.
+    pub metrics: Vec<Metric>,
     keys: Vec<String>,
     /// Why no more runs are made.
     stopped: Option<anyhow::Error>,
@@ -50,6 +58,7 @@ impl Batch {
         Ok(Self {
             ledger: Ledger::open(dir, study)?,
             on_failure,
+            metrics: Vec::new(),
             keys: Vec::new(),
             stopped: None,
             missing: 0,
@@ -58,35 +67,37 @@ impl Batch {
     }
 
     /// Returns each case's completed runs, those of an earlier attempt included.
-    pub fn run(
+    pub fn run(&mut self, cases: &[Case]) -> Vec<Vec<Run>> {
+        self.run_after(cases, |_| Ok(()))
+    }
+
+    /// The same, but `prepare` gets the index of each case that is about to use its host.
+    pub fn run_after(
         &mut self,
         cases: &[Case],
-        mut listener: impl FnMut(Progress) -> Result<()>,
+        mut prepare: impl FnMut(usize) -> Result<()>,
     ) -> Vec<Vec<Run>> {
-        let order = order(cases.iter().map(|case| case.repeats));
+        let order = order(&cases.iter().map(|case| case.repeats).collect::<Vec<_>>());
         let mut completed = vec![Vec::new(); cases.len()];
-        for (number, &(index, round)) in order.iter().enumerate() {
+        for (number, &(index, round)) in (1..).zip(&order) {
             let case = &cases[index];
-            let title = format!("Run {} of {}: {}", number + 1, order.len(), case.label);
-            match self.obtain(case, round, &title, || listener(Progress::Starting(index))) {
-                Some(run) => {
-                    if let Err(error) = listener(Progress::Completed(&run)) {
-                        self.stopped.get_or_insert(error);
-                    }
-                    completed[index].push(run);
-                }
-                None => self.missing += 1,
+            let title = format!("Run {number} of {}: {}", order.len(), case.label);
+            let Some(run) = self.obtain(case, round, &title, || prepare(index)) else {
+                self.missing += 1;
+                continue;
+            };
+            if let Some(error) = self.metrics.iter().find_map(|it| it.of(&run).err()) {
+                self.stopped.get_or_insert(error);
             }
+            completed[index].push(run);
         }
         completed
     }
 
     /// Whether an earlier attempt completed the case's first run.
     pub fn has_done(&self, case: &Case) -> bool {
-        key(case, 0).is_ok_and(|key| {
-            self.fetched(case, &key)
-                .is_some_and(|run| has_completed(&run))
-        })
+        let run = key(case, 0).ok().and_then(|key| self.fetched(case, &key));
+        outcome(&run) == Some(Outcome::Completed)
     }
 
     /// Fails unless every run has completed.
@@ -117,30 +128,24 @@ impl Batch {
             .map_err(|error| self.note_failure(error, true))
             .ok()?;
         self.keys.push(key.clone());
-        if let Some(run) = self.fetched(case, &key).filter(has_completed) {
-            ui::note(format_args!(
-                "{title}: already done, by {}",
-                self.ledger.path.display()
-            ));
-            return Some(run);
+        let earlier = self.fetched(case, &key);
+        if outcome(&earlier) == Some(Outcome::Completed) {
+            let ledger = self.ledger.path.display();
+            ui::note(format_args!("{title}: already done, by {ledger}"));
+            return earlier;
         }
         if self.stopped.is_some() {
             return None;
         }
 
         ui::note(format_args!("\n{title}"));
-        let before = self.fetched(case, &key).map(|run| run.stem());
         let result = prepare().and_then(|()| self.perform(case, &key));
-        let run = self
-            .fetched(case, &key)
-            .filter(|run| Some(run.stem()) != before);
+        let is_new = |run: &Run| earlier.as_ref().is_none_or(|it| it.stem() != run.stem());
+        let run = self.fetched(case, &key).filter(is_new);
         let Err(error) = result else {
             return run;
         };
-        let is_workloads = matches!(
-            run.as_ref().and_then(outcome),
-            Some(Outcome::Failed | Outcome::TimedOut)
-        );
+        let is_workloads = matches!(outcome(&run), Some(Outcome::Failed | Outcome::TimedOut));
         self.note_failure(error, is_workloads);
         self.failed.extend(run);
         None
@@ -160,19 +165,13 @@ impl Batch {
         // A run outlives a runner that is killed, and may have ended well since.
         if let (Some(stem), None) = (self.ledger.stem(key)?, self.fetched(case, key)) {
             let host = link::open(|| target.connect())?;
-            let result = exec::attach(
-                host,
-                target,
-                &stem,
-                spec.job.timeout,
-                &spec.results_dir,
-                Audience::Study,
-            );
-            match (result, self.fetched(case, key).as_ref().and_then(outcome)) {
-                (Err(error), outcome) if outcome != Some(Outcome::Cancelled) => {
-                    ui::warn(format_args!("{error:#}"))
+            let (timeout, dir) = (spec.job.timeout, &spec.results_dir);
+            let result = exec::attach(host, target, &stem, timeout, dir, Audience::Study);
+            match result {
+                Err(error) if outcome(&self.fetched(case, key)) != Some(Outcome::Cancelled) => {
+                    ui::warn(format_args!("{error:#}"));
                 }
-                (result, _) => return result,
+                result => return result,
             }
         }
         let started = exec::start(target, spec, Audience::Study)?;
@@ -183,35 +182,25 @@ impl Batch {
     /// The key's latest run, if it has ended and all of its files are here.
     fn fetched(&self, case: &Case, key: &str) -> Option<Run> {
         let run = Run::of(&case.spec.results_dir.join(self.ledger.stem(key).ok()??)).ok()?;
-        let files = &run.summary.as_ref()?.files;
-        files
-            .iter()
-            .all(|extension| run.file(extension).is_file())
-            .then_some(run)
+        let mut files = run.summary.as_ref()?.files.iter();
+        files.all(|it| run.file(it).is_file()).then_some(run)
     }
 }
 
 /// A case whose flags or input files have changed gets new keys, so its old runs are not reused.
 fn key(case: &Case, round: u16) -> Result<String> {
-    Ok(format!(
-        "{} on {}, round {round}, {}",
-        case.label,
-        case.target,
-        case.spec.fingerprint()?
-    ))
+    let (Case { label, target, .. }, fingerprint) = (case, case.spec.fingerprint()?);
+    Ok(format!("{label} on {target}, round {round}, {fingerprint}"))
 }
 
 /// The index of each run's case, and its round. Odd rounds go backwards, as in A B B A, so that a
 /// host that drifts favours no case.
-fn order(repeats: impl Iterator<Item = u16> + Clone) -> Vec<(usize, u16)> {
+fn order(repeats: &[u16]) -> Vec<(usize, u16)> {
     let mut order = Vec::new();
-    for round in 0..repeats.clone().max().unwrap_or(0) {
+    for round in 0..repeats.iter().copied().max().unwrap_or(0) {
         let start = order.len();
-        let cases = repeats
-            .clone()
-            .enumerate()
-            .filter(|&(_, repeats)| round < repeats);
-        order.extend(cases.map(|(index, _)| (index, round)));
+        let cases = (0..repeats.len()).filter(|&index| round < repeats[index]);
+        order.extend(cases.map(|index| (index, round)));
         if round % 2 == 1 {
             order[start..].reverse();
         }
@@ -219,12 +208,8 @@ fn order(repeats: impl Iterator<Item = u16> + Clone) -> Vec<(usize, u16)> {
     order
 }
 
-fn outcome(run: &Run) -> Option<Outcome> {
-    run.summary.as_ref().map(|summary| summary.outcome)
-}
-
-fn has_completed(run: &Run) -> bool {
-    outcome(run) == Some(Outcome::Completed)
+fn outcome(run: &Option<Run>) -> Option<Outcome> {
+    Some(run.as_ref()?.summary.as_ref()?.outcome)
 }
 
 #[cfg(test)]
@@ -233,12 +218,8 @@ mod tests {
 
     #[test]
     fn rounds_alternate_and_leave_out_cases_that_are_done() {
-        let cases = |repeats: &[u16]| -> Vec<usize> {
-            order(repeats.iter().copied())
-                .iter()
-                .map(|run| run.0)
-                .collect()
-        };
+        let cases =
+            |repeats: &[u16]| -> Vec<usize> { order(repeats).iter().map(|run| run.0).collect() };
         assert_eq!(cases(&[3, 3]), [0, 1, 1, 0, 0, 1]);
         assert_eq!(cases(&[2, 1, 2]), [0, 1, 2, 2, 0]);
     }

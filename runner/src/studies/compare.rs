@@ -5,12 +5,13 @@ use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
 use formats::summary::Summary;
+use itertools::Itertools;
 use plotting::statistics::Estimate;
 use plotting::{Cell, Run, Table};
 use serde::Serialize;
 use serde_json::json;
 
-use super::batch::{Batch, Case, OnFailure, Progress};
+use super::batch::{Batch, Case, OnFailure};
 use super::metric::{Metric, SECONDS};
 use super::{completed_runs, fill_in};
 use crate::error::{self, usage};
@@ -81,101 +82,40 @@ struct Comparison {
     marks: BTreeSet<String>,
 }
 
-/// Something that the runs of one side must have in common.
-struct Property {
-    name: &'static str,
-    sides: Sides,
-    of: fn(&Run, &Summary) -> String,
-}
-
-#[derive(PartialEq)]
-enum Sides {
-    MustAgree,
-    /// They may differ if `{side}` made them, but two folders must agree.
-    MayDifferOnRequest,
-    MayDiffer,
-}
-
-const PROPERTIES: [Property; 6] = [
-    Property {
-        name: "clock",
-        sides: Sides::MustAgree,
-        of: |_, summary| json!(summary.clock).to_string(),
-    },
-    Property {
-        name: "guest's bytes",
-        sides: Sides::MayDifferOnRequest,
-        of: |_, summary| summary.guest_bytes.to_string(),
-    },
-    Property {
-        name: "cores",
-        sides: Sides::MayDifferOnRequest,
-        of: |_, summary| summary.machine.cores.to_string(),
-    },
-    Property {
-        name: "experiment",
-        sides: Sides::MayDiffer,
-        of: |run, _| run.experiment(),
-    },
-    Property {
-        name: "guest's kernel",
-        sides: Sides::MayDiffer,
-        of: |_, summary| summary.machine.guest_kernel.clone(),
-    },
-    Property {
-        name: "host's kernel",
-        sides: Sides::MayDiffer,
-        of: |_, summary| summary.machine.host_kernel.clone(),
-    },
-];
-
 impl Command {
     pub fn run(self) -> Result<()> {
         let comparisons = match self.obtain_and_judge() {
             Err(cause) if self.fail_on_regression => return Err(error::no_verdict(cause)),
             result => result?,
         };
-        if self.fail_on_regression {
-            if comparisons
-                .iter()
-                .any(|comparison| comparison.verdict == Verdict::Worse)
-            {
-                return Err(error::workload(format_args!("{} is a regression", self.b)));
-            }
-            if comparisons.iter().any(|comparison| comparison.may_be_worse) {
-                let cause = anyhow!(
-                    "{} may be a regression; raise --repeats or --tolerance",
-                    self.b
-                );
-                return Err(error::no_verdict(cause));
-            }
+        let b = &self.b;
+        if !self.fail_on_regression {
+            Ok(())
+        } else if comparisons.iter().any(|it| it.verdict == Verdict::Worse) {
+            Err(error::workload(format_args!("{b} is a regression")))
+        } else if comparisons.iter().any(|it| it.may_be_worse) {
+            let cause = anyhow!("{b} may be a regression; raise --repeats or --tolerance");
+            Err(error::no_verdict(cause))
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 
     fn obtain_and_judge(&self) -> Result<Vec<Comparison>> {
         if self.experiment.is_empty() {
             return self.judge(&completed_runs(&self.a)?, &completed_runs(&self.b)?);
         }
-        let case = |side: &str, name: &str| -> Result<Case> {
-            let request = fill_in(&self.experiment, "{side}", name)?;
-            let label = format!("{side}, {name}");
-            Ok(Case {
-                label,
-                target: request.target,
-                spec: request.spec,
+        let case = |side: &str, name: &str| {
+            anyhow::Ok(Case {
+                label: format!("{side}, {name}"),
                 repeats: self.repeats,
+                ..fill_in(&self.experiment, "{side}", name)?
             })
         };
         let cases = [case("A", &self.a)?, case("B", &self.b)?];
         let mut batch = Batch::new("compare", &cases[0].spec.results_dir, OnFailure::Stop)?;
-        let runs = batch.run(&cases, |progress| match progress {
-            Progress::Completed(run) => self
-                .metric
-                .iter()
-                .try_for_each(|metric| metric.of(run).map(drop)),
-            Progress::Starting(_) => Ok(()),
-        });
+        batch.metrics.clone_from(&self.metric);
+        let runs = batch.run(&cases);
         let judged = self.judge(&runs[0], &runs[1]);
         // Runs that were refused a verdict stay in the ledger, so that allowing them costs no more.
         let comparisons = batch.verdict().and(judged)?;
@@ -198,8 +138,7 @@ impl Command {
         let marks: BTreeSet<String> = a.iter().chain(b).flat_map(Run::marks).cloned().collect();
         let mut comparisons = Vec::new();
         for metric in &self.metric {
-            let values =
-                |runs: &[Run]| runs.iter().map(|run| metric.of(run)).collect::<Result<_>>();
+            let values = |runs: &[Run]| runs.iter().map(|run| metric.of(run)).try_collect();
             comparisons.push(self.compare(&metric.name, values(a)?, values(b)?, marks.clone()));
         }
 
@@ -216,24 +155,33 @@ impl Command {
         Ok(comparisons)
     }
 
+    /// The runs of one side must have each property in common, and for some the two sides must too.
     fn require_likeness(&self, a: &[Run], b: &[Run]) -> Result<()> {
-        for Property { name, sides, of } in PROPERTIES {
-            let [a, b] = [a, b].map(|runs| -> BTreeSet<String> {
-                runs.iter()
-                    .filter_map(|run| Some(of(run, run.summary.as_ref()?)))
-                    .collect()
-            });
-            let must_agree = sides == Sides::MustAgree
-                || (sides == Sides::MayDifferOnRequest && self.experiment.is_empty());
+        let require = |name: &str, must_agree: bool, of: fn(&Run, &Summary) -> String| {
+            let of = |run: &Run| Some(of(run, run.summary.as_ref()?));
+            let [a, b] = [a, b].map(|runs| runs.iter().filter_map(of).collect::<BTreeSet<_>>());
             if a.len() > 1 || b.len() > 1 || (must_agree && a != b) {
-                let found: Vec<&str> = a.union(&b).map(String::as_str).collect();
+                let found = a.union(&b).join("; ");
                 return Err(usage(format_args!(
-                    "the runs differ in their {name} ({}); move the strays out, or add --allow_unlike",
-                    found.join("; ")
+                    "the runs differ in their {name} ({found}); move the strays out, or add --allow_unlike"
                 )));
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        // Guests may differ in shape if `{side}` made them so, but not between two folders.
+        let are_folders = self.experiment.is_empty();
+        require("clock", true, |_, it| json!(it.clock).to_string())?;
+        require("guest's bytes", are_folders, |_, it| {
+            it.guest_bytes.to_string()
+        })?;
+        require("cores", are_folders, |_, it| it.machine.cores.to_string())?;
+        require("experiment", false, |run, _| run.experiment())?;
+        require("guest's kernel", false, |_, it| {
+            it.machine.guest_kernel.clone()
+        })?;
+        require("host's kernel", false, |_, it| {
+            it.machine.host_kernel.clone()
+        })
     }
 
     fn compare(
@@ -296,22 +244,14 @@ fn print(comparisons: &[Comparison], caveat: Option<String>) -> io::Result<()> {
         }));
     }
     let headings = Table::headings(["Metric", "Side", "Runs", "Mean", "± (95% confidence)"]);
-    let mut stdout = io::stdout().lock();
-    writeln!(
-        stdout,
-        "{}",
-        Table {
-            headings,
-            rows,
-            caveat
-        }
-    )?;
-    for mark in &comparisons[0].marks {
-        writeln!(stdout, "Mark: {mark}")?;
-    }
-    comparisons
-        .iter()
-        .try_for_each(|comparison| writeln!(stdout, "{}", comparison.sentence()))
+    let table = Table {
+        headings,
+        rows,
+        caveat,
+    };
+    let marks = comparisons[0].marks.iter().map(|it| format!("Mark: {it}"));
+    let mut lines = marks.chain(comparisons.iter().map(Comparison::sentence));
+    writeln!(io::stdout(), "{table}\n{}", lines.join("\n"))
 }
 
 impl Comparison {
@@ -323,14 +263,12 @@ impl Comparison {
             Verdict::Worse => format!("{b} is worse than {a}"),
             Verdict::Inconclusive => format!("Inconclusive for {b} against {a}"),
         };
-        let advice = self
-            .repeats_needed
-            .map(|repeats| format!("; about {repeats} runs on each side would decide"));
         let Estimate { value, margin } = self.percent_change;
-        format!(
-            "{verdict} in {metric}: {value:+.2}% ± {margin:.2}%{}",
-            advice.unwrap_or_default()
-        )
+        let sentence = format!("{verdict} in {metric}: {value:+.2}% ± {margin:.2}%");
+        match self.repeats_needed {
+            Some(repeats) => format!("{sentence}; about {repeats} runs on each side would decide"),
+            None => sentence,
+        }
     }
 }
 

@@ -2,42 +2,40 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::error::usage;
 use crate::results;
+use crate::versioned::Versioned;
 
-const FORMAT: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Stored {
-    format: u32,
     /// The stem of the latest run for each key.
     runs: BTreeMap<String, String>,
+}
+
+impl Versioned for Stored {
+    const FORMAT: u64 = 1;
 }
 
 /// The file `STUDY.ledger` among the results. Several studies may use it at once.
 pub struct Ledger {
     pub path: PathBuf,
-    dir: PathBuf,
 }
 
 impl Ledger {
     pub fn open(dir: &Path, study: &str) -> Result<Self> {
         results::prepare_dir(dir)?;
-        let ledger = Self {
-            path: dir.join(study).with_extension("ledger"),
-            dir: dir.into(),
-        };
+        let path = dir.join(study).with_extension("ledger");
+        let ledger = Self { path };
         ledger.load().map(|_| ledger)
     }
 
     pub fn stem(&self, key: &str) -> Result<Option<String>> {
-        Ok(self.load()?.remove(key))
+        Ok(self.load()?.runs.remove(key))
     }
 
     pub fn record(&self, key: &str, stem: &str) -> Result<()> {
@@ -48,36 +46,22 @@ impl Ledger {
         self.update(|runs| runs.retain(|key, _| !keys.contains(key)))
     }
 
-    fn load(&self) -> Result<BTreeMap<String, String>> {
-        let read = || match fs::read(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
-            bytes => {
-                let stored: Stored = serde_json::from_slice(&bytes?)?;
-                ensure!(stored.format == FORMAT, "it is from a later release");
-                Ok(stored.runs)
-            }
-        };
+    fn load(&self) -> Result<Stored> {
         let path = self.path.display();
-        read()
-            .with_context(|| format!("cannot resume from {path}; remove it to start again"))
-            .map_err(usage)
+        let stored = Stored::load(&self.path)
+            .with_context(|| format!("cannot resume from {path}; remove it to start again"));
+        Ok(stored.map_err(usage)?.unwrap_or_default())
     }
 
     fn update(&self, change: impl FnOnce(&mut BTreeMap<String, String>)) -> Result<()> {
-        let lock = File::open(&self.dir)?;
-        lock.lock()?;
-        let mut runs = self.load()?;
-        change(&mut runs);
-        if runs.is_empty() && self.path.exists() {
+        let folder = File::open(self.path.with_file_name("."))?;
+        folder.lock()?;
+        let mut stored = self.load()?;
+        change(&mut stored.runs);
+        if stored.runs.is_empty() && self.path.exists() {
             return Ok(fs::remove_file(&self.path)?);
         }
-        let stored = Stored {
-            format: FORMAT,
-            runs,
-        };
-        results::save(&self.path, |file| {
-            Ok(serde_json::to_writer_pretty(file, &stored)?)
-        })
+        stored.save(&self.path)
     }
 }
 

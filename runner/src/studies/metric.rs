@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
+use std::iter::once;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use formats::program::EXIT_STATUS;
+use itertools::Itertools;
 use plotting::Run;
 use regex::bytes::Regex;
 use serde_json::Value;
@@ -49,25 +51,19 @@ impl Metric {
     /// The time, and every number that the workload reported.
     pub(super) fn all_of(run: &Run) -> Vec<Self> {
         let facts = run.summary.iter().flat_map(|summary| &summary.workload);
-        let facts = facts.filter(|(name, value)| {
-            value.is_number() && ![SECONDS, EXIT_STATUS].contains(&name.as_str())
-        });
-        let names = [SECONDS]
-            .into_iter()
-            .chain(facts.map(|(name, _)| name.as_str()));
-        names.map(Self::named).collect()
+        let numbers = facts.filter_map(|(name, value)| value.is_number().then_some(name.as_str()));
+        let others = numbers.filter(|name| ![SECONDS, EXIT_STATUS].contains(name));
+        once(SECONDS).chain(others).map(Self::named).collect()
     }
 
     /// The unit that its name ends in. A metric with none is a unit of its own, or a count.
     pub(super) fn unit(&self) -> &str {
-        let unit = ["seconds", "bytes", "cycles"]
-            .into_iter()
-            .find(|unit| self.name.ends_with(unit));
-        unit.unwrap_or(if self.pattern.is_some() {
-            &self.name
-        } else {
-            "count"
-        })
+        let mut units = ["seconds", "bytes", "cycles"].into_iter();
+        match units.find(|unit| self.name.ends_with(unit)) {
+            Some(unit) => unit,
+            None if self.pattern.is_some() => &self.name,
+            None => "count",
+        }
     }
 
     pub(super) fn of(&self, run: &Run) -> Result<f64> {
@@ -75,14 +71,8 @@ impl Metric {
             Some(pattern) => last_match(pattern, run),
             None => self.in_summary(run),
         };
-        value.map_err(|error| {
-            let run = run.file("*");
-            usage(format_args!(
-                "no {} in {}: {error:#}",
-                self.name,
-                run.display()
-            ))
-        })
+        let missing = || format!("no {} in {}", self.name, run.file("*").display());
+        value.with_context(missing).map_err(usage)
     }
 
     fn in_summary(&self, run: &Run) -> Result<f64> {
@@ -92,24 +82,17 @@ impl Metric {
         numbers.insert(SECONDS.into(), summary.guest_seconds.into());
         numbers.extend(summary.workload.clone());
         numbers.retain(|_, value| value.is_number());
-        numbers
-            .get(&self.name)
-            .and_then(Value::as_f64)
-            .with_context(|| {
-                let names: Vec<_> = numbers.keys().map(String::as_str).collect();
-                format!("choose from {}, or write NAME=REGEX", names.join(", "))
-            })
+        let (number, names) = (numbers.get(&self.name), numbers.keys().join(", "));
+        (number.and_then(Value::as_f64))
+            .with_context(|| format!("choose from {names}, or write NAME=REGEX"))
     }
 }
 
 fn last_match(pattern: &Regex, run: &Run) -> Result<f64> {
-    let mut out = BufReader::new(File::open(run.file("out"))?);
+    let mut out = BufReader::new(File::open(run.file("out"))?).take(MAX_LINE_BYTES);
     let (mut line, mut last) = (Vec::new(), None);
-    while (&mut out)
-        .take(MAX_LINE_BYTES)
-        .read_until(b'\n', &mut line)?
-        > 0
-    {
+    while out.read_until(b'\n', &mut line)? > 0 {
+        out.set_limit(MAX_LINE_BYTES);
         let found = pattern.captures(line.trim_ascii_end());
         if let Some(number) = found.and_then(|found| found.get(1)) {
             last = Some(String::from_utf8_lossy(number.as_bytes()).into_owned());

@@ -15,36 +15,32 @@ use anyhow::Result;
 use clap::CommandFactory;
 use plotting::{Remarks, Run};
 
+use self::batch::Case;
 use crate::error::usage;
-use crate::exp::{Request, Template};
+use crate::exp::Template;
 use crate::{parse, ui};
 
 /// The run that a user's command line asks for, once `value` stands in it for `blank`.
-fn fill_in(template: &[String], blank: &str, value: &str) -> Result<Request> {
+fn fill_in(template: &[String], blank: &str, value: &str) -> Result<Case> {
     if !template.iter().any(|word| word.contains(blank)) {
         return Err(usage(format_args!(
             "write {blank} in the experiment's command line where the runs should differ"
         )));
     }
-    let words: Vec<String> = template
-        .iter()
-        .map(|word| word.replace(blank, value))
-        .collect();
+    let words: Vec<_> = template.iter().map(|it| it.replace(blank, value)).collect();
     if Template::command().find_subcommand(&words[0]).is_none() {
         return Err(usage(
             "that is not an experiment; begin with `run` or `exp000NN`",
         ));
     }
-    let request = parse::words::<Template>(&words)
-        .map_err(usage)?
-        .experiment
-        .request()?;
+    let template: Template = parse::words(&words).map_err(usage)?;
+    let request = template.experiment.request()?;
     if request.mode.dry_run || request.mode.detach {
         return Err(usage(
             "a study makes and watches its own runs; leave out --dry_run and --detach",
         ));
     }
-    Ok(request)
+    Ok(Case::new(&request.target, request.spec))
 }
 
 /// The runs in a folder that completed. The user is told of the others.

@@ -37,7 +37,7 @@ pub struct Command {
     output: PathBuf,
 
     #[command(flatten)]
-    method: Method,
+    profiler: Profiler,
 
     #[command(flatten)]
     results: ResultsDir,
@@ -48,7 +48,7 @@ pub struct Command {
 }
 
 #[derive(clap::Args)]
-pub struct Method {
+pub struct Profiler {
     /// How many slices to cut its largest region into. Each takes a run.
     #[arg(long, value_name = "N", default_value_t = 10)]
     #[arg(value_parser = clap::value_parser!(u64).range(2..=1000))]
@@ -90,14 +90,13 @@ pub enum PolicyWorkload {
 
 impl PolicyRun {
     pub fn spec(self) -> Result<RunSpec> {
-        let flags = self.flags;
+        let (flags, options) = (self.flags, &self.options);
         match self.workload {
-            PolicyWorkload::Single(single) => BareMetal {
-                workload: Choice::Policy(single),
-                flags,
+            PolicyWorkload::Single(app) => {
+                let workload = Choice::Policy(app);
+                BareMetal { workload, flags }.spec(options)
             }
-            .spec(&self.options),
-            PolicyWorkload::Mix(workload) => Several { workload, flags }.spec(&self.options),
+            PolicyWorkload::Mix(workload) => Several { workload, flags }.spec(options),
         }
     }
 
@@ -120,7 +119,7 @@ impl Command {
 
         let mut batch = Batch::new("profile", &self.results.results_dir, OnFailure::Stop)?;
         workload.options.results = self.results;
-        let profile = self.method.measure(&workload, &self.target, &mut batch);
+        let profile = self.profiler.measure(&workload, &self.target, &mut batch);
         let profile = batch.verdict().and(profile)?;
         if profile.rows.is_empty() {
             return Err(error::workload(
@@ -133,7 +132,7 @@ impl Command {
     }
 }
 
-impl Method {
+impl Profiler {
     pub fn with_slices(slices: u64) -> Self {
         Self {
             slices,
@@ -150,14 +149,10 @@ impl Method {
         target: &Target,
         batch: &mut Batch,
     ) -> Result<Profile> {
-        let case = |run: PolicyRun, what: String, repeats| -> Result<Case> {
-            let spec = run.spec()?;
-            Ok(Case {
-                label: format!("{} {what}", spec.name),
-                target: target.clone(),
-                spec,
-                repeats,
-            })
+        let case = |run: PolicyRun, what: &str, repeats| {
+            let mut case = Case::new(target, run.spec()?);
+            (case.label, case.repeats) = (format!("{} {what}", case.label), repeats);
+            anyhow::Ok(case)
         };
         // Ranges select the kernel that the slices will run on. Another may put mappings elsewhere.
         let mut survey = workload.with_huge_pages_in(&ALL_ADDRESSES);
@@ -165,20 +160,12 @@ impl Method {
         (collectors.smaps_periodic, collectors.mmu_overhead) = (true, true);
         (collectors.smaps_interval, collectors.eagerprofile) =
             (Some(SURVEY_INTERVAL), Some(SURVEY_INTERVAL));
-        let survey = batch.run(
-            &[case(survey, "to find its regions".into(), 1)?],
-            |_| Ok(()),
-        );
-        let survey = survey
-            .concat()
-            .pop()
-            .context("the survey of its regions did not complete")?;
+        let mut surveys = batch.run(&[case(survey, "to find its regions", 1)?]);
+        let survey = (surveys[0].pop()).context("the survey of its regions did not complete")?;
 
         let regions = smaps::regions(BufReader::new(File::open(survey.file("smaps"))?))?;
         let ranges = regions.into_iter().map(|region| region.range);
-        let largest = ranges
-            .max_by_key(|it| it.end - it.start)
-            .unwrap_or_default();
+        let largest = (ranges.max_by_key(|it| it.end - it.start)).unwrap_or_default();
         let huge_pages = (largest.end - largest.start) / HUGE_PAGE;
         ensure!(
             huge_pages >= 2,
@@ -197,30 +184,21 @@ impl Method {
         for slice in &slices {
             let mut run = workload.with_huge_pages_in(slice);
             run.flags.collectors.mmu_overhead |= has_counters;
-            cases.push(case(
-                run,
-                format!("with huge pages in {slice:#x?}"),
-                self.repeats,
-            )?);
+            let what = format!("with huge pages in {slice:#x?}");
+            cases.push(case(run, &what, self.repeats)?);
         }
-        let cost = if has_counters {
-            walk_cycles
-        } else {
-            all_cycles
-        };
         let mut costs = Vec::new();
-        for (slice, runs) in slices.into_iter().zip(batch.run(&cases, |_| Ok(()))) {
-            ensure!(
-                runs.len() == usize::from(self.repeats),
-                "a slice's run did not complete"
-            );
+        for (slice, runs) in slices.into_iter().zip(batch.run(&cases)) {
+            let is_whole = runs.len() == usize::from(self.repeats);
+            ensure!(is_whole, "a slice's run did not complete");
             for run in runs {
-                let huge = if slice.is_empty() {
-                    Huge::Nowhere
+                let huge = Some(slice.clone()).filter(|slice| !slice.is_empty());
+                let cost = if has_counters {
+                    walk_cycles(&run)?
                 } else {
-                    Huge::In(slice.clone())
+                    all_cycles(&run)?
                 };
-                costs.push((huge, cost(&run)?));
+                costs.push((huge.map_or(Huge::Nowhere, Huge::In), cost));
             }
         }
 
@@ -228,14 +206,11 @@ impl Method {
         if !self.keep_slices {
             benefits = benefit::merged_unless_skewed(benefits);
         }
-        Ok(match self.eager_benefit {
-            Some(cycles) => benefit::profile(
-                &benefits,
-                &eager::load(&survey.file("eagerprofile"))?,
-                cycles,
-            ),
-            None => benefit::profile(&benefits, &[], 0),
-        })
+        let Some(cycles) = self.eager_benefit else {
+            return Ok(benefit::profile(&benefits, &[], 0));
+        };
+        let used = eager::load(&survey.file("eagerprofile"))?;
+        Ok(benefit::profile(&benefits, &used, cycles))
     }
 }
 

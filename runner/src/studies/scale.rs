@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use formats::Size;
 use formats::size::MIB;
+use itertools::{Itertools, chain};
 use plotting::statistics::{self, Estimate};
 use plotting::{Axis, Cell, Chart, Mark, Output, Run, Scale, Series, Table};
 use serde::Serialize;
 use serde_json::json;
 
-use super::batch::{Batch, Case, OnFailure, Progress};
+use super::batch::{Batch, Case, OnFailure};
 use super::metric::Metric;
 use super::{completed_runs, fill_in};
 use crate::error::usage;
@@ -78,24 +79,14 @@ impl Command {
             earlier = sweeps_in(dir, format!(" in {}", dir.display()))?;
         }
         if self.experiment.is_empty() {
-            return self.show(self.stored_sweeps()?.into_iter().chain(earlier).collect());
+            return self.show(self.stored_sweeps()?, earlier);
         }
 
         let cases = self.cases()?;
         let mut batch = Batch::new("scale", &cases[0].spec.results_dir, OnFailure::Stop)?;
-        let runs = batch.run(&cases, |progress| match progress {
-            // A mistyped metric should not wait for the largest run.
-            Progress::Completed(run) => self
-                .metric
-                .iter()
-                .try_for_each(|metric| metric.of(run).map(drop)),
-            Progress::Starting(_) => Ok(()),
-        });
-        let sweep = Sweep {
-            suffix: String::new(),
-            runs: runs.concat(),
-        };
-        let shown = self.show([sweep].into_iter().chain(earlier).collect());
+        batch.metrics.clone_from(&self.metric);
+        let (suffix, runs) = (String::new(), batch.run(&cases).concat());
+        let shown = self.show(vec![Sweep { suffix, runs }], earlier);
         batch.verdict().and(shown).and_then(|()| batch.finish())
     }
 
@@ -104,19 +95,15 @@ impl Command {
             return Err(usage("growth needs at least two sizes; add another"));
         }
         let case = |text: &String| {
-            let size: Size = text
-                .parse()
-                .map_err(|error| usage(format_args!("{text}: {error}")))?;
-            let request = fill_in(&self.experiment, "{size}", &size.to_string())?;
-            let mut spec = request.spec.record(json!({ SIZE_PARAM: size }))?;
-            spec.notes
-                .insert(TEMPLATE_PARAM.into(), self.experiment.join(" ").into());
-            Ok(Case {
-                label: size.to_string(),
-                target: request.target,
-                spec,
-                repeats: self.repeats,
-            })
+            let size: Size = text.parse().context(text.clone()).map_err(usage)?;
+            let mut case = fill_in(&self.experiment, "{size}", &size.to_string())?;
+            (case.label, case.repeats) = (size.to_string(), self.repeats);
+            case.spec = case.spec.record(json!({ SIZE_PARAM: size }))?;
+            let template = self.experiment.join(" ");
+            case.spec
+                .notes
+                .insert(TEMPLATE_PARAM.into(), template.into());
+            Ok(case)
         };
         self.sizes.iter().map(case).collect()
     }
@@ -129,17 +116,14 @@ impl Command {
                     "{dir} is not a folder of results; to make new runs, put an experiment after --"
                 )));
             }
-            let suffix = if self.sizes.len() > 1 {
-                format!(" in {dir}")
-            } else {
-                String::new()
-            };
-            sweeps.extend(sweeps_in(dir.as_ref(), suffix)?);
+            let suffix = (self.sizes.len() > 1).then(|| format!(" in {dir}"));
+            sweeps.extend(sweeps_in(dir.as_ref(), suffix.unwrap_or_default())?);
         }
         Ok(sweeps)
     }
 
-    fn show(&self, sweeps: Vec<Sweep>) -> Result<()> {
+    fn show(&self, mut sweeps: Vec<Sweep>, earlier: Vec<Sweep>) -> Result<()> {
+        sweeps.extend(earlier);
         let Some(first) = sweeps.first().and_then(|sweep| sweep.runs.first()) else {
             return Ok(());
         };
@@ -151,13 +135,12 @@ impl Command {
         let mut rows = Vec::new();
         for metric in &metrics {
             // Another experiment in the folder need not have this metric, but some experiment must.
-            let (found, absent): (Vec<_>, Vec<_>) = sweeps
-                .iter()
-                .map(|sweep| Growth::new(metric, sweep))
-                .partition(Result::is_ok);
-            for growth in if found.is_empty() { absent } else { found } {
-                rows.push(growth?);
+            let growths = sweeps.iter().map(|sweep| Growth::new(metric, sweep));
+            let (found, mut errors): (Vec<_>, Vec<_>) = growths.partition_result();
+            if found.is_empty() {
+                return Err(errors.remove(0));
             }
+            rows.extend(found);
         }
 
         let caveat = plotting::caveat(sweeps.iter().flat_map(|sweep| &sweep.runs));
@@ -174,15 +157,12 @@ impl Command {
         let mut by_unit = BTreeMap::<&str, Vec<Series>>::new();
         for row in rows {
             // A logarithmic axis has no place for zero.
-            let points: Vec<_> = points(row.means.iter())
-                .filter(|point| point.1 > 0.0)
-                .collect();
+            let mut points = points(row.means.clone());
+            points.retain(|point| point.1 > 0.0);
             if !points.is_empty() {
                 let label = format!("{}: {}", row.metric, row.verdict());
-                by_unit
-                    .entry(&row.unit)
-                    .or_default()
-                    .push(Series { label, points });
+                let series = by_unit.entry(&row.unit).or_default();
+                series.push(Series { label, points });
             }
         }
         for (unit, series) in by_unit {
@@ -209,31 +189,25 @@ impl Command {
 fn sweeps_in(dir: &Path, suffix: String) -> Result<Vec<Sweep>> {
     let mut by_kind = BTreeMap::<String, Vec<Run>>::new();
     for run in completed_runs(dir)? {
-        let kind = run
-            .text(TEMPLATE_PARAM)
-            .map_or_else(|| run.experiment(), String::from);
+        let kind = run.text(TEMPLATE_PARAM).map(String::from);
+        let kind = kind.unwrap_or_else(|| run.experiment());
         by_kind.entry(kind).or_default().push(run);
     }
-    let has_sizes = |runs: &[Run]| runs.iter().any(|run| size_of(run) != size_of(&runs[0]));
+    let has_sizes = |runs: &[Run]| !runs.iter().map(size_of).all_equal();
     if by_kind.values().any(|runs| has_sizes(runs)) {
         by_kind.retain(|_, runs| has_sizes(runs));
     }
-    if by_kind.is_empty() {
-        return Err(usage(format_args!(
-            "{} has no completed runs",
-            dir.display()
-        )));
-    }
-    let is_alone = by_kind.len() == 1;
-    let sweep = |(kind, runs)| Sweep {
-        suffix: if is_alone {
-            suffix.clone()
-        } else {
-            format!(" of `{kind}`{suffix}")
-        },
-        runs,
+    let sweep = |(kind, runs)| {
+        let suffix = format!(" of `{kind}`{suffix}");
+        Sweep { suffix, runs }
     };
-    Ok(by_kind.into_iter().map(sweep).collect())
+    let mut sweeps: Vec<_> = by_kind.into_iter().map(sweep).collect();
+    match &mut sweeps[..] {
+        [] => return Err(usage(format!("{} has no completed runs", dir.display()))),
+        [only] => only.suffix = suffix,
+        _ => {}
+    }
+    Ok(sweeps)
 }
 
 /// What stood for `{size}`, or else the size of the guest.
@@ -243,30 +217,20 @@ fn size_of(run: &Run) -> Size {
     Size::mib(recorded.or(guest).unwrap_or(0) / MIB)
 }
 
-fn points<'a>(
-    values: impl Iterator<Item = (&'a Size, &'a f64)>,
-) -> impl Iterator<Item = (f64, f64)> {
-    values.map(|(size, &value)| (size.bytes() as f64, value))
+fn points(values: impl IntoIterator<Item = (Size, f64)>) -> Vec<(f64, f64)> {
+    let point = |(size, value): (Size, _)| (size.bytes() as f64, value);
+    values.into_iter().map(point).collect()
 }
 
 impl Growth {
     fn new(metric: &Metric, sweep: &Sweep) -> Result<Self> {
-        let mut values = BTreeMap::<Size, Vec<f64>>::new();
-        for run in &sweep.runs {
-            values
-                .entry(size_of(run))
-                .or_default()
-                .push(metric.of(run)?);
-        }
-        let means = values
-            .iter()
-            .map(|(&size, all)| (size, statistics::mean(all)))
-            .collect();
-        let (exponent, faster_than_linear) = fit(&means, &values);
+        let measure = |run| anyhow::Ok((size_of(run), metric.of(run)?));
+        let values: Vec<_> = sweep.runs.iter().map(measure).try_collect()?;
+        let (exponent, faster_than_linear) = fit(&values);
         Ok(Self {
             metric: format!("{}{}", metric.name, sweep.suffix),
             unit: metric.unit().into(),
-            means,
+            means: means(&values),
             exponent,
             faster_than_linear,
             marks: sweep.runs.iter().flat_map(Run::marks).cloned().collect(),
@@ -280,49 +244,43 @@ impl Growth {
             Some(k) => format!("size^{k:.2}"),
             None => "no fit".into(),
         };
-        fit + if self.marks.is_empty() {
-            ""
-        } else {
-            " (marked)"
-        }
+        let mark = (!self.marks.is_empty()).then_some(" (marked)");
+        fit + mark.unwrap_or_default()
     }
+}
+
+fn means(values: &[(Size, f64)]) -> BTreeMap<Size, f64> {
+    let by_size = values.iter().copied().into_group_map().into_iter();
+    (by_size.map(|(size, all)| (size, statistics::mean(&all)))).collect()
 }
 
 /// The power of the size, and whether the runs show it to be above linear. They do if its confidence
 /// interval lies above 1, or if each of at least two steps between sizes is steeper than that.
-fn fit(means: &BTreeMap<Size, f64>, values: &BTreeMap<Size, Vec<f64>>) -> (Option<f64>, bool) {
-    let means: Vec<_> = points(means.iter()).collect();
-    let all = values
-        .iter()
-        .flat_map(|(size, all)| all.iter().map(move |value| (size, value)));
-    let all: Vec<_> = points(all).collect();
+fn fit(values: &[(Size, f64)]) -> (Option<f64>, bool) {
+    let (all, means) = (points(values.iter().copied()), points(means(values)));
     let power = |points: &[(f64, f64)]| Estimate::power(points).map(|power| power.value);
     let is_certain = Estimate::power(&all).is_some_and(|power| power.value - power.margin > 1.0);
     let is_steady = means.len() > 2 && means.windows(2).all(|step| power(step) > Some(1.0));
-    let exponent = power(&means);
-    (
-        exponent,
-        exponent > Some(MOST_LINEAR) && (is_certain || is_steady),
-    )
+    let is_steep = power(&means) > Some(MOST_LINEAR);
+    (power(&means), is_steep && (is_certain || is_steady))
 }
 
 fn table(rows: &[Growth], caveat: Option<String>) -> Table {
     let sizes: BTreeSet<&Size> = rows.iter().flat_map(|row| row.means.keys()).collect();
-    let mut headings = vec!["Metric".into()];
-    headings.extend(sizes.iter().map(ToString::to_string));
-    headings.push("Growth".into());
+    let headings = sizes.iter().map(ToString::to_string);
     let cells = |row: &Growth| {
-        let mut cells = vec![Cell::text(&row.metric)];
-        cells.extend(
-            sizes
-                .iter()
-                .map(|size| Cell::rounded(row.means.get(size).copied())),
-        );
-        cells.push(Cell::text(row.verdict()));
-        cells
+        let means = sizes
+            .iter()
+            .map(|it| Cell::rounded(row.means.get(it).copied()));
+        chain!(
+            [Cell::text(&row.metric)],
+            means,
+            [Cell::text(row.verdict())]
+        )
+        .collect()
     };
     Table {
-        headings,
+        headings: chain!(["Metric".into()], headings, ["Growth".into()]).collect(),
         rows: rows.iter().map(cells).collect(),
         caveat,
     }
@@ -333,15 +291,10 @@ mod tests {
     use super::*;
 
     fn is_faster_than_linear(runs: &[(u64, &[f64])]) -> bool {
-        let values: BTreeMap<_, _> = runs
+        let values = runs
             .iter()
-            .map(|(gib, all)| (Size::gib(*gib), all.to_vec()))
-            .collect();
-        let means = values
-            .iter()
-            .map(|(&size, all)| (size, statistics::mean(all)))
-            .collect();
-        fit(&means, &values).1
+            .flat_map(|&(gib, all)| all.iter().map(move |&it| (Size::gib(gib), it)));
+        fit(&values.collect::<Vec<_>>()).1
     }
 
     #[test]

@@ -2,21 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use formats::Size;
 use formats::app::{App, Spec};
 use formats::program::{Prepare, Program};
-use formats::workload::Workload;
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
-use serde::{Deserialize, Serialize};
 
 use super::Flags;
 use crate::exp::app::uploads;
+use crate::exp::prelude::*;
 use crate::exp::run::Variable;
-use crate::parse;
 use crate::spec::inputs::{self, Copied, Upload};
-use crate::spec::units::gib;
-use crate::spec::{Name, Options, RunSpec};
 
 pub const THP_UBMK_REPS: u64 = 50;
 pub const XZ_LEVEL: u8 = 6;
@@ -131,13 +125,13 @@ pub struct UsersCommand {
 
 impl UsersCommand {
     fn program(&self) -> Program {
-        let env = self.env.iter().cloned();
-        Program {
-            env: env
-                .map(|variable| (variable.name, variable.value))
-                .collect(),
-            ..Program::new(self.command.clone())
-        }
+        let mut program = Program::new(self.command.clone());
+        program.env = self
+            .env
+            .iter()
+            .map(|it| (it.name.clone(), it.value.clone()))
+            .collect();
+        program
     }
 
     fn add_inputs(&self, spec: &mut RunSpec, options: &Options) -> Result<()> {
@@ -191,11 +185,7 @@ impl AppCommand {
             size: Option<Size>,
         }
         let Named { app: label, size } = serde_json::from_value(serde_json::to_value(self)?)?;
-        let name = Name::workload("cbmm")
-            .label("app", &label)
-            .size("size", size);
-
-        let mut spec = flags.describe(name, self.app(), options)?;
+        let mut spec = flags.describe(&label, size, self.app(), options)?;
         let spec_dir = match self {
             Self::HackySpec17 { spec_dir, .. } => Some(spec_dir.as_path()),
             _ => None,

@@ -1,40 +1,36 @@
 //! The flags of exp00010 and exp00012: where to run, under which policy, and what to collect.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use formats::app::App;
 use formats::policy::{self, Collector, Policy, UnderPolicy};
 use formats::sysfs::KDAMONDS;
 use plotting::cbmm::HUGE_PAGE;
 use plotting::cbmm::profile::Profile;
-use serde::{Deserialize, Serialize};
 
 use super::PERIOD;
 use super::settings::{self, HugeRanges};
-use crate::parse;
+use crate::exp::prelude::*;
 use crate::remote::Cmd;
+use crate::spec::Requirement;
 use crate::spec::inputs::Upload;
-use crate::spec::units::seconds;
-use crate::spec::{GuestArgs, Name, Options, Requirement, RunSpec};
 
 const MOST_RANGES: usize = 100;
 const NUMA_BALANCING: &str = "/proc/sys/kernel/numa_balancing";
 
 #[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize)]
-#[command(next_help_heading = "Policy")]
+#[command(next_help_heading = "Policy", rename_all = "snake_case")]
 pub struct Flags {
     /// Let CBMM's model decide on huge pages, eager paging and background work.
-    #[arg(long = "mm_econ")]
+    #[arg(long)]
     pub mm_econ: bool,
 
     /// The profile of the workload's chief process.
-    #[arg(long = "mm_econ_benefit_file", value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     pub mm_econ_benefit_file: Option<PathBuf>,
 
     /// The profile of any of its processes. May be repeated.
-    #[arg(long = "mm_econ_benefits", value_names = ["NAME", "FILE"], num_args = 2)]
+    #[arg(long, value_names = ["NAME", "FILE"], num_args = 2)]
     pub mm_econ_benefits: Vec<String>,
 
     /// Clear huge pages in the background.
@@ -46,11 +42,11 @@ pub struct Flags {
     pub hawkeye: bool,
 
     /// With that, split this process's mostly-zero huge pages every 2 minutes.
-    #[arg(long = "hawkeye_debloat", value_name = "NAME")]
+    #[arg(long, value_name = "NAME")]
     pub hawkeye_debloat: Option<String>,
 
     /// Give huge pages only in these hexadecimal ranges, to the named process or the chief one.
-    #[arg(long = "thp_huge_addr_ranges", value_name = "[NAME] START END", num_args = 2..)]
+    #[arg(long, value_name = "[NAME] START END", num_args = 2..)]
     pub thp_huge_addr_ranges: Vec<String>,
 
     /// Ends that list.
@@ -63,34 +59,32 @@ pub struct Flags {
     pub fragmentation: Option<u8>,
 
     /// Randomise addresses, though no profile will then fit.
-    #[arg(long = "enable_aslr")]
+    #[arg(long)]
     pub enable_aslr: bool,
 
     #[command(flatten)]
     #[serde(flatten)]
     pub collectors: Collectors,
 
-    #[command(
-        flatten,
-        next_help_heading = "Guest (with none, the workload runs on the host)"
-    )]
+    #[command(flatten)]
+    #[command(next_help_heading = "Guest (with none, the workload runs on the host)")]
     #[serde(flatten)]
     pub guest: GuestArgs,
 }
 
 #[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize)]
-#[command(next_help_heading = "Collectors")]
+#[command(next_help_heading = "Collectors", rename_all = "snake_case")]
 pub struct Collectors {
     /// The process to watch [default: the chief one].
     #[arg(long, value_name = "NAME")]
     pub instrument: Option<String>,
 
     /// Save its smaps from time to time, and at the end.
-    #[arg(long = "smaps_periodic")]
+    #[arg(long)]
     pub smaps_periodic: bool,
 
     /// How often [default: 10s].
-    #[arg(long = "smaps_interval", value_name = "TIME", value_parser = parse::interval)]
+    #[arg(long, value_name = "TIME", value_parser = parse::interval)]
     #[serde(with = "seconds")]
     pub smaps_interval: Option<Duration>,
 
@@ -100,7 +94,7 @@ pub struct Collectors {
     pub eagerprofile: Option<Duration>,
 
     /// Count its page walks, cycles and faults.
-    #[arg(long = "mmu_overhead")]
+    #[arg(long)]
     pub mmu_overhead: bool,
 
     /// Save the kernel's histograms of latencies, and the model's counters.
@@ -108,7 +102,7 @@ pub struct Collectors {
     pub memstats: bool,
 
     /// Save /proc/meminfo every 10 s.
-    #[arg(long = "meminfo_periodic")]
+    #[arg(long)]
     pub meminfo_periodic: bool,
 
     /// Trace slow page faults.
@@ -116,15 +110,15 @@ pub struct Collectors {
     pub pftrace: bool,
 
     /// How slow [default: 100000].
-    #[arg(long = "pftrace_threshold", value_name = "CYCLES")]
+    #[arg(long, value_name = "CYCLES")]
     pub pftrace_threshold: Option<u64>,
 
     /// Save that trace as lines of nanoseconds instead, without file and swap faults.
-    #[arg(long = "bpf_pftrace")]
+    #[arg(long)]
     pub bpf_pftrace: bool,
 
     /// How slow [default: 38461].
-    #[arg(long = "bpf_pftrace_threshold", value_name = "NS")]
+    #[arg(long, value_name = "NS")]
     pub bpf_pftrace_threshold: Option<u64>,
 }
 
@@ -147,7 +141,14 @@ impl Collectors {
 }
 
 impl Flags {
-    pub fn describe(&self, name: Name, app: App, options: &Options) -> Result<RunSpec> {
+    /// `label` and `size` are the application's, for the run's name.
+    pub fn describe(
+        &self,
+        label: &str,
+        size: Option<Size>,
+        app: App,
+        options: &Options,
+    ) -> Result<RunSpec> {
         self.check_combination(options)?;
         let huge = self.huge_ranges(&app)?;
         let profiles = self.profiles(&app).map(|(name, path)| Upload::Converted {
@@ -159,32 +160,29 @@ impl Flags {
         let run = self.workload(app);
         check_names(&run, huge.as_ref())?;
 
-        let name = name
+        let name = Name::workload("cbmm")
+            .label("app", label)
+            .size("size", size)
             .size("vm_size", self.guest.vm_size)
             .switch("mm_econ", self.mm_econ)
             .switch("hawkeye", self.hawkeye)
             .part("fragmentation", self.fragmentation);
-        let mut spec = super::describe(&run, huge.is_some(), self.guest, name, options)?.set(
-            "/proc/sys/kernel/randomize_va_space",
-            2 * u8::from(self.enable_aslr),
-        );
+        let aslr = 2 * u8::from(self.enable_aslr);
+        let mut spec = super::describe(&run, huge.is_some(), self.guest, name, options)?
+            .set("/proc/sys/kernel/randomize_va_space", aslr);
         spec.job.huge_pages &= huge.is_none();
         spec.job.settings.extend(settings::of(&run, huge.as_ref()));
         spec.inputs.files = profiles;
         if spec.job.guest.is_none() {
-            spec.optional_settings
-                .push((NUMA_BALANCING.into(), "0".into()));
-            if self.hawkeye {
-                spec.requirements.push(Requirement {
-                    test: Cmd::new("grep")
-                        .args(["-qx", "0", &format!("{KDAMONDS}/nr_kdamonds")])
-                        .sudo(),
-                    cause: "the host's DAMON is in use",
-                    remedy: |_| {
-                        format!("stop it and write 0 to {KDAMONDS}/nr_kdamonds, or add --vm_size")
-                    },
-                });
-            }
+            spec.optional_settings = vec![(NUMA_BALANCING.into(), "0".into())];
+            let count = format!("{KDAMONDS}/nr_kdamonds");
+            spec.requirements.extend(self.hawkeye.then(|| Requirement {
+                test: Cmd::new("grep").args(["-qx", "0", &count]).sudo(),
+                cause: "the host's DAMON is in use",
+                remedy: |_| {
+                    format!("stop it and write 0 to {KDAMONDS}/nr_kdamonds, or add --vm_size")
+                },
+            }));
         }
         Ok(super::with_meminfo(spec, self.collectors.meminfo_periodic))
     }
@@ -219,30 +217,19 @@ impl Flags {
             );
             Ok(())
         };
-        let (guest, hawkeye) = (self.guest, self.hawkeye);
-        let Collectors {
-            smaps_periodic: smaps,
-            pftrace,
-            bpf_pftrace,
-            ..
-        } = self.collectors;
+        let (hawkeye, collectors) = (self.hawkeye, &self.collectors);
+        let smaps = collectors.smaps_periodic;
+        let (pftrace, bpf_pftrace) = (collectors.pftrace, collectors.bpf_pftrace);
+        let (has_size, has_cores) = (self.guest.vm_size.is_some(), self.guest.cores.is_some());
         let has_profile = self.mm_econ_benefit_file.is_some() || !self.mm_econ_benefits.is_empty();
         let has_ranges = !self.thp_huge_addr_ranges.is_empty();
         let has_debloat = self.hawkeye_debloat.is_some();
-        let has_interval = self.collectors.smaps_interval.is_some();
-        let has_cycles = self.collectors.pftrace_threshold.is_some();
-        let has_nanos = self.collectors.bpf_pftrace_threshold.is_some();
-        let monitors_smaps = options
-            .monitors
-            .iter()
-            .any(|monitor| monitor.extension == "smaps");
+        let has_interval = collectors.smaps_interval.is_some();
+        let has_cycles = collectors.pftrace_threshold.is_some();
+        let has_nanos = collectors.bpf_pftrace_threshold.is_some();
+        let monitors_smaps = options.monitors.iter().any(|it| it.extension == "smaps");
 
-        needs(
-            guest.cores.is_some(),
-            "--cores",
-            guest.vm_size.is_some(),
-            "vm_size",
-        )?;
+        needs(has_cores, "--cores", has_size, "vm_size")?;
         needs(has_profile, "a profile", self.mm_econ, "mm_econ")?;
         needs(has_debloat, "--hawkeye_debloat", hawkeye, "hawkeye")?;
         needs(has_interval, "its interval", smaps, "smaps_periodic")?;
@@ -257,10 +244,7 @@ impl Flags {
 
     /// Each process that has one, and its file.
     fn profiles<'a>(&'a self, app: &'a App) -> impl Iterator<Item = (&'a str, &'a Path)> {
-        let chief = self
-            .mm_econ_benefit_file
-            .as_deref()
-            .map(|path| (app.processes()[0], path));
+        let chief = Some(app.processes()[0]).zip(self.mm_econ_benefit_file.as_deref());
         let (pairs, _) = self.mm_econ_benefits.as_chunks();
         (chief.into_iter()).chain(pairs.iter().map(|[name, path]| (&**name, Path::new(path))))
     }
@@ -279,36 +263,28 @@ impl Flags {
             ensure!(is_aligned, "{start} {end} is not whole huge pages; {FORM}");
             Ok(range)
         });
-        let huge = HugeRanges {
-            process: name
-                .first()
-                .map_or(app.processes()[0], String::as_str)
-                .into(),
-            ranges: ranges.collect::<Result<_>>()?,
-        };
-        Ok((!pairs.is_empty()).then_some(huge))
+        let ranges = ranges.collect::<Result<_>>()?;
+        let process = name.first().cloned().unwrap_or(app.processes()[0].into());
+        Ok((!pairs.is_empty()).then_some(HugeRanges { process, ranges }))
     }
 }
 
 /// Each process that a flag names must be one of the workload's.
 fn check_names(run: &UnderPolicy, huge: Option<&HugeRanges>) -> Result<()> {
     let (known, profiled) = (run.app.processes(), &run.policy.profiled);
-    let others = [
-        Some(&run.watched),
-        run.policy.debloated.as_ref(),
-        huge.map(|huge| &huge.process),
-    ];
-    for name in profiled.iter().chain(others.into_iter().flatten()) {
+    let others = run
+        .policy
+        .debloated
+        .iter()
+        .chain(huge.map(|it| &it.process));
+    for name in profiled.iter().chain([&run.watched]).chain(others) {
         ensure!(
             known.contains(&name.as_str()),
             "the workload has no process `{name}`, only {}",
             known.join(", ")
         );
-        let profiles = profiled.iter().filter(|other| *other == name);
-        ensure!(
-            profiles.count() <= 1,
-            "{name} has two profiles; leave one out"
-        );
+        let profiles = profiled.iter().filter(|other| *other == name).count();
+        ensure!(profiles <= 1, "{name} has two profiles; leave one out");
     }
     Ok(())
 }

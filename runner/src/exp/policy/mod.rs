@@ -4,21 +4,18 @@ mod apps;
 mod flags;
 mod settings;
 
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
 use formats::app::App;
 use formats::monitor::{Monitor, Source};
 use formats::paths;
 use formats::policy::{Collector, UnderPolicy};
 use formats::sysfs::MM_ECON;
-use formats::workload::Workload;
 
 pub use self::apps::{AppCommand, Load, RECORD_BYTES, THP_UBMK_REPS, XZ_LEVEL};
 pub use self::flags::{Collectors, Flags};
+use crate::exp::prelude::*;
 use crate::remote::Cmd;
 use crate::setup::cbmm_kernel;
-use crate::spec::{GuestArgs, Name, Options, Requirement, RunSpec};
+use crate::spec::Requirement;
 
 /// The interval of the flags that end in `periodic`.
 pub const PERIOD: Duration = Duration::from_secs(10);
@@ -78,13 +75,8 @@ pub fn describe(
 }
 
 fn needs_cbmm_kernel(run: &UnderPolicy) -> bool {
-    let needs_it = |collector: &Collector| match collector {
-        Collector::Smaps(_) | Collector::UsedPages(_) | Collector::PerfStat => false,
-        Collector::Histograms(_)
-        | Collector::Trace { .. }
-        | Collector::Latencies { .. }
-        | Collector::Damon(_) => true,
-    };
+    use Collector::{PerfStat, Smaps, UsedPages};
+    let needs_it = |it: &Collector| !matches!(it, Smaps(_) | UsedPages(_) | PerfStat);
     let policy = &run.policy;
     policy.mm_econ || policy.asynczero || policy.hawkeye || run.collectors.iter().any(needs_it)
 }

@@ -3,6 +3,7 @@
 
 use formats::policy::{Collector, UnderPolicy};
 use formats::sysfs::{ASYNCZERO, KDAMONDS, MM_ECON, THP};
+use itertools::Itertools;
 use plotting::cbmm::Addresses;
 
 const HOUR_MS: &str = "3600000";
@@ -15,80 +16,46 @@ pub struct HugeRanges {
 
 pub fn of(run: &UnderPolicy, huge: Option<&HugeRanges>) -> Vec<(String, String)> {
     let mut settings = Vec::new();
-    let mut set = |dir: &str, files: &[(&str, &str)]| {
-        settings.extend(
-            files
-                .iter()
-                .map(|(name, value)| (format!("{dir}/{name}"), (*value).into())),
-        );
-    };
+    let mut set = |dir, name, value: &str| settings.push((format!("{dir}/{name}"), value.into()));
     let policy = &run.policy;
     let (defrag, scan_sleep, alloc_sleep) = if policy.hawkeye {
         ("madvise", HOUR_MS, "60000")
     } else {
         ("always", "1000", "1000")
     };
-    set(
-        THP,
-        &[
-            ("defrag", defrag),
-            ("khugepaged/scan_sleep_millisecs", scan_sleep),
-            ("khugepaged/alloc_sleep_millisecs", alloc_sleep),
-        ],
-    );
+    set(THP, "defrag", defrag);
+    set(THP, "khugepaged/scan_sleep_millisecs", scan_sleep);
+    set(THP, "khugepaged/alloc_sleep_millisecs", alloc_sleep);
     if policy.hawkeye {
         // Under pressure, huge pages that are over half zeros are split.
-        set(
-            THP,
-            &[
-                ("khugepaged/max_ptes_none", "256"),
-                ("shrink_underused", "1"),
-            ],
-        );
-        set(KDAMONDS, &[("nr_kdamonds", "0")]);
+        set(THP, "khugepaged/max_ptes_none", "256");
+        set(THP, "shrink_underused", "1");
+        set(KDAMONDS, "nr_kdamonds", "0");
     }
     if policy.hawkeye || policy.asynczero {
-        set(
-            ASYNCZERO,
-            &[
-                ("enabled", "N"),
-                ("mode", "1"),
-                ("count", "32768"),
-                ("sleep", "10"),
-            ],
-        );
+        set(ASYNCZERO, "enabled", "N");
+        set(ASYNCZERO, "mode", "1");
+        set(ASYNCZERO, "count", "32768");
+        set(ASYNCZERO, "sleep", "10");
     }
     if policy.mm_econ {
-        set(MM_ECON, &[("enabled", "0"), ("freq_mhz", "3000")]);
+        set(MM_ECON, "enabled", "0");
+        set(MM_ECON, "freq_mhz", "3000");
     }
     if let Some(HugeRanges { process, ranges }) = huge {
-        let ranges = ranges
-            .iter()
-            .map(|range| format!("{} {}", range.start, range.end))
-            .collect::<Vec<_>>();
-        let ranges = ranges.join(";");
-        set(
-            THP,
-            &[
-                ("huge_addr_mode", "3"),
-                ("huge_addr_comm", process),
-                ("huge_addr", &ranges),
-            ],
-        );
+        let mut ranges = ranges.iter().map(|it| format!("{} {}", it.start, it.end));
+        set(THP, "huge_addr_mode", "3");
+        set(THP, "huge_addr_comm", process);
+        set(THP, "huge_addr", &ranges.join(";"));
     }
     for collector in &run.collectors {
         match collector {
-            Collector::Histograms(_) => set("/proc", &[("mm_stats_enable", "0")]),
+            Collector::Histograms(_) => set("/proc", "mm_stats_enable", "0"),
             Collector::Trace { .. } | Collector::Latencies { .. } => {
-                set(
-                    "/proc",
-                    &[("pftrace_enable", "0"), ("pftrace_threshold", "100000")],
-                );
+                set("/proc", "pftrace_enable", "0");
+                set("/proc", "pftrace_threshold", "100000");
             }
-            Collector::Smaps(_)
-            | Collector::UsedPages(_)
-            | Collector::PerfStat
-            | Collector::Damon(_) => {}
+            _ => {}
         }
     }
     settings

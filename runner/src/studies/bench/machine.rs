@@ -15,30 +15,30 @@ const SWAP: Size = Size::gib(64);
 pub struct BenchLab {
     pub target: Target,
     lab: Lab,
-    steps_to_do: Option<Steps>,
+    setup_to_do: Option<SetupOptions>,
 }
 
 impl BenchLab {
     /// `host_bmks` says that some case builds a kernel on the host.
     pub fn new(host_bmks: bool) -> Result<Self> {
         let name: LabName = NAME.parse()?;
+        let setup = SetupOptions {
+            steps: Steps {
+                host_bmks,
+                ..Steps::usual()
+            },
+            swap_size: Some(SWAP),
+            ..SetupOptions::default()
+        };
         Ok(Self {
             lab: Lab::named(&name)?,
             target: Target::lab(name),
-            steps_to_do: Some(Steps {
-                host_bmks,
-                ..Steps::usual()
-            }),
+            setup_to_do: Some(setup),
         })
     }
 
     pub fn prepare(&mut self, shape: Shape) -> Result<()> {
-        if let Some(steps) = self.steps_to_do.take() {
-            let options = SetupOptions {
-                steps,
-                swap_size: Some(SWAP),
-                ..SetupOptions::default()
-            };
+        if let Some(options) = self.setup_to_do.take() {
             // On the counted clock, setup would take several times as long.
             let host = match shape.clock {
                 LabClock::Real => self.reshape(shape)?,
@@ -57,6 +57,6 @@ impl BenchLab {
         if self.lab.status()? != Status::Up(shape) {
             self.lab.down()?;
         }
-        self.lab.up(&shape.into())
+        self.lab.up_as(|_| shape)
     }
 }

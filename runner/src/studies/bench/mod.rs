@@ -1,8 +1,9 @@
 //! `runner bench`: the project's targets, each measured beside its baseline in one run.
 
 mod capacity;
-mod fidelity;
+mod counted;
 mod machine;
+mod real_time;
 mod report;
 mod row;
 mod speed;
@@ -11,17 +12,15 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use plotting::Run;
+use itertools::{Itertools, concat};
 
-use super::batch::{self, Batch, OnFailure, Progress};
+use super::batch::{Batch, Case, OnFailure};
 use crate::error::usage;
-use crate::lab::Shape;
 use crate::results::ResultsDir;
-use crate::spec::Options;
 use crate::target::{HostName, Target};
 use machine::BenchLab;
 use report::Report;
-use row::{Case, Cost, Row, Setting};
+use row::{Benchmark, LabRun, Setting};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
@@ -45,12 +44,8 @@ pub struct Command {
     #[arg(long)]
     full: bool,
     /// Measure these rows only, large or not.
-    #[arg(
-        long,
-        value_name = "ROW,...",
-        value_delimiter = ',',
-        conflicts_with = "full"
-    )]
+    #[arg(long, value_name = "ROW,...", value_delimiter = ',')]
+    #[arg(conflicts_with = "full")]
     only: Vec<String>,
     /// How often to measure the rows that compare times.
     #[arg(long, value_name = "N", default_value_t = 2)]
@@ -65,14 +60,8 @@ pub struct Command {
 
 impl Command {
     pub fn run(self) -> Result<()> {
-        let mut setting = Setting {
-            lab: Shape::default(),
-            host_bytes: None,
-            options: Options {
-                results: self.results.clone(),
-                ..Options::default()
-            },
-        };
+        let mut setting = Setting::default();
+        setting.options.results = self.results.clone();
         let mut rows = self.rows(&setting)?;
         let mut batch = Batch::new("bench", &self.results.results_dir, OnFailure::Stop)?;
         let (target, mut lab) = match self.host.clone().zip(self.user.clone()) {
@@ -90,31 +79,24 @@ impl Command {
         };
 
         let cases = row::distinct_cases(&rows, self.repeats);
-        let for_batch = |&(case, repeats): &(&Case, u16)| batch::Case {
+        let for_batch = |&(case, repeats): &(&LabRun, u16)| Case {
             label: format!("{}, sized for a lab with {}", case.spec.name, case.lab),
-            target: target.clone(),
-            spec: case.spec.clone(),
             repeats,
+            ..Case::new(&target, case.spec.clone())
         };
-        let runs = batch.run(
-            &cases.iter().map(for_batch).collect::<Vec<_>>(),
-            |progress| match (progress, &mut lab) {
-                (Progress::Starting(index), Some(lab)) => lab.prepare(cases[index].0.lab),
-                _ => Ok(()),
-            },
-        );
-        let run_of = |wanted: &Case, round: usize| {
+        let runs = batch.run_after(&cases.iter().map(for_batch).collect_vec(), |index| {
+            (lab.as_mut()).map_or(Ok(()), |lab| lab.prepare(cases[index].0.lab))
+        });
+        let run_of = |wanted: &LabRun, round: usize| {
             runs[cases.iter().position(|(case, _)| *case == wanted)?].get(round)
         };
 
         // What was measured before a failure took long, and still holds.
-        let mut report = Report::new(&rows);
+        let mut report = Report::new();
         for row in &rows {
-            for round in 0..if row.repeats { self.repeats.into() } else { 1 } {
-                let runs: Option<Vec<&Run>> =
-                    row.cases.iter().map(|case| run_of(case, round)).collect();
-                runs.map(|runs| report.add(row, &runs)).transpose()?;
-            }
+            let rounds = (0..if row.repeats { self.repeats.into() } else { 1 })
+                .filter_map(|round| row.cases.iter().map(|case| run_of(case, round)).collect());
+            report.add(row, &rounds.collect_vec())?;
         }
         if self.json {
             writeln!(io::stdout(), "{:#}", serde_json::to_value(&report)?)?;
@@ -122,34 +104,27 @@ impl Command {
             write!(io::stdout(), "{}", report.table())?;
         }
         if let Suite::Fidelity = self.suite {
-            fidelity::draw(&setting, |case| run_of(case, 0))?;
+            counted::draw(&setting, |case| run_of(case, 0))?;
         }
         batch.finish().and(lab.map_or(Ok(()), |lab| lab.down()))
     }
 
-    fn rows(&self, setting: &Setting) -> Result<Vec<Row>> {
+    fn rows(&self, setting: &Setting) -> Result<Vec<Benchmark>> {
         let mut rows = match self.suite {
-            Suite::Capacity => capacity::rows(setting),
-            Suite::Speed => speed::rows(setting),
-            Suite::Fidelity => fidelity::rows(setting),
-        }?;
-        let names: Vec<_> = rows.iter().map(|row| row.name).collect();
-        if let Some(unknown) = self
-            .only
-            .iter()
-            .find(|name| !names.contains(&name.as_str()))
-        {
+            Suite::Capacity => capacity::rows(setting)?,
+            Suite::Speed => speed::rows(setting)?,
+            Suite::Fidelity => concat([counted::rows(setting)?, real_time::rows(setting)?]),
+        };
+        let names = rows.iter().map(|row| row.name).collect_vec();
+        if let Some(unknown) = self.only.iter().find(|it| !names.contains(&it.as_str())) {
             let names = names.join(", ");
             return Err(usage(format_args!(
                 "there is no row {unknown:?}; choose from {names}"
             )));
         }
-        rows.retain(|row| {
-            if self.only.is_empty() {
-                self.full || row.cost == Cost::Minutes
-            } else {
-                self.only.iter().any(|name| name == row.name)
-            }
+        rows.retain(|row| match &self.only[..] {
+            [] => self.full || !row.is_large,
+            only => only.iter().any(|name| name == row.name),
         });
         Ok(rows)
     }
@@ -161,13 +136,8 @@ mod tests {
 
     #[test]
     fn no_row_compares_a_run_with_itself() {
-        let (lab, options) = Default::default();
-        let setting = Setting {
-            lab,
-            host_bytes: None,
-            options,
-        };
-        for rows in [capacity::rows, speed::rows, fidelity::rows] {
+        let setting = Setting::default();
+        for rows in [capacity::rows, speed::rows, counted::rows, real_time::rows] {
             for row in rows(&setting).unwrap() {
                 let distinct = row::distinct_cases(std::slice::from_ref(&row), 1);
                 assert_eq!(distinct.len(), row.cases.len(), "{}", row.name);

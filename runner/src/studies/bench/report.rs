@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use formats::summary::Clock;
+use itertools::Itertools;
+use itertools::MinMaxResult::MinMax;
 use plotting::{Cell, Run, Table, statistics};
 use serde::Serialize;
 
-use super::row::{Bound, Row};
+use super::row::{Benchmark, Bound, Measure};
 
 const FORMAT: u32 = 1;
 
@@ -16,11 +18,11 @@ pub struct Report {
     format: u32,
     /// Those that the runs had.
     clocks: Vec<Clock>,
-    figures: Vec<Measured>,
+    figures: Vec<Reading>,
 }
 
 #[derive(Serialize)]
-struct Measured {
+struct Reading {
     row: &'static str,
     label: &'static str,
     target: Option<Bound>,
@@ -35,34 +37,21 @@ struct Measured {
 }
 
 impl Report {
-    pub fn new(rows: &[Row]) -> Self {
-        let figures = rows.iter().flat_map(|row| {
-            row.figures.iter().map(|figure| Measured {
-                row: row.name,
-                label: figure.label,
-                target: figure.target,
-                values: Vec::new(),
-                median: None,
-                met: None,
-                runs: Vec::new(),
-                marks: BTreeSet::new(),
-            })
-        });
+    pub fn new() -> Self {
         Self {
             format: FORMAT,
             clocks: Vec::new(),
-            figures: figures.collect(),
+            figures: Vec::new(),
         }
     }
 
-    pub fn add(&mut self, row: &Row, runs: &[&Run]) -> Result<()> {
-        let measured = self.figures.iter_mut().filter(|m| m.row == row.name);
-        for (measured, figure) in measured.zip(&row.figures) {
-            measured.push((figure.value)(runs)?);
-            measured.runs.extend(runs.iter().map(|run| run.stem()));
-            measured
-                .marks
-                .extend(runs.iter().flat_map(|run| run.marks()).cloned());
+    /// Each of the `rounds` has a run for each of the row's cases.
+    pub fn add(&mut self, row: &Benchmark, rounds: &[Vec<&Run>]) -> Result<()> {
+        let runs = rounds.concat();
+        for measure in &row.measures {
+            let values = rounds.iter().map(|runs| (measure.formula)(runs));
+            let reading = Reading::new(row.name, measure, values.try_collect()?, &runs);
+            self.figures.push(reading);
         }
         for run in runs {
             let clock = run.summary()?.clock;
@@ -74,81 +63,69 @@ impl Report {
     }
 
     pub fn table(&self) -> Table {
+        let caveat = self.clocks.iter().find_map(|clock| clock.caveat());
         Table {
             headings: Table::headings(["Row", "Figure", "Median", "Spread", "Target", "Verdict"]),
-            rows: self.figures.iter().map(Measured::cells).collect(),
-            caveat: self
-                .clocks
-                .iter()
-                .find_map(|clock| clock.caveat())
-                .map(String::from),
+            rows: self.figures.iter().map(Reading::cells).collect(),
+            caveat: caveat.map(String::from),
         }
     }
 }
 
-impl Measured {
-    fn push(&mut self, value: f64) {
-        self.values.push(value);
-        let median = statistics::median(&self.values);
-        self.median = Some(median);
-        self.met = self.target.map(|target| target.admits(median));
+impl Reading {
+    fn new(row: &'static str, measure: &Measure, values: Vec<f64>, runs: &[&Run]) -> Self {
+        let median = (!values.is_empty()).then(|| statistics::median(&values));
+        Self {
+            row,
+            label: measure.label,
+            target: measure.target,
+            values,
+            median,
+            met: measure.target.zip(median).map(|(to, it)| to.admits(it)),
+            runs: runs.iter().map(|run| run.stem()).collect(),
+            marks: runs.iter().flat_map(|run| run.marks()).cloned().collect(),
+        }
     }
 
     fn cells(&self) -> Vec<Cell> {
-        let extreme =
-            |pick: fn(f64, f64) -> f64| Cell::rounded(self.values.iter().copied().reduce(pick));
-        let spread = (self.values.len() > 1)
-            .then(|| format!("{} to {}", extreme(f64::min), extreme(f64::max)));
-        let verdict = self
-            .met
-            .map_or("", |met| if met { "met" } else { "MISSED" });
-        let mark = if self.marks.is_empty() {
-            ""
-        } else {
-            " (marked)"
+        let spread = match self.values.iter().copied().minmax() {
+            MinMax(least, most) => Some([least, most].map(Cell::rounded).iter().join(" to ")),
+            _ => None,
         };
+        let verdict = self.met.map(|met| if met { "met" } else { "MISSED" });
+        let mark = (!self.marks.is_empty()).then_some("(marked)");
         vec![
             Cell::text(self.row),
             Cell::text(self.label),
-            self.median
-                .map_or(Cell::text("not measured"), Cell::rounded),
+            (self.median).map_or(Cell::text("not measured"), Cell::rounded),
             spread.map_or(Cell::Empty, Cell::Text),
-            self.target
-                .map_or(Cell::Empty, |bound| Cell::text(bound.to_string())),
-            Cell::text(format!("{verdict}{mark}").trim()),
+            (self.target).map_or(Cell::Empty, |bound| Cell::text(bound.to_string())),
+            Cell::text(verdict.into_iter().chain(mark).join(" ")),
         ]
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::row::{Cost, Figure};
     use super::*;
 
     #[test]
     fn the_median_is_judged_and_the_spread_shown() {
-        let row = Row {
-            name: "touch",
-            cost: Cost::Minutes,
-            repeats: true,
-            cases: Vec::new(),
-            figures: vec![Figure::new("ratio", |_| Ok(0.0)).at_most(2.5)],
+        let measure = Measure {
+            label: "ratio",
+            target: Some(Bound::AtMost(2.5)),
+            formula: Box::new(|_| Ok(0.0)),
         };
-        let measured = &mut Report::new(&[row]).figures[0];
-        let line = |it: &Measured| {
-            it.cells()[2..]
-                .iter()
-                .map(|cell| format!("{cell}|"))
-                .collect::<String>()
+        let line = |values: &[f64], mark: Option<&str>| {
+            let mut reading = Reading::new("touch", &measure, values.into(), &[]);
+            reading.marks.extend(mark.map(String::from));
+            reading.cells()[2..].iter().join("|")
         };
-        assert_eq!(line(measured), "not measured||at most 2.5||");
-        measured.push(3.0);
-        assert_eq!(line(measured), "3.000||at most 2.5|MISSED|");
-        measured.push(1.0);
-        measured.marks.insert("a stall".into());
+        assert_eq!(line(&[], None), "not measured||at most 2.5|");
+        assert_eq!(line(&[3.0], None), "3.000||at most 2.5|MISSED");
         assert_eq!(
-            line(measured),
-            "2.000|1.000 to 3.000|at most 2.5|met (marked)|"
+            line(&[3.0, 1.0], Some("a stall")),
+            "2.000|1.000 to 3.000|at most 2.5|met (marked)"
         );
     }
 }

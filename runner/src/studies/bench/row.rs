@@ -1,43 +1,37 @@
 //! What a benchmark is made of: runs, and figures that are computed from them.
 
-use std::fmt;
-
 use anyhow::{Context, Result};
+use derive_more::Display;
 use formats::Size;
 use formats::size::{GIB, MIB};
 use plotting::Run;
 use serde::Serialize;
 
 use crate::exp::Experiment;
-use crate::exp::exp00000::{Fill, Filler};
+use crate::exp::exp00000::{Fill, Filling};
 use crate::lab::Shape;
-use crate::spec::{Options, RunSpec};
+use crate::spec::{GuestArgs, Options, RunSpec};
 
-pub struct Row {
+/// One of the rows that `--only` names.
+pub struct Benchmark {
     pub name: &'static str,
-    pub cost: Cost,
+    /// Whether it is left to `--full`.
+    pub is_large: bool,
     /// Whether its figures are times, which vary from run to run.
     pub repeats: bool,
-    pub cases: Vec<Case>,
-    pub figures: Vec<Figure>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cost {
-    Minutes,
-    /// Left to `--full`.
-    Large,
+    pub cases: Vec<LabRun>,
+    pub measures: Vec<Measure>,
 }
 
 /// One run, and the lab that it was sized for.
 #[derive(Clone)]
-pub struct Case {
+pub struct LabRun {
     pub lab: Shape,
     pub spec: RunSpec,
 }
 
 /// Makes the cases for one lab, or for a given host in its place.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Setting {
     pub lab: Shape,
     /// The memory of the given host, if there is one.
@@ -45,29 +39,80 @@ pub struct Setting {
     pub options: Options,
 }
 
-pub struct Figure {
+pub struct Measure {
     pub label: &'static str,
     pub target: Option<Bound>,
-    /// Is given the row's runs, in the order of its cases.
-    pub value: fn(&[&Run]) -> Result<f64>,
+    pub formula: Formula,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+/// Is given a benchmark's runs, in the order of its cases.
+pub type Formula = Box<dyn Fn(&[&Run]) -> Result<f64>>;
+/// Something that one run tells.
+pub type Number = fn(&Run) -> Result<f64>;
+
+#[derive(Clone, Copy, Debug, Display, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Bound {
+    #[display("at most {_0}")]
     AtMost(f64),
+    #[display("at least {_0}")]
     AtLeast(f64),
     /// Either side of zero.
+    #[display("within {_0}")]
     Within(f64),
+}
+
+impl Benchmark {
+    pub fn new(name: &'static str, cases: &[&LabRun]) -> Self {
+        Self {
+            name,
+            is_large: false,
+            repeats: false,
+            cases: cases.iter().copied().cloned().collect(),
+            measures: Vec::new(),
+        }
+    }
+
+    pub fn large(mut self) -> Self {
+        self.is_large = true;
+        self
+    }
+
+    pub fn repeated(mut self) -> Self {
+        self.repeats = true;
+        self
+    }
+
+    pub fn measure(mut self, label: &'static str, formula: Formula) -> Self {
+        self.measures.push(Measure {
+            label,
+            target: None,
+            formula,
+        });
+        self
+    }
+
+    /// Sets the target of the last measure.
+    pub fn target(mut self, bound: Bound) -> Self {
+        self.measures.last_mut().expect("it has a measure").target = Some(bound);
+        self
+    }
+}
+
+/// The number of the run at this index.
+pub fn of(run: usize, number: Number) -> Formula {
+    Box::new(move |runs| number(runs[run]))
+}
+
+pub fn ratio(run: usize, reference: usize, number: Number) -> Formula {
+    Box::new(move |runs| Ok(number(runs[run])? / number(runs[reference])?))
 }
 
 impl Setting {
     pub fn in_lab(&self, memory: Size) -> Self {
-        let lab = Shape { memory, ..self.lab };
-        Self {
-            lab,
-            ..self.clone()
-        }
+        let mut setting = self.clone();
+        setting.lab.memory = memory;
+        setting
     }
 
     pub fn with(&self, change: impl FnOnce(&mut Options)) -> Self {
@@ -80,58 +125,29 @@ impl Setting {
     pub fn size(&self, size: Size) -> Size {
         let lab_mib = self.lab.memory.bytes() / MIB;
         // A host reports a little less memory than it was built with.
-        let host_mib = self
-            .host_bytes
-            .map_or(lab_mib, |bytes| (bytes / MIB).next_multiple_of(512));
+        let host_mib = (self.host_bytes).map_or(lab_mib, |it| (it / MIB).next_multiple_of(512));
         Size::mib(size.bytes() / MIB * host_mib / lab_mib)
     }
 
-    /// Fills `size` of a guest, or all that it has.
-    pub fn fill(&self, vm_size: Size, cores: u32, filler: Filler, size: Option<Size>) -> Fill {
-        let size = size.map(|size| self.size(size));
-        Fill {
-            size,
-            ..Fill::new(self.size(vm_size), cores, filler)
-        }
+    pub fn guest(&self, size: Size, cores: u32) -> GuestArgs {
+        GuestArgs::new(self.size(size), cores)
     }
 
-    pub fn case(&self, experiment: &impl Experiment) -> Result<Case> {
-        Ok(Case {
-            lab: self.lab,
-            spec: experiment.spec(&self.options)?,
-        })
+    /// Fills `gib` of a guest, or all that it has.
+    pub fn fill(&self, vm_size: Size, cores: u32, filling: Filling, gib: Option<u64>) -> Fill {
+        let size = gib.map(|gib| self.size(Size::gib(gib)));
+        Fill::new(self.guest(vm_size, cores), filling, size)
+    }
+
+    pub fn case(&self, experiment: &impl Experiment) -> Result<LabRun> {
+        let (lab, spec) = (self.lab, experiment.spec(&self.options)?);
+        Ok(LabRun { lab, spec })
     }
 }
 
-impl PartialEq for Case {
+impl PartialEq for LabRun {
     fn eq(&self, other: &Self) -> bool {
         (self.lab, &self.spec.params) == (other.lab, &other.spec.params)
-    }
-}
-
-impl Figure {
-    pub fn new(label: &'static str, value: fn(&[&Run]) -> Result<f64>) -> Self {
-        let target = None;
-        Self {
-            label,
-            target,
-            value,
-        }
-    }
-
-    pub fn at_most(self, limit: f64) -> Self {
-        let target = Some(Bound::AtMost(limit));
-        Self { target, ..self }
-    }
-
-    pub fn within(self, limit: f64) -> Self {
-        let target = Some(Bound::Within(limit));
-        Self { target, ..self }
-    }
-
-    pub fn at_least(self, limit: f64) -> Self {
-        let target = Some(Bound::AtLeast(limit));
-        Self { target, ..self }
     }
 }
 
@@ -145,20 +161,10 @@ impl Bound {
     }
 }
 
-impl fmt::Display for Bound {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::AtMost(limit) => write!(f, "at most {limit}"),
-            Self::AtLeast(limit) => write!(f, "at least {limit}"),
-            Self::Within(limit) => write!(f, "within {limit}"),
-        }
-    }
-}
-
 /// Each case once, with the most repeats that any row wants of it. Those of one lab are together,
 /// since changing labs takes a reboot.
-pub fn distinct_cases(rows: &[Row], repeats: u16) -> Vec<(&Case, u16)> {
-    let mut cases: Vec<(&Case, u16)> = Vec::new();
+pub fn distinct_cases(rows: &[Benchmark], repeats: u16) -> Vec<(&LabRun, u16)> {
+    let mut cases: Vec<(&LabRun, u16)> = Vec::new();
     for row in rows {
         let repeats = if row.repeats { repeats } else { 1 };
         for case in &row.cases {
@@ -166,10 +172,8 @@ pub fn distinct_cases(rows: &[Row], repeats: u16) -> Vec<(&Case, u16)> {
                 *most = repeats.max(*most);
             } else {
                 let last_alike = cases.iter().rposition(|(other, _)| other.lab == case.lab);
-                cases.insert(
-                    last_alike.map_or(cases.len(), |index| index + 1),
-                    (case, repeats),
-                );
+                let place = last_alike.map_or(cases.len(), |index| index + 1);
+                cases.insert(place, (case, repeats));
             }
         }
     }
@@ -188,6 +192,10 @@ pub fn filled_gib(run: &Run) -> Result<f64> {
 
 pub fn seconds_per_gib(run: &Run) -> Result<f64> {
     Ok(run.summary()?.wall_seconds / filled_gib(run)?)
+}
+
+pub fn overcommitment(run: &Run) -> Result<f64> {
+    Ok(run.summary()?.guest_bytes as f64 / run.summary()?.host_bytes as f64)
 }
 
 #[cfg(test)]

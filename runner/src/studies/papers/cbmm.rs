@@ -17,7 +17,8 @@ use crate::remote::Host;
 use crate::setup::cbmm_kernel;
 use crate::spec::RunSpec;
 use crate::studies::batch::Batch;
-use crate::studies::profile::{Method, PolicyRun, PolicyWorkload};
+use crate::studies::profile::PolicyWorkload::{self, Single};
+use crate::studies::profile::{PolicyRun, Profiler};
 use crate::ui;
 use crate::workstation::mongodb;
 
@@ -37,9 +38,8 @@ pub struct Cbmm<'a> {
 
 impl<'a> Cbmm<'a> {
     pub fn new(args: &'a Command) -> Result<Self> {
-        let fill = args
-            .fill
-            .unwrap_or(Size::mib(args.size.bytes() / MIB / 4 * 3));
+        let usual = Size::mib(args.size.bytes() / MIB / 4 * 3);
+        let fill = args.fill.unwrap_or(usual);
         ensure!(
             (LEAST_FILL..args.size).contains(&fill),
             "--fill must be from {LEAST_FILL} to under --size"
@@ -61,29 +61,23 @@ impl<'a> Cbmm<'a> {
             read_prop,
             update_prop,
         };
-        let single = PolicyWorkload::Single;
+        let (reps, level, nullfs) = (THP_UBMK_REPS, XZ_LEVEL, false);
         let workload = match name {
-            "thp-ubmk" => single(AppCommand::ThpUbmk {
-                size,
-                reps: THP_UBMK_REPS,
-            }),
-            "xz" => single(AppCommand::Xz {
-                size: Size::mib((size.bytes() / MIB).div_ceil(256)),
-                level: XZ_LEVEL,
-            }),
-            "canneal" => single(AppCommand::Canneal {
+            "thp-ubmk" => Single(AppCommand::ThpUbmk { size, reps }),
+            "xz" => {
+                let size = Size::mib((size.bytes() / MIB).div_ceil(256));
+                Single(AppCommand::Xz { size, level })
+            }
+            "canneal" => Single(AppCommand::Canneal {
                 rand: (size.bytes() / 300).try_into().unwrap_or(u32::MAX),
             }),
-            "memcached" => single(AppCommand::Memcachedycsb {
+            "memcached" => Single(AppCommand::Memcachedycsb {
                 size,
                 load: load(0.99, 0.01),
             }),
-            "mongodb" => single(AppCommand::Mongodb(load(0.25, 0.375))),
+            "mongodb" => Single(AppCommand::Mongodb(load(0.25, 0.375))),
             _ => PolicyWorkload::Mix(Mix::Mixycsb {
-                shared: Shared {
-                    size,
-                    nullfs: false,
-                },
+                shared: Shared { size, nullfs },
                 load: load(0.5, 0.25),
             }),
         };
@@ -118,20 +112,14 @@ impl<'a> Cbmm<'a> {
 
     fn profile_path(&self, workload: &str) -> PathBuf {
         let (Self { fill, slices, .. }, size) = (self, self.args.size);
-        self.args
-            .results
-            .results_dir
-            .join(format!("{workload}-{fill}-in-{size}-by-{slices}.profile"))
+        let name = format!("{workload}-{fill}-in-{size}-by-{slices}.profile");
+        self.args.results.results_dir.join(name)
     }
 }
 
 impl Paper for Cbmm<'_> {
-    fn name(&self) -> &'static str {
-        "CBMM"
-    }
-
-    fn findings(&self) -> Vec<&'static Finding> {
-        FINDINGS.into()
+    fn findings(&self) -> (&'static str, &[&'static Finding]) {
+        ("CBMM", &FINDINGS)
     }
 
     fn runs(&self, host_bytes: u64) -> Result<Vec<(PaperRun, RunSpec)>> {
@@ -160,11 +148,8 @@ impl Paper for Cbmm<'_> {
         }
         for workload in workloads {
             let path = self.profile_path(workload);
-            match Method::with_slices(self.slices).measure(
-                &self.plain(workload),
-                &self.args.target,
-                batch,
-            ) {
+            let profiler = Profiler::with_slices(self.slices);
+            match profiler.measure(&self.plain(workload), &self.args.target, batch) {
                 Ok(profile) if profile.rows.is_empty() => fs::write(path, NO_BENEFIT)?,
                 Ok(profile) => fs::write(path, profile.to_string())?,
                 Err(error) => ui::error(&error.context(format!("{workload} has no profile"))),

@@ -5,34 +5,24 @@ use clap::CommandFactory;
 use serde_json::{Map, Value};
 
 use crate::exp::Template;
+use crate::remote::Cmd;
 use crate::spec::RunSpec;
 use crate::target::Target;
 
 /// It knows switches and single values, which are all that the papers' runs use.
 pub fn of(spec: &RunSpec, target: &Target) -> Result<String> {
     let (runner, params) = (Template::command(), &spec.params);
-    let name = format!(
-        "exp{:05}",
-        params["exp"].as_u64().context("a run has no number")?
-    );
-    let experiment = runner
-        .find_subcommand(&name)
-        .context("a run has an unknown number")?;
-    let mut words = vec![
-        "runner".into(),
-        name,
-        target.host.to_string(),
-        target.user.clone(),
-    ];
-    let workload = params
-        .get("app")
-        .and_then(|app| experiment.find_subcommand(app.as_str()?));
+    let number = params["exp"].as_u64().context("a run has no number")?;
+    let name = format!("exp{number:05}");
+    let experiment = (runner.find_subcommand(&name)).context("a run has an unknown number")?;
+    let mut words = vec![name, target.host.to_string(), target.user.clone()];
+    let workload = (params.get("app")).and_then(|app| experiment.find_subcommand(app.as_str()?));
     if let Some(workload) = workload {
         words.push(workload.get_name().into());
         spell(workload, params, &mut words);
     }
     spell(experiment, params, &mut words);
-    Ok(shlex::try_join(words.iter().map(String::as_str))?)
+    Cmd::new("runner").args(words).quoted()
 }
 
 fn spell(command: &clap::Command, params: &Map<String, Value>, words: &mut Vec<String>) {
@@ -43,9 +33,7 @@ fn spell(command: &clap::Command, params: &Map<String, Value>, words: &mut Vec<S
             Some(Value::String(text)) => Some(text.clone()),
             _ => continue,
         };
-        let is_default = value
-            .as_ref()
-            .is_some_and(|value| arg.get_default_values() == [value.as_str()]);
+        let is_default = matches!(&value, Some(it) if arg.get_default_values() == [it.as_str()]);
         if !is_default {
             words.extend(arg.get_long().map(|long| format!("--{long}")));
             words.extend(value);

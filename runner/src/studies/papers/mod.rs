@@ -5,12 +5,14 @@ mod command_line;
 mod zerosim;
 
 use std::io::{self, Write};
+use std::iter::zip;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use formats::size::GIB;
 use formats::{Size, paths};
+use itertools::Itertools;
 use plotting::findings::{Finding, PaperRun, RunSet};
 use plotting::{Report, Run};
 
@@ -18,7 +20,7 @@ use super::batch::{Batch, Case, OnFailure};
 use crate::error::usage;
 use crate::remote::{Cmd, Host, Shell};
 use crate::results::{self, ResultsDir};
-use crate::setup::{self, SetupOptions, Steps};
+use crate::setup::{self, SetupOptions};
 use crate::spec::{Options, RunSpec};
 use crate::target::{HostName, Target};
 use crate::{parse, ui};
@@ -28,10 +30,8 @@ const SMALLEST: Size = Size::gib(1);
 const EXAMPLE_HOST_BYTES: u64 = 2 * GIB;
 
 trait Paper {
-    fn name(&self) -> &'static str;
-
-    /// Those that the user chose.
-    fn findings(&self) -> Vec<&'static Finding>;
+    /// The paper's name, and those of its findings that the user chose.
+    fn findings(&self) -> (&'static str, &[&'static Finding]);
 
     /// The runs that those findings rest on.
     fn runs(&self, host_bytes: u64) -> Result<Vec<(PaperRun, RunSpec)>>;
@@ -117,38 +117,18 @@ impl Command {
 
         let mut batch = Batch::new("reproduce", &self.results.results_dir, OnFailure::GoOn)?;
         let host = self.target.connect()?;
-        let (roles, cases): (Vec<PaperRun>, Vec<Case>) = paper
-            .runs(host.memory_bytes()?)?
-            .into_iter()
-            .map(|(role, spec)| {
-                let (label, target) = (spec.name.to_string(), self.target.clone());
-                (
-                    role,
-                    Case {
-                        label,
-                        target,
-                        spec,
-                        repeats: 1,
-                    },
-                )
-            })
+        let (roles, cases): (Vec<_>, Vec<_>) = (paper.runs(host.memory_bytes()?)?.into_iter())
+            .map(|(role, spec)| (role, Case::new(&self.target, spec)))
             .unzip();
-        let to_do = roles
-            .iter()
-            .zip(&cases)
-            .filter(|(_, case)| !batch.has_done(case));
+        let to_do = zip(&roles, &cases).filter(|(_, case)| !batch.has_done(case));
         let to_do: Vec<PaperRun> = to_do.map(|(&role, _)| role).collect();
         paper.prepare(self.set_up(host)?, &to_do, &mut batch)?;
 
-        let runs = batch.run(&cases, |_| Ok(()));
-        let by_role = roles
-            .into_iter()
-            .zip(&runs)
-            .filter_map(|(role, runs)| Some((role, runs.first()?.clone())));
-        let mut shown = [runs.concat(), batch.failed.clone()].concat();
+        let runs = batch.run(&cases);
+        let by_role = zip(roles, &runs).filter_map(|(role, it)| Some((role, it.first()?.clone())));
         // Two roles can be the same run, at some sizes.
-        let mut stems = std::collections::HashSet::new();
-        shown.retain(|run| stems.insert(run.stem()));
+        let shown = runs.iter().flatten().chain(&batch.failed);
+        let shown: Vec<_> = shown.unique_by(|run| run.stem()).cloned().collect();
         self.report(&*paper, &RunSet(by_role.collect()), &shown)?;
         batch.verdict()
     }
@@ -175,38 +155,23 @@ impl Command {
             "{} is not set up; run `runner setup00000 {target}`",
             target.host
         );
-        setup::Plan::new(&SetupOptions {
-            steps: Steps::usual(),
-            ..SetupOptions::default()
-        })?
-        .apply(host)
+        setup::Plan::new(&SetupOptions::default())?.apply(host)
     }
 
     /// Writes the page and prints the verdicts.
     fn report(&self, paper: &dyn Paper, by_role: &RunSet, runs: &[Run]) -> Result<()> {
-        let findings = paper.findings().into_iter();
-        let judged: Vec<_> = findings
-            .map(|finding| (finding, finding.judge(by_role)))
-            .collect();
+        let ((name, findings), size) = (paper.findings(), self.size);
+        let judged: Vec<_> = findings.iter().map(|&it| (it, it.judge(by_role))).collect();
         let report = Report {
-            title: &format!(
-                "The {} paper, reproduced with guests of {}",
-                paper.name(),
-                self.size
-            ),
+            title: &format!("The {name} paper, reproduced with guests of {size}"),
             findings: &judged,
             runs,
         };
         let usual = self.results.results_dir.join("report.html");
         results::save_report(&report, self.output.as_ref().unwrap_or(&usual))?;
-        for (finding, judgement) in &judged {
-            writeln!(
-                io::stdout(),
-                "{} [{}]\n    {}",
-                finding.title,
-                judgement.verdict(),
-                judgement.ours
-            )?;
+        for (Finding { title, .. }, judgement) in &judged {
+            let (verdict, ours) = (judgement.verdict(), &judgement.ours);
+            writeln!(io::stdout(), "{title} [{verdict}]\n    {ours}")?;
         }
         Ok(())
     }
@@ -215,11 +180,8 @@ impl Command {
 /// Those of `all` that `only` names, or else all of them.
 fn pick<T: Copy>(all: &[T], name_of: fn(T) -> &'static str, only: &[String]) -> Result<Vec<T>> {
     let is_named = |item: T, typed: &String| {
-        let typed = (typed
-            .to_lowercase()
-            .replace([' ', '.'], "")
-            .replace('_', "-"))
-        .replace("figure", "fig");
+        let typed = typed.to_lowercase().replace([' ', '.'], "");
+        let typed = typed.replace('_', "-").replace("figure", "fig");
         let name = name_of(item);
         name == typed
             || (name.starts_with("fig") && name.trim_end_matches(['a', 'b', 'c']) == typed)
@@ -228,10 +190,7 @@ fn pick<T: Copy>(all: &[T], name_of: fn(T) -> &'static str, only: &[String]) -> 
         ensure!(
             all.iter().any(|&item| is_named(item, typed)),
             "there is no `{typed}`; choose from {}",
-            all.iter()
-                .map(|&item| name_of(item))
-                .collect::<Vec<_>>()
-                .join(", ")
+            all.iter().copied().map(name_of).join(", ")
         );
     }
     let is_chosen = |&item: &T| only.is_empty() || only.iter().any(|typed| is_named(item, typed));

@@ -6,20 +6,20 @@ use anyhow::{Result, ensure};
 use formats::Size;
 use formats::paths::DEFAULT_KERNEL;
 use formats::size::{MIB, TIB};
+use itertools::Itertools;
+use plotting::findings::PaperRun::*;
 use plotting::findings::{FINDINGS, Finding, PaperRun};
 
 use super::{Command, Paper, pick};
-use crate::exp::Experiment;
-use crate::exp::exp00000::{Fill, Filler};
+use crate::exp::exp00000::{Fill, Filling};
 use crate::exp::exp00002::{Latency, Region};
 use crate::exp::exp00003::{Compactor, GuestCompaction};
 use crate::exp::exp00005::NasCg;
 use crate::exp::exp00006::BootInit;
 use crate::exp::exp00007::Fragmentation;
-use crate::exp::exp00008::Reclaim;
 use crate::exp::exp00009::BusyFill;
 use crate::exp::exp00010::{BareMetal, Baseline};
-use crate::exp::workloads::CaseStudyGuest;
+use crate::exp::{Experiment, exp00008};
 use crate::kernel::Recipe;
 use crate::remote::Host;
 use crate::setup::guest_kernel::{self, INSTRUMENTED};
@@ -63,83 +63,37 @@ impl<'a> Zerosim<'a> {
         let guest = GuestArgs::new(size, 1);
         let per_tib = |amount: u64| amount * size.bytes() / TIB;
         let stats_interval = Duration::from_millis(per_tib(30_000).clamp(250, 30_000));
-        let region = Region {
-            size: Some(on_host.min(Size::gib(4))),
-            ..Region::default()
-        };
-        let memcached = |cores| Fill::new(size, cores, Filler::memcached());
-        let fill = |filler| Fill::new(size, 1, filler).spec(options);
-        let fragmentation = Fragmentation {
-            stats_interval,
-            guest: CaseStudyGuest::new(guest),
-            ..Fragmentation::default()
-        };
-        let reclaim = Reclaim {
-            stats_interval,
-            memcached: true,
-            guest: CaseStudyGuest::new(guest),
-            ..Reclaim::default()
-        };
+        let region = Some(on_host.min(Size::gib(4)));
+        let fill = |cores, filling| Fill::new(GuestArgs::new(size, cores), filling, None);
         // A small guest has too few pages for the kernel to defer any.
         let booted = size.max(Size::gib(4));
-        let boot = |size, cores, ktask_div: Option<u32>| {
-            BootInit {
-                guest: GuestArgs::new(size, cores),
-                ktask_div,
-                no_ktask: ktask_div.is_none(),
-            }
-            .spec(options)
-        };
-        let compaction = |continual_compaction| {
-            let compactor = Compactor {
-                continual_compaction,
-                interval: Duration::from_secs(60),
-            };
-            GuestCompaction {
-                guest,
-                size: None,
-                compactor,
-            }
-            .spec(options)
+        let boot = |size, cores, ktask_div: Option<u32>| BootInit {
+            guest: GuestArgs::new(size, cores),
+            ktask_div,
+            no_ktask: ktask_div.is_none(),
         };
 
         match role {
-            PaperRun::TimeLoopOnHost => bare(Baseline::TimeLoop { n: READINGS }),
-            PaperRun::TouchOnHost => bare(Baseline::touch_zeros(on_host)),
-            PaperRun::MemcachedOnHost => bare(Baseline::Memcached { size: on_host }),
-            PaperRun::LocalityOnHost => bare(Baseline::LocalityMemAccess {
+            TimeLoopOnHost => bare(Baseline::TimeLoop { n: READINGS }),
+            TouchOnHost => bare(Baseline::touch_zeros(on_host)),
+            MemcachedOnHost => bare(Baseline::Memcached { size: on_host }),
+            LocalityOnHost => bare(Baseline::LocalityMemAccess {
                 n: ACCESSES,
-                region,
+                region: Region::new(region),
             }),
-            PaperRun::TimeLoop => Latency {
-                n: READINGS,
-                time_loop: true,
-                guest,
-                ..Latency::default()
+            TimeLoop => Latency::new(guest, READINGS, None).spec(options),
+            Locality => Latency::new(guest, ACCESSES, region).spec(options),
+            Touch => fill(1, Filling::Zeros).spec(options),
+            Redis => fill(1, Filling::Redis).spec(options),
+            Matrix => fill(1, Filling::Matrix).spec(options),
+            Memcached => fill(1, Filling::Memcached).spec(options),
+            MemcachedHalfTheCores => fill(cores / 2, Filling::Memcached).spec(options),
+            MemcachedAllCores => fill(cores, Filling::Memcached).spec(options),
+            MemcachedBusyHost => {
+                let fill = fill(1, Filling::Memcached);
+                BusyFill { fill }.spec(options)
             }
-            .spec(options),
-            PaperRun::Locality => Latency {
-                n: ACCESSES,
-                locality: true,
-                guest,
-                region,
-                ..Latency::default()
-            }
-            .spec(options),
-            PaperRun::Touch => fill(Filler::zeros()),
-            PaperRun::Redis => fill(Filler {
-                redis: true,
-                ..Filler::default()
-            }),
-            PaperRun::Matrix => fill(Filler {
-                matrix: true,
-                ..Filler::default()
-            }),
-            PaperRun::Memcached => memcached(1).spec(options),
-            PaperRun::MemcachedBusyHost => BusyFill { fill: memcached(1) }.spec(options),
-            PaperRun::MemcachedHalfTheCores => memcached(cores / 2).spec(options),
-            PaperRun::MemcachedAllCores => memcached(cores).spec(options),
-            PaperRun::Cg => {
+            Cg => {
                 let duration = Duration::from_secs(per_tib(3 * 3600).max(300));
                 NasCg {
                     duration,
@@ -148,53 +102,51 @@ impl<'a> Zerosim<'a> {
                 }
                 .spec(options)
             }
-            PaperRun::FragmentedByRedis => Fragmentation {
-                redis: true,
-                ..fragmentation
+            FragmentedByRedis | FragmentedByMix => {
+                let mut run = Fragmentation::default();
+                (run.stats_interval, run.guest.shape) = (stats_interval, guest);
+                (run.redis, run.mix) = (role == FragmentedByRedis, role == FragmentedByMix);
+                run.spec(options)
             }
-            .spec(options),
-            PaperRun::FragmentedByMix => Fragmentation {
-                mix: true,
-                ..fragmentation
+            Reclaim | Reclaim4x => {
+                let mut run = exp00008::Reclaim::default();
+                (run.stats_interval, run.guest.shape) = (stats_interval, guest);
+                (run.memcached, run.factor) = (true, if role == Reclaim4x { 2 } else { 0 });
+                run.spec(options)
             }
-            .spec(options),
-            PaperRun::Reclaim => reclaim.spec(options),
-            PaperRun::Reclaim4x => Reclaim {
-                factor: 2,
-                ..reclaim
+            BootQuarterSize => boot(Size::mib(booted.bytes() / MIB / 4), 1, Some(1)).spec(options),
+            Boot => boot(booted, 1, Some(1)).spec(options),
+            BootAllCores => boot(booted, cores, Some(1)).spec(options),
+            BootNoKtask => boot(booted, cores, None).spec(options),
+            NoCompaction | Compaction => {
+                let compactor = Compactor {
+                    continual_compaction: (role == Compaction).then_some(1),
+                    interval: Duration::from_secs(60),
+                };
+                GuestCompaction {
+                    guest,
+                    size: None,
+                    compactor,
+                }
+                .spec(options)
             }
-            .spec(options),
-            PaperRun::BootQuarterSize => boot(Size::mib(booted.bytes() / MIB / 4), 1, Some(1)),
-            PaperRun::Boot => boot(booted, 1, Some(1)),
-            PaperRun::BootAllCores => boot(booted, cores, Some(1)),
-            PaperRun::BootNoKtask => boot(booted, cores, None),
-            PaperRun::NoCompaction => compaction(None),
-            PaperRun::Compaction => compaction(Some(1)),
-            PaperRun::Trial(_) => anyhow::bail!("{role:?} is not of this paper"),
+            Trial(_) => anyhow::bail!("{role:?} is not of this paper"),
         }
     }
 }
 
 impl Paper for Zerosim<'_> {
-    fn name(&self) -> &'static str {
-        "0sim"
-    }
-
-    fn findings(&self) -> Vec<&'static Finding> {
-        self.findings.clone()
+    fn findings(&self) -> (&'static str, &[&'static Finding]) {
+        ("0sim", &self.findings)
     }
 
     fn runs(&self, host_bytes: u64) -> Result<Vec<(PaperRun, RunSpec)>> {
         // A round figure, which does not change with the host's kernel.
         let quarter_of_host = Size::mib((host_bytes / MIB).next_power_of_two() / 4);
         let on_host = quarter_of_host.min(Size::mib(self.args.size.bytes() / MIB / 2));
-        let mut runs: Vec<(PaperRun, RunSpec)> = Vec::new();
-        for &role in self.findings.iter().flat_map(|finding| finding.paper_runs) {
-            if runs.iter().all(|(other, _)| *other != role) {
-                runs.push((role, self.spec(role, on_host)?));
-            }
-        }
-        Ok(runs)
+        let roles = self.findings.iter().flat_map(|finding| finding.paper_runs);
+        let run = |&role| Ok((role, self.spec(role, on_host)?));
+        roles.unique().map(run).collect()
     }
 
     fn prepare(&self, mut host: Host, to_do: &[PaperRun], _: &mut Batch) -> Result<()> {
@@ -211,7 +163,6 @@ impl Paper for Zerosim<'_> {
 }
 
 fn is_instrumented(role: PaperRun) -> bool {
-    use PaperRun::*;
     matches!(
         role,
         Reclaim | Reclaim4x | BootQuarterSize | Boot | BootAllCores | BootNoKtask

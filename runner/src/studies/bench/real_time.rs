@@ -1,0 +1,82 @@
+//! Several vCPUs: how far their clocks part, and what it costs to keep them together.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use formats::Size;
+use plotting::Run;
+
+use super::row::Bound::AtMost;
+use super::row::*;
+use crate::exp::Experiment;
+use crate::exp::clock_check::ClockCheck;
+use crate::exp::exp00000::Filling;
+
+const GUEST: Size = Size::gib(4);
+
+pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
+    let (small, larger) = (&setting.in_lab(Size::gib(1)), setting.in_lab(Size::gib(2)));
+    let fill = |cores| small.fill(GUEST, cores, Filling::Memcached, Some(1));
+    let terabyte = larger.fill(Size::gib(1024), 8, Filling::Zeros, Some(2));
+    let rows = [
+        drift("drift-2", small, 2)?,
+        drift("drift-8", small, 8)?,
+        drift("drift-32", small, 32)?,
+        Benchmark::new("slowdown-1", &[&small.case(&fill(1))?])
+            .measure("wall / guest time", of(0, slowdown)),
+        cost(twins("slowdown-2", small, &fill(2))?),
+        cost(twins("slowdown-4", small, &fill(4))?),
+        cost(twins("slowdown-8", small, &fill(8))?),
+        unmarked(Benchmark::new("1t-8", &[&larger.case(&terabyte)?])),
+    ];
+    Ok(rows.map(Benchmark::large).into())
+}
+
+/// With the vCPUs kept together, then without.
+fn twins(name: &'static str, setting: &Setting, run: &impl Experiment) -> Result<Benchmark> {
+    let apart = setting.with(|options| options.guest.no_multicore_offsetting = true);
+    let cases = [&setting.case(run)?, &apart.case(run)?];
+    Ok(Benchmark::new(name, &cases))
+}
+
+fn drift(name: &'static str, setting: &Setting, cores: u32) -> Result<Benchmark> {
+    let check = ClockCheck {
+        guest: setting.guest(GUEST, cores),
+        faults: false,
+        drift: Some(Duration::from_millis(250)),
+        size: None,
+    };
+    let row = twins(name, setting, &check)?
+        .measure("worst lead / limit", lead(0))
+        .target(AtMost(1.0))
+        .measure("  not kept together", lead(1))
+        .measure("steps back", of(0, |run| fact(run, "backward_steps")))
+        .target(AtMost(0.0));
+    Ok(unmarked(row))
+}
+
+fn cost(twins: Benchmark) -> Benchmark {
+    let wall_time: Number = |run| Ok(run.summary()?.wall_seconds);
+    twins
+        .measure("wall / guest time", of(0, slowdown))
+        .measure("  not kept together", of(1, slowdown))
+        .measure("wall time, together / not", ratio(0, 1, wall_time))
+}
+
+fn unmarked(row: Benchmark) -> Benchmark {
+    let marks: Number = |run| Ok(run.summary()?.fidelity.marks.len() as f64);
+    row.measure("marks against the clock", of(0, marks))
+        .target(AtMost(0.0))
+}
+
+/// Only the first run has a limit.
+fn lead(run: usize) -> Formula {
+    Box::new(move |runs| {
+        let limit = runs[0].summary()?.fidelity.drift_limit_cycles;
+        Ok(fact(runs[run], "worst_lead_cycles")? / limit as f64)
+    })
+}
+
+fn slowdown(run: &Run) -> Result<f64> {
+    (run.summary()?.slowdown()).context("the guest's clock did not run")
+}
