@@ -64,10 +64,7 @@ pub fn interval(text: &str) -> Result<Duration> {
 }
 
 pub fn share(text: &str) -> Result<f64> {
-    let share = text
-        .parse()
-        .ok()
-        .filter(|share| (0.0..=1.0).contains(share));
+    let share = text.parse().ok().filter(|it| (0.0..=1.0).contains(it));
     share.context("write a share from 0 to 1")
 }
 
@@ -82,10 +79,8 @@ pub fn snapshot_name(name: &str) -> Result<String> {
 /// Lets every long flag of `command` and its subcommands be spelled with `_` or with `-`.
 pub fn with_either_separator(command: clap::Command) -> clap::Command {
     let add_aliases = |arg: clap::Arg| {
-        let names = arg
-            .get_long()
-            .into_iter()
-            .chain(arg.get_all_aliases().unwrap_or_default());
+        let aliases = arg.get_all_aliases().unwrap_or_default();
+        let names = arg.get_long().into_iter().chain(aliases);
         let spellings = |name: &str| [name.replace('_', "-"), name.replace('-', "_")];
         let mut aliases: Vec<String> = names.clone().flat_map(spellings).collect();
         aliases.retain(|alias| !names.clone().any(|name| name == alias));
@@ -98,24 +93,14 @@ pub fn with_either_separator(command: clap::Command) -> clap::Command {
 
 /// The end of a command's `--help`. Each line is a command line without `runner`.
 pub fn examples(lines: &[&str]) -> String {
-    let heading = if lines.len() > 1 {
-        "Examples:"
-    } else {
-        "Example:"
-    };
-    lines.iter().fold(heading.into(), |text, line| {
-        format!("{text}\n  runner {line}")
-    })
+    let plural = if lines.len() > 1 { "s" } else { "" };
+    format!("Example{plural}:\n  runner {}", lines.join("\n  runner "))
 }
 
 /// Reads arguments that the user gave after `--`.
 pub fn words<T: clap::Parser>(words: &[String]) -> Result<T> {
     let matches = with_either_separator(T::command()).try_get_matches_from(words);
     let parsed = matches.and_then(|matches| T::from_arg_matches(&matches));
-    parsed.map_err(|error| {
-        anyhow!(
-            "{}",
-            error.to_string().trim_start_matches("error: ").trim_end()
-        )
-    })
+    let text = |error: clap::Error| error.to_string().replacen("error: ", "", 1);
+    parsed.map_err(|error| anyhow!("{}", text(error).trim_end()))
 }

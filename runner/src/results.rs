@@ -22,9 +22,8 @@ pub struct ResultsDir {
 
 impl Default for ResultsDir {
     fn default() -> Self {
-        Self {
-            results_dir: DEFAULT_DIR.into(),
-        }
+        let results_dir = DEFAULT_DIR.into();
+        Self { results_dir }
     }
 }
 
@@ -41,9 +40,7 @@ pub fn prepare_dir(dir: &Path) -> Result<()> {
 
 /// For `value_parser`: the name of a report.
 pub fn report_name(text: &str) -> Result<PathBuf> {
-    let is_page = ["html", "htm"]
-        .iter()
-        .any(|wanted| has_extension(text.as_ref(), wanted));
+    let is_page = has_extension(text.as_ref(), "html") || has_extension(text.as_ref(), "htm");
     ensure!(is_page, "the name must end in .html");
     Ok(text.into())
 }

@@ -123,11 +123,8 @@ impl Step {
 
     pub fn finish(self) {
         self.bar.finish_and_clear();
-        let seconds = self.bar.elapsed().as_secs_f64();
-        note(format_args!(
-            "{}: done in {seconds:.1} s",
-            self.bar.prefix()
-        ));
+        let (title, seconds) = (self.bar.prefix(), self.bar.elapsed().as_secs_f64());
+        note(format_args!("{title}: done in {seconds:.1} s"));
     }
 }
 

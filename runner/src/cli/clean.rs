@@ -48,11 +48,8 @@ impl Command {
             // Results are removed as their owner, since root may have no access to a home on NFS.
             host.run(&Cmd::script(REMOVE).arg(RESULTS).stdin(lines.clone()))?;
             host.run(&Cmd::script(REMOVE).arg(RUNS).stdin(lines).sudo())?;
-            ui::note(format_args!(
-                "Removed {} run(s) from {}",
-                stems.len(),
-                target.host
-            ));
+            let (count, name) = (stems.len(), &target.host);
+            ui::note(format_args!("Removed {count} run(s) from {name}"));
         }
         Ok(())
     }

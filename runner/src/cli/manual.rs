@@ -120,11 +120,8 @@ impl Steps {
             host.run(&Cmd::script(PERFORMANCE).sudo())?;
         }
         if let Some(level) = self.printk {
-            host.run(
-                &Cmd::new("dmesg")
-                    .args(["--console-level", &level.to_string()])
-                    .sudo(),
-            )?;
+            let dmesg = Cmd::new("dmesg").args(["--console-level", &level.to_string()]);
+            host.run(&dmesg.sudo())?;
         }
         if self.update_exp {
             setup::programs::install(&host)?;

@@ -67,7 +67,13 @@ impl Command {
     pub fn run(self, print_results_path: bool) -> Result<()> {
         match self {
             Self::Status { run, json } => status(&run, json),
-            Self::Attach { run, to } => attach(&run, &to.results_dir, print_results_path),
+            Self::Attach { run, to } => {
+                results::prepare_dir(&to.results_dir)?;
+                let host = supervisor::connect_to(&run.target)?;
+                let (stem, audience) =
+                    (run.find(&host)?.stem, Audience::User { print_results_path });
+                exec::attach(host, &run.target, &stem, None, &to.results_dir, audience)
+            }
             Self::Cancel { run } => cancel(&run),
             Self::Fetch { run, to } => fetch(&run, &to.results_dir),
         }
@@ -112,11 +118,7 @@ fn status(selection: &Selection, json: bool) -> Result<()> {
     for run in runs.iter().rev() {
         let started = ui::local_time(run.started);
         let (state, detail) = describe(run);
-        let label = run
-            .label
-            .as_ref()
-            .map(|label| format!("  {label:?}"))
-            .unwrap_or_default();
+        let label = (run.label.as_ref()).map_or(String::new(), |label| format!("  {label:?}"));
         writeln!(stdout, "{started}  {state:11}  {}{label}{detail}", run.stem)?;
     }
     Ok(())
@@ -145,36 +147,21 @@ fn describe(run: &RunStatus) -> (&'static str, String) {
     }
 }
 
-fn attach(selection: &Selection, dir: &Path, print_results_path: bool) -> Result<()> {
-    results::prepare_dir(dir)?;
-    let host = supervisor::connect_to(&selection.target)?;
-    let stem = selection.find(&host)?.stem;
-    exec::attach(
-        host,
-        &selection.target,
-        &stem,
-        None,
-        dir,
-        Audience::User { print_results_path },
-    )
-}
-
 fn cancel(selection: &Selection) -> Result<()> {
     let mut host = supervisor::connect_to(&selection.target)?;
     let run = selection.find(&host)?;
+    let stem = &run.stem;
     if run.summary.is_some() {
-        ui::note(format_args!("{} has ended already", run.stem));
+        ui::note(format_args!("{stem} has ended already"));
         return Ok(());
     }
-    supervisor::stop(&host, &run.stem, Stop::Cancel)?;
-    let summary = exec::await_end(&mut host, &run)?;
-    let verdict = match summary.outcome {
+    supervisor::stop(&host, stem, Stop::Cancel)?;
+    let verdict = match exec::await_end(&mut host, &run)?.outcome {
         Outcome::Cancelled => "is cancelled",
         _ => "has ended already",
     };
     ui::note(format_args!(
-        "{} {verdict}; `runner fetch` copies what it has",
-        run.stem
+        "{stem} {verdict}; `runner fetch` copies what it has"
     ));
     Ok(())
 }

@@ -65,16 +65,13 @@ impl Command {
 
 fn table(snapshots: &[SnapshotStatus]) -> Table {
     let row = |snapshot: &SnapshotStatus| {
-        let saved = ui::local_time(snapshot.saved);
         let flags = snapshot.flags.as_deref().unwrap_or("It cannot be read");
-        [
-            &snapshot.name,
-            &saved,
-            &HumanBytes(snapshot.bytes).to_string(),
-            flags,
+        vec![
+            Cell::text(&snapshot.name),
+            Cell::text(ui::local_time(snapshot.saved)),
+            Cell::text(HumanBytes(snapshot.bytes).to_string()),
+            Cell::text(flags),
         ]
-        .map(Cell::text)
-        .into()
     };
     Table {
         headings: Table::headings(["Name", "Saved", "Takes", "Restore it with"]),

@@ -26,13 +26,7 @@ pub trait BootLoader {
     fn relist(&self, host: &dyn Shell, default: &str) -> Result<()>;
 
     /// `default` is the kernel to fall back on.
-    fn boot_once(
-        &self,
-        host: &dyn Shell,
-        release: &str,
-        arguments: &str,
-        default: &str,
-    ) -> Result<()>;
+    fn boot_once(&self, host: &dyn Shell, release: &str, args: &str, default: &str) -> Result<()>;
 
     fn boot_always(&self, host: &dyn Shell, release: &str) -> Result<()>;
 
@@ -46,13 +40,12 @@ pub trait BootLoader {
 pub fn require_writable(host: &dyn Shell, probe: &str, variables: &str) -> Result<()> {
     let layers = host.run(&Cmd::script(LAYERS).args([probe, variables]).sudo())?;
     let layers: Vec<_> = layers.split_whitespace().collect();
+    let (name, stack) = (host.name(), layers.join(", "));
     ensure!(
         matches!(layers[..], ["ext2" | "xfs" | "fat"]),
         Problem::new(
             format!(
-                "GRUB cannot write to /boot on {} ({}), so a failed trial would repeat for ever",
-                host.name(),
-                layers.join(", ")
+                "GRUB cannot write to /boot on {name} ({stack}), so a failed trial would repeat for ever"
             ),
             format!("move /boot to a plain partition, or {WITHOUT_KERNEL}"),
         )

@@ -1,6 +1,6 @@
 //! What a host needs before setup may change it. Each check says what it found, and changes nothing.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::error::Problem;
 use crate::remote::{Cmd, Host, Shell};
@@ -27,11 +27,10 @@ pub fn virtualization(host: &Host) -> Result<String> {
     match host.output(&flag)?.stdout.lines().last() {
         Some("vmx") => Ok("Intel VT-x".into()),
         Some("svm") => Ok("AMD-V".into()),
-        _ => Err(Problem::new(
+        _ => bail!(Problem::new(
             format!("{} has no virtualization, so KVM cannot run", host.name()),
             "enable VT-x or SVM in the firmware, or use `lab` as the host",
-        )
-        .into()),
+        )),
     }
 }
 

@@ -44,7 +44,7 @@ pub struct Command {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Status {
+enum Severity {
     Ok,
     /// Experiments can run, but not all, or not as well as they might.
     Warning,
@@ -52,9 +52,9 @@ enum Status {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct Check {
     check: &'static str,
-    status: Status,
+    status: Severity,
     detail: String,
     remedy: Option<String>,
 }
@@ -63,7 +63,7 @@ struct Examination<'a> {
     host: &'a Host,
     /// The command that sets this host up.
     setup: String,
-    findings: Vec<Finding>,
+    findings: Vec<Check>,
 }
 
 impl Command {
@@ -71,15 +71,12 @@ impl Command {
         let host = self.target.connect()?;
         let mut examination = Examination {
             host: &host,
-            setup: format!(
-                "runner setup00000 {} {}",
-                self.target.host, self.target.user
-            ),
+            setup: format!("runner setup00000 {}", self.target),
             findings: Vec::new(),
         };
         let survey = examination.run()?;
         let findings = examination.findings;
-        let is_ready = findings.iter().all(|it| it.status != Status::Failure);
+        let is_ready = findings.iter().all(|it| it.status != Severity::Failure);
 
         let mut stdout = io::stdout().lock();
         if self.json {
@@ -95,12 +92,12 @@ impl Command {
     }
 }
 
-impl Finding {
+impl Check {
     fn print(&self, mut to: impl Write) -> io::Result<()> {
         let status = match self.status {
-            Status::Ok => "ok",
-            Status::Warning => "warning",
-            Status::Failure => "FAILURE",
+            Severity::Ok => "ok",
+            Severity::Warning => "warning",
+            Severity::Failure => "FAILURE",
         };
         writeln!(to, "{status:8} {:15} {}", self.check, self.detail)?;
         (self.remedy.iter()).try_for_each(|remedy| writeln!(to, "{:24} remedy: {remedy}", ""))
@@ -109,11 +106,11 @@ impl Finding {
 
 impl Examination<'_> {
     fn run(&mut self) -> Result<Option<Survey>> {
-        use Status::{Failure, Warning};
+        use Severity::{Failure, Warning};
 
         let host = self.host;
         let (name, system) = match System::of(host) {
-            Ok(system) => (Ok(system.to_string()), Some(system)),
+            Ok(system) => (Ok(system.name.clone()), Some(system)),
             Err(error) => (Err(error), None),
         };
         self.note("system", Failure, name)?;
@@ -126,7 +123,8 @@ impl Examination<'_> {
             }
             self.note("boot_space", Warning, host_kernel::boot_space(host, system))?;
         }
-        self.note_free_space()?;
+        let (if_not, space) = free_space(host).unwrap_or_else(|error| (Warning, Err(error)));
+        self.note("free_space", if_not, space)?;
         self.note("qemu", Failure, self.qemu())?;
         self.note("guest", Failure, self.guest())?;
         if !(has_sudo && can_virtualize) {
@@ -134,11 +132,8 @@ impl Examination<'_> {
         }
 
         let idle = probe::require_no_guests(host, "share it with a run");
-        self.note(
-            "idle",
-            Warning,
-            idle.map(|()| "no virtual machine is running".into()),
-        )?;
+        let idle = idle.map(|()| "no virtual machine is running".into());
+        self.note("idle", Warning, idle)?;
         let survey = match self.survey() {
             Ok(survey) => survey,
             Err(error) => return self.note("kvm", Failure, Err(error)).map(|_| None),
@@ -152,9 +147,14 @@ impl Examination<'_> {
     }
 
     /// Records what a check found, as `if_not` if it did not pass. Returns whether it did.
-    fn note(&mut self, check: &'static str, if_not: Status, found: Result<String>) -> Result<bool> {
+    fn note(
+        &mut self,
+        check: &'static str,
+        if_not: Severity,
+        found: Result<String>,
+    ) -> Result<bool> {
         let (status, detail, remedy) = match found.map_err(anyhow::Error::downcast::<Problem>) {
-            Ok(detail) => (Status::Ok, detail, None),
+            Ok(detail) => (Severity::Ok, detail, None),
             Err(Ok(Problem { cause, remedy })) => (if_not, cause, Some(remedy)),
             Err(Err(error)) if error.is::<Unreachable>() => return Err(error),
             Err(Err(error)) => {
@@ -162,41 +162,17 @@ impl Examination<'_> {
                 (if_not, format!("{error:#}"), Some(remedy))
             }
         };
-        self.findings.push(Finding {
+        self.findings.push(Check {
             check,
             status,
             detail,
             remedy,
         });
-        Ok(status == Status::Ok)
+        Ok(status == Severity::Ok)
     }
 
     fn needs_setup(&self, cause: impl Into<String>, step: &str) -> Problem {
         Problem::new(cause, format!("run `{}`, or only its {step}", self.setup))
-    }
-
-    fn note_free_space(&mut self) -> Result<bool> {
-        let free = |path| probe::free_bytes(self.host, path);
-        let (system, home) = match free(ROOT).and_then(|system| Ok((system, free(".")?))) {
-            Ok(both) => both,
-            Err(error) => return self.note("free_space", Status::Warning, Err(error)),
-        };
-        let found = format!(
-            "{} for {ROOT}, {} for results",
-            HumanBytes(system),
-            HumanBytes(home)
-        );
-        let (status, cause) = match system.min(home) {
-            AMPLE_FREE_BYTES.. => return self.note("free_space", Status::Ok, Ok(found)),
-            LEAST_FREE_BYTES.. => (Status::Warning, found),
-            _ => (Status::Failure, format!("the disk is full: {found}")),
-        };
-        let remedy = format!("free at least {}", HumanBytes(AMPLE_FREE_BYTES));
-        self.note(
-            "free_space",
-            status,
-            Err(Problem::new(cause, remedy).into()),
-        )
     }
 
     fn qemu(&self) -> Result<String> {
@@ -226,9 +202,8 @@ impl Examination<'_> {
     }
 
     fn survey(&self) -> Result<Survey> {
-        let output = self
-            .host
-            .output(&Cmd::script(SURVEY).sudo().stdin(SUPERVISOR))?;
+        let survey = Cmd::script(SURVEY).sudo().stdin(SUPERVISOR);
+        let output = self.host.output(&survey)?;
         let cause = output.stderr.trim();
         let remedy = "load kvm_intel or kvm_amd with modprobe; dmesg says why if it will not load";
         match output.status {
@@ -241,13 +216,8 @@ impl Examination<'_> {
 
     fn kernel(&self, survey: &Survey) -> Result<String> {
         let release = probe::boot(self.host)?.release;
-        ensure!(
-            survey.patched,
-            self.needs_setup(
-                format!("{release} is not 0sim's, so only --stock works"),
-                "--host_kernel"
-            )
-        );
+        let cause = format!("{release} is not 0sim's, so only --stock works");
+        ensure!(survey.patched, self.needs_setup(cause, "--host_kernel"));
         Ok(format!("{release}, with the store and the guest clock"))
     }
 
@@ -279,6 +249,20 @@ impl Examination<'_> {
     }
 }
 
+/// What the check found, and how grave it is if it did not pass.
+fn free_space(host: &Host) -> Result<(Severity, Result<String>)> {
+    let free = |path| probe::free_bytes(host, path).map(HumanBytes);
+    let (system, home) = (free(ROOT)?, free(".")?);
+    let found = format!("{system} for {ROOT}, {home} for results");
+    let (severity, cause) = match system.0.min(home.0) {
+        AMPLE_FREE_BYTES.. => return Ok((Severity::Ok, Ok(found))),
+        LEAST_FREE_BYTES.. => (Severity::Warning, found),
+        _ => (Severity::Failure, format!("the disk is full: {found}")),
+    };
+    let remedy = format!("free at least {}", HumanBytes(AMPLE_FREE_BYTES));
+    Ok((severity, Err(Problem::new(cause, remedy).into())))
+}
+
 fn address_bits(survey: &Survey) -> Result<String> {
     let bits = survey.phys_bits;
     ensure!(
@@ -297,11 +281,8 @@ fn address_bits(survey: &Survey) -> Result<String> {
 fn largest_guest(survey: &Survey) -> Result<String> {
     let spell = |size: Option<Size>| size.map_or("none".into(), |size| size.to_string());
     let (patched, stock) = (survey.largest_guest, survey.largest_stock_guest);
-    let found = format!(
-        "{} on 0sim's kernel, {} with --stock",
-        spell(patched),
-        spell(stock)
-    );
+    let (ours, theirs) = (spell(patched), spell(stock));
+    let found = format!("{ours} on 0sim's kernel, {theirs} with --stock");
     ensure!(
         if survey.patched { patched } else { stock }.is_some(),
         Problem::new(found, "free some of the host's memory")

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host, Shell};
@@ -31,10 +32,10 @@ impl Needs {
 
     /// Names those that are not among `present`, if any.
     pub fn missing(&self, present: &[String]) -> Option<String> {
-        let missing = (self.0.iter())
+        let mut missing = (self.0.iter())
             .filter(|(module, _)| !present.contains(module))
             .map(|(module, purpose)| format!("{module} (for {purpose})"));
-        Some(missing.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
+        Some(missing.join(", ")).filter(|list| !list.is_empty())
     }
 
     pub fn require(&self, host: &str, kernel: &Kernel) -> Result<()> {
@@ -52,7 +53,7 @@ impl Needs {
 /// Says which loaded modules are not Linux's own, if any. Nothing rebuilds those for a new kernel.
 pub fn left_behind(host: &Host) -> Result<Option<String>> {
     let outsiders = Cmd::script("grep -ls O /sys/module/*/taint | cut -d / -f 4");
-    let names = host.run(&outsiders)?.lines().collect::<Vec<_>>().join(", ");
+    let names = host.run(&outsiders)?.lines().join(", ");
     Ok((!names.is_empty())
         .then(|| format!("these modules from outside Linux's tree, such as DKMS builds: {names}")))
 }

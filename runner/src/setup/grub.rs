@@ -83,18 +83,11 @@ impl BootLoader for Grub {
         host.run(&commit.sudo()).map(drop)
     }
 
-    fn boot_once(
-        &self,
-        host: &dyn Shell,
-        release: &str,
-        arguments: &str,
-        default: &str,
-    ) -> Result<()> {
+    fn boot_once(&self, host: &dyn Shell, release: &str, args: &str, default: &str) -> Result<()> {
         let menu = Menu::read(host, MENU)?;
         let fallback = menu.entry(default)?.number.to_string();
-        let args = [menu.entry(release)?.id, arguments, &fallback];
-        host.run(&Cmd::script(BOOT_ONCE).args(args).sudo())
-            .map(drop)
+        let choose = Cmd::script(BOOT_ONCE).args([menu.entry(release)?.id, args, &fallback]);
+        host.run(&choose.sudo()).map(drop)
     }
 
     fn boot_always(&self, host: &dyn Shell, release: &str) -> Result<()> {

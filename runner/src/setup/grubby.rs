@@ -46,13 +46,11 @@ pub struct Grubby;
 
 impl BootLoader for Grubby {
     fn check(&self, host: &dyn Shell) -> Result<String> {
+        let name = host.name();
         ensure!(
             host.output(&Cmd::script(OBEYS_GRUBBY).sudo())?.status == 0,
             Problem::new(
-                format!(
-                    "GRUB on {} cannot be told to boot an entry once",
-                    host.name()
-                ),
+                format!("GRUB on {name} cannot be told to boot an entry once"),
                 format!(
                     "install grubby and set GRUB_ENABLE_BLSCFG=true, GRUB_DEFAULT=saved and \
                      GRUB_SAVEDEFAULT=false, or {WITHOUT_KERNEL}"

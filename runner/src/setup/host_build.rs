@@ -31,15 +31,9 @@ const RECEIVE: &str = r#"
 pub fn install(installer: &Installer, sample: &Sample) -> Result<()> {
     installer.install(&PACKAGES)?;
 
-    let args = [HOST_BUILD, &sample.recipe];
-    let is_current = Cmd::script(r#"[ "$(cat "$(dirname "$1")/recipe")" = "$2" ]"#);
+    let (args, host) = ([HOST_BUILD, &sample.recipe], installer.host);
+    let is_current = Cmd::script(r#"[ "$(cat "$(dirname "$1")/recipe")" = "$2" ]"#).args(args);
     let receive = Cmd::script(RECEIVE).args(args);
-    files::unpack(
-        installer.host,
-        TITLE,
-        &sample.archive,
-        &is_current.args(args),
-        receive,
-    )
-    .context("cannot unpack the kernel's source, which needs 200M free")
+    files::unpack(host, TITLE, &sample.archive, &is_current, receive)
+        .context("cannot unpack the kernel's source, which needs 200M free")
 }

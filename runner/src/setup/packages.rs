@@ -35,6 +35,7 @@ const APT_GET: [&str; 7] = [
     "-oDPkg::Use-Pty=0",
     "-oDPkg::Lock::Timeout=600",
 ];
+const DNF: [&str; 3] = ["dnf", "--assumeyes", "--setopt=install_weak_deps=0"];
 /// Prints the folder. An earlier setup that was cut off may still be installing from its own.
 const RECEIVE: &str = r#"
     mkdir -p /var/lib/0sim
@@ -71,15 +72,7 @@ impl Installer<'_> {
             return Ok(());
         }
         ui::step(packages.title, |step| match self.system.family {
-            Family::RedHat => {
-                let dnf = [
-                    "dnf",
-                    "--assumeyes",
-                    "--setopt=install_weak_deps=0",
-                    "install",
-                ];
-                self.follow(self.tool(&[&dnf, names].concat()), step)
-            }
+            Family::RedHat => self.install_by(&DNF, names, step),
             Family::Debian { .. } | Family::Ubuntu => self.apt(names, step),
         })
     }
@@ -115,10 +108,7 @@ impl Installer<'_> {
                 format!("give --proxy, or install {} by hand", names.join(", ")),
             )
         );
-        self.follow(
-            self.tool(&[&APT_GET[..], &["install"], names].concat()),
-            step,
-        )
+        self.install_by(&APT_GET, names, step)
     }
 
     fn push(&self, suite: &str, names: &[&str], step: &Step) -> Result<()> {
@@ -138,8 +128,8 @@ impl Installer<'_> {
         let (receive, mut dir) = (Cmd::script(RECEIVE).sudo().deadline(LIMIT), Vec::new());
         (self.host).pipe(&receive, &mut File::open(archive)?, &mut dir)?;
         let dir = io::read_to_string(&dir[..])?;
-        let install = self.tool(&["sh", "-euc", INSTALL_PUSHED, "sh", dir.trim()]);
-        self.follow(install.args(APT_GET).arg("install"), step)
+        let script = ["sh", "-euc", INSTALL_PUSHED, "sh", dir.trim()];
+        self.install_by(&[&script[..], &APT_GET].concat(), &[], step)
     }
 
     fn tool(&self, words: &[&str]) -> Cmd {
@@ -149,8 +139,9 @@ impl Installer<'_> {
         env.args(proxy).args(words.iter().copied())
     }
 
-    fn follow(&self, cmd: Cmd, step: &Step) -> Result<()> {
-        self.host.stream(&cmd.alone().deadline(LIMIT), |line| {
+    fn install_by(&self, manager: &[&str], names: &[&str], step: &Step) -> Result<()> {
+        let install = self.tool(&[manager, &["install"], names].concat());
+        self.host.stream(&install.alone().deadline(LIMIT), |line| {
             step.status(line.trim());
             Ok(std::ops::ControlFlow::Continue(()))
         })

@@ -15,7 +15,7 @@ use super::system::System;
 use super::{
     SetupOptions, Steps, checks, drivers, guest, host_build, host_kernel, programs, thin, trial,
 };
-use crate::kernel::{Kernel, KernelOptions, Recipe};
+use crate::kernel::{Kernel, Recipe};
 use crate::remote::{Host, Shell};
 use crate::ui;
 
@@ -88,11 +88,10 @@ impl Plan {
             (steps.host_kernel)
                 .then(|| format!("REBOOT into it, and keep it if it answers within {time}")),
         ];
-        let mut stdout = io::stdout().lock();
+        let (name, mut stdout) = (host.name(), io::stdout().lock());
         writeln!(
             stdout,
-            "{} passes the checks. Where it is not done already, setup would:",
-            host.name()
+            "{name} passes the checks. Where it is not done already, setup would:"
         )?;
         for action in actions.iter().flatten() {
             writeln!(stdout, "- {action}")?;
@@ -161,10 +160,8 @@ impl Plan {
             None => self.recipe.build(),
             Some(new) if new.distro.is_none() => Ok(new.kernel.clone()),
             Some(_) => {
-                let options = KernelOptions {
-                    fragments: Vec::new(),
-                    ..self.options.kernel.clone()
-                };
+                let mut options = self.options.kernel.clone();
+                options.fragments.clear();
                 Recipe::new(&options)?.build()
             }
         }

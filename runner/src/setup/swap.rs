@@ -96,17 +96,19 @@ impl Swap {
 
     /// Finds any reason to refuse, without changing the host.
     pub fn check(&self, host: &Host) -> Result<()> {
-        match self {
-            Self::File(size) => size_to_make(host, *size).map(drop),
-            Self::Thin(device, _) if thin::is_on(host, device)? => Ok(()),
-            Self::Thin(device, _) => device.check_erasable(host, "swap"),
-            Self::Devices(devices) => devices.iter().try_for_each(|device| {
-                if is_active(host, &device.path)? {
-                    return Ok(());
-                }
-                device.check_erasable(host, "swap")
-            }),
+        if let Self::File(size) = self {
+            size_to_make(host, *size)?;
         }
+        for device in self.devices() {
+            let is_ours = match self {
+                Self::Thin(..) => thin::is_on(host, device)?,
+                _ => is_active(host, &device.path)?,
+            };
+            if !is_ours {
+                device.check_erasable(host, "swap")?;
+            }
+        }
+        Ok(())
     }
 
     pub fn provide(&self, host: &Host) -> Result<()> {
@@ -118,13 +120,8 @@ impl Swap {
                 provide_area(host, FILE, FIELDS, make)
             }
             Self::Devices(devices) => devices.iter().try_for_each(|Device { path, .. }| {
-                let make = run(Cmd::script(MAKE_DEVICE).arg(path));
-                provide_area(
-                    host,
-                    path,
-                    FIELDS,
-                    (!is_active(host, path)?).then_some(make),
-                )
+                let make = (!is_active(host, path)?).then(|| Cmd::script(MAKE_DEVICE).arg(path));
+                provide_area(host, path, FIELDS, make.map(run))
             }),
             Self::Thin(device, size) => {
                 let is_done = thin::is_on(host, device)?

@@ -1,8 +1,7 @@
 //! Which distribution a host runs, and the names that differ with it.
 
-use std::fmt;
-
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::boot_loader::BootLoader;
 use super::grub::Grub;
@@ -24,7 +23,7 @@ pub enum Family {
 
 #[derive(Debug)]
 pub struct System {
-    name: String,
+    pub name: String,
     pub family: Family,
 }
 
@@ -32,12 +31,9 @@ impl System {
     pub fn of(host: &Host) -> Result<Self> {
         let description = host.output(&Cmd::script(DESCRIBE))?.stdout;
         Self::parse(&description).with_context(|| {
-            let words = description.split_whitespace().collect::<Vec<_>>().join(" ");
+            let (name, words) = (host.name(), description.split_whitespace().join(" "));
             Problem::new(
-                format!(
-                    "{} runs a system that 0sim does not know ({words})",
-                    host.name()
-                ),
+                format!("{name} runs a system that 0sim does not know ({words})"),
                 "use Debian 12, Ubuntu 24.04, the RHEL family's 9 or a later release, on x86_64",
             )
         })
@@ -59,7 +55,7 @@ impl System {
             (_, Some(9..)) if is_rhel => Family::RedHat,
             _ => return None,
         };
-        let name = format!("{id} {version}");
+        let name = format!("{id} {version}").trim().into();
         Some(Self { name, family })
     }
 
@@ -75,12 +71,6 @@ impl System {
             Family::RedHat => format!("/boot/initramfs-{release}.img"),
             Family::Debian { .. } | Family::Ubuntu => format!("/boot/initrd.img-{release}"),
         }
-    }
-}
-
-impl fmt::Display for System {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name.trim())
     }
 }
 

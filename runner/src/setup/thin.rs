@@ -51,7 +51,7 @@ pub fn is_on(host: &Host, device: &Device) -> Result<bool> {
 pub fn make(host: &Host, device: &Device, size: Option<Size>) -> Result<()> {
     let bytes = match size {
         Some(size) => size.bytes(),
-        None => TIMES_MEMORY * memory_bytes(host)?,
+        None => TIMES_MEMORY * host.memory_bytes()?,
     };
     remove(host)?;
     let make = Cmd::script(MAKE).args([&device.path, &bytes.to_string(), THIN_SWAP]);
@@ -63,9 +63,4 @@ pub fn make(host: &Host, device: &Device, size: Option<Size>) -> Result<()> {
 pub fn remove(host: &Host) -> Result<()> {
     let remove = Cmd::script(REMOVE).alone().deadline(LIMIT);
     host.run(&remove).map(drop)
-}
-
-fn memory_bytes(host: &Host) -> Result<u64> {
-    let pages = host.run(&Cmd::new("getconf").arg("_PHYS_PAGES"))?;
-    Ok(pages.trim().parse::<u64>()? * formats::size::PAGE)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::boot_loader::BootLoader;
 use super::post_mortem;
 use super::probe::{self, Boot};
-use crate::remote::{Cmd, Host, Shell};
+use crate::remote::{Cmd, Host, Output, Shell};
 use crate::wait;
 
 pub const USUAL_TIME: Duration = Duration::from_secs(10 * 60);
@@ -69,12 +69,11 @@ pub fn reboot(host: Host, more: Duration) -> Result<(Host, Boot)> {
     let (endpoint, before) = (host.endpoint().clone(), probe::boot(&host)?);
     // The link may close before the command reports back, so only a refusal counts.
     let reboot = Cmd::new("reboot").sudo().deadline(Duration::from_secs(30));
-    if let Ok(output) = host.output(&reboot) {
-        ensure!(
-            output.status != 1,
-            "cannot reboot: {}",
-            output.stderr.trim()
-        );
+    if let Ok(Output {
+        status: 1, stderr, ..
+    }) = host.output(&reboot)
+    {
+        bail!("cannot reboot: {}", stderr.trim());
     }
     drop(host);
 
