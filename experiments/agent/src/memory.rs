@@ -95,16 +95,14 @@ pub fn advise(memory: &mut [u8], advice: Advice) -> Result<()> {
     Ok(unsafe { madvise(memory.as_mut_ptr().cast(), memory.len(), advice) }?)
 }
 
-/// Touches new pages, `bytes` to a mapping, for as long as `go_on` says. Returns how many.
-pub fn fault_while(bytes: u64, mut go_on: impl FnMut() -> bool) -> Result<u64> {
-    let mut pages = 0;
+/// Touches new pages, `bytes` to a mapping, for as long as `go_on` says.
+pub fn fault_while(bytes: u64, mut go_on: impl FnMut() -> bool) -> Result<()> {
     loop {
         for page in Mapping::new(bytes, false)?.bytes().chunks_mut(PAGE_BYTES) {
             if !go_on() {
-                return Ok(pages);
+                return Ok(());
             }
             store(page, 0);
-            pages += 1;
         }
     }
 }

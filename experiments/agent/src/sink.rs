@@ -49,8 +49,12 @@ impl Sink {
         }
     }
 
-    pub fn append(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
-        self.bytes(extension, &lines.text()?)
+    pub fn append(
+        &mut self,
+        extension: &str,
+        lines: impl IntoIterator<Item: Display>,
+    ) -> Result<()> {
+        self.bytes(extension, &text(lines)?)
     }
 
     pub fn bytes(&mut self, extension: &str, bytes: &[u8]) -> Result<()> {
@@ -59,9 +63,13 @@ impl Sink {
     }
 
     /// Sets the first lines of a file, which may be known only after the rest.
-    pub fn header(&mut self, extension: &str, lines: impl Lines) -> Result<()> {
+    pub fn header(
+        &mut self,
+        extension: &str,
+        lines: impl IntoIterator<Item: Display>,
+    ) -> Result<()> {
         let extension = self.file(extension);
-        self.send(&Output::Header { extension }, &lines.text()?)
+        self.send(&Output::Header { extension }, &text(lines)?)
     }
 
     pub fn fact(&mut self, name: &str, value: impl Into<serde_json::Value>) -> Result<()> {
@@ -104,14 +112,8 @@ impl Sink {
     }
 }
 
-/// Values that each make a line.
-pub trait Lines: IntoIterator<Item: Display> + Sized {
-    fn text(self) -> io::Result<Vec<u8>> {
-        let mut text = Vec::new();
-        self.into_iter()
-            .try_for_each(|line| writeln!(text, "{line}"))?;
-        Ok(text)
-    }
+fn text(lines: impl IntoIterator<Item: Display>) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    (lines.into_iter()).try_for_each(|line| writeln!(text, "{line}"))?;
+    Ok(text)
 }
-
-impl<T: IntoIterator<Item: Display>> Lines for T {}

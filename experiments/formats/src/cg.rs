@@ -1,13 +1,12 @@
 //! The problems of the NAS CG benchmark.
 
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
 use crate::size::GIB;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::FromStr, Serialize, Deserialize)]
+#[from_str(error(UnknownClass, |_| UnknownClass))]
 pub enum CgClass {
     S,
     W,
@@ -76,13 +75,5 @@ impl CgClass {
     pub fn bytes(self) -> u64 {
         let Problem { rows, entries, .. } = self.problem();
         u64::from(rows) * (entries as u64 + 1).pow(2) * 12
-    }
-}
-
-impl FromStr for CgClass {
-    type Err = UnknownClass;
-
-    fn from_str(text: &str) -> Result<Self, UnknownClass> {
-        serde_json::from_value(text.to_ascii_uppercase().into()).map_err(|_| UnknownClass)
     }
 }

@@ -17,7 +17,7 @@ pub fn profile_path(process: &str) -> String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnderPolicy {
     pub app: App,
-    pub policy: Policy,
+    pub policy: PolicySettings,
     /// The percentage of free memory to fragment first.
     pub fragmentation: Option<u8>,
     /// The process that collectors watch.
@@ -26,7 +26,7 @@ pub struct UnderPolicy {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Policy {
+pub struct PolicySettings {
     pub mm_econ: bool,
     /// The processes that have a [`profile_path`].
     pub profiled: Vec<String>,

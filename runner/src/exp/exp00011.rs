@@ -1,7 +1,7 @@
 //! YCSB's core workloads in a guest.
 
 use formats::app::App;
-use formats::policy::{Collector, DamonIntervals, Policy, UnderPolicy};
+use formats::policy::{Collector, DamonIntervals, PolicySettings, UnderPolicy};
 use formats::ycsb::{Distribution, Server, Shares, Ycsb};
 
 use super::policy::{self, PERIOD, RECORD_BYTES};
@@ -128,7 +128,7 @@ impl Experiment for CoreWorkload {
         let collectors = self.mmstats.then_some(histograms).into_iter();
         let run = UnderPolicy {
             app: App::Server { load, records },
-            policy: Policy::default(),
+            policy: PolicySettings::default(),
             fragmentation: None,
             watched: server.program().into(),
             collectors: collectors.chain(self.damon.then_some(damon)).collect(),

@@ -1,4 +1,4 @@
-//! What nearly every experiment's file uses.
+//! What most experiments' files use.
 
 pub use std::time::Duration;
 

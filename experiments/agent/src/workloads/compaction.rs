@@ -16,6 +16,7 @@ use crate::sink::Sink;
 use crate::{memory, tsc};
 
 const TRIGGER: &str = "/proc/sys/vm/compact_memory";
+const LATENCIES: &str = CompactionLine::LATENCY_EXTENSION;
 /// Requests between two reports.
 const BATCH: usize = 100;
 
@@ -107,8 +108,7 @@ impl Log<'_> {
                 return Ok(());
             }
             self.requests += cycles.len() as u64;
-            self.sink
-                .append(CompactionLine::LATENCY_EXTENSION, cycles)?;
+            self.sink.append(LATENCIES, cycles)?;
             if self.last_sample.elapsed() >= self.interval {
                 self.sample()?;
             }
@@ -121,8 +121,7 @@ impl Log<'_> {
     fn next_phase(&mut self) -> Result<()> {
         self.sample()?;
         self.sink.append("out", [Marker::Next])?;
-        self.sink
-            .append(CompactionLine::LATENCY_EXTENSION, [Marker::Next])
+        self.sink.append(LATENCIES, [Marker::Next])
     }
 
     fn sample(&mut self) -> Result<CompactionLine> {

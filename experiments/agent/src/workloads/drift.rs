@@ -34,9 +34,9 @@ pub fn run(settings: &Drift, sink: &mut Sink) -> Result<()> {
         };
         if core == 0 {
             let go_on = || tsc::duration(exchange()) < settings.duration;
-            let pages = memory::fault_while(bytes, go_on);
+            let faulted = memory::fault_while(bytes, go_on);
             is_over.store(true, Ordering::Relaxed);
-            pages?;
+            faulted?;
         } else {
             while !is_over.load(Ordering::Relaxed) {
                 exchange();

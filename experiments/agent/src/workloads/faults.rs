@@ -9,7 +9,7 @@ use formats::workload::Faults;
 
 use crate::memory::{self, Mapping};
 use crate::sink::Sink;
-use crate::tsc;
+use crate::{cores, tsc};
 
 /// The most that one fault of the host brings in.
 const FRAME_BYTES: usize = 2 << 20;
@@ -19,10 +19,10 @@ pub fn run(settings: &Faults, sink: &mut Sink) -> Result<()> {
     let bytes = memory::to_fill(settings.size, sink)?;
     sink.progress(0, bytes)?;
     let calm = sleep_beside(|step| {
-        while step.take() {}
+        while step() {}
         Ok(())
     })?;
-    let faulting = sleep_beside(|step| memory::fault_while(bytes, || step.take()).map(drop))?;
+    let faulting = sleep_beside(|step| memory::fault_while(bytes, step))?;
     sink.fact("calm_sleep_seconds", calm.seconds)?;
     sink.fact("calm_timer_hz", calm.timer_hz)?;
     sink.fact("faulting_sleep_seconds", faulting.seconds)?;
@@ -69,41 +69,28 @@ struct Sleep {
     steps: u64,
 }
 
-#[derive(Default)]
-struct Steps {
-    taken: AtomicU64,
-    are_over: AtomicBool,
-}
-
-impl Steps {
-    /// Says whether to go on.
-    fn take(&self) -> bool {
-        self.taken.fetch_add(1, Ordering::Relaxed);
-        !self.are_over.load(Ordering::Relaxed)
-    }
-}
-
-/// Sleeps while another thread does `work`.
-fn sleep_beside(work: impl FnOnce(&Steps) -> Result<()> + Send) -> Result<Sleep> {
-    let steps = Steps::default();
-    let taken = || steps.taken.load(Ordering::Relaxed);
-    let ticks_before = timer_interrupts()?;
-    thread::scope(|scope| {
-        let worker = scope.spawn(|| work(&steps));
-        let (start, taken_before) = (tsc::now(), taken());
+/// Sleeps while another thread does `work`. That counts each of its steps by a call, which says
+/// whether to go on.
+fn sleep_beside(work: impl FnOnce(&dyn Fn() -> bool) -> Result<()> + Send) -> Result<Sleep> {
+    let (steps, ticks_before) = (AtomicU64::new(0), timer_interrupts()?);
+    let worker = |ended: &AtomicBool| {
+        work(&|| {
+            steps.fetch_add(1, Ordering::Relaxed);
+            !ended.load(Ordering::Relaxed)
+        })
+    };
+    let sleeper = || {
+        let (start, before) = (tsc::now(), steps.load(Ordering::Relaxed));
         thread::sleep(SLEEP);
-        let (cycles, taken_after) = (tsc::since(start), taken());
-        let ticks_after = timer_interrupts();
-        steps.are_over.store(true, Ordering::Relaxed);
-
-        worker.join().expect("a panic ends the workload")?;
+        let (cycles, after) = (tsc::since(start), steps.load(Ordering::Relaxed));
         let seconds = tsc::duration(cycles).as_secs_f64();
         Ok(Sleep {
             seconds,
-            timer_hz: (ticks_after? - ticks_before) as f64 / seconds,
-            steps: taken_after - taken_before,
+            timer_hz: (timer_interrupts()? - ticks_before) as f64 / seconds,
+            steps: after - before,
         })
-    })
+    };
+    cores::alongside(worker, sleeper).map(|((), sleep)| sleep)
 }
 
 /// On all cores, since boot.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use formats::app::App;
-use formats::policy::{self, Collector, Policy, UnderPolicy};
+use formats::policy::{self, Collector, PolicySettings, UnderPolicy};
 use formats::sysfs::KDAMONDS;
 use plotting::cbmm::HUGE_PAGE;
 use plotting::cbmm::profile::Profile;
@@ -190,7 +190,7 @@ impl Flags {
     fn workload(&self, app: App) -> UnderPolicy {
         let chief = app.processes()[0].into();
         UnderPolicy {
-            policy: Policy {
+            policy: PolicySettings {
                 mm_econ: self.mm_econ,
                 profiled: self.profiles(&app).map(|(name, _)| name.into()).collect(),
                 asynczero: self.asynczero,

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 
 use super::Benchmark;
+use super::adjacency::Adjacency;
 
 const INPUTS: usize = 5;
 const TEMPERATURES: u32 = 100;
@@ -14,9 +15,7 @@ type Place = [u32; 2];
 pub struct Netlist {
     places: Vec<Place>,
     inputs: Vec<[u32; INPUTS]>,
-    /// Each element's outputs are a run of these, from its start to the next one's.
-    outputs: Vec<u32>,
-    starts: Vec<usize>,
+    outputs: Adjacency,
     /// As the netlist left it, so that each pass makes the same swaps.
     random: Rng,
     /// How much longer the last pass made the wires.
@@ -56,21 +55,16 @@ impl Netlist {
         let draw = |_| [(); INPUTS].map(|()| random.u32(..elements));
         let inputs: Vec<_> = (0..elements).map(draw).collect();
 
-        let mut starts = vec![0; places.len() + 1];
-        (inputs.as_flattened().iter()).for_each(|&source| starts[source as usize] += 1);
-        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
-        let mut outputs = vec![0; places.len() * INPUTS];
-        for (element, sources) in (0..).zip(&inputs) {
-            for &source in sources {
-                starts[source as usize] -= 1;
-                outputs[starts[source as usize]] = element;
-            }
-        }
+        let wires = || {
+            (0..)
+                .zip(&inputs)
+                .flat_map(|(to, sources)| sources.map(|from| [from, to]))
+        };
+        let outputs = Adjacency::new(places.len(), wires);
         Self {
             places,
             inputs,
             outputs,
-            starts,
             random,
             change: 0,
         }
@@ -89,7 +83,7 @@ impl Netlist {
     }
 
     fn wire_at(&self, element: usize) -> i64 {
-        let outputs = &self.outputs[self.starts[element]..self.starts[element + 1]];
+        let outputs = self.outputs.of(element);
         self.wire_from(element, &self.inputs[element]) + self.wire_from(element, outputs)
     }
 

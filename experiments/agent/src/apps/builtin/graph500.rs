@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use formats::Size;
 
 use super::Benchmark;
+use super::adjacency::Adjacency;
 
 const EDGE_FACTOR: usize = 16;
 /// A vertex's edges both ways, its place among them, its parent and its place in the queue.
@@ -11,9 +12,7 @@ const VERTEX_BYTES: u64 = 2 * EDGE_FACTOR as u64 * 4 + 8 + 4 + 4;
 const UNREACHED: u32 = u32::MAX;
 
 pub struct Graph {
-    /// Where each vertex's neighbours start, and then where the last one's end.
-    starts: Vec<usize>,
-    neighbours: Vec<u32>,
+    neighbours: Adjacency,
     parents: Vec<u32>,
     /// The vertices in the order in which they were reached.
     queue: Vec<u32>,
@@ -48,29 +47,14 @@ impl Graph {
         );
         let vertices = 1 << scale;
 
-        let mut starts = vec![0; vertices + 1];
-        edges(scale)
-            .flatten()
-            .for_each(|end| starts[end as usize] += 1);
-        (1..=vertices).for_each(|vertex| starts[vertex] += starts[vertex - 1]);
-        let mut neighbours = vec![0; starts[vertices]];
-        for [from, to] in edges(scale).flat_map(|[a, b]| [[a, b], [b, a]]) {
-            starts[from as usize] -= 1;
-            neighbours[starts[from as usize]] = to;
-        }
-
+        let both_ways = || edges(scale).flat_map(|[a, b]| [[a, b], [b, a]]);
         let mut graph = Self {
-            starts,
-            neighbours,
+            neighbours: Adjacency::new(vertices, both_ways),
             parents: vec![UNREACHED; vertices],
             queue: Vec::with_capacity(vertices),
         };
         graph.search();
         Ok(graph)
-    }
-
-    fn span(&self, vertex: u32) -> std::ops::Range<usize> {
-        self.starts[vertex as usize]..self.starts[vertex as usize + 1]
     }
 
     /// From vertex 0, which has the most edges. Returns how many edges it went along.
@@ -81,7 +65,7 @@ impl Graph {
         self.queue.push(0);
         let (mut done, mut ends) = (0, 0);
         while let Some(&vertex) = self.queue.get(done) {
-            for &neighbour in &self.neighbours[self.span(vertex)] {
+            for &neighbour in self.neighbours.of(vertex as usize) {
                 if self.parents[neighbour as usize] == UNREACHED {
                     self.parents[neighbour as usize] = vertex;
                     self.queue.push(neighbour);
@@ -105,12 +89,12 @@ impl Benchmark for Graph {
         levels[0] = Some(0u32);
         for &vertex in &self.queue[1..] {
             let parent = self.parents[vertex as usize];
-            let is_neighbour = self.neighbours[self.span(vertex)].contains(&parent);
+            let is_neighbour = self.neighbours.of(vertex as usize).contains(&parent);
             ensure!(is_neighbour, "vertex {vertex} has no edge to its parent");
             levels[vertex as usize] = levels[parent as usize].map(|level| level + 1);
         }
         for &vertex in &self.queue {
-            for &neighbour in &self.neighbours[self.span(vertex)] {
+            for &neighbour in self.neighbours.of(vertex as usize) {
                 let both = levels[vertex as usize].zip(levels[neighbour as usize]);
                 ensure!(
                     both.is_some_and(|(ours, theirs)| ours.abs_diff(theirs) <= 1),

@@ -1,6 +1,7 @@
 //! The applications whose code is in the agent. Each runs as `agent app APP`, under its own name,
 //! and answers each byte on its input with a line of cycles and operations.
 
+mod adjacency;
 mod canneal;
 mod graph500;
 mod gups;

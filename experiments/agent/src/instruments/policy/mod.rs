@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use formats::app::App;
 use formats::paths::UPLOADED_FILES;
-use formats::policy::{self, Policy, UnderPolicy};
+use formats::policy::{self, PolicySettings, UnderPolicy};
 use formats::program::WORK_DIR;
 use formats::sysfs::{ASYNCZERO, MM_ECON};
 use formats::ycsb::Server;
@@ -78,7 +78,7 @@ fn unpack_files(run: &UnderPolicy) -> Result<()> {
 }
 
 /// The job's settings name each of these files, so a host gets its own values back.
-fn apply(policy: &Policy) -> Result<()> {
+fn apply(policy: &PolicySettings) -> Result<()> {
     if policy.asynczero || policy.hawkeye {
         let set = |name: &str, value: u32| procfs::set(&format!("{ASYNCZERO}/{name}"), value);
         set("enabled", 1)?;

@@ -6,15 +6,13 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result};
+use linux_raw_sys::general::{
+    PAGE_IS_FILE, PAGE_IS_HUGE, PAGE_IS_PFNZERO, PAGE_IS_PRESENT, PAGE_IS_SWAPPED, pm_scan_arg,
+};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 const PAGEMAP_SCAN: libc::Ioctl = 0xc060_6610;
 const END_OF_USER_SPACE: u64 = 0x7fff_ffff_f000;
-const FILE: u64 = 1 << 2;
-const PRESENT: u64 = 1 << 3;
-const SWAPPED: u64 = 1 << 4;
-const ZERO_PAGE: u64 = 1 << 5;
-const HUGE: u64 = 1 << 6;
 
 #[derive(Clone, Copy)]
 pub struct Process(pub u32);
@@ -25,24 +23,6 @@ pub enum Pages {
     Used,
     SmallAnonymous,
     HugeAnonymous,
-}
-
-/// `struct pm_scan_arg`.
-#[repr(C)]
-#[derive(Default)]
-struct Scan {
-    size: u64,
-    flags: u64,
-    start: u64,
-    end: u64,
-    walk_end: u64,
-    found: u64,
-    room: u64,
-    most_pages: u64,
-    inverted: u64,
-    all_of: u64,
-    any_of: u64,
-    returned: u64,
 }
 
 impl Process {
@@ -60,22 +40,27 @@ impl Process {
     }
 
     pub fn ranges(self, pages: Pages) -> Result<Vec<Range<u64>>> {
+        let not_own = PAGE_IS_FILE | PAGE_IS_PFNZERO;
         let (none_of, all_of, any_of) = match pages {
-            Pages::Used => (0, 0, PRESENT | SWAPPED),
-            Pages::SmallAnonymous => (FILE | ZERO_PAGE | HUGE, PRESENT, 0),
-            Pages::HugeAnonymous => (FILE | ZERO_PAGE, PRESENT | HUGE, 0),
+            Pages::Used => (0, 0, PAGE_IS_PRESENT | PAGE_IS_SWAPPED),
+            Pages::SmallAnonymous => (not_own | PAGE_IS_HUGE, PAGE_IS_PRESENT, 0),
+            Pages::HugeAnonymous => (not_own, PAGE_IS_PRESENT | PAGE_IS_HUGE, 0),
         };
         let pagemap = File::open(self.file("pagemap"))?;
         let (mut ranges, mut found) = (Vec::new(), vec![[0u64; 3]; 4096]);
-        let mut scan = Scan {
-            size: size_of::<Scan>() as u64,
+        let mut scan = pm_scan_arg {
+            size: size_of::<pm_scan_arg>() as u64,
+            flags: 0,
+            start: 0,
             end: END_OF_USER_SPACE,
-            found: found.as_mut_ptr().expose_provenance() as u64,
-            room: found.len() as u64,
-            inverted: none_of,
-            all_of: none_of | all_of,
-            any_of,
-            ..Scan::default()
+            walk_end: 0,
+            vec: found.as_mut_ptr().expose_provenance() as u64,
+            vec_len: found.len() as u64,
+            max_pages: 0,
+            category_inverted: none_of.into(),
+            category_mask: (none_of | all_of).into(),
+            category_anyof_mask: any_of.into(),
+            return_mask: 0,
         };
         while scan.start < scan.end {
             // SAFETY: the call writes to `scan`, and to no more of `found` than there is room for.
