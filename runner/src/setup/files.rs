@@ -9,7 +9,6 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use crate::remote::{Cmd, Host, Shell};
-use crate::ui;
 
 pub struct HostFile<'a> {
     pub path: &'a str,
@@ -39,12 +38,8 @@ pub fn unpack(
     is_current: &Cmd,
     receive: Cmd,
 ) -> Result<()> {
-    if host.test(is_current)? {
-        super::already_done(title);
-        return Ok(());
-    }
     let receive = receive.sudo().deadline(Duration::from_secs(3600));
-    ui::step(title, |_| {
+    super::step_unless(host.test(is_current)?, title, |_| {
         host.pipe(&receive, &mut File::open(archive)?, &mut io::sink())
     })
 }

@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::device::{self, Device};
 use crate::remote::{Cmd, Host, Shell};
-use crate::ui;
 
 /// The old home stays beneath, so the user can still log in if the device is lost.
 const MOVE: &str = r#"
@@ -39,12 +38,9 @@ impl Home {
     pub fn provide(&self, host: &Host) -> Result<()> {
         let (path, folder) = (&self.0.path, folder(host)?);
         let title = format!("Moving {folder} to {path}");
-        if self.is_mounted(host, &folder)? {
-            super::already_done(title);
-        } else {
-            let cmd = Cmd::script(MOVE).args([path, &folder]);
-            ui::step(title, |_| host.run(&cmd.alone().deadline(LIMIT)))?;
-        }
+        let cmd = Cmd::script(MOVE).args([path, &folder]).alone();
+        let work = |_: &_| host.run(&cmd.deadline(LIMIT)).map(drop);
+        super::step_unless(self.is_mounted(host, &folder)?, &title, work)?;
         let folder = folder.replace(' ', r"\040");
         device::persist(host, path, &format!("{folder} ext4 {OPTIONS} 0 2"))
     }

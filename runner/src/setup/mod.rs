@@ -41,7 +41,7 @@ pub use trial::reboot;
 
 use crate::remote::Shell;
 use crate::target::Target;
-use crate::ui;
+use crate::ui::{self, Step};
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -72,6 +72,15 @@ impl Command {
         ui::note(format_args!("Setup of {} is complete", host.name()));
         Ok(())
     }
+}
+
+/// Shows a step while it works, or says that there is nothing to do.
+fn step_unless(is_done: bool, title: &str, work: impl FnOnce(&Step) -> Result<()>) -> Result<()> {
+    if is_done {
+        already_done(title);
+        return Ok(());
+    }
+    ui::step(title, work)
 }
 
 fn already_done(what: impl std::fmt::Display) {

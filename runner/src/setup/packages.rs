@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::system::{Family, System};
 use crate::error::Problem;
 use crate::remote::{Cmd, Host, Shell};
-use crate::ui::{self, Step};
+use crate::ui::Step;
 use crate::workstation::apt::Apt;
 use crate::workstation::tool::{Tool, command};
 
@@ -67,11 +67,8 @@ impl Installer<'_> {
     /// Installs what is missing: through the host's mirror if it has one, else through ours.
     pub fn install(&self, packages: &Packages) -> Result<()> {
         let names = packages.on(self.system);
-        if self.are_installed(names)? {
-            super::already_done(packages.title);
-            return Ok(());
-        }
-        ui::step(packages.title, |step| match self.system.family {
+        let is_done = self.are_installed(names)?;
+        super::step_unless(is_done, packages.title, |step| match self.system.family {
             Family::RedHat => self.install_by(&DNF, names, step),
             Family::Debian { .. } | Family::Ubuntu => self.apt(names, step),
         })

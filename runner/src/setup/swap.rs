@@ -12,7 +12,6 @@ use super::device::{self, Device};
 use super::{SetupOptions, Steps, probe, thin};
 use crate::error::usage;
 use crate::remote::{Cmd, Host, Shell};
-use crate::ui;
 
 const FILE: &str = "/var/lib/0sim/swap";
 const LARGEST_DEFAULT: Size = Size::gib(32);
@@ -112,27 +111,30 @@ impl Swap {
     }
 
     pub fn provide(&self, host: &Host) -> Result<()> {
-        let run = |make: Cmd| move || host.run(&make.alone().deadline(LIMIT)).map(drop);
+        let run = |make: Cmd| host.run(&make.alone().deadline(LIMIT)).map(drop);
+        let provide = |path: &str, fields, is_done, make: &dyn Fn() -> Result<()>| {
+            super::step_unless(is_done, &format!("Making swap space in {path}"), |_| make())?;
+            device::persist(host, path, fields)
+        };
         match self {
             Self::File(size) => {
-                let make = |size: Size| Cmd::script(MAKE_FILE).args([FILE, &size.to_string()]);
-                let make = size_to_make(host, *size)?.map(make).map(run);
-                provide_area(host, FILE, FIELDS, make)
+                let size = size_to_make(host, *size)?.map(|size| size.to_string());
+                let make = || run(Cmd::script(MAKE_FILE).arg(FILE).args(&size));
+                provide(FILE, FIELDS, size.is_none(), &make)
             }
             Self::Devices(devices) => devices.iter().try_for_each(|Device { path, .. }| {
-                let make = (!is_active(host, path)?).then(|| Cmd::script(MAKE_DEVICE).arg(path));
-                provide_area(host, path, FIELDS, make.map(run))
+                let make = || run(Cmd::script(MAKE_DEVICE).arg(path));
+                provide(path, FIELDS, is_active(host, path)?, &make)
             }),
             Self::Thin(device, size) => {
                 let is_done = thin::is_on(host, device)?
                     && is_active(host, THIN_SWAP)?
                     && size.is_none_or(|size| thin_bytes(host).ok() == Some(size.bytes()));
-                let make = || {
+                provide(THIN_SWAP, THIN_FIELDS, is_done, &|| {
                     probe::require_no_guests(host, "replace its swap")?;
                     retire(host, [THIN_SWAP])?;
                     thin::make(host, device, *size)
-                };
-                provide_area(host, THIN_SWAP, THIN_FIELDS, (!is_done).then_some(make))
+                })
             }
         }
     }
@@ -180,20 +182,6 @@ fn thin_bytes(host: &Host) -> Result<u64> {
 fn is_active(host: &Host, path: &str) -> Result<bool> {
     let search = r#"cut -d ' ' -f 1 /proc/swaps | grep -qxF "$(readlink -m "$1")""#;
     host.test(&Cmd::script(search).arg(path))
-}
-
-fn provide_area(
-    host: &Host,
-    path: &str,
-    fields: &str,
-    make: Option<impl FnOnce() -> Result<()>>,
-) -> Result<()> {
-    let title = format!("Making swap space in {path}");
-    match make {
-        Some(make) => ui::step(title, |_| make())?,
-        None => super::already_done(title),
-    }
-    device::persist(host, path, fields)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use formats::Size;
 use formats::size::MIB;
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 use plotting::statistics::{self, Estimate};
 use plotting::{Axis, Cell, Chart, Mark, Output, Run, Scale, Series, Table};
 use serde::Serialize;
@@ -267,20 +267,18 @@ fn fit(values: &[(Size, f64)]) -> (Option<f64>, bool) {
 
 fn table(rows: &[Growth], caveat: Option<String>) -> Table {
     let sizes: BTreeSet<&Size> = rows.iter().flat_map(|row| row.means.keys()).collect();
-    let headings = sizes.iter().map(ToString::to_string);
+    let mut headings = vec!["Metric".into()];
+    headings.extend(sizes.iter().map(ToString::to_string));
+    headings.push("Growth".into());
     let cells = |row: &Growth| {
-        let means = sizes
-            .iter()
-            .map(|it| Cell::rounded(row.means.get(it).copied()));
-        chain!(
-            [Cell::text(&row.metric)],
-            means,
-            [Cell::text(row.verdict())]
-        )
-        .collect()
+        let mean = |size| Cell::rounded(row.means.get(size).copied());
+        let mut cells = vec![Cell::text(&row.metric)];
+        cells.extend(sizes.iter().copied().map(mean));
+        cells.push(Cell::text(row.verdict()));
+        cells
     };
     Table {
-        headings: chain!(["Metric".into()], headings, ["Growth".into()]).collect(),
+        headings,
         rows: rows.iter().map(cells).collect(),
         caveat,
     }
