@@ -4,22 +4,42 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::Command;
+use itertools::Itertools;
 
-/// Parses this process's arguments, in whose long flags `_` and `-` are interchangeable.
 pub fn parse<T: clap::Parser>() -> T {
-    let matches = with_hyphens(T::command()).get_matches();
-    T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    T::from_arg_matches(&of::<T>().get_matches()).unwrap_or_else(|error| error.exit())
 }
 
-fn with_hyphens(command: clap::Command) -> clap::Command {
-    let command = command.mut_args(|arg| match arg.get_long() {
-        Some(long) if long.contains('_') => {
-            let alias: &str = long.replace('_', "-").leak();
-            arg.alias(alias)
-        }
-        _ => arg,
-    });
-    command.mut_subcommands(with_hyphens)
+pub fn of<T: clap::Parser>() -> Command {
+    finish(T::command())
+}
+
+/// Makes `_` and `-` interchangeable in long flags, and puts a heading on the examples.
+fn finish(command: Command) -> Command {
+    let examples = examples(&command);
+    let heading = if examples.len() > 1 {
+        "Examples"
+    } else {
+        "Example"
+    };
+    command
+        .after_help(format!("{heading}:\n  {}", examples.iter().format("\n  ")))
+        .mut_args(
+            |arg| match arg.get_long().map(|long| long.replace('_', "-")) {
+                Some(alias) if arg.get_long() != Some(&alias) => arg.alias(alias),
+                _ => arg,
+            },
+        )
+        .mut_subcommands(finish)
+}
+
+/// The lines of a command's `after_help`, or else the examples of its subcommands.
+fn examples(command: &Command) -> Vec<String> {
+    match command.get_after_help() {
+        Some(text) => text.to_string().lines().map(String::from).collect(),
+        None => command.get_subcommands().flat_map(examples).collect(),
+    }
 }
 
 pub fn exit_code(result: Result<()>) -> ExitCode {
@@ -40,7 +60,7 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
 pub fn check_examples(program: &clap::Command) {
     fn check(program: &clap::Command, command: &clap::Command, path: &[&str]) {
         let help = command.get_after_help().unwrap_or_default().to_string();
-        assert!(help.lines().count() > 1, "{path:?} has no example");
+        assert!(help.trim().lines().count() > 1, "{path:?} has no example");
         for line in help.lines().skip(1) {
             let parsed = program
                 .clone()

@@ -1,6 +1,7 @@
 //! A job, and the part of it that a whole submission shares.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use crate::template::{self, Axis, Variables};
 use crate::time::{self, Millis, SECOND};
@@ -78,15 +79,30 @@ impl Spec {
     }
 }
 
-/// The numbers are stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The numbers are stored, and the names are shown.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    VariantArray,
+)]
 pub enum State {
     #[default]
     Waiting = 0,
     /// Handed to Slurm, which has yet to start it.
+    #[strum(to_string = "Waiting")]
     Submitted = 1,
     Held = 2,
     Running = 3,
+    #[strum(to_string = "Copy Results")]
     Copying = 4,
     Done = 5,
     Cancelled = 6,
@@ -94,34 +110,12 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 8] = [
-        Self::Waiting,
-        Self::Submitted,
-        Self::Held,
-        Self::Running,
-        Self::Copying,
-        Self::Done,
-        Self::Cancelled,
-        Self::Failed,
-    ];
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Waiting | Self::Submitted => "Waiting",
-            Self::Held => "Held",
-            Self::Running => "Running",
-            Self::Copying => "Copy Results",
-            Self::Done => "Done",
-            Self::Cancelled => "Cancelled",
-            Self::Failed => "Failed",
-        }
-    }
-
     pub fn is_final(self) -> bool {
         self >= Self::Done
     }
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Job {
@@ -132,30 +126,20 @@ pub struct Job {
     /// For a setup task, the class that its machine joins, if any.
     pub class: String,
     pub state: State,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub matrix: Option<Id>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<Id>,
     /// Where it ran. A job that has one while it waits can run nowhere else.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Millis>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started: Option<Millis>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<Millis>,
     /// A file in the server's log folder.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
     /// How its results' paths begin on the machine. Once it has this, only the copy remains.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<String>,
     /// Why the job failed, or why Slurm does not start or extend it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The retry or restart that has taken this job's place.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub successor: Option<Id>,
     /// `USER@HOST`, where the job's results are.
     #[serde(skip)]
@@ -191,5 +175,10 @@ impl Job {
     /// How the names of the job's results begin.
     pub fn results_name(&self) -> Option<&str> {
         self.results.as_ref()?.rsplit('/').next()
+    }
+
+    /// The same, once the results have come home.
+    pub fn copied_name(&self) -> Option<&str> {
+        self.results_name().filter(|_| self.state == State::Done)
     }
 }

@@ -11,10 +11,12 @@
 
 pub mod client;
 mod command_line;
+mod edit;
 mod executor;
 mod job;
 mod log;
 mod machine;
+mod private;
 mod protocol;
 pub mod server;
 mod template;

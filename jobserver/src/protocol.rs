@@ -6,45 +6,25 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::edit::{JobEdit, MachineEdit, NewMatrix, TagEdit};
 use crate::job::{Id, Job, Spec, State};
 use crate::machine::Machine;
 use crate::template::Variables;
-use crate::time::Millis;
 
-/// The most jobs that one request may create.
-pub const MOST_NEW_JOBS: usize = 100_000;
-
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Request {
     Ping,
-    SetVariable {
-        name: String,
-        value: String,
-    },
+    SetVariable(String, String),
+    EditMachines(MachineEdit),
+    EditJobs(JobEdit),
+    EditTags(TagEdit),
+    AddMatrix(NewMatrix),
     Variables,
-    AddMachine {
-        address: String,
-        class: String,
-    },
     Machines,
-    RemoveMachines(Machines),
-    MoveMachines(Machines, String),
-    Setup(Setup),
-    Submit(Submission),
-    Change(Vec<Ref>, Change),
-    Clone {
-        jobs: Vec<Ref>,
-        times: u32,
-    },
-    Restart(Vec<Ref>),
-    NewTag,
     Jobs(Selection),
     Members(Kind, Id),
-    /// The latest rows of the selection, or of everything, with matrices and tags folded.
-    Rows {
-        selection: Selection,
-        most: u32,
-    },
+    /// Up to so many of the selection's latest rows, or of everything, with groups folded.
+    Rows(Selection, u32),
     /// The states of these jobs, or of all, with each replaced by its latest retry.
     Tally(Vec<Ref>),
     /// The jobs that hold a reservation.
@@ -55,14 +35,22 @@ pub enum Request {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Reply {
-    Done,
-    /// How many things were named, and the jobs that a cancellation has yet to end.
-    Changed(usize, Vec<Id>),
+    Confirmation(Confirmation),
     Ids(Vec<Id>),
     Variables(Variables),
     Machines(Vec<Machine>),
     Listing(Listing),
     Tally(Tally),
+}
+
+/// The reply to a change.
+#[derive(Serialize, Deserialize)]
+pub enum Confirmation {
+    /// So many of the things that were named have changed.
+    Changed(usize),
+    /// So many have been removed, but these jobs have yet to end.
+    Removed(usize, Vec<Id>),
+    Created(Vec<Id>),
 }
 
 /// A job, or all those of a matrix or tag.
@@ -83,80 +71,21 @@ impl FromStr for Ref {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Machines {
-    pub addresses: Vec<String>,
-    pub classes: Vec<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Setup {
-    pub addresses: Vec<String>,
-    pub spec: Spec,
-    pub class: Option<String>,
-    pub timeout: Option<Millis>,
-    pub stagger: Millis,
-}
-
-/// Work to queue, which is a matrix if its spec has axes.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Submission {
-    pub class: String,
-    pub spec: Spec,
-    pub times: u32,
-    pub timeout: Option<Millis>,
-    pub tag: Option<Id>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Change {
-    Cancel,
-    Forget,
-    Hold,
-    Unhold,
-    Timeout(Option<Millis>),
-    Tag(Option<Id>),
-    Fetch,
-}
-
 /// The jobs that meet any of these.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, derive_new::new)]
 pub struct Selection {
     pub ids: Vec<Ref>,
     /// Inclusive.
+    #[new(default)]
     pub after: Vec<Ref>,
     pub running: bool,
 }
 
-impl Selection {
-    pub fn of(ids: Vec<Ref>) -> Self {
-        Self {
-            ids,
-            ..Self::default()
-        }
-    }
-
-    pub fn running() -> Self {
-        Self {
-            running: true,
-            ..Self::default()
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Matrix,
     Tag,
-}
-
-impl Kind {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Matrix => "matrix",
-            Self::Tag => "tag",
-        }
-    }
 }
 
 pub type Tally = BTreeMap<State, u32>;

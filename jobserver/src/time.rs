@@ -1,6 +1,7 @@
 //! Times, in milliseconds. Moments count from 1970, since they must outlast a restart.
 
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 
@@ -9,6 +10,8 @@ pub type Millis = i64;
 pub const SECOND: Millis = 1000;
 pub const MINUTE: Millis = 60 * SECOND;
 const LONGEST: Millis = 10 * 365 * 24 * 60 * MINUTE;
+pub const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub fn now() -> Millis {
     Utc::now().timestamp_millis()
@@ -22,6 +25,24 @@ pub fn iso(moment: Millis) -> String {
 /// Zero for a span that is negative.
 pub fn duration(span: Millis) -> Duration {
     Duration::from_millis(span.try_into().unwrap_or(0))
+}
+
+/// Sleeps, for longer as a wait goes on.
+pub fn pause(start: Instant) {
+    thread::sleep((start.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+}
+
+/// Waits until `is_over` or for `limit`, whichever comes first.
+pub fn poll(limit: Duration, mut is_over: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_over() && start.elapsed() < limit {
+        pause(start);
+    }
+}
+
+/// A timeout of zero is no limit.
+pub fn limit(timeout: Option<Millis>) -> Option<Millis> {
+    timeout.filter(|&timeout| timeout > 0)
 }
 
 /// For `value_parser`: a bare number is minutes.

@@ -14,31 +14,25 @@ use crate::protocol::{Listing, Ref, Request, Selection, Tally};
 use crate::time::{self, Millis};
 use crate::transport::{Endpoint, NoAnswer};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const CANCELLATION_LIMIT: Duration = Duration::from_secs(20);
 const RESTART_LIMIT: Duration = Duration::from_secs(600);
 const QUIET_SPELL: Duration = Duration::from_secs(3);
 const WATCHED_ROWS: u32 = 12;
 
-/// Longer as a wait goes on.
-fn pause(start: Instant) {
-    thread::sleep((start.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
-}
-
 /// The cancellation is on record already, so this only gives the processes time to end.
-pub fn await_cancellation(server: &Endpoint, jobs: Vec<Id>) {
-    let (start, mut jobs) = (Instant::now(), BTreeSet::from_iter(jobs));
-    while let Some(&job) = jobs.first() {
-        if start.elapsed() > CANCELLATION_LIMIT {
-            return warn(format_args!(
-                "job {job} is still ending; `j job wait {job}` waits"
-            ));
+pub fn await_cancellation(server: &Endpoint, mut jobs: Vec<Id>) {
+    time::poll(CANCELLATION_LIMIT, || {
+        if !jobs.is_empty()
+            && let Ok(under_way) = server.ask::<BTreeSet<Id>>(&Request::UnderWay)
+        {
+            jobs.retain(|job| under_way.contains(job));
         }
-        pause(start);
-        if let Ok(under_way) = server.ask(&Request::UnderWay) {
-            jobs = &jobs & &under_way;
-        }
+        jobs.is_empty()
+    });
+    if let Some(job) = jobs.iter().min() {
+        warn(format!(
+            "job {job} is still ending; `j job wait {job}` waits"
+        ));
     }
 }
 
@@ -46,7 +40,7 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
     let start = Instant::now();
     // `last` must not move on to a job that is added meanwhile.
     for job in jobs.iter_mut().filter(|job| matches!(job, Ref::Last)) {
-        let last: Listing = server.ask(&Request::Jobs(Selection::of(vec![Ref::Last])))?;
+        let last: Listing = server.ask(&Request::Jobs(Selection::new(vec![Ref::Last], false)))?;
         *job = last.jobs.first().map_or(Ref::Last, |last| Ref::Id(last.id));
     }
     let (request, mut stalls) = (Request::Tally(jobs), BTreeSet::new());
@@ -57,7 +51,7 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
             "timed out waiting, with {}",
             list::describe(&tally)
         );
-        pause(start);
+        time::pause(start);
         if start.elapsed() > QUIET_SPELL {
             warn_of_stalls(server, &mut stalls);
         }
@@ -76,13 +70,12 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
 
 /// Warns of each stall once; `told` holds the warnings given so far.
 fn warn_of_stalls(server: &Endpoint, told: &mut BTreeSet<String>) {
-    let (selection, most) = (Selection::default(), 0);
-    let listing = server
-        .ask(&Request::Rows { selection, most })
-        .unwrap_or_default();
-    list::stalls(&listing)
-        .filter(|stall| told.insert(stall.clone()))
-        .for_each(warn);
+    let listing = server.ask(&Request::Rows(Selection::default(), 0));
+    for stall in list::stalls(&listing.unwrap_or_default()) {
+        if told.insert(stall.clone()) {
+            warn(stall);
+        }
+    }
 }
 
 pub fn watch(server: &Endpoint, interval: Millis) -> Result<()> {
@@ -99,27 +92,23 @@ pub fn watch(server: &Endpoint, interval: Millis) -> Result<()> {
             stdout.flush()?;
             shown = screen;
         }
-        thread::sleep(time::duration(interval).max(SHORTEST_PAUSE));
+        thread::sleep(time::duration(interval).max(time::SHORTEST_PAUSE));
         screen = overview(server).unwrap_or_else(|error| format!("{error:#}\n"));
     }
 }
 
 fn overview(server: &Endpoint) -> Result<String> {
-    let rows = |selection, most| server.ask::<Listing>(&Request::Rows { selection, most });
+    let rows = |selection, most| server.ask::<Listing>(&Request::Rows(selection, most));
     let tally = server.ask(&Request::Tally(Vec::new()))?;
     let machines: Vec<Machine> = server.ask(&Request::Machines)?;
     let mut listing = rows(Selection::default(), WATCHED_ROWS)?;
-    let running = rows(Selection::running(), 0)?;
+    let running = rows(Selection::new(Vec::new(), true), 0)?;
     (listing.jobs).retain(|job| running.jobs.iter().all(|other| other.id != job.id));
     listing.jobs.extend(running.jobs);
     listing.specs.extend(running.specs);
 
-    let stalls = list::stalls(&listing)
-        .map(|stall| format!("warning: {stall}\n"))
-        .collect::<String>();
+    let stalls = list::stalls(&listing).map(|stall| format!("warning: {stall}\n"));
+    let (tally, stalls) = (list::describe(&tally), stalls.collect::<String>());
     let (machines, jobs) = (list::machine_table(&machines)?, list::job_table(&listing)?);
-    Ok(format!(
-        "{}\n{stalls}\n{machines}\n{jobs}",
-        list::describe(&tally)
-    ))
+    Ok(format!("{tally}\n{stalls}\n{machines}\n{jobs}"))
 }

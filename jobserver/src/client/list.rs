@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
+use itertools::{Itertools, chain};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
 use super::cli::Format;
-use super::{print, print_json, warn};
-use crate::job::{Id, Job, State};
+use super::warn;
+use crate::job::{Id, Job};
 use crate::machine::Machine;
 use crate::protocol::{Group, Listing, Request, Tally};
 use crate::time::{self, SECOND};
@@ -19,7 +20,7 @@ use crate::transport::Endpoint;
 #[derive(Default, Serialize)]
 struct Row<'a> {
     jid: Id,
-    kind: &'static str,
+    kind: String,
     status: String,
     class: &'a str,
     cmd: String,
@@ -32,24 +33,25 @@ struct Row<'a> {
     error: Option<&'a str>,
     successor: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    members: Option<BTreeMap<&'static str, u32>>,
+    members: Option<BTreeMap<String, u32>>,
 }
 
 impl<'a> Row<'a> {
     fn of_job(job: &'a Job, listing: &Listing) -> Self {
         let spec = listing.spec(job);
-        let results = job.results_name().filter(|_| job.state == State::Done);
         Self {
             jid: job.id,
-            kind: if spec.is_setup { "setup" } else { "job" },
-            status: job.state.label().into(),
+            kind: if spec.is_setup { "setup" } else { "job" }.into(),
+            status: job.state.to_string(),
             class: &job.class,
             cmd: spec.shown_command(job.point),
             machine: job.machine.as_deref(),
             matrix: job.matrix,
             tag: job.tag,
             duration: job.seconds(),
-            results: results.map(|name| within(&spec.results_dir, name)),
+            results: job
+                .copied_name()
+                .map(|name| within(&spec.results_dir, name)),
             error: job.error.as_deref(),
             successor: job.successor,
             members: None,
@@ -60,7 +62,7 @@ impl<'a> Row<'a> {
         let first = group.first.as_ref();
         Self {
             jid: group.id,
-            kind: group.kind.label(),
+            kind: group.kind.to_string(),
             status: describe(&group.tally),
             class: first.map_or("", |job| &job.class),
             cmd: first.map_or_else(String::new, |job| listing.spec(job).commands.join("; ")),
@@ -79,19 +81,15 @@ impl<'a> Row<'a> {
             let duration = humantime::format_duration(time::duration(seconds * SECOND));
             status = format!("{status} ({})", duration.to_string().replace(' ', ""));
         }
-        let output = self
-            .error
-            .map(String::from)
-            .or(self.results)
-            .unwrap_or_default();
-        let machine = self.machine.unwrap_or_default();
+        let output = self.error.map(String::from).or(self.results);
+        let (class, machine) = (self.class.into(), self.machine.unwrap_or_default().into());
         [
             jid,
             status,
-            self.class.into(),
+            class,
             self.cmd,
-            machine.into(),
-            output,
+            machine,
+            output.unwrap_or_default(),
         ]
     }
 }
@@ -100,48 +98,31 @@ pub fn within(dir: &str, name: &str) -> String {
     format!("{}/{name}", dir.trim_end_matches('/'))
 }
 
-fn by_label(tally: &Tally) -> BTreeMap<&'static str, u32> {
+fn by_label(tally: &Tally) -> BTreeMap<String, u32> {
     let mut counts = BTreeMap::new();
     for (state, count) in tally {
-        *counts.entry(state.label()).or_default() += count;
+        *counts.entry(state.to_string()).or_default() += count;
     }
     counts
 }
 
 pub fn describe(tally: &Tally) -> String {
-    let counts = by_label(tally).into_iter();
-    match counts
-        .map(|(label, count)| format!("{count} {label}"))
-        .collect::<Vec<_>>()
-    {
-        counts if counts.is_empty() => "No jobs".into(),
-        counts => counts.join(", "),
+    if tally.is_empty() {
+        return "No jobs".into();
     }
+    let count = |(label, count)| format!("{count} {label}");
+    by_label(tally).into_iter().map(count).join(", ")
 }
 
 fn rows(listing: &Listing) -> Vec<Row<'_>> {
-    let mut rows: Vec<_> = listing
-        .jobs
-        .iter()
-        .map(|job| Row::of_job(job, listing))
-        .collect();
-    rows.extend(
-        listing
-            .groups
-            .iter()
-            .map(|group| Row::of_group(group, listing)),
-    );
-    rows.sort_by_key(|row| row.jid);
-    rows
+    let jobs = listing.jobs.iter().map(|job| Row::of_job(job, listing));
+    let groups = listing.groups.iter().map(|it| Row::of_group(it, listing));
+    chain(jobs, groups).sorted_by_key(|row| row.jid).collect()
 }
 
 pub fn jobs(server: &Endpoint, request: &Request, format: Format) -> Result<()> {
     let listing: Listing = server.ask(request)?;
-    if format.json {
-        print_json(&rows(&listing))?
-    } else {
-        print(job_table(&listing)?.lines().map(str::trim_end))?
-    }
+    format.print(&rows(&listing), || job_table(&listing))?;
     stalls(&listing).for_each(warn);
     Ok(())
 }
@@ -149,11 +130,7 @@ pub fn jobs(server: &Endpoint, request: &Request, format: Format) -> Result<()> 
 pub fn stalls(listing: &Listing) -> impl Iterator<Item = String> {
     let stall =
         |class| format!("jobs wait for class {class}, which has no machine; see `j machine ls`");
-    listing
-        .unserved
-        .iter()
-        .map(stall)
-        .chain(listing.trouble.clone())
+    chain(listing.unserved.iter().map(stall), listing.trouble.clone())
 }
 
 pub fn job_table(listing: &Listing) -> Result<String> {
@@ -163,9 +140,7 @@ pub fn job_table(listing: &Listing) -> Result<String> {
 
 pub fn machine_table(machines: &[Machine]) -> Result<String> {
     let cells = |machine: &Machine| {
-        let running = machine
-            .running
-            .map_or_else(String::new, |id| id.to_string());
+        let running = machine.running.iter().join("");
         [machine.address.clone(), machine.class.clone(), running]
     };
     table(["Machine", "Class", "Running"], machines.iter().map(cells))
@@ -176,10 +151,18 @@ fn table<const N: usize>(
     rows: impl Iterator<Item = [String; N]>,
 ) -> Result<String> {
     let mut table = TabWriter::new(Vec::new());
-    for cells in [titles.map(String::from)].into_iter().chain(rows) {
-        // A tab would break the table, and an escape would reach the terminal.
-        let cells = cells.map(|cell| cell.replace(char::is_control, " "));
-        writeln!(table, "{}", cells.join("\t"))?;
+    for cells in chain([titles.map(String::from)], rows) {
+        writeln!(table, "{}", tab_separated(&cells))?;
     }
-    Ok(String::from_utf8(table.into_inner()?)?)
+    let text = String::from_utf8(table.into_inner()?)?;
+    Ok(text
+        .lines()
+        .map(|line| line.trim_end().to_owned() + "\n")
+        .collect())
+}
+
+/// A tab in a cell would break the table, and an escape would reach the terminal.
+pub fn tab_separated(cells: &[String]) -> String {
+    let flatten = |cell: &String| cell.replace(char::is_control, " ");
+    cells.iter().map(flatten).join("\t")
 }

@@ -10,7 +10,6 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::print;
-use crate::job::State;
 use crate::protocol::{Listing, Ref, Request, Selection};
 use crate::transport::Endpoint;
 
@@ -46,15 +45,11 @@ pub struct Options {
 }
 
 pub fn show(server: &Endpoint, options: Options) -> Result<()> {
-    let selection = Selection {
-        running: options.running,
-        ..Selection::of(options.jids)
-    };
+    let selection = Selection::new(options.jids, options.running);
     let listing: Listing = server.ask(&Request::Jobs(selection))?;
     let logs = listing.jobs.iter().filter_map(|job| listing.log(job));
-    let logs = logs
-        .map(|log| if options.error { stderr_of(&log) } else { log })
-        .collect::<Vec<_>>();
+    let chosen = |log: PathBuf| if options.error { stderr_of(&log) } else { log };
+    let logs: Vec<_> = logs.map(chosen).collect();
     if logs.is_empty() {
         ensure!(options.running, "there is no log until a job has started");
         return Ok(());
@@ -88,21 +83,18 @@ fn stderr_of(log: &Path) -> PathBuf {
 }
 
 pub fn copy_with_results(server: &Endpoint, jobs: Vec<Ref>, to: &Path) -> Result<()> {
-    let listing: Listing = server.ask(&Request::Jobs(Selection::of(jobs)))?;
+    let listing: Listing = server.ask(&Request::Jobs(Selection::new(jobs, false)))?;
     let (mut folders, mut files) = (Folders::default(), Vec::new());
     for job in &listing.jobs {
-        let logs = listing
-            .log(job)
-            .into_iter()
-            .flat_map(|log| [stderr_of(&log), log]);
-        files.extend(logs.filter(|log| log.exists()));
-        if let Some(name) = job.results_name().filter(|_| job.state == State::Done) {
-            let dir = &listing.spec(job).results_dir;
+        if let Some(log) = listing.log(job) {
+            files.extend([stderr_of(&log), log].into_iter().filter(|it| it.exists()));
+        }
+        if let Some(name) = job.copied_name() {
+            let (id, dir) = (job.id, &listing.spec(job).results_dir);
             let results = folders.starting(dir, name);
             ensure!(
                 !results.is_empty(),
-                "the results of job {} are no longer in {dir}",
-                job.id
+                "the results of job {id} are no longer in {dir}"
             );
             files.extend(results);
         }
@@ -133,13 +125,11 @@ impl Folders {
         let names = self.0.entry(dir.into()).or_insert_with(|| {
             let entries = fs::read_dir(dir).into_iter().flatten().flatten();
             let files = entries.filter(|entry| entry.path().is_file());
-            files
-                .flat_map(|entry| entry.file_name().into_string())
-                .collect()
+            let names = files.flat_map(|entry| entry.file_name().into_string());
+            names.collect()
         });
-        let names = names
-            .range(prefix.to_owned()..)
-            .take_while(|name| name.starts_with(prefix));
+        let later = names.range(prefix.to_owned()..);
+        let names = later.take_while(|name| name.starts_with(prefix));
         names.map(|name| Path::new(dir).join(name)).collect()
     }
 }

@@ -1,96 +1,34 @@
-//! `j machine`.
+//! The file that lists machines for `j machine`.
 
 use std::fs;
-use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::cli::{self, MachineCommand as Command};
-use super::{change, confirm, create, limit, list, print, print_json};
-use crate::job::Spec;
-use crate::machine::{self, Machine};
-use crate::protocol::{Machines, Request, Setup};
-use crate::transport::Endpoint;
+use crate::edit::MachineEdit;
+use crate::machine;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
-pub fn run(server: &Endpoint, command: Command) -> Result<()> {
-    match command {
-        Command::Add { addr, class } => confirm(
-            server,
-            &Request::AddMachine {
-                address: addr,
-                class,
-            },
-        ),
-        Command::Ls(format) => {
-            let machines: Vec<Machine> = server.ask(&Request::Machines)?;
-            if format.json {
-                print_json(&machines)
-            } else {
-                print(list::machine_table(&machines)?.lines())
-            }
+/// Adds the machines of the command's `--file` to those that it names itself.
+pub fn read_file(edit: &mut MachineEdit) -> Result<()> {
+    let (named, file) = match edit {
+        MachineEdit::Add { .. } => return Ok(()),
+        MachineEdit::Setup(setup) => (&mut setup.machine, &setup.file),
+        MachineEdit::Rm(machines) | MachineEdit::Mv { machines, .. } => {
+            (&mut machines.machine, &machines.file)
         }
-        Command::Rm(machines) => change(server, &Request::RemoveMachines(selected(machines)?)),
-        Command::Mv {
-            new_class,
-            machines,
-        } => change(
-            server,
-            &Request::MoveMachines(selected(machines)?, new_class),
-        ),
-        Command::Setup(setup) => set_up(server, setup),
-    }
-}
-
-fn selected(machines: cli::Machines) -> Result<Machines> {
-    Ok(Machines {
-        addresses: [machines.machine, listed(machines.file.as_deref())?].concat(),
-        classes: machines.class,
-    })
-}
-
-fn set_up(server: &Endpoint, mut setup: cli::Setup) -> Result<()> {
-    let mut addresses = [setup.machine, listed(setup.file.as_deref())?].concat();
-    if setup.existing {
-        let mut pool: Vec<Machine> = server.ask(&Request::Machines)?;
-        let is_class = |name: &String| pool.iter().any(|machine| machine.class == *name);
-        let class = match &setup.commands[..] {
-            [first, _, ..] if is_class(first) => Some(setup.commands.remove(0)),
-            _ => setup.class.clone().filter(is_class),
-        };
-        pool.retain(|machine| class.as_ref().is_none_or(|class| machine.class == *class));
-        addresses.extend(pool.into_iter().map(|machine| machine.address));
-    }
-    let setup = Setup {
-        addresses,
-        spec: Spec {
-            commands: setup.commands,
-            notify: setup.common.notify,
-            ..Spec::default()
-        },
-        class: setup.class,
-        timeout: limit(setup.common.timeout),
-        stagger: setup.stagger,
     };
-    create(server, &Request::Setup(setup))
-}
-
-fn listed(file: Option<&Path>) -> Result<Vec<String>> {
-    let Some(file) = file else {
-        return Ok(Vec::new());
-    };
+    let Some(file) = file else { return Ok(()) };
     let read = || {
-        ensure!(
-            file.metadata()?.len() <= LARGEST_FILE,
-            "it is over the limit of 1 MiB"
-        );
-        let text = String::from_utf8(fs::read(file)?)
-            .ok()
-            .filter(|text| !text.contains('\0'));
-        addresses(&text.context("it is not UTF-8 text; save it as such")?)
+        let size = file.metadata()?.len();
+        ensure!(size <= LARGEST_FILE, "it is over the limit of 1 MiB");
+        match String::from_utf8(fs::read(file)?) {
+            Ok(text) if !text.contains('\0') => addresses(&text),
+            _ => bail!("it is not UTF-8 text; save it as such"),
+        }
     };
-    read().with_context(|| format!("cannot take machines from {}", file.display()))
+    named.extend(read().with_context(|| format!("cannot take machines from {}", file.display()))?);
+    Ok(())
 }
 
 fn addresses(text: &str) -> Result<Vec<String>> {

@@ -14,16 +14,17 @@ use std::{fs, path};
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
+use serde::Serialize;
 
 use crate::command_line;
-use crate::job::{Id, Spec};
-use crate::protocol::{Change, Kind, Request, Selection, Submission};
+use crate::edit::{JobEdit, TagEdit, Work};
+use crate::machine::Machine;
+use crate::protocol::{Confirmation, Kind, Request, Selection};
 use crate::template::Variables;
-use crate::time::Millis;
+use crate::time;
 use crate::transport::{Address, Endpoint};
-use cli::{
-    Cli, Command, Completions, Jids, JobCommand, MatrixCommand, TagCommand, VarCommand, Work,
-};
+use cli::{Cli, Command, Completions, Format, JobCommand, MachineCommand};
+use cli::{MatrixCommand, TagCommand, VarCommand};
 
 const USUAL_ROWS: u32 = 40;
 
@@ -34,58 +35,42 @@ pub fn main() -> ExitCode {
 
 fn run(server: &Endpoint, command: Command) -> Result<()> {
     match command {
-        Command::Ping => confirm(server, &Request::Ping),
+        Command::Ping => confirm(server, Request::Ping),
         Command::Completions(options) => completions(&options),
         Command::Var(VarCommand::Set { name, value }) => {
-            confirm(server, &Request::SetVariable { name, value })
+            confirm(server, Request::SetVariable(name, value))
         }
         Command::Var(VarCommand::Ls(format)) => {
             let variables: Variables = server.ask(&Request::Variables)?;
-            if format.json {
-                print_json(&variables)
-            } else {
-                print(
-                    variables
-                        .iter()
-                        .map(|(name, value)| format!("{name}={value}")),
-                )
-            }
+            let line = |(name, value)| format!("{name}={value}\n");
+            format.print(&variables, || Ok(variables.iter().map(line).collect()))
         }
-        Command::Machine(command) => machines::run(server, command),
+        Command::Machine(MachineCommand::Ls(format)) => {
+            let machines: Vec<Machine> = server.ask(&Request::Machines)?;
+            format.print(&machines, || list::machine_table(&machines))
+        }
+        Command::Machine(MachineCommand::Edit(mut edit)) => {
+            machines::read_file(&mut edit)?;
+            confirm(server, Request::EditMachines(edit))
+        }
         Command::Job(command) => job(server, *command),
         Command::Watch { interval } => follow::watch(server, interval),
     }
 }
 
 fn job(server: &Endpoint, command: JobCommand) -> Result<()> {
-    let apply = |jobs: Jids, what| change(server, &Request::Change(jobs.jids, what));
     match command {
-        JobCommand::Add {
-            work,
-            retry,
-            max_failures,
-            tag,
-        } => {
-            let spec = Spec {
-                retry,
-                max_failures,
-                ..Spec::default()
-            };
-            submit(server, work, spec, tag)
+        JobCommand::Edit(mut edit) => {
+            if let JobEdit::Add { work, .. } = &mut edit {
+                resolve_results_dir(server, work)?;
+            }
+            confirm(server, Request::EditJobs(edit))
         }
-        JobCommand::Matrix(MatrixCommand::Add {
-            work,
-            axes,
-            max_failures,
-        }) => {
-            let spec = Spec {
-                axes,
-                retry: true,
-                max_failures,
-                ..Spec::default()
-            };
-            submit(server, work, spec, None)
+        JobCommand::Matrix(MatrixCommand::Add(mut matrix)) => {
+            resolve_results_dir(server, &mut matrix.work)?;
+            confirm(server, Request::AddMatrix(matrix))
         }
+        JobCommand::Tag(TagCommand::Edit(edit)) => confirm(server, Request::EditTags(edit)),
         JobCommand::Ls {
             jids,
             n,
@@ -94,90 +79,45 @@ fn job(server: &Endpoint, command: JobCommand) -> Result<()> {
             format,
         } => {
             let most = n.unwrap_or(if after { u32::MAX } else { USUAL_ROWS });
-            let (ids, after) = if after {
-                (vec![], jids)
-            } else {
-                (jids, vec![])
-            };
-            let selection = Selection {
-                ids,
-                after,
-                running,
-            };
-            list::jobs(server, &Request::Rows { selection, most }, format)
+            let mut selection = Selection::new(jids, running);
+            if after {
+                selection.after.append(&mut selection.ids);
+            }
+            list::jobs(server, &Request::Rows(selection, most), format)
         }
-        JobCommand::Matrix(MatrixCommand::Ls { id, format }) => {
-            list::jobs(server, &Request::Members(Kind::Matrix, id), format)
+        JobCommand::Matrix(MatrixCommand::Ls(of)) => {
+            list::jobs(server, &Request::Members(Kind::Matrix, of.id), of.format)
         }
-        JobCommand::Tag(TagCommand::Ls { id, format }) => {
-            list::jobs(server, &Request::Members(Kind::Tag, id), format)
+        JobCommand::Tag(TagCommand::Ls(of)) => {
+            list::jobs(server, &Request::Members(Kind::Tag, of.id), of.format)
         }
         JobCommand::Stat(options) => stat::run(server, &options),
-        JobCommand::Wait { jids, timeout } => follow::wait(server, jids, limit(timeout)),
+        JobCommand::Wait { jids, timeout } => follow::wait(server, jids, time::limit(timeout)),
         JobCommand::Log(options) => logs::show(server, options),
         JobCommand::Cpresults { to, jobs } => logs::copy_with_results(server, jobs.jids, &to),
-
-        JobCommand::Rm {
-            jobs,
-            forget: false,
-        } => apply(jobs, Change::Cancel),
-        JobCommand::Rm { jobs, forget: true } => apply(jobs, Change::Forget),
-        JobCommand::Hold(jobs) => apply(jobs, Change::Hold),
-        JobCommand::Unhold(jobs) => apply(jobs, Change::Unhold),
-        JobCommand::Fetch(jobs) => apply(jobs, Change::Fetch),
-        JobCommand::Settimeout { timeout, jobs } => {
-            apply(jobs, Change::Timeout(limit(Some(timeout))))
-        }
-        JobCommand::Tag(TagCommand::Set { jobs, tag }) => apply(jobs, Change::Tag(Some(tag))),
-        JobCommand::Tag(TagCommand::Unset(jobs)) => apply(jobs, Change::Tag(None)),
-        JobCommand::Tag(TagCommand::New) => print(server.ask::<Vec<Id>>(&Request::NewTag)?),
-        JobCommand::Restart(jobs) => create(server, &Request::Restart(jobs.jids)),
-        JobCommand::Clone { jobs, times } => {
-            let (jobs, times) = (jobs.jids, times.times);
-            create(server, &Request::Clone { jobs, times })
-        }
     }
 }
 
-fn submit(server: &Endpoint, work: Work, spec: Spec, tag: Option<Id>) -> Result<()> {
-    // Over TCP, our working directory may mean nothing to the server.
-    let results_dir = match server.address()? {
-        Address::Socket(_) => path::absolute(&work.cp_path)?.display().to_string(),
-        Address::Tcp(_) => work.cp_path,
-    };
-    let submission = Submission {
-        class: work.class,
-        spec: Spec {
-            commands: vec![work.command],
-            results_dir,
-            notify: work.common.notify,
-            ..spec
-        },
-        times: work.times.times,
-        timeout: limit(work.common.timeout),
-        tag,
-    };
-    create(server, &Request::Submit(submission))
+/// Over TCP, our working directory may mean nothing to the server, which then uses its own.
+fn resolve_results_dir(server: &Endpoint, work: &mut Work) -> Result<()> {
+    if let Address::Socket(_) = server.address()? {
+        work.cp_path = path::absolute(&work.cp_path)?.display().to_string();
+    }
+    Ok(())
 }
 
-/// Zero is no limit.
-fn limit(timeout: Option<Millis>) -> Option<Millis> {
-    timeout.filter(|&timeout| timeout > 0)
-}
-
-fn confirm(server: &Endpoint, request: &Request) -> Result<()> {
-    server.ask::<()>(request).and_then(|()| print(["OK"]))
-}
-
-fn create(server: &Endpoint, request: &Request) -> Result<()> {
-    let ids: Vec<Id> = server.ask(request)?;
-    print(ids.iter().map(|id| format!("OK: {id}")))
-}
-
-fn change(server: &Endpoint, request: &Request) -> Result<()> {
-    let (count, ending): (usize, Vec<Id>) = server.ask(request)?;
-    follow::await_cancellation(server, ending);
-    print(vec!["OK"; count])
+/// Asks for a change, and prints a line for each thing that it has changed or created.
+fn confirm(server: &Endpoint, request: Request) -> Result<()> {
+    let is_new_tag = matches!(request, Request::EditTags(TagEdit::New));
+    match server.ask(&request)? {
+        Confirmation::Changed(count) => print(vec!["OK"; count]),
+        Confirmation::Removed(count, ending) => {
+            follow::await_cancellation(server, ending);
+            print(vec!["OK"; count])
+        }
+        Confirmation::Created(ids) if is_new_tag => print(ids),
+        Confirmation::Created(ids) => print(ids.iter().map(|id| format!("OK: {id}"))),
+    }
 }
 
 fn completions(options: &Completions) -> Result<()> {
@@ -205,8 +145,15 @@ fn print(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> Result<()> 
     Ok(stdout.flush()?)
 }
 
-fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print([serde_json::to_string(value)?])
+impl Format {
+    /// Prints `value` as JSON if that was asked for, and otherwise `text`.
+    fn print(self, value: &impl Serialize, text: impl FnOnce() -> Result<String>) -> Result<()> {
+        if self.json {
+            print([serde_json::to_string(value)?])
+        } else {
+            print(text()?.lines())
+        }
+    }
 }
 
 fn warn(message: impl std::fmt::Display) {

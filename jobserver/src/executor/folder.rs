@@ -162,20 +162,9 @@ impl Folder {
     }
 
     pub fn progress(&self) -> io::Result<Progress> {
-        // A loss of power can leave a file empty. That it exists is then all that is known.
-        let emptied = |error: &io::Error| {
-            [ErrorKind::UnexpectedEof, ErrorKind::InvalidData].contains(&error.kind())
-        };
-        let exit = match self.read(EXIT) {
-            Err(error) if emptied(&error) => {
-                Some(Exit::now(Status::Lost("its exit record is damaged".into())))
-            }
-            exit => exit?,
-        };
-        let claim = match self.read::<Claim>(CLAIM) {
-            Err(error) if emptied(&error) => Some(Claim::default()),
-            claim => claim?,
-        };
+        let damaged = || Exit::now(Status::Lost("its exit record is damaged".into()));
+        let exit = self.read_or(EXIT, damaged)?;
+        let claim = self.read_or(CLAIM, Claim::default)?;
         Ok(match (claim, exit) {
             (Some(claim), _) if claim.withdrawn => Progress::Withdrawn,
             (claim, Some(exit)) => Progress::Ended(claim.unwrap_or_default(), exit),
@@ -211,6 +200,18 @@ impl Folder {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
         }
+    }
+
+    /// A loss of power can leave a file empty. That it exists is then all that is known.
+    fn read_or<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        stand_in: fn() -> T,
+    ) -> io::Result<Option<T>> {
+        self.read(name).or_else(|error| match error.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::InvalidData => Ok(Some(stand_in())),
+            _ => Err(error),
+        })
     }
 
     pub(super) fn write(&self, name: &str, value: &impl Serialize) -> io::Result<()> {

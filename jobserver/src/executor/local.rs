@@ -11,29 +11,19 @@ use super::tree::Tree;
 use super::{Exit, Folder, Progress, Status, step_runner};
 use crate::log;
 
-pub struct Local {
-    /// The server's own program.
-    pub step_runner: PathBuf,
-    /// Told whenever a step ends.
-    pub bell: SyncSender<()>,
-}
-
-impl Local {
-    /// Sees to it that the step comes to an end, whether it is new or an earlier server's.
-    pub fn adopt(&self, folder: Folder) -> io::Result<()> {
-        let (step_runner, bell) = (self.step_runner.clone(), self.bell.clone());
-        let watcher = thread::Builder::new().spawn(move || {
-            while let Err(error) = see_through(&step_runner, &folder) {
-                if !folder.0.exists() {
-                    break;
-                }
-                log::line(format_args!("Cannot use {}: {error}", folder.0.display()));
-                thread::sleep(Duration::from_secs(5));
-            }
-            let _ = bell.try_send(());
-        });
-        watcher.map(drop)
-    }
+/// Sees to it that the step comes to an end, whether it is new or an earlier server's, and then
+/// rings `bell`. `step_runner` is the server's own program.
+pub fn adopt(folder: Folder, step_runner: PathBuf, bell: SyncSender<()>) -> io::Result<()> {
+    let watcher = thread::Builder::new().spawn(move || {
+        while let Err(error) = see_through(&step_runner, &folder)
+            && folder.0.exists()
+        {
+            log::line(format_args!("Cannot use {}: {error}", folder.0.display()));
+            thread::sleep(Duration::from_secs(5));
+        }
+        let _ = bell.try_send(());
+    });
+    watcher.map(drop)
 }
 
 fn see_through(step_runner: &Path, folder: &Folder) -> io::Result<()> {
@@ -41,10 +31,8 @@ fn see_through(step_runner: &Path, folder: &Folder) -> io::Result<()> {
     let mut cause = String::from("its step runner was killed, or the server's host went down");
     if let Progress::Unclaimed = folder.progress()? {
         let mut command = Command::new(step_runner);
-        command
-            .arg0("0sim-job")
-            .arg(step_runner::FLAG)
-            .arg(&folder.0);
+        command.arg0("0sim-job");
+        command.arg(step_runner::FLAG).arg(&folder.0);
         // A server that is itself a Slurm job must not pass for a node.
         command.env_remove("SLURMD_NODENAME");
         command.stdout(Stdio::null()).stderr(Stdio::null());

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -18,6 +17,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::tree::Tree;
 use super::{Claim, Exit, Fetch, Folder, Order, Status, slurm};
+use crate::private;
 use crate::template::MACHINE;
 use crate::time::{self, Millis};
 
@@ -64,10 +64,8 @@ pub fn run(folder: &Folder) -> Result<()> {
     if exit.status != Status::Code(0)
         && claim.node.is_some()
         && folder.stopping_for().is_none()
-        && claim
-            .slurm_job
-            .as_deref()
-            .is_some_and(slurm::is_out_of_time)
+        && let Some(id) = &claim.slurm_job
+        && slurm::is_out_of_time(id)
     {
         exit.status = Status::OutOfTime;
     }
@@ -189,13 +187,7 @@ struct Log {
 
 impl Log {
     fn open(path: &Path) -> Result<Self> {
-        let file = File::options()
-            .create(true)
-            .read(true)
-            .append(true)
-            .mode(0o600)
-            .open(path);
-        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        let file = private::open(path)?;
         let start = file.metadata()?.len();
         Ok(Self { file, start })
     }

@@ -3,31 +3,31 @@
 //! They are those that carry the step's receipt in their environment, wherever they have moved,
 //! and those in the step runner's session. A lab that a job starts has left both.
 
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use formats::receipt;
+use procfs::ProcResult;
+use procfs::process::{Process, all_processes};
 use rustix::process::{Pid, Signal, getpid, getsid, kill_process};
 
 use super::Folder;
+use crate::time;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// A process in an uninterruptible sleep outlasts this, but runs no more of its code.
 const KILL_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Tree {
-    mark: Vec<u8>,
+    receipt: PathBuf,
     session: Option<Pid>,
 }
 
 impl Tree {
     /// The step's processes that anyone can find, by their environment.
     pub fn of(folder: &Folder) -> Self {
-        let (name, path) = (receipt::VARIABLE.as_bytes(), folder.receipt_path());
         Self {
-            mark: [name, b"=", path.as_os_str().as_bytes()].concat(),
+            receipt: folder.receipt_path(),
             session: None,
         }
     }
@@ -43,12 +43,12 @@ impl Tree {
     /// Sends SIGTERM once, and SIGKILL to whatever is left after `grace`.
     pub fn terminate(&self, grace: Duration) {
         self.signal(Signal::TERM);
-        repeat(grace, || !self.members().is_empty());
+        time::poll(grace, || self.members().is_empty());
         self.kill();
     }
 
     pub fn kill(&self) {
-        repeat(KILL_LIMIT, || self.signal(Signal::KILL));
+        time::poll(KILL_LIMIT, || !self.signal(Signal::KILL));
     }
 
     /// Signals the processes, and returns whether there were any.
@@ -62,31 +62,23 @@ impl Tree {
     }
 
     fn members(&self) -> Vec<Pid> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids =
-            entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-        pids.filter(|&pid| pid != getpid() && self.holds(pid).unwrap_or(false))
-            .collect()
+        let processes = all_processes().into_iter().flatten().flatten();
+        let members = processes.filter(|process| self.holds(process).unwrap_or(false));
+        let pids = members.filter_map(|process| Pid::from_raw(process.pid));
+        pids.filter(|&pid| pid != getpid()).collect()
     }
 
-    fn holds(&self, pid: Pid) -> Option<bool> {
-        let read = |file| fs::read(format!("/proc/{pid}/{file}")).ok();
-        let stat = read("stat")?;
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-        let (state, session) = (fields.next()?, Pid::from_raw(fields.nth(2)?.parse().ok()?)?);
-        let is_marked = || {
-            read("environ").is_some_and(|environment| {
-                (environment.split(|&byte| byte == 0)).any(|entry| entry == self.mark)
-            })
+    fn holds(&self, process: &Process) -> ProcResult<bool> {
+        let stat = process.stat()?;
+        let receipt = || {
+            process
+                .environ()
+                .ok()?
+                .remove(OsStr::new(receipt::VARIABLE))
         };
-        Some(state != "Z" && (Some(session) == self.session || is_marked()))
-    }
-}
-
-fn repeat(limit: Duration, mut goes_on: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while goes_on() && start.elapsed() < limit {
-        thread::sleep(POLL_INTERVAL.max(start.elapsed() / 20));
+        let is_in_session = self
+            .session
+            .is_some_and(|it| it.as_raw_pid() == stat.session);
+        Ok(stat.state != 'Z' && (is_in_session || receipt().is_some_and(|it| it == self.receipt)))
     }
 }

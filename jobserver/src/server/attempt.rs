@@ -13,19 +13,24 @@ use crate::time::{Millis, SECOND};
 const COPY_PAUSES: [Millis; 3] = [SECOND, 5 * SECOND, 15 * SECOND];
 const ABORT_PAUSES: [Millis; 2] = [SECOND, 5 * SECOND];
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, derive_new::new)]
 pub struct Attempt {
     /// New for each step, and never used again.
+    #[new(default)]
     pub id: i64,
     pub job: Id,
     pub step: Step,
+    #[new(default)]
     pub not_before: Millis,
     pub on_slurm: bool,
     /// How the job is to end, if it has been cancelled or has timed out.
+    #[new(default)]
     pub stop: Option<Ending>,
     /// The job's record is to be erased when it ends.
+    #[new(default)]
     pub forget: bool,
     /// The run that the current command has started.
+    #[new(default)]
     pub receipt: Option<Receipt>,
 }
 
@@ -82,19 +87,6 @@ pub enum Next {
 }
 
 impl Attempt {
-    pub fn new(job: Id, step: Step, on_slurm: bool) -> Self {
-        Self {
-            id: 0,
-            job,
-            step,
-            not_before: 0,
-            on_slurm,
-            stop: None,
-            forget: false,
-            receipt: None,
-        }
-    }
-
     /// The job's time limit applies.
     pub fn is_running(&self) -> bool {
         matches!(self.step, Step::Run { .. } | Step::Rejoin { .. })
@@ -116,17 +108,11 @@ impl Attempt {
 
         match (&self.step, &self.stop) {
             (Step::Abort { tries, ending }, stop) => {
-                let ending = stop.as_ref().unwrap_or(ending).clone();
+                let (ending, tries) = (stop.as_ref().unwrap_or(ending).clone(), tries + 1);
                 // Status 2 means that the host has no such run.
                 let is_over = matches!(exit.status, Status::Code(0 | 2));
-                match ABORT_PAUSES.get(*tries).filter(|_| !is_over) {
-                    Some(&pause) => Next::Step(
-                        Step::Abort {
-                            tries: tries + 1,
-                            ending,
-                        },
-                        pause,
-                    ),
+                match ABORT_PAUSES.get(tries - 1).filter(|_| !is_over) {
+                    Some(&pause) => Next::Step(Step::Abort { tries, ending }, pause),
                     None => Next::End(ending),
                 }
             }
@@ -188,10 +174,7 @@ impl Failure {
             Status::Lost(cause) => format!("Lost: {cause}"),
         };
         if !exit.complaint.is_empty() {
-            message = format!(
-                "{message}: {}",
-                exit.complaint.trim_start_matches("error: ")
-            );
+            message = message + ": " + exit.complaint.trim_start_matches("error: ");
         }
         Self { culprit, message }
     }

@@ -1,57 +1,94 @@
 //! Changing jobs that exist. The id of a matrix or tag stands for those members that can change.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::attempt::Ending;
 use super::paths::ServerPaths;
-use super::requests::draw_job_ids;
 use super::store::{Store, Target};
-use crate::job::{Id, Job, State};
-use crate::protocol::{Change, Kind, Ref};
+use super::submit;
+use crate::edit::{Jids, JobEdit, TagEdit};
+use crate::job::{Job, Spec, State};
+use crate::protocol::{Confirmation, Kind};
 use crate::time;
 
-/// Returns the jobs that are cancelled but have yet to end.
-pub fn apply(
-    store: &Store,
-    paths: &ServerPaths,
-    targets: &[Ref],
-    change: Change,
-) -> Result<Vec<Id>> {
-    if let Change::Tag(Some(tag)) = change {
-        store.require_group(Kind::Tag, tag)?;
-    }
-    let mut ending = Vec::new();
-    for target in store.resolve_all(targets)? {
-        let jobs = match target {
-            Target::Job(id) if !store.has_job(id)? => continue,
-            target => store.jobs_of(target)?,
-        };
-        for job in jobs {
-            let (id, state) = (job.id, job.state.label());
-            let refusal = match change {
-                Change::Cancel | Change::Forget => {
-                    let goes_on = cancel(store, job, matches!(change, Change::Forget))?;
-                    ending.extend(goes_on.then_some(id));
-                    None
-                }
-                Change::Hold => hold(store, paths, job)?,
-                Change::Unhold => unhold(store, job)?,
-                Change::Fetch => fetch(store, job, target)?,
-                Change::Timeout(timeout) => store.save(&Job { timeout, ..job }).map(|()| None)?,
-                Change::Tag(tag) => store.save(&Job { tag, ..job }).map(|()| None)?,
+/// The rule that keeps a job from changing, if one does.
+type Refusal = Option<&'static str>;
+
+pub fn edit_jobs(store: &Store, paths: &ServerPaths, edit: JobEdit) -> Result<Confirmation> {
+    match edit {
+        JobEdit::Add {
+            work,
+            retry,
+            max_failures,
+            tag,
+        } => {
+            let spec = Spec {
+                retry,
+                max_failures,
+                ..Spec::default()
             };
-            if let (Some(rule), Target::Job(_)) = (refusal, target) {
-                anyhow::bail!("job {id} is in state {state}, and {rule}");
+            submit::jobs(store, paths, work, spec, tag)
+        }
+        JobEdit::Rm { jobs, forget } => remove(store, &jobs, forget),
+        JobEdit::Hold(jobs) => each(store, &jobs, |job, _| hold(store, paths, job)),
+        JobEdit::Unhold(jobs) => each(store, &jobs, |job, _| unhold(store, job)),
+        JobEdit::Fetch(jobs) => each(store, &jobs, |job, target| fetch(store, job, target)),
+        JobEdit::Settimeout { timeout, jobs } => {
+            let timeout = time::limit(Some(timeout));
+            each(store, &jobs, |job, _| save(store, Job { timeout, ..job }))
+        }
+        JobEdit::Clone { jobs, times } => repeat(store, &jobs, times.times, false),
+        JobEdit::Restart(jobs) => repeat(store, &jobs, 1, true),
+    }
+}
+
+pub fn edit_tags(store: &Store, edit: TagEdit) -> Result<Confirmation> {
+    let (jobs, tag) = match edit {
+        TagEdit::New => return Ok(Confirmation::Created(vec![store.new_group(Kind::Tag)?])),
+        TagEdit::Set { jobs, tag } => (jobs, Some(tag)),
+        TagEdit::Unset(jobs) => (jobs, None),
+    };
+    tag.map_or(Ok(()), |tag| store.require_group(Kind::Tag, tag))?;
+    each(store, &jobs, |job, _| save(store, Job { tag, ..job }))
+}
+
+/// Applies `change` to each job. A refusal is an error only for a job that was named by itself.
+fn each(
+    store: &Store,
+    jobs: &Jids,
+    mut change: impl FnMut(Job, Target) -> Result<Refusal>,
+) -> Result<Confirmation> {
+    for target in store.resolve_all(&jobs.jids)? {
+        for job in store.jobs_of(target)? {
+            let state = job.state;
+            if let (Some(rule), Target::Job(id)) = (change(job, target)?, target) {
+                bail!("job {id} is in state {state}, and {rule}");
             }
         }
-        if let (Change::Forget, Target::Group(_, id)) = (change, target) {
+    }
+    Ok(Confirmation::Changed(jobs.jids.len()))
+}
+
+fn save(store: &Store, job: Job) -> Result<Refusal> {
+    store.save(&job).map(|()| None)
+}
+
+fn remove(store: &Store, jobs: &Jids, forget: bool) -> Result<Confirmation> {
+    let mut ending = Vec::new();
+    for target in store.resolve_all(&jobs.jids)? {
+        for job @ Job { id, .. } in store.jobs_of(target)? {
+            if cancel(store, job, forget)? {
+                ending.push(id);
+            }
+        }
+        if forget && let Target::Group(_, id) = target {
             store.forget_group(id)?;
         }
     }
-    if let Change::Forget = change {
+    if forget {
         store.forget_unused_specs()?;
     }
-    Ok(ending)
+    Ok(Confirmation::Removed(jobs.jids.len(), ending))
 }
 
 /// Cancels a job, and returns whether it still has processes, which the scheduler will end.
@@ -71,23 +108,19 @@ pub fn cancel(store: &Store, mut job: Job, forget: bool) -> Result<bool> {
     Ok(false)
 }
 
-/// The rule that keeps a job from changing, if one does.
-type Refusal = Option<&'static str>;
-
 fn hold(store: &Store, paths: &ServerPaths, mut job: Job) -> Result<Refusal> {
     match (job.state, store.attempt_of(job.id)?) {
         (State::Waiting | State::Held, _) => {
             job.state = State::Held;
-            store.save(&job)?;
+            save(store, job)
         }
         (State::Submitted, Some(attempt))
             if attempt.stop.is_none() && paths.folder(&attempt).withdraw()? =>
         {
-            store.requeue(&attempt, job, State::Held)?;
+            store.requeue(&attempt, job, State::Held).map(|()| None)
         }
-        _ => return Ok(Some("only a job that has not started can be held")),
+        _ => Ok(Some("only a job that has not started can be held")),
     }
-    Ok(None)
 }
 
 fn unhold(store: &Store, mut job: Job) -> Result<Refusal> {
@@ -96,7 +129,7 @@ fn unhold(store: &Store, mut job: Job) -> Result<Refusal> {
         State::Waiting | State::Submitted => {}
         _ => return Ok(Some("only a job that has not started can be released")),
     }
-    store.save(&job).map(|()| None)
+    save(store, job)
 }
 
 /// A group's members that are done have their results already.
@@ -108,39 +141,28 @@ fn fetch(store: &Store, mut job: Job, target: Target) -> Result<Refusal> {
         ));
     }
     (job.state, job.error) = (State::Waiting, None);
-    store.save(&job).map(|()| None)
+    save(store, job)
 }
 
-pub fn clone(store: &Store, targets: &[Ref], times: u32) -> Result<Vec<Id>> {
-    let jobs = originals(store, targets)?;
-    let ids = draw_job_ids(store, jobs.len().saturating_mul(times as usize))?;
-    let repeated = jobs.iter().flat_map(|job| (0..times).map(move |_| job));
-    for (job, id) in repeated.zip(ids.clone()) {
-        store.save(&job.again(id, &*store.spec(job.spec)?))?;
-    }
-    Ok(ids.collect())
-}
-
-pub fn restart(store: &Store, targets: &[Ref]) -> Result<Vec<Id>> {
-    let jobs = originals(store, targets)?;
-    let ids = draw_job_ids(store, jobs.len())?;
-    for (mut job, id) in jobs.into_iter().zip(ids.clone()) {
-        store.save(&job.again(id, &*store.spec(job.spec)?))?;
-        job.successor = job.successor.or(Some(id));
-        store.save(&job)?;
-        cancel(store, job, false)?;
-    }
-    Ok(ids.collect())
-}
-
-/// A member that has been retried counts once.
-fn originals(store: &Store, targets: &[Ref]) -> Result<Vec<Job>> {
+/// Queues the same work again, and with `replace` cancels the old jobs.
+fn repeat(store: &Store, jobs: &Jids, times: u32, replace: bool) -> Result<Confirmation> {
     let mut originals = Vec::new();
-    for target in store.resolve_all(targets)? {
+    for target in store.resolve_all(&jobs.jids)? {
         let mut jobs = store.jobs_of(target)?;
+        // A member that has been retried counts once.
         jobs.retain(|job| job.successor.is_none() || matches!(target, Target::Job(_)));
         originals.extend(jobs);
     }
     ensure!(!originals.is_empty(), "that has no jobs");
-    Ok(originals)
+    let ids = store.draw_ids(originals.len().saturating_mul(times as usize))?;
+    let repeated = (originals.into_iter()).flat_map(|job| vec![job; times as usize]);
+    for (mut job, id) in repeated.zip(ids.clone()) {
+        store.save(&job.again(id, &*store.spec(job.spec)?))?;
+        if replace {
+            job.successor.get_or_insert(id);
+            store.save(&job)?;
+            cancel(store, job, false)?;
+        }
+    }
+    Ok(Confirmation::Created(ids.collect()))
 }

@@ -2,38 +2,22 @@
 
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 
+use super::Server;
 use super::paths::STEPS;
 use super::store::DATABASE;
 use crate::log;
 
-pub struct Health {
-    log_dir: PathBuf,
-    /// The inode of the database that is open.
-    database: u64,
-    /// Why the scheduler's last pass failed.
-    failure: Mutex<Option<String>>,
-}
-
-impl Health {
-    pub fn new(log_dir: &Path) -> Result<Self> {
-        Ok(Self {
-            log_dir: log_dir.into(),
-            database: log_dir.join(DATABASE).metadata()?.ino(),
-            failure: Mutex::default(),
-        })
-    }
-
+impl Server {
     /// Without these files nothing can be recorded, and no job's end can be seen.
     pub fn require_files(&self) -> Result<()> {
+        let dir = &self.paths.log_dir;
         for (path, inode) in [
-            (self.log_dir.clone(), None),
-            (self.log_dir.join(DATABASE), Some(self.database)),
-            (self.log_dir.join(STEPS), None),
+            (dir.clone(), None),
+            (dir.join(DATABASE), Some(self.database)),
+            (dir.join(STEPS), None),
         ] {
             let is_gone = match path.metadata() {
                 Ok(found) => inode.is_some_and(|inode| inode != found.ino()),
@@ -51,9 +35,9 @@ impl Health {
     }
 
     /// Takes the outcome of a pass, and logs a failure only when it is new.
-    pub fn note(&self, error: Option<&anyhow::Error>) {
+    pub fn note_pass(&self, error: Option<&anyhow::Error>) {
         let latest = error.map(|error| format!("{error:#}"));
-        let mut failure = self.failure.lock().expect("a panic ends the server");
+        let mut failure = self.failure.lock();
         if let Some(cause) = latest.as_ref().filter(|_| latest != *failure) {
             log::line(format_args!("Cannot move the jobs along: {cause}"));
         }
@@ -63,17 +47,15 @@ impl Health {
     /// Why the jobs' states may be out of date.
     pub fn trouble(&self) -> Option<String> {
         // A step runner that cannot record its job's end has no way to say so, hence this trial.
-        let trial = tempfile::tempfile_in(self.log_dir.join(STEPS));
+        let trial = tempfile::tempfile_in(self.paths.log_dir.join(STEPS));
         if let Err(error) = trial.and_then(|mut file| file.write_all(b"\n")) {
             return Some(format!(
                 "cannot write in {}: {error}; until it can be written, jobs that have ended show \
                  as Running",
-                self.log_dir.display()
+                self.paths.log_dir.display()
             ));
         }
-        let failure = self.failure.lock().expect("a panic ends the server");
-        failure
-            .as_ref()
-            .map(|cause| format!("the server cannot move the jobs along: {cause}"))
+        let cause = self.failure.lock().clone()?;
+        Some(format!("the server cannot move the jobs along: {cause}"))
     }
 }

@@ -9,19 +9,21 @@ mod privacy;
 mod requests;
 mod scheduler;
 mod store;
+mod submit;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::{env, panic, thread};
 
 use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 
 use crate::command_line;
 use crate::executor::{Folder, slurm, step_runner};
-use crate::protocol::Reply;
+use crate::protocol::{Reply, Request};
 use crate::transport::Endpoint;
-use health::Health;
 use paths::ServerPaths;
 use scheduler::Scheduler;
 use store::Store;
@@ -29,7 +31,7 @@ use store::Store;
 /// Queue experiments for a pool of machines, and bring their results home. `j` is the client.
 #[derive(clap::Parser)]
 #[command(name = "expjobserver", version)]
-#[command(after_help = "Example:\n  expjobserver runner logs")]
+#[command(after_help = "expjobserver runner logs")]
 struct Cli {
     /// Each job runs as `RUNNER --print_results_path WORDS...`.
     runner: PathBuf,
@@ -84,8 +86,7 @@ fn serve(cli: Cli) -> Result<()> {
     let mut paths = ServerPaths::resolve(&cli)?;
     let store = Store::open(&paths.log_dir)?;
     paths.prepare_steps(&store)?;
-    let health = Arc::new(Health::new(&paths.log_dir)?);
-    let paths = Arc::new(paths);
+    let database = paths.log_dir.join(store::DATABASE).metadata()?.ino();
     let door = cli.endpoint.listen()?;
 
     // Half a server would take jobs and never run them.
@@ -96,24 +97,41 @@ fn serve(cli: Cli) -> Result<()> {
     }));
 
     let (bell, rings) = mpsc::sync_channel(1);
-    let scheduler = Scheduler::new(Arc::clone(&paths), &store, cli.notify, bell.clone())?;
-    let store = Arc::new(Mutex::new(store));
-    let (scheduler_store, scheduler_health) = (Arc::clone(&store), Arc::clone(&health));
+    let server = Arc::new(Server {
+        store: Mutex::new(store),
+        paths,
+        database,
+        failure: Mutex::default(),
+        bell,
+    });
+    let (scheduler, answerer) = (Scheduler::new(&server, cli.notify)?, Arc::clone(&server));
+    thread::spawn(move || door.serve(|request| answerer.answer(request)));
+    scheduler.run(&rings)
+}
 
-    let answer = move |request| {
-        health.require_files()?;
-        let store = store.lock().expect("a panic ends the server");
-        let changes_before = store.changes();
-        let mut reply = store.transaction(|| requests::handle(&store, &paths, request));
-        if store.changes() != changes_before {
-            let _ = bell.try_send(());
-        }
+/// What the scheduler and the threads that answer requests share.
+struct Server {
+    store: Mutex<Store>,
+    paths: ServerPaths,
+    /// The inode of the database that is open.
+    database: u64,
+    /// Why the scheduler's last pass failed.
+    failure: Mutex<Option<String>>,
+    /// Wakes the scheduler.
+    bell: mpsc::SyncSender<()>,
+}
+
+impl Server {
+    fn answer(&self, request: Request) -> Result<Reply> {
+        self.require_files()?;
+        let store = self.store.lock();
+        let mut reply = store.transaction(|| requests::handle(&store, &self.paths, request))?;
         drop(store);
-        if let Ok(Reply::Listing(listing)) = &mut reply {
-            listing.trouble = health.trouble();
+        match &mut reply {
+            Reply::Confirmation(_) => _ = self.bell.try_send(()),
+            Reply::Listing(listing) => listing.trouble = self.trouble(),
+            _ => {}
         }
-        reply
-    };
-    thread::spawn(move || door.serve(answer));
-    scheduler.run(&scheduler_store, &scheduler_health, &rings)
+        Ok(reply)
+    }
 }

@@ -1,13 +1,12 @@
 //! Messages to a Slack-style webhook, sent from a thread of their own.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 use std::{env, mem, thread};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 use super::store::Store;
 use crate::job::{Job, Spec};
@@ -22,6 +21,9 @@ const MOST_LINES: usize = 50;
 const LONGEST_COMMAND: usize = 300;
 /// Slack takes one message a second.
 const PAUSE: Duration = Duration::from_secs(1);
+const CURL_ARGS: &str = "--disable --config - --silent --show-error --fail --globoff \
+    --proto =http,https --max-time 15 --retry 2 --retry-max-time 30 \
+    --header Content-Type:application/json";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Notifications, to the webhook in `j var set SLACK_API URL`")]
@@ -53,25 +55,18 @@ pub struct Options {
     machine_broken: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Event {
+    #[strum(to_string = "started running")]
     Running,
+    #[strum(to_string = "completed")]
     Completed,
+    #[strum(to_string = "had results copied")]
     Copied,
+    #[strum(to_string = "failed")]
     Failed,
+    #[strum(to_string = "left a machine broken")]
     MachineBroken,
-}
-
-impl Event {
-    fn label(self) -> &'static str {
-        match self {
-            Self::Running => "started running",
-            Self::Completed => "completed",
-            Self::Copied => "had results copied",
-            Self::Failed => "failed",
-            Self::MachineBroken => "left a machine broken",
-        }
-    }
 }
 
 pub struct News {
@@ -83,9 +78,9 @@ pub struct News {
 
 impl News {
     pub fn of_job(event: Event, job: &Job, spec: &Spec) -> Self {
-        let (id, what, command) = (job.id, event.label(), spec.public_command(job.point));
+        let (id, command) = (job.id, spec.public_command(job.point));
         let machine = job.machine.as_deref().unwrap_or("Slurm");
-        let mut text = format!("Job {id} {what} on {machine}: {command:.LONGEST_COMMAND$}");
+        let mut text = format!("Job {id} {event} on {machine}: {command:.LONGEST_COMMAND$}");
         if let Some(error) = &job.error {
             text = format!("{text}: {error}");
         }
@@ -154,9 +149,9 @@ fn deliver(options: &Options, inbox: &Receiver<(Webhook, News)>) {
         }
 
         if summary_due.take_if(|due| *due <= time::now()).is_some() {
-            let count = |(event, count): (Event, _)| format!("{count} {}", event.label());
-            let counts: Vec<_> = mem::take(&mut counts).into_iter().map(count).collect();
-            lines.push(format!("Summary of jobs: {}", counts.join(", ")));
+            let counts = mem::take(&mut counts).into_iter();
+            let counts = counts.map(|(event, count)| format!("{count} {event}"));
+            lines.push(format!("Summary of jobs: {}", counts.format(", ")));
         } else if options.summary_interval > 0 {
             summary_due.get_or_insert(time::now() + options.summary_interval);
         }
@@ -191,29 +186,15 @@ impl Webhook {
         }
         let body = serde_json::json!({ "text": text }).to_string();
 
-        let mut curl = Command::new("curl")
-            .args([
-                "--disable",
-                "--config",
-                "-",
-                "--silent",
-                "--show-error",
-                "--fail",
-            ])
-            .args(["--globoff", "--proto", "=http,https", "--max-time", "15"])
-            .args(["--retry", "2", "--retry-max-time", "30"])
-            .args(["--header", "Content-Type: application/json"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .context("cannot run curl; install it")?;
         // The URL is a secret, and arguments are public. curl reads strings as JSON writes them.
         let [url, body] = [&self.url, &body].map(|text| serde_json::Value::from(text.as_str()));
-        let mut settings = curl.stdin.take().expect("stdin is piped");
-        writeln!(settings, "url = {url}\ndata-raw = {body}")?;
-        drop(settings);
-        let output = curl.wait_with_output()?;
+        let output = duct::cmd("curl", CURL_ARGS.split(' '))
+            .stdin_bytes(format!("url = {url}\ndata-raw = {body}\n"))
+            .stdout_null()
+            .stderr_capture()
+            .unchecked()
+            .run()
+            .context("cannot run curl; install it")?;
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "{}", complaint.trim());
         Ok(())

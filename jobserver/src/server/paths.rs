@@ -1,17 +1,17 @@
 //! The programs and folders that a server works with.
 
 use std::env;
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs;
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::attempt::Attempt;
 use super::store::Store;
 use super::{Cli, Executor, privacy};
 use crate::executor::Folder;
 use crate::executor::slurm::{self, Placement};
+use crate::private;
 
 pub const STEPS: &str = "steps";
 pub const SLURM_LOG: &str = "slurm.log";
@@ -54,13 +54,10 @@ impl ServerPaths {
     /// Makes room for steps, and clears away those that an earlier server had finished with.
     pub fn prepare_steps(&mut self, store: &Store) -> Result<()> {
         let dir = self.steps.0.clone();
-        DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+        private::create_dir_all(&dir)?;
         self.steps = Folder(dir.join(format!("0sim-{}-", store.name()?)));
-        let live: Vec<_> = store
-            .attempts()?
-            .iter()
-            .map(|attempt| self.folder(attempt))
-            .collect();
+        let attempts = store.attempts()?;
+        let live: Vec<_> = attempts.iter().map(|it| self.folder(it)).collect();
         for entry in fs::read_dir(dir)? {
             let folder = Folder(entry?.path());
             if folder.name().starts_with(&self.steps.name()) && !live.contains(&folder) {
@@ -83,18 +80,10 @@ impl ServerPaths {
 
 /// Looks as a shell would, and then in the working directory.
 fn locate(program: &Path) -> Result<PathBuf> {
-    let is_bare = program.components().count() == 1;
-    let search = env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
-    let mut candidates =
-        (env::split_paths(&search).map(|dir| dir.join(program))).chain([program.into()]);
-    let is_program =
-        |found: fs::Metadata| found.is_file() && found.permissions().mode() & 0o111 != 0;
-    let found = candidates.find(|path| path.metadata().is_ok_and(is_program));
-    let found = found.with_context(|| {
-        format!(
-            "{} is not a program that can be run; check its path and mode",
-            program.display()
-        )
-    })?;
+    let found = which::which(program).or_else(|_| which::which(Path::new(".").join(program)));
+    let Ok(found) = found else {
+        let name = program.display();
+        bail!("{name} is not a program that can be run; check its path and mode");
+    };
     Ok(path::absolute(found)?)
 }

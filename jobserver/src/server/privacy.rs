@@ -34,11 +34,8 @@ pub fn protect(log_dir: &Path) -> Result<()> {
     }
     let (own, foreign): (Vec<_>, Vec<_>) = names.iter().partition(|name| is_own(name, &names));
     if is_ours {
-        let bits = if foreign.is_empty() {
-            OTHERS
-        } else {
-            OTHERS_WRITE
-        };
+        let is_shared = !foreign.is_empty();
+        let bits = if is_shared { OTHERS_WRITE } else { OTHERS };
         revoke(&log_dir.canonicalize()?, bits)?;
     }
     own.iter()

@@ -1,27 +1,28 @@
 //! Where the server listens.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
-use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::Mode;
 use rustix::process::{geteuid, umask};
+use socket2::Socket;
 
-const ADDRESS_VARIABLE: &str = "EXPJOBSERVER_ADDRESS";
+use crate::private;
+
 const DIAL_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Endpoint {
-    /// A socket's path, or IP:PORT [default: $EXPJOBSERVER_ADDRESS, or
-    /// ~/.local/state/0sim/jobserver/socket].
-    #[arg(long, global = true)]
+    /// A socket's path, or IP:PORT [default: ~/.local/state/0sim/jobserver/socket].
+    #[arg(long, global = true, env = "EXPJOBSERVER_ADDRESS")]
     address: Option<String>,
 
     /// The secret that IP:PORT needs, in a file that only you can read [default:
@@ -32,8 +33,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn address(&self) -> Result<Address> {
-        let given = (self.address.clone()).or_else(|| env::var(ADDRESS_VARIABLE).ok());
-        Ok(match given {
+        Ok(match self.address.clone() {
             Some(text) if text.contains(':') && !text.contains('/') => Address::Tcp(text),
             Some(path) => Address::Socket(path::absolute(path).context("the address is empty")?),
             None => Address::Socket(state_dir()?.join("socket")),
@@ -55,8 +55,7 @@ fn state_dir() -> Result<PathBuf> {
 
 pub(super) fn make_parent(file: &Path) -> io::Result<&Path> {
     let parent = file.parent().unwrap_or(file);
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(parent);
-    created.map(|()| parent)
+    private::create_dir_all(parent).map(|()| parent)
 }
 
 pub enum Address {
@@ -74,16 +73,14 @@ impl fmt::Display for Address {
 }
 
 impl Address {
-    pub(super) fn connect(&self) -> io::Result<Stream> {
+    pub(super) fn connect(&self) -> io::Result<Socket> {
         match self {
             Self::Socket(path) => {
                 // In a shared folder anyone could listen, and would be sent our variables.
                 if ![0, geteuid().as_raw()].contains(&path.metadata()?.uid()) {
                     return Err(io::Error::other("the socket belongs to another account"));
                 }
-                Ok(Box::new(shortened(path, |short| {
-                    UnixStream::connect(short)
-                })?))
+                shortened(path, |short| UnixStream::connect(short)).map(Socket::from)
             }
             Self::Tcp(address) => {
                 let mut addresses = address.to_socket_addrs()?;
@@ -91,15 +88,15 @@ impl Address {
                 while let (Err(_), Some(address)) = (&stream, addresses.next()) {
                     stream = TcpStream::connect_timeout(&address, DIAL_LIMIT);
                 }
-                prompt(stream?)
+                stream.map(Socket::from).and_then(prompt)
             }
         }
     }
 
-    pub(super) fn listen(&self) -> Result<Listener> {
+    pub(super) fn listen(&self) -> Result<Socket> {
         let path = match self {
             Self::Socket(path) => path,
-            Self::Tcp(address) => return Ok(Listener::Tcp(TcpListener::bind(address)?)),
+            Self::Tcp(address) => return Ok(prompt(TcpListener::bind(address)?.into())?),
         };
         make_parent(path)?;
         if let Ok(found) = fs::symlink_metadata(path) {
@@ -114,18 +111,15 @@ impl Address {
         let usual = umask(Mode::from_raw_mode(0o177));
         let listener = shortened(path, |short| UnixListener::bind(short));
         umask(usual);
-        Ok(Listener::Socket(listener?, path.clone()))
+        Ok(listener?.into())
     }
 }
 
 /// A socket's path may have only 107 bytes, so a longer one is reached through its folder.
 fn shortened<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-    match (
-        SocketAddr::from_pathname(path),
-        path.parent(),
-        path.file_name(),
-    ) {
-        (Err(_), Some(dir), Some(name)) => {
+    let parts = path.parent().zip(path.file_name());
+    match (SocketAddr::from_pathname(path), parts) {
+        (Err(_), Some((dir, name))) => {
             let dir = File::open(dir)?;
             open(&Path::new(&format!("/proc/self/fd/{}", dir.as_raw_fd())).join(name))
         }
@@ -133,48 +127,7 @@ fn shortened<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Resul
     }
 }
 
-fn prompt(stream: TcpStream) -> io::Result<Stream> {
-    stream.set_nodelay(true)?;
-    Ok(Box::new(stream))
-}
-
-pub enum Listener {
-    Socket(UnixListener, PathBuf),
-    Tcp(TcpListener),
-}
-
-impl Listener {
-    pub fn accept(&self) -> io::Result<Stream> {
-        match self {
-            Self::Socket(listener, _) => Ok(Box::new(listener.accept()?.0)),
-            Self::Tcp(listener) => prompt(listener.accept()?.0),
-        }
-    }
-}
-
-impl fmt::Display for Listener {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Socket(_, path) => path.display().fmt(f),
-            Self::Tcp(listener) => listener.local_addr().or(Err(fmt::Error))?.fmt(f),
-        }
-    }
-}
-
-pub type Stream = Box<dyn Socket>;
-
-pub trait Socket: Read + Write + Send {
-    fn set_timeout(&self, limit: Duration) -> io::Result<()>;
-}
-
-impl Socket for UnixStream {
-    fn set_timeout(&self, limit: Duration) -> io::Result<()> {
-        (self.set_read_timeout(Some(limit))).and(self.set_write_timeout(Some(limit)))
-    }
-}
-
-impl Socket for TcpStream {
-    fn set_timeout(&self, limit: Duration) -> io::Result<()> {
-        (self.set_read_timeout(Some(limit))).and(self.set_write_timeout(Some(limit)))
-    }
+/// Has TCP send each message at once. A listener passes this on to its connections.
+fn prompt(socket: Socket) -> io::Result<Socket> {
+    socket.set_tcp_nodelay(true).map(|()| socket)
 }

@@ -7,21 +7,20 @@ mod address;
 mod secret;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use socket2::Socket;
 
 use crate::log;
 use crate::protocol::{Reply, Request};
 pub use address::{Address, Endpoint};
-use address::{Listener, Stream};
 use secret::{Cipher, Message, Secret};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const LARGEST_REQUEST: usize = 4 << 20;
 const LARGEST_PREAMBLE: usize = 1 << 10;
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
@@ -34,13 +33,12 @@ struct Greeting {
 }
 
 /// The server did not answer, which unlike a refusal may pass.
-#[derive(Debug)]
-pub struct NoAnswer(String);
-
-impl std::fmt::Display for NoAnswer {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
+#[derive(Debug, thiserror::Error)]
+pub enum NoAnswer {
+    #[error("no job server answers at {0}; start expjobserver, or give its --address")]
+    Absent(String),
+    #[error("the server did not answer, so this may or may not have been done; see `j job ls`")]
+    Lost,
 }
 
 impl Endpoint {
@@ -48,20 +46,13 @@ impl Endpoint {
         let mut request = serde_json::to_vec(request)?;
         ensure!(request.len() <= LARGEST_REQUEST, too_large());
         let address = self.address()?;
-        let absent = || {
-            NoAnswer(format!(
-                "no job server answers at {address}; start expjobserver, or give its --address"
-            ))
-        };
+        let absent = || NoAnswer::Absent(address.to_string());
         let mut link = Link::new(address.connect().with_context(absent)?, ANSWER_LIMIT);
         let greeting = link.receive(LARGEST_PREAMBLE).with_context(absent)?;
         let greeting = serde_json::from_slice::<Greeting>(&greeting).ok();
-        let Greeting { challenge, .. } = (greeting.filter(|greeting| greeting.version == VERSION))
-            .with_context(|| {
-                format!(
-                    "what answers at {address} is not this release's server; restart expjobserver"
-                )
-            })?;
+        let Some(Greeting { challenge, .. }) = greeting.filter(|it| it.version == VERSION) else {
+            bail!("what answers at {address} is not this release's server; restart expjobserver");
+        };
         let salt = secret::random()?;
         let cipher = match address {
             Address::Socket(_) => None,
@@ -74,10 +65,7 @@ impl Endpoint {
         let mut answer = (link.send(serde_json::to_vec(&salt)?))
             .and_then(|()| link.send(request))
             .and_then(|()| link.receive(usize::MAX))
-            .context(NoAnswer(
-                "the server did not answer, so this may or may not have been done; see `j job ls`"
-                    .into(),
-            ))?;
+            .context(NoAnswer::Lost)?;
         if let Some(cipher) = &cipher {
             answer = cipher.open(Message::Answer, &answer)?;
         }
@@ -92,44 +80,41 @@ impl Endpoint {
             Address::Tcp(_) => Some(Secret::read_or_make(&self.secret_file()?)?),
         };
         let listener = (address.listen()).with_context(|| format!("cannot listen at {address}"))?;
-        log::line(format_args!("Listening at {listener}"));
+        // The system may have chosen the port.
+        let bound = listener.local_addr()?.as_socket();
+        let bound = bound.map_or(address, |bound| Address::Tcp(bound.to_string()));
+        log::line(format_args!("Listening at {bound}"));
         Ok(Door { listener, secret })
     }
 }
 
 pub struct Door {
-    listener: Listener,
+    listener: Socket,
     secret: Option<Secret>,
 }
 
 impl Door {
     /// Gives each connection a thread, so that an idle one holds up no other.
-    pub fn serve(self, handle: impl Fn(Request) -> Result<Reply> + Send + Sync + 'static) -> ! {
-        let shared = Arc::new((self, handle));
-        loop {
-            let served = shared.0.listener.accept().and_then(|stream| {
-                let shared = Arc::clone(&shared);
-                thread::Builder::new().spawn(move || shared.0.converse(stream, &shared.1))
-            });
-            if let Err(error) = served {
-                log::line(format_args!("Cannot take a connection: {error}"));
-                thread::sleep(Duration::from_millis(100));
+    pub fn serve(self, handle: impl Fn(Request) -> Result<Reply> + Sync) -> ! {
+        thread::scope(|scope| {
+            loop {
+                let served = self.listener.accept().and_then(|(socket, _)| {
+                    thread::Builder::new().spawn_scoped(scope, || self.converse(socket, &handle))
+                });
+                if let Err(error) = served {
+                    log::line(format_args!("Cannot take a connection: {error}"));
+                    thread::sleep(Duration::from_millis(100));
+                }
             }
-        }
+        })
     }
 
-    fn converse(&self, stream: Stream, handle: impl Fn(Request) -> Result<Reply>) -> Result<()> {
-        let mut link = Link::new(stream, REQUEST_LIMIT);
-        let challenge = secret::random()?;
-        link.send(serde_json::to_vec(&Greeting {
-            version: VERSION,
-            challenge,
-        })?)?;
+    fn converse(&self, socket: Socket, handle: impl Fn(Request) -> Result<Reply>) -> Result<()> {
+        let mut link = Link::new(socket, REQUEST_LIMIT);
+        let (version, challenge) = (VERSION, secret::random()?);
+        link.send(serde_json::to_vec(&Greeting { version, challenge })?)?;
         let salt: Vec<u8> = serde_json::from_slice(&link.receive(LARGEST_PREAMBLE)?)?;
-        let cipher = self
-            .secret
-            .as_ref()
-            .map(|secret| secret.cipher(&challenge, &salt));
+        let cipher = self.secret.as_ref().map(|it| it.cipher(&challenge, &salt));
         let answer = read_request(&mut link, cipher.as_ref()).and_then(handle);
         let mut answer = serde_json::to_vec(&answer.map_err(|error| format!("{error:#}")))?;
         if let Some(cipher) = &cipher {
@@ -157,9 +142,9 @@ fn too_large() -> String {
 struct Link(BufReader<Timed>);
 
 impl Link {
-    fn new(stream: Stream, limit: Duration) -> Self {
+    fn new(socket: Socket, limit: Duration) -> Self {
         let deadline = Instant::now() + limit;
-        Self(BufReader::new(Timed { stream, deadline }))
+        Self(BufReader::new(Timed { socket, deadline }))
     }
 
     fn send(&mut self, mut line: Vec<u8>) -> io::Result<()> {
@@ -181,16 +166,20 @@ impl Link {
 
 /// A stream with one deadline for all its traffic, so that a trickle cannot keep it open.
 struct Timed {
-    stream: Stream,
+    socket: Socket,
     deadline: Instant,
 }
 
 impl Timed {
-    fn ready(&mut self) -> io::Result<&mut Stream> {
-        match self.deadline.saturating_duration_since(Instant::now()) {
-            Duration::ZERO => Err(io::ErrorKind::TimedOut.into()),
-            left => self.stream.set_timeout(left).map(|()| &mut self.stream),
+    fn ready(&mut self) -> io::Result<&mut Socket> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        // A socket's timeout is in microseconds, and zero is none.
+        if left.as_micros() == 0 {
+            return Err(io::ErrorKind::TimedOut.into());
         }
+        self.socket.set_read_timeout(Some(left))?;
+        self.socket.set_write_timeout(Some(left))?;
+        Ok(&mut self.socket)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The secret that a client must know to be served over TCP, and the cipher that it keys.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -85,8 +85,8 @@ impl Cipher {
     }
 }
 
-pub fn random() -> io::Result<[u8; 16]> {
+pub fn random() -> Result<[u8; 16]> {
     let mut bytes = [0; 16];
-    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    getrandom::fill(&mut bytes)?;
     Ok(bytes)
 }

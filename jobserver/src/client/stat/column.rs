@@ -3,7 +3,7 @@
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use crate::client::list::within;
-use crate::job::{Job, State};
+use crate::job::Job;
 use crate::protocol::Listing;
 use crate::time;
 
@@ -43,7 +43,7 @@ static COLUMNS: [Column; 15] = columns! {
     "cmd", "cmd", "Its command", |facts| Some(facts.listing.spec(facts.job).shown_command(facts.job.point));
     "class", "class", "Its class", |facts| Some(facts.job.class.clone());
     "machine", "machine", "Where it ran", |facts| facts.job.machine.clone();
-    "status", "status", "Its state", |facts| Some(facts.job.state.label().into());
+    "status", "status", "Its state", |facts| Some(facts.job.state.to_string());
     "error", "error", "Why it failed", |facts| facts.job.error.clone();
     "log", "log", "Its log", |facts| Some(facts.listing.log(facts.job)?.display().to_string());
     "duration", "duration", "How many seconds it ran", |facts| Some(facts.job.seconds()?.to_string());
@@ -54,10 +54,8 @@ static COLUMNS: [Column; 15] = columns! {
     "results", "results", "How its results' paths begin on the machine", |facts| facts.job.results.clone();
     "results_dir", "cp_results", "Where they are copied, as `cp_results`",
         |facts| Some(facts.results_dir.into());
-    "results_path", "results_path", "The path of the copy that ends in SUFFIX", |facts| {
-        let name = facts.job.results_name().filter(|_| facts.job.state == State::Done)?;
-        Some(within(facts.results_dir, name) + facts.suffix)
-    };
+    "results_path", "results_path", "The path of the copy that ends in SUFFIX",
+        |facts| Some(within(facts.results_dir, facts.job.copied_name()?) + facts.suffix);
 };
 
 pub struct Choice {
@@ -66,13 +64,11 @@ pub struct Choice {
     pub map: Option<String>,
 }
 
-/// What the command line says of every column, and the suffix of `results_path`.
-pub struct Columns(pub Vec<Choice>, Option<String>);
-
-impl Columns {
-    pub fn suffix(&self) -> &str {
-        self.1.as_deref().unwrap_or_default()
-    }
+/// What the command line says of every column.
+pub struct Columns {
+    pub choices: Vec<Choice>,
+    /// The suffix of `results_path`.
+    pub suffix: String,
 }
 
 impl clap::Args for Columns {
@@ -107,7 +103,8 @@ impl clap::FromArgMatches for Columns {
             },
             map: text(column.map_flag),
         });
-        Ok(Self(choices.collect(), text(RESULTS_PATH)))
+        let (choices, suffix) = (choices.collect(), text(RESULTS_PATH).unwrap_or_default());
+        Ok(Self { choices, suffix })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

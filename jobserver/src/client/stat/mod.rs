@@ -10,8 +10,10 @@ use anyhow::{Result, ensure};
 use clap::ArgGroup;
 use serde_json::Value;
 
+use super::list::tab_separated;
 use super::logs::Folders;
-use crate::job::{Job, State};
+use super::print;
+use crate::job::Job;
 use crate::protocol::{Listing, Ref, Request, Selection};
 use crate::transport::Endpoint;
 use column::{Columns, Facts};
@@ -57,15 +59,13 @@ pub struct Options {
     columns: Columns,
 }
 
-/// A row's cells, by heading.
-type Row = BTreeMap<String, Value>;
+/// A job's cells, by heading.
+type Record = BTreeMap<String, Value>;
 
 pub fn run(server: &Endpoint, options: &Options) -> Result<()> {
-    let Options {
-        columns, mapper, ..
-    } = options;
+    let (choices, mapper) = (&options.columns.choices, options.mapper.as_deref());
     ensure!(
-        mapper.is_some() || columns.0.iter().any(|choice| choice.is_shown),
+        mapper.is_some() || choices.iter().any(|choice| choice.is_shown),
         "choose at least one column, such as --jid or --status"
     );
     let mut listing: Listing = server.ask(&Request::Jobs(Selection {
@@ -74,25 +74,22 @@ pub fn run(server: &Endpoint, options: &Options) -> Result<()> {
         running: options.running,
     }))?;
     if options.only_done {
-        (listing.jobs).retain(|job| job.state == State::Done && job.results.is_some());
+        listing.jobs.retain(|job| job.copied_name().is_some());
     }
 
     let mut folders = Folders::default();
-    let facts = listing
-        .jobs
-        .iter()
-        .map(|job| Facts {
-            job,
-            listing: &listing,
-            results_dir: results_dir(job, &listing, &options.alt_paths, &mut folders),
-            suffix: columns.suffix(),
-        })
-        .collect::<Vec<_>>();
-    let rows = mapper::rows(&facts, columns, mapper.as_deref())?;
+    let facts = listing.jobs.iter().map(|job| Facts {
+        job,
+        listing: &listing,
+        results_dir: results_dir(job, &listing, &options.alt_paths, &mut folders),
+        suffix: &options.columns.suffix,
+    });
+    let records = mapper::records(&facts.collect::<Vec<_>>(), choices, mapper)?;
+    let lines = output::grid(&records, !options.no_headers);
     match (options.json, options.csv) {
-        (true, _) => super::print_json(&rows),
-        (_, true) => output::csv(&rows, !options.no_headers),
-        _ => output::text(&rows, !options.no_headers),
+        (true, _) => print([serde_json::to_string(&records)?]),
+        (_, true) => output::csv(lines),
+        _ => print(lines.map(|cells| tab_separated(&cells))),
     }
 }
 

@@ -1,57 +1,44 @@
-//! Printing rows that need not have the same keys.
+//! Printing records that need not have the same keys.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::Value;
 
-use super::Row;
-use crate::client::print;
+use super::Record;
 
-pub fn csv(rows: &[Row], with_headings: bool) -> Result<()> {
+pub fn csv(lines: impl Iterator<Item = Vec<String>>) -> Result<()> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    for cells in grid(rows, with_headings) {
-        writer.write_record(cells.iter().map(|cell| cell.as_bytes()))?;
+    for cells in lines {
+        writer.write_record(cells)?;
     }
     Ok(io::stdout().write_all(&writer.into_inner()?)?)
 }
 
-pub fn text(rows: &[Row], with_headings: bool) -> Result<()> {
-    let flatten = |cell: &Cow<str>| cell.replace(char::is_control, " ");
-    let line = |cells: Vec<_>| cells.iter().map(flatten).collect::<Vec<_>>().join("\t");
-    print(grid(rows, with_headings).map(line))
+/// The cells of each line. Every key of any record is a column.
+pub fn grid(records: &[Record], with_headings: bool) -> impl Iterator<Item = Vec<String>> {
+    let keys: BTreeSet<_> = records.iter().flat_map(Record::keys).collect();
+    let top = with_headings.then(|| keys.iter().map(|key| inert(key)).collect());
+    let cells = move |record: &Record| keys.iter().map(|&key| cell(record.get(key))).collect();
+    let lines = top.into_iter().chain(records.iter().map(cells));
+    lines.filter(|cells: &Vec<_>| !cells.is_empty())
 }
 
-/// Every key of any row is a column.
-fn grid(rows: &[Row], with_headings: bool) -> impl Iterator<Item = Vec<Cow<'_, str>>> {
-    let headings: BTreeSet<_> = rows.iter().flat_map(Row::keys).collect();
-    let top = with_headings.then(|| headings.iter().map(|heading| inert(heading)).collect());
-    let cells = move |row| {
-        headings
-            .iter()
-            .map(|&heading| cell(row, heading))
-            .collect::<Vec<_>>()
-    };
-    let lines = top.into_iter().chain(rows.iter().map(cells));
-    lines.filter(|cells| !cells.is_empty())
-}
-
-fn cell<'a>(row: &'a Row, heading: &str) -> Cow<'a, str> {
-    match row.get(heading) {
-        None | Some(Value::Null) => "".into(),
+fn cell(value: Option<&Value>) -> String {
+    match value {
+        None | Some(Value::Null) => String::new(),
         Some(Value::String(text)) => inert(text),
-        Some(other) => other.to_string().into(),
+        Some(other) => other.to_string(),
     }
 }
 
 /// An apostrophe tells a spreadsheet that what would be a formula is text.
-fn inert(text: &str) -> Cow<'_, str> {
+fn inert(text: &str) -> String {
     let body = text.trim();
     let is_number = || (body.strip_suffix('%').unwrap_or(body).parse()).is_ok_and(f64::is_finite);
     if (text.starts_with(['\t', '\r']) || body.starts_with(['=', '+', '-', '@'])) && !is_number() {
-        format!("'{text}").into()
+        format!("'{text}")
     } else {
         text.into()
     }

@@ -1,12 +1,11 @@
 //! Slurm's commands. None of them needs accounting.
 
-use std::ffi::OsStr;
-use std::io::{Read, Seek};
-use std::process::{Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::env;
+use std::ffi::OsString;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 
 /// Several times Slurm's own `MessageTimeout`.
 const LIMIT: Duration = Duration::from_secs(60);
@@ -23,6 +22,8 @@ const FINAL_STATES: [&str; 9] = [
     "PREEMPTED",
     "TIMEOUT",
 ];
+/// Variables that would hide our jobs from us, or pass for the id of a job that we submit.
+const HARMFUL_PREFIXES: [&str; 3] = ["SQUEUE_", "SCANCEL_", "SLURM_ARRAY_"];
 
 /// A job, or one task of an array.
 #[derive(Debug, PartialEq)]
@@ -35,12 +36,13 @@ pub struct Entry {
 
 impl Entry {
     fn parse(line: &str) -> Option<Self> {
-        let mut fields = line.splitn(4, '|').map(|field| field.trim().to_owned());
+        let fields = line.splitn(4, '|').map(|field| field.trim().to_owned());
+        let (id, name, state, reason) = fields.collect_tuple()?;
         Some(Self {
-            id: fields.next()?,
-            name: fields.next()?,
-            state: fields.next()?,
-            reason: fields.next()?,
+            id,
+            name,
+            state,
+            reason,
         })
     }
 
@@ -72,20 +74,9 @@ pub fn is_out_of_time(id: &str) -> bool {
 }
 
 fn entries(filter: &str) -> Result<Vec<Entry>> {
-    let args = [
-        filter,
-        "--all",
-        "-h",
-        "-r",
-        "-t",
-        "all",
-        "-o",
-        "%i|%j|%T|%r",
-    ];
-    Ok(run("squeue", args)?
-        .lines()
-        .filter_map(Entry::parse)
-        .collect())
+    let args = [filter, "--all", "-h", "-r", "-t", "all", "-o%i|%j|%T|%r"];
+    let listing = run("squeue", args)?;
+    Ok(listing.lines().filter_map(Entry::parse).collect())
 }
 
 /// One line of `Key=Value` words for each partition.
@@ -120,50 +111,24 @@ fn array_limit(config: &str) -> Option<usize> {
     Some(tasks.min(setting("MaxArraySize")?))
 }
 
-fn run(program: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
-    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    let mut command = Command::new(program);
-    // Some variables would hide our jobs from us, or pass for the id of a job that we submit.
-    for (name, _) in std::env::vars_os() {
-        let prefixes = ["SQUEUE_", "SCANCEL_", "SLURM_ARRAY_"];
-        if prefixes
-            .iter()
-            .any(|prefix| name.to_string_lossy().starts_with(prefix))
-        {
-            command.env_remove(name);
-        }
-    }
-    let mut child = command
-        .args(args)
-        .stdin(Stdio::null())
-        .stdout(stdout.try_clone()?)
-        .stderr(stderr.try_clone()?)
-        .spawn()
+fn run(program: &str, args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String> {
+    let is_harmful = |name: &str| HARMFUL_PREFIXES.iter().any(|it| name.starts_with(it));
+    let child = duct::cmd(program, args)
+        .full_env(env::vars_os().filter(|(name, _)| !is_harmful(&name.to_string_lossy())))
+        .stdin_null()
+        .stdout_capture()
+        .stderr_capture()
+        .unchecked()
+        .start()
         .with_context(|| format!("cannot run {program}; is Slurm's client installed?"))?;
-
-    let start = Instant::now();
-    let status = loop {
-        match child.try_wait()? {
-            Some(status) => break status,
-            None if start.elapsed() < LIMIT => thread::sleep(Duration::from_millis(10)),
-            None => {
-                child.kill()?;
-                child.wait()?;
-                bail!("{program} did not answer within {LIMIT:?}");
-            }
-        }
+    let Some(output) = child.wait_timeout(LIMIT)? else {
+        child.kill()?;
+        bail!("{program} did not answer within {LIMIT:?}");
     };
-    let text = |mut file: std::fs::File| -> Result<String> {
-        let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
-        Ok(String::from_utf8_lossy(&bytes).into())
-    };
-    ensure!(
-        status.success(),
-        "{program} failed: {}",
-        text(stderr)?.trim().replace('\n', "; ")
-    );
-    text(stdout)
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let complaint = complaint.trim().replace('\n', "; ");
+    ensure!(output.status.success(), "{program} failed: {complaint}");
+    Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 #[cfg(test)]

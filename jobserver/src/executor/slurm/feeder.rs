@@ -1,21 +1,21 @@
 //! Keeping Slurm's queue in line with the steps that the scheduler wants run.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::Receiver;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::commands::{self, Entry};
 use super::partition::Limits;
-use super::{Board, Options, Placement, Resources};
+use super::{Board, Options, Placement, Resources, Slurm};
 use crate::executor::{Claim, Exit, Folder, Progress, Status, step_runner};
-use crate::{log, time};
+use crate::{log, private, time};
 
 const TICKET: &str = "ticket";
 /// The file that has the job's timeout as Slurm last heard of it.
@@ -49,7 +49,7 @@ struct Pace {
     resume: Instant,
 }
 
-pub struct Feeder {
+struct Feeder {
     arrays: bool,
     interval: Duration,
     prefix: Folder,
@@ -66,47 +66,43 @@ pub struct Feeder {
     is_busy: bool,
 }
 
-impl Feeder {
-    pub fn new(
-        options: Options,
-        step_runner: PathBuf,
-        prefix: &Folder,
-        log: &Path,
-        board: Arc<Mutex<Board>>,
-    ) -> Result<Self> {
-        let script = prefix.0.with_file_name("batch.sh");
-        fs::write(&script, SCRIPT)?;
-        // Slurm would create its log for all to read.
-        fs::File::options()
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .open(log)?;
-        let text = |path: &Path| path.display().to_string();
-        let output = format!("--output={}", text(log).replace('%', "%%"));
-        let fixed = ["--parsable", "--no-requeue", "--open-mode=append", &output];
-        let flag = step_runner::FLAG.into();
-        let command = [text(&script), text(&step_runner), flag, text(&prefix.0)];
-        Ok(Self {
-            arrays: options.placement == Placement::OnNode,
-            interval: time::duration(options.interval).max(SHORTEST_INTERVAL),
-            prefix: prefix.clone(),
-            common_args: [fixed.map(String::from).into(), command.into()],
-            board,
-            largest_array: None,
-            tickets: BTreeMap::new(),
-            missing: BTreeMap::new(),
-            paces: BTreeMap::new(),
-            is_busy: true,
-        })
-    }
+/// The paths of all the steps' folders begin with `prefix`, and their Slurm jobs' names with its
+/// last part.
+pub fn start(options: Options, program: &Path, prefix: &Folder, log: &Path) -> Result<Slurm> {
+    let script = prefix.0.with_file_name("batch.sh");
+    fs::write(&script, SCRIPT)?;
+    // Slurm would create its log for all to read.
+    private::open(log)?;
+    let text = |path: &Path| path.display().to_string();
+    let output = format!("--output={}", text(log).replace('%', "%%"));
+    let fixed = ["--parsable", "--no-requeue", "--open-mode=append", &output];
+    let flag = step_runner::FLAG.into();
+    let command = [text(&script), text(program), flag, text(&prefix.0)];
+    let (bell, rings) = mpsc::sync_channel(1);
+    let board = Arc::default();
+    let feeder = Feeder {
+        arrays: options.placement == Placement::OnNode,
+        interval: time::duration(options.interval).max(SHORTEST_INTERVAL),
+        prefix: prefix.clone(),
+        common_args: [fixed.map(String::from).into(), command.into()],
+        board: Arc::clone(&board),
+        largest_array: None,
+        tickets: BTreeMap::new(),
+        missing: BTreeMap::new(),
+        paces: BTreeMap::new(),
+        is_busy: true,
+    };
+    thread::spawn(move || feeder.run(&rings));
+    Ok(Slurm { board, bell })
+}
 
-    pub fn run(mut self, rings: &Receiver<()>) {
+impl Feeder {
+    fn run(mut self, rings: &Receiver<()>) {
         // Until the scheduler has spoken, an earlier server's jobs would look like strays.
         let _ = rings.recv();
         let (mut next_query, mut pause) = (Instant::now(), self.interval);
         loop {
-            let wanted = self.board().wanted.clone();
+            let wanted = self.board.lock().wanted.clone();
             let folders: BTreeSet<_> = wanted.iter().map(|(folder, _)| folder).collect();
             self.take_stock(&folders);
             if self.is_busy && next_query <= Instant::now() {
@@ -129,16 +125,14 @@ impl Feeder {
         }
     }
 
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().expect("a panic ends the server")
-    }
-
     /// Forgets the steps that are over, and reads new tickets, ours or an earlier server's.
     fn take_stock(&mut self, folders: &BTreeSet<&Folder>) {
         self.tickets.retain(|folder, _| folders.contains(folder));
         self.missing.retain(|folder, _| folders.contains(folder));
-        (self.board().delays).retain(|folder, _| folders.contains(folder));
-        (self.board().refusals).retain(|folder, _| folders.contains(folder));
+        let mut board = self.board.lock();
+        board.delays.retain(|folder, _| folders.contains(folder));
+        board.refusals.retain(|folder, _| folders.contains(folder));
+        drop(board);
         for &folder in folders {
             if !self.tickets.contains_key(folder)
                 && let Ok(Some(ticket)) = folder.read(TICKET)
@@ -154,10 +148,6 @@ impl Feeder {
     fn reconcile(&mut self, folders: &BTreeSet<&Folder>) -> Result<()> {
         let asked = Instant::now();
         let queue = commands::queue(&self.prefix.name())?;
-        let by_id: BTreeMap<_, _> = queue
-            .iter()
-            .map(|entry| (entry.id.as_str(), entry))
-            .collect();
         let mut by_ticket = BTreeMap::<_, &Entry>::new();
         for entry in &queue {
             let (name, index) = (entry.name.clone(), entry.index());
@@ -167,13 +157,9 @@ impl Feeder {
             }
         }
 
-        let mut unwanted = BTreeSet::new();
-        unwanted.extend(
-            queue
-                .iter()
-                .filter(|entry| entry.state == "PENDING")
-                .map(|entry| &*entry.id),
-        );
+        let by_id: BTreeMap<_, _> = queue.iter().map(|entry| (&entry.id, entry)).collect();
+        let pending = queue.iter().filter(|entry| entry.state == "PENDING");
+        let mut unwanted: BTreeSet<_> = pending.map(|entry| &*entry.id).collect();
         for &folder in folders {
             let entry = match folder.progress()? {
                 Progress::Unclaimed => {
@@ -187,8 +173,12 @@ impl Feeder {
                     entry
                 }
                 Progress::Running(claim) => {
-                    let entry = claim.slurm_job.and_then(|id| by_id.get(&*id).copied());
-                    self.review_running(folder, entry)?;
+                    let entry = claim.slurm_job.and_then(|id| by_id.get(&id).copied());
+                    if entry.is_some_and(|entry| !entry.is_final()) {
+                        self.missing.remove(folder);
+                    } else if self.is_beyond_hope(folder, entry) {
+                        lose(folder, entry)?;
+                    }
                     entry
                 }
                 Progress::Withdrawn | Progress::Ended(..) => continue,
@@ -201,11 +191,10 @@ impl Feeder {
             }
         }
         self.is_busy = !folders.is_empty() || !unwanted.is_empty();
-        if unwanted.is_empty() {
-            Ok(())
-        } else {
-            commands::cancel(&Vec::from_iter(unwanted))
+        if !unwanted.is_empty() {
+            commands::cancel(&Vec::from_iter(unwanted))?;
         }
+        Ok(())
     }
 
     fn review_unclaimed(&mut self, folder: &Folder, entry: Option<&Entry>) -> io::Result<()> {
@@ -220,22 +209,13 @@ impl Feeder {
                 return lose(folder, Some(entry));
             }
         } else if ORDINARY_DELAYS.contains(&entry.reason.as_str()) {
-            self.board().delays.remove(folder);
+            self.board.lock().delays.remove(folder);
         } else {
             let mut delay = format!("Slurm job {} waits: {}", entry.id, entry.reason);
             if entry.reason == "PartitionTimeLimit" || entry.reason.contains("MaxWall") {
                 delay += "; `j job settimeout` can give it a limit that Slurm allows";
             }
-            self.board().delays.insert(folder.clone(), delay);
-        }
-        Ok(())
-    }
-
-    fn review_running(&mut self, folder: &Folder, entry: Option<&Entry>) -> io::Result<()> {
-        if entry.is_some_and(|entry| !entry.is_final()) {
-            self.missing.remove(folder);
-        } else if self.is_beyond_hope(folder, entry) {
-            lose(folder, entry)?;
+            self.board.lock().delays.insert(folder.clone(), delay);
         }
         Ok(())
     }
@@ -257,22 +237,20 @@ impl Feeder {
         }
         // Slurm's limit is never lowered, since the server enforces the timeout itself.
         let is_longer = resources.timeout.unwrap_or(u64::MAX) > old.unwrap_or(u64::MAX);
-        if let Progress::Running(Claim {
-            slurm_job: Some(id),
-            ..
-        }) = folder.progress()?
-            && is_longer
+        if is_longer
+            && let Progress::Running(claim) = folder.progress()?
+            && let Some(id) = claim.slurm_job
         {
             let time = Limits::query(&resources.args)?.needed(resources.timeout, resources.margin);
             folder.write(TIMEOUT, &resources.timeout)?;
             match commands::set_time_limit(&id, &time) {
-                Ok(()) => self.board().refusals.remove(folder),
+                Ok(()) => self.board.lock().refusals.remove(folder),
                 Err(error) => {
                     let refusal = format!(
                         "Slurm job {id} keeps its old time limit; ask Slurm's operator to raise \
                          it: {error:#}"
                     );
-                    self.board().refusals.insert(folder.clone(), refusal)
+                    self.board.lock().refusals.insert(folder.clone(), refusal)
                 }
             };
         }
@@ -301,7 +279,7 @@ impl Feeder {
                     Err(error) => {
                         log::line(&error);
                         let delay = |&folder: &&Folder| (folder.clone(), format!("{error:#}"));
-                        self.board().delays.extend(folders.iter().map(delay));
+                        self.board.lock().delays.extend(folders.iter().map(delay));
                         pace.pause = (pace.pause * 2).min(LONGEST_PAUSE).max(self.interval);
                         pace.resume = Instant::now() + pace.pause;
                     }

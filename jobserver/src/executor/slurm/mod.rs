@@ -5,19 +5,17 @@ mod feeder;
 mod partition;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 
-use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::{Fetch, Folder};
 use crate::job::Job;
 use crate::template::MACHINE;
 use crate::time::{self, MINUTE, Millis};
 pub use commands::is_out_of_time;
-use feeder::Feeder;
+pub use feeder::start;
 
 const CLASS: &str = "{CLASS}";
 /// Time for Slurm to start a job, and for a runner that has timed out to cancel its run.
@@ -114,23 +112,8 @@ pub struct Slurm {
 }
 
 impl Slurm {
-    /// The paths of all the steps' folders begin with `prefix`, and their Slurm jobs' names with
-    /// its last part.
-    pub fn start(
-        options: Options,
-        step_runner: PathBuf,
-        prefix: &Folder,
-        log: &Path,
-    ) -> Result<Self> {
-        let board = Arc::<Mutex<Board>>::default();
-        let (bell, rings) = mpsc::sync_channel(1);
-        let feeder = Feeder::new(options, step_runner, prefix, log, Arc::clone(&board))?;
-        thread::spawn(move || feeder.run(&rings));
-        Ok(Self { board, bell })
-    }
-
     pub fn want(&self, wanted: Vec<(Folder, Resources)>) {
-        let mut board = self.board.lock().expect("a panic ends the server");
+        let mut board = self.board.lock();
         if board.wanted != wanted {
             board.wanted = wanted;
             let _ = self.bell.try_send(());
@@ -138,12 +121,10 @@ impl Slurm {
     }
 
     pub fn delay(&self, folder: &Folder) -> Option<String> {
-        let board = self.board.lock().expect("a panic ends the server");
-        board.delays.get(folder).cloned()
+        self.board.lock().delays.get(folder).cloned()
     }
 
     pub fn refusal(&self, folder: &Folder) -> Option<String> {
-        let board = self.board.lock().expect("a panic ends the server");
-        board.refusals.get(folder).cloned()
+        self.board.lock().refusals.get(folder).cloned()
     }
 }

@@ -3,6 +3,7 @@
 use std::env;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::commands;
 
@@ -28,21 +29,15 @@ impl Limits {
     fn parse(listing: &str, names: Option<&str>) -> Self {
         let (mut has_default, mut most) = (false, None);
         for line in listing.lines() {
-            let field = |key| {
-                line.split_whitespace()
-                    .find_map(|word| word.strip_prefix(key))
-            };
-            let is_chosen = match names {
-                Some(names) => names
-                    .split(',')
-                    .any(|name| field("PartitionName=") == Some(name)),
-                None => field("Default=") == Some("YES"),
+            let field = |key| line.split(' ').find_map(|word| word.strip_prefix(key));
+            let is_chosen = match (names, field("PartitionName=")) {
+                (Some(names), Some(name)) => names.split(',').contains(name),
+                _ => field("Default=") == Some("YES"),
             };
             if is_chosen {
                 has_default |= field("DefaultTime=").is_some_and(|time| time != "NONE");
-                most = most.max(Some(
-                    field("MaxTime=").and_then(minutes).unwrap_or(UNLIMITED),
-                ));
+                let limit = field("MaxTime=").and_then(minutes).unwrap_or(UNLIMITED);
+                most = most.max(Some(limit));
             }
         }
         let most = most.unwrap_or(UNLIMITED);
@@ -57,9 +52,8 @@ impl Limits {
     /// The margin yields to the partition's limit, but the timeout does not: a job that Slurm
     /// might cut short should wait, with the reason on show, rather than start.
     pub fn needed(&self, timeout: Option<u64>, margin: u64) -> String {
-        match timeout.map_or(self.most, |asked| {
-            (asked + margin).min(self.most).max(asked)
-        }) {
+        let with_margin = |asked: u64| (asked + margin).min(self.most).max(asked);
+        match timeout.map_or(self.most, with_margin) {
             UNLIMITED => "UNLIMITED".into(),
             minutes => minutes.to_string(),
         }
@@ -70,12 +64,10 @@ impl Limits {
 fn named_in(args: &[String]) -> Option<String> {
     let (mut args, mut named) = (args.iter().map(String::as_str), None);
     while let Some(arg) = args.next() {
+        let attached = arg.strip_prefix("--partition=").or(arg.strip_prefix("-p"));
         named = match arg {
             "-p" | "--partition" => args.next(),
-            _ => arg
-                .strip_prefix("--partition=")
-                .or(arg.strip_prefix("-p"))
-                .or(named),
+            _ => attached.or(named),
         };
     }
     named.map(String::from)

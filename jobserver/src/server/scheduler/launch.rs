@@ -27,37 +27,30 @@ pub fn order(store: &Store, paths: &ServerPaths, attempt: &Attempt) -> Result<Or
         results_dir: spec.results_dir.clone(),
     };
     let about_run = |words: &[&str]| {
-        let run = attempt
-            .receipt
-            .as_ref()
-            .context("the step has no receipt")?;
+        let receipt = attempt.receipt.as_ref();
+        let run = receipt.context("the step has no receipt")?;
         let words = [words, &["--", &run.host, &run.user, &run.stem]].concat();
-        anyhow::Ok(words.into_iter().map(String::from).collect::<Vec<_>>())
+        anyhow::Ok(words.into_iter().map(String::from).collect())
     };
-    let (program, args, limit) = match attempt.step {
+    let (args, limit) = match attempt.step {
         Step::Run { command: index } => {
             let mut args = template::words(&command(&job, &spec, index));
             args.insert(0, PRINT_RESULTS_PATH.into());
-            (&paths.runner, args, None)
+            (args, None)
         }
-        Step::Rejoin { .. } => (
-            &paths.fetcher,
-            about_run(&[PRINT_RESULTS_PATH, "attach"])?,
-            None,
-        ),
-        Step::Abort { .. } => (&paths.fetcher, about_run(&["cancel"])?, Some(ABORT_LIMIT)),
+        Step::Rejoin { .. } => (about_run(&[PRINT_RESULTS_PATH, "attach"])?, None),
+        Step::Abort { .. } => (about_run(&["cancel"])?, Some(ABORT_LIMIT)),
         Step::Copy { .. } => {
             let source = job.login.as_ref().zip(job.results.as_ref());
             let (login, results) = source.context("the job has no results")?;
-            (
-                &paths.fetcher,
-                fetch.args(login, results),
-                Some(Fetch::LIMIT),
-            )
+            (fetch.args(login, results), Some(Fetch::LIMIT))
         }
     };
     Ok(Order {
-        program: program.clone(),
+        program: match attempt.step {
+            Step::Run { .. } => paths.runner.clone(),
+            _ => paths.fetcher.clone(),
+        },
         args,
         dir: paths.working_dir.clone(),
         log: paths.log_dir.join(job.log.context("the job has no log")?),

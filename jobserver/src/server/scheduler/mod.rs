@@ -4,19 +4,18 @@ mod launch;
 mod pass;
 
 use std::collections::BTreeSet;
-use std::sync::mpsc::{Receiver, SyncSender};
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc::Receiver;
 
 use anyhow::{Result, bail, ensure};
 
-use super::attempt::{Attempt, Step};
-use super::health::Health;
+use super::Server;
+use super::attempt::Step;
 use super::notify::{self, Notifier};
-use super::paths::{SLURM_LOG, STEPS, ServerPaths};
+use super::paths::{SLURM_LOG, STEPS};
 use super::store::Store;
-use crate::executor::local::Local;
-use crate::executor::slurm::Slurm;
-use crate::executor::{Folder, Progress};
+
+use crate::executor::slurm::{self, Slurm};
+use crate::executor::{Folder, Progress, local};
 use crate::time::{self, Millis, SECOND};
 use pass::Pass;
 
@@ -25,53 +24,41 @@ const SLURM_POLL_INTERVAL: Millis = SECOND / 4;
 const PAUSE_AFTER_ERROR: Millis = 2 * SECOND;
 const FILE_CHECK_INTERVAL: Millis = SECOND;
 
-pub struct Scheduler {
-    paths: Arc<ServerPaths>,
-    local: Local,
+pub struct Scheduler<'a> {
+    server: &'a Server,
     slurm: Option<Slurm>,
     notifier: Notifier,
     /// The folders that this server has put to use.
     in_hand: BTreeSet<Folder>,
 }
 
-impl Scheduler {
-    pub fn new(
-        paths: Arc<ServerPaths>,
-        store: &Store,
-        notify: notify::Options,
-        bell: SyncSender<()>,
-    ) -> Result<Self> {
+impl<'a> Scheduler<'a> {
+    pub fn new(server: &'a Server, notify: notify::Options) -> Result<Self> {
+        let (paths, attempts) = (&server.paths, server.store.lock().attempts()?);
         ensure!(
-            paths.slurm.is_some() || store.attempts()?.iter().all(|attempt| !attempt.on_slurm),
+            paths.slurm.is_some() || attempts.iter().all(|attempt| !attempt.on_slurm),
             "Slurm still has jobs of this server's; start it with --executor slurm"
         );
-        let step_runner = paths.own_program.clone();
         let log = paths.log_dir.join(SLURM_LOG);
-        let slurm = |options| Slurm::start(options, step_runner.clone(), &paths.steps, &log);
+        let slurm = |options| slurm::start(options, &paths.own_program, &paths.steps, &log);
         Ok(Self {
+            server,
             slurm: paths.slurm.clone().map(slurm).transpose()?,
-            local: Local { step_runner, bell },
             notifier: Notifier::start(notify),
             in_hand: BTreeSet::new(),
-            paths,
         })
     }
 
     /// Returns only when the server's files are gone.
-    pub fn run(
-        mut self,
-        store: &Mutex<Store>,
-        health: &Health,
-        rings: &Receiver<()>,
-    ) -> Result<()> {
+    pub fn run(mut self, rings: &Receiver<()>) -> Result<()> {
         let mut alarm = time::now();
         loop {
             let pause = time::duration((alarm - time::now()).min(FILE_CHECK_INTERVAL));
             let has_rung = rings.recv_timeout(pause).is_ok();
-            health.require_files()?;
+            self.server.require_files()?;
             if has_rung || alarm <= time::now() {
-                let passed = self.pass(&store.lock().expect("a panic ends the server"));
-                health.note(passed.as_ref().err());
+                let passed = self.pass(&self.server.store.lock());
+                self.server.note_pass(passed.as_ref().err());
                 alarm = passed.unwrap_or_else(|_| time::now() + PAUSE_AFTER_ERROR);
             }
         }
@@ -79,29 +66,21 @@ impl Scheduler {
 
     /// Returns when the next pass is due, if nothing happens before.
     fn pass(&mut self, store: &Store) -> Result<Millis> {
-        let mut pass = Pass::new(store, &self.paths, self.slurm.as_ref());
+        let Server { paths, bell, .. } = self.server;
+        let mut pass = Pass::new(store, paths, self.slurm.as_ref());
         store.transaction(|| {
             pass.review()?;
             pass.dispatch()?;
             pass.enforce_timeouts()
         })?;
-        let Pass {
-            news,
-            mut alarm,
-            mut finished,
-            ..
-        } = pass;
-        self.notifier.tell(news, store)?;
+        self.notifier.tell(pass.news, store)?;
+        let (mut alarm, mut finished) = (pass.alarm, pass.finished);
 
-        let mut live = BTreeSet::new();
-        let mut for_slurm = Vec::new();
-        let mut untracked = None;
-        let avoid = match self.paths.on_node() {
-            Some(_) => store.broken_machines()?,
-            None => Vec::new(),
-        };
+        let (mut live, mut for_slurm, mut untracked) = (BTreeSet::new(), Vec::new(), None);
+        let avoid = paths.on_node().map(|_| store.broken_machines());
+        let avoid = avoid.transpose()?.unwrap_or_default();
         for attempt in store.attempts()? {
-            let folder = self.paths.folder(&attempt);
+            let folder = paths.folder(&attempt);
             live.insert(folder.clone());
             if self.in_hand.contains(&folder) && !folder.0.exists() {
                 untracked = Some(attempt.job);
@@ -113,9 +92,15 @@ impl Scheduler {
                 continue;
             }
             if !self.in_hand.contains(&folder) {
-                self.take_up(store, &attempt, &folder)?;
+                if let Progress::Unclaimed = folder.progress()? {
+                    folder.place(&launch::order(store, paths, &attempt)?)?;
+                }
+                if !attempt.on_slurm {
+                    local::adopt(folder.clone(), paths.own_program.clone(), bell.clone())?;
+                }
+                self.in_hand.insert(folder.clone());
             }
-            if let Some(options) = self.paths.slurm.as_ref().filter(|_| attempt.on_slurm) {
+            if let Some(options) = paths.slurm.as_ref().filter(|_| attempt.on_slurm) {
                 let job = store.job(attempt.job)?;
                 let resources = options.resources(&job, &avoid);
                 for_slurm.push((folder, resources));
@@ -135,16 +120,5 @@ impl Scheduler {
             bail!("the folder of job {job} in {STEPS} is gone; `j job rm {job}` frees its machine");
         }
         Ok(alarm)
-    }
-
-    fn take_up(&mut self, store: &Store, attempt: &Attempt, folder: &Folder) -> Result<()> {
-        if let Progress::Unclaimed = folder.progress()? {
-            folder.place(&launch::order(store, &self.paths, attempt)?)?;
-        }
-        if !attempt.on_slurm {
-            self.local.adopt(folder.clone())?;
-        }
-        self.in_hand.insert(folder.clone());
-        Ok(())
     }
 }

@@ -213,13 +213,11 @@ impl<'a> Pass<'a> {
     }
 
     fn blame(&mut self, job: &Job, culprit: Culprit) -> Result<()> {
-        let machine = self
-            .store
-            .machine(job.machine.as_deref().unwrap_or_default())?;
-        let Some(machine) = machine.filter(Machine::is_in_service) else {
+        let address = job.machine.as_deref().unwrap_or_default();
+        let Some(machine) = self.store.machine(address)?.filter(Machine::is_in_service) else {
             return Ok(());
         };
-        let (address, faults) = (&machine.address, machine.faults + 1);
+        let (address, faults, id) = (&machine.address, machine.faults + 1, job.id);
         let class = match culprit {
             Culprit::UnknownHostKey => UNKNOWN_HOST.into(),
             Culprit::Host if faults >= MOST_FAULTS => machine.class + BROKEN,
@@ -230,21 +228,13 @@ impl<'a> Pass<'a> {
         self.store.set_faults(address, faults)?;
         self.news.push(News {
             event: Event::MachineBroken,
-            text: format!(
-                "Machine {address} has moved to class {class}, after job {}",
-                job.id
-            ),
+            text: format!("Machine {address} has moved to class {class}, after job {id}"),
             is_asked_for: false,
         });
 
         // Slurm could give the node to any job that it holds. They go back with the node excluded.
         if self.paths.on_node().is_some() {
-            for attempt in self
-                .store
-                .attempts()?
-                .iter()
-                .filter(|attempt| attempt.on_slurm)
-            {
+            for attempt in self.store.attempts()?.iter().filter(|it| it.on_slurm) {
                 self.paths.folder(attempt).withdraw()?;
             }
         }

@@ -1,7 +1,8 @@
 //! The jobs that are under way, and their reservations.
 
 use anyhow::Result;
-use rusqlite::{Params, params};
+use rusqlite::types::FromSqlError;
+use rusqlite::{Row, params};
 
 use super::Store;
 use crate::job::{Id, Job, State};
@@ -46,27 +47,29 @@ impl Store {
     }
 
     pub fn attempts(&self) -> Result<Vec<Attempt>> {
-        self.attempts_where("true", [])
+        self.query("SELECT id, json FROM attempts ORDER BY id", [], attempt)
     }
 
     pub fn attempt_of(&self, job: Id) -> Result<Option<Attempt>> {
-        Ok(self.attempts_where("job = ?", [job])?.pop())
+        let sql = "SELECT id, json FROM attempts WHERE job = ?";
+        Ok(self.query::<_, Vec<_>>(sql, [job], attempt)?.pop())
+    }
+
+    pub fn jobs_under_way(&self) -> Result<Vec<Id>> {
+        self.column("SELECT job FROM attempts", [])
     }
 
     pub fn count_under_way(&self, class: &str) -> Result<usize> {
         let sql = "SELECT count(*) FROM attempts CROSS JOIN jobs ON jobs.id = job WHERE class = ?";
         Ok(self.value::<u32>(sql, [class])? as usize)
     }
+}
 
-    fn attempts_where(&self, condition: &str, params: impl Params) -> Result<Vec<Attempt>> {
-        let sql = format!("SELECT id, json FROM attempts WHERE {condition} ORDER BY id");
-        let rows: Vec<(i64, String)> = self.query(&sql, params, |row| row.try_into())?;
-        let parse = |(id, json): (_, String)| {
-            Ok(Attempt {
-                id,
-                ..serde_json::from_str(&json)?
-            })
-        };
-        rows.into_iter().map(parse).collect()
-    }
+fn attempt(row: &Row) -> rusqlite::Result<Attempt> {
+    let json: String = row.get("json")?;
+    let saved = serde_json::from_str(&json).map_err(FromSqlError::other)?;
+    Ok(Attempt {
+        id: row.get("id")?,
+        ..saved
+    })
 }

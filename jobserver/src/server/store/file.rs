@@ -1,15 +1,13 @@
 //! Opening the database: alone, whole, and of a version that we know.
 
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 
-use crate::log;
+use crate::{log, private, time};
 
 pub const NAME: &str = "jobs.db";
 const BACKUP: &str = "jobs.previous";
@@ -61,19 +59,15 @@ pub fn open(dir: &Path) -> Result<(Connection, File)> {
 }
 
 fn lock(database: &Path) -> Result<File> {
-    let file = owner_only(&database.with_extension("lock"))?;
-    let start = Instant::now();
-    loop {
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_LIMIT => {
-                thread::sleep(Duration::from_millis(10));
-            }
-            Err(TryLockError::WouldBlock) => bail!(
-                "another server is already using {}; stop it, or give this one its own LOG_DIR",
-                database.display()
-            ),
-            locked => return Ok(locked.map(|()| file)?),
-        }
+    let file = private::open(&database.with_extension("lock"))?;
+    let is_held = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+    time::poll(LOCK_LIMIT, || !is_held());
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => bail!(
+            "another server is already using {}; stop it, or give this one its own LOG_DIR",
+            database.display()
+        ),
+        locked => Ok(locked.map(|()| file)?),
     }
 }
 
@@ -114,19 +108,10 @@ fn connect(path: &Path) -> Result<(Connection, i32)> {
 
 fn replace(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let draft = path.with_extension("draft");
-    let file = owner_only(&draft)?;
+    let file = private::open(&draft)?;
+    file.set_len(0)?;
     write(&draft)?;
     file.sync_all()?;
     fs::rename(&draft, path)?;
     Ok(File::open(path.parent().unwrap_or(path))?.sync_all()?)
-}
-
-fn owner_only(path: &Path) -> Result<File> {
-    let file = File::options()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(path);
-    file.with_context(|| format!("cannot write {}", path.display()))
 }

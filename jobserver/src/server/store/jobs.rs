@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Params, params};
+use strum::VariantArray;
 
-use super::Store;
+use super::{Store, Target};
 use crate::job::{Id, Job, Spec, State};
 use crate::protocol::Kind;
 use crate::time::Millis;
@@ -18,8 +19,8 @@ const PINNED: &str = "state = 0 AND machine IS NOT NULL";
 impl FromSql for State {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         let number = value.as_i64()?;
-        let state = Self::ALL.into_iter().find(|&state| state as i64 == number);
-        state.ok_or(FromSqlError::OutOfRange(number))
+        let state = Self::VARIANTS.iter().find(|&&state| state as i64 == number);
+        state.copied().ok_or(FromSqlError::OutOfRange(number))
     }
 }
 
@@ -51,41 +52,34 @@ impl Store {
     }
 
     pub(super) fn jobs_where(&self, clauses: &str, params: impl Params) -> Result<Vec<Job>> {
-        self.query(
-            &format!("SELECT * FROM jobs WHERE {clauses}"),
-            params,
-            |row| {
-                Ok(Job {
-                    id: row.get(0)?,
-                    spec: row.get(1)?,
-                    point: row.get(2)?,
-                    class: row.get(3)?,
-                    state: row.get(4)?,
-                    matrix: row.get(5)?,
-                    tag: row.get(6)?,
-                    machine: row.get(7)?,
-                    timeout: row.get(8)?,
-                    started: row.get(9)?,
-                    ended: row.get(10)?,
-                    log: row.get(11)?,
-                    results: row.get(12)?,
-                    error: row.get(13)?,
-                    successor: row.get(14)?,
-                    login: row.get(15)?,
-                    failures: row.get(16)?,
-                    not_before: row.get(17)?,
-                })
-            },
-        )
+        let sql = format!("SELECT * FROM jobs WHERE {clauses}");
+        self.query(&sql, params, |row| {
+            Ok(Job {
+                id: row.get(0)?,
+                spec: row.get(1)?,
+                point: row.get(2)?,
+                class: row.get(3)?,
+                state: row.get(4)?,
+                matrix: row.get(5)?,
+                tag: row.get(6)?,
+                machine: row.get(7)?,
+                timeout: row.get(8)?,
+                started: row.get(9)?,
+                ended: row.get(10)?,
+                log: row.get(11)?,
+                results: row.get(12)?,
+                error: row.get(13)?,
+                successor: row.get(14)?,
+                login: row.get(15)?,
+                failures: row.get(16)?,
+                not_before: row.get(17)?,
+            })
+        })
     }
 
     pub fn job(&self, id: Id) -> Result<Job> {
         let job = self.jobs_where("id = ?", [id])?.pop();
         job.with_context(|| format!("No such job: {id}"))
-    }
-
-    pub fn has_job(&self, id: Id) -> Result<bool> {
-        self.value("SELECT EXISTS (SELECT 1 FROM jobs WHERE id = ?)", [id])
     }
 
     pub fn forget(&self, id: Id) -> Result<()> {
@@ -137,34 +131,29 @@ impl Store {
     }
 
     pub fn forget_unused_specs(&self) -> Result<()> {
-        self.execute(
-            "DELETE FROM specs WHERE id NOT IN (SELECT spec FROM jobs)",
-            [],
-        )
+        let sql = "DELETE FROM specs WHERE id NOT IN (SELECT spec FROM jobs)";
+        self.execute(sql, [])
     }
 
     pub fn new_group(&self, kind: Kind) -> Result<Id> {
         let id = self.draw_ids(1)?.start;
-        self.execute(
-            "INSERT INTO groups VALUES (?, ?)",
-            (id, kind == Kind::Matrix),
-        )?;
-        Ok(id)
+        let sql = "INSERT INTO groups VALUES (?, ?)";
+        self.execute(sql, (id, kind == Kind::Matrix)).map(|()| id)
     }
 
-    pub(super) fn group_kind(&self, id: Id) -> Result<Option<Kind>> {
-        let is_matrix = self
-            .column("SELECT is_matrix FROM groups WHERE id = ?", [id])?
-            .pop();
-        Ok(is_matrix.map(|is_matrix| if is_matrix { Kind::Matrix } else { Kind::Tag }))
+    /// What an id stands for, if it stands for anything.
+    pub(super) fn target(&self, id: Id) -> Result<Target> {
+        let is_matrix = self.column("SELECT is_matrix FROM groups WHERE id = ?", [id])?;
+        Ok(match is_matrix[..] {
+            [true] => Target::Group(Kind::Matrix, id),
+            [false] => Target::Group(Kind::Tag, id),
+            _ => Target::Job(id),
+        })
     }
 
     pub fn require_group(&self, kind: Kind, id: Id) -> Result<()> {
-        ensure!(
-            self.group_kind(id)? == Some(kind),
-            "No such {}: {id}",
-            kind.label()
-        );
+        let is_found = self.target(id)? == Target::Group(kind, id);
+        ensure!(is_found, "No such {kind}: {id}");
         Ok(())
     }
 

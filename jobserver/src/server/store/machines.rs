@@ -34,18 +34,20 @@ impl Store {
         self.machines_where("true", [])
     }
 
+    pub fn machines_of(&self, class: &str) -> Result<Vec<Machine>> {
+        self.machines_where("class = ?", [class])
+    }
+
     pub fn broken_machines(&self) -> Result<Vec<String>> {
-        let broken = self
-            .machines()?
-            .into_iter()
-            .filter(|machine| !machine.is_in_service());
+        let machines = self.machines()?.into_iter();
+        let broken = machines.filter(|machine| !machine.is_in_service());
         Ok(broken.map(|machine| machine.address).collect())
     }
 
     /// The keys of those that have a job, whether or not they are in the pool.
     pub fn reserved_machines(&self) -> Result<BTreeSet<String>> {
-        let keys = self.column("SELECT machine FROM attempts WHERE machine NOT NULL", [])?;
-        Ok(keys.into_iter().collect())
+        let sql = "SELECT machine FROM attempts WHERE machine NOT NULL";
+        self.query(sql, [], |row| row.get(0))
     }
 
     fn machines_where(&self, condition: &str, params: impl Params) -> Result<Vec<Machine>> {

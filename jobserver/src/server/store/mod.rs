@@ -12,7 +12,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params, Row};
 
@@ -20,6 +21,9 @@ use crate::job::{Id, Spec};
 use crate::template::Variables;
 pub use file::{NAME as DATABASE, is_own_file};
 pub use select::Target;
+
+/// The most jobs that one request may create.
+const MOST_NEW_JOBS: usize = 100_000;
 
 pub struct Store {
     db: Connection,
@@ -47,10 +51,8 @@ impl Store {
             job_of_log(name.strip_suffix(".err")?)
         });
         if let Some(id) = logged.max() {
-            store.execute(
-                "UPDATE server SET next_id = ?1 + 1 WHERE next_id <= ?1",
-                [id],
-            )?;
+            let sql = "UPDATE server SET next_id = ?1 + 1 WHERE next_id <= ?1";
+            store.execute(sql, [id])?;
         }
         Ok(store)
     }
@@ -66,30 +68,24 @@ impl Store {
         result.inspect_err(|_| drop(self.last_spec.take()))
     }
 
-    /// Grows with each change.
-    pub fn changes(&self) -> u64 {
-        self.db.total_changes()
-    }
-
     /// Tells this database's steps and Slurm jobs from any other's.
     pub fn name(&self) -> Result<String> {
         self.value("SELECT name FROM server", [])
     }
 
     pub fn draw_ids(&self, count: usize) -> Result<Range<Id>> {
+        ensure!(
+            count <= MOST_NEW_JOBS,
+            "that makes too many jobs: the limit is {MOST_NEW_JOBS} at a time; split it"
+        );
         let count = Id::try_from(count)?;
-        let end = self.value(
-            "UPDATE server SET next_id = next_id + ? RETURNING next_id",
-            [count],
-        )?;
+        let sql = "UPDATE server SET next_id = next_id + ? RETURNING next_id";
+        let end = self.value(sql, [count])?;
         Ok(end - count..end)
     }
 
     pub fn variables(&self) -> Result<Variables> {
-        let pairs = self.query("SELECT name, value FROM variables", [], |row| {
-            row.try_into()
-        })?;
-        Ok(pairs.into_iter().collect())
+        self.query("SELECT * FROM variables", [], |row| row.try_into())
     }
 
     pub fn set_variable(&self, name: &str, value: &str) -> Result<()> {
@@ -101,16 +97,15 @@ impl Store {
         Ok(())
     }
 
-    fn query<T>(
+    /// Collects what `read` makes of each row.
+    fn query<T, C: FromIterator<T>>(
         &self,
         sql: &str,
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
+    ) -> Result<C> {
         let mut statement = self.db.prepare_cached(sql)?;
-        Ok(statement
-            .query_map(params, read)?
-            .collect::<Result<_, _>>()?)
+        Ok(statement.query_map(params, read)?.try_collect()?)
     }
 
     fn column<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {

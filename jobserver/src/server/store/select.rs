@@ -1,8 +1,8 @@
 //! From the ids that a user types to jobs, rows and counts.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use strum::VariantArray;
 
 use super::Store;
 use crate::job::{Id, Job, State};
@@ -11,7 +11,7 @@ use crate::protocol::{Group, Kind, Ref, Selection, Tally};
 /// The id of the row that a job folds into, spelled as its index spells it.
 const ROW: &str = "coalesce(tag, matrix, id)";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Job(Id),
     Group(Kind, Id),
@@ -39,21 +39,17 @@ impl Store {
 
     /// Resolves each target once, in the order given.
     pub fn resolve_all(&self, targets: &[Ref]) -> Result<Vec<Target>> {
-        let (mut resolved, mut seen) = (Vec::new(), BTreeSet::new());
-        for &target in targets {
-            let id = self.number(target)?;
-            let group = self.group_kind(id)?.map(|kind| Target::Group(kind, id));
-            ensure!(group.is_some() || self.has_job(id)?, "No such job: {id}");
-            resolved.extend(seen.insert(id).then_some(group.unwrap_or(Target::Job(id))));
-        }
-        Ok(resolved)
+        let ids: Vec<_> = targets.iter().map(|&it| self.number(it)).try_collect()?;
+        let resolve = |id| match self.target(id)? {
+            Target::Job(id) => self.job(id).map(|_| Target::Job(id)),
+            group => Ok(group),
+        };
+        ids.into_iter().unique().map(resolve).collect()
     }
 
     pub fn jobs_of(&self, target: Target) -> Result<Vec<Job>> {
         let (condition, id) = target.condition();
-        let mut jobs = self.jobs_where(&condition, id)?;
-        jobs.sort_by_key(|job| job.id);
-        Ok(jobs)
+        self.jobs_where(&condition, id).map(in_order)
     }
 
     fn running_jobs(&self) -> Result<Vec<Job>> {
@@ -64,7 +60,7 @@ impl Store {
 
     fn floor(&self, selection: &Selection) -> Result<Option<Id>> {
         let numbers = selection.after.iter().map(|&target| self.number(target));
-        Ok(numbers.collect::<Result<Vec<_>>>()?.into_iter().max())
+        numbers.process_results(|numbers| numbers.max())
     }
 
     /// The selected jobs, in the order of their ids.
@@ -90,10 +86,7 @@ impl Store {
             let sql =
                 format!("SELECT DISTINCT {ROW} FROM jobs WHERE +id >= ? ORDER BY 1 DESC LIMIT +?");
             for id in self.column(&sql, (floor.unwrap_or(0), most))? {
-                targets.push(match self.group_kind(id)? {
-                    Some(kind) => Target::Group(kind, id),
-                    None => Target::Job(id),
-                });
+                targets.push(self.target(id)?);
             }
         }
 
@@ -101,9 +94,8 @@ impl Store {
         for target in targets {
             let (condition, parameter) = target.condition();
             // A forgotten group has no row, while its last members are ending.
-            let first = self
-                .jobs_where(&format!("{condition} LIMIT 1"), parameter)?
-                .pop();
+            let first = self.jobs_where(&format!("{condition} LIMIT 1"), parameter)?;
+            let first = first.into_iter().next();
             match target {
                 Target::Job(_) => jobs.extend(first),
                 Target::Group(kind, id) => groups.push(Group {
@@ -144,21 +136,16 @@ impl Store {
     }
 
     fn count(&self, condition: &str, params: impl rusqlite::Params) -> Result<Tally> {
-        let each =
-            State::ALL.map(|state| format!("count(*) FILTER (WHERE state = {})", state as i64));
-        let sql = format!("SELECT {} FROM jobs WHERE {condition}", each.join(", "));
-        let counts = self.query(&sql, params, |row| {
-            let count = |state| Ok((state, row.get(state as usize)?));
-            State::ALL
-                .into_iter()
-                .map(count)
-                .collect::<Result<Tally, _>>()
-        })?;
-        Ok(counts
-            .into_iter()
-            .flatten()
-            .filter(|&(_, count)| count > 0)
-            .collect())
+        let count = |&state| format!("count(*) FILTER (WHERE state = {})", state as i64);
+        let counts = State::VARIANTS.iter().map(count).join(", ");
+        let sql = format!("SELECT {counts} FROM jobs WHERE {condition}");
+        let mut statement = self.db.prepare_cached(&sql)?;
+        let tally = statement.query_row(params, |row| {
+            let count = |&state| Ok((state, row.get(state as usize)?));
+            let counts = State::VARIANTS.iter().map(count);
+            counts.filter_ok(|&(_, count)| count > 0).collect()
+        });
+        Ok(tally?)
     }
 }
 
