@@ -44,15 +44,13 @@ impl Distribution {
 
     /// The corners of the staircase: time in units of `unit_seconds`, against percent.
     fn staircase(&self, unit_seconds: f64) -> Series {
-        let mut points = Vec::new();
         let mut below = 0.0;
-        for step in self.ticks.iter_recorded() {
+        let corners = self.ticks.iter_recorded().flat_map(|step| {
             let time = self.seconds(step.value_iterated_to()) / unit_seconds;
-            points.extend([(time, below), (time, step.percentile())]);
-            below = step.percentile();
-        }
-        let label = self.label.clone();
-        Series { label, points }
+            let foot = std::mem::replace(&mut below, step.percentile());
+            [(time, foot), (time, below)]
+        });
+        Series::new(&self.label, corners)
     }
 }
 
@@ -65,17 +63,11 @@ pub enum Tail {
 }
 
 /// Draws CDFs over one another. The axes read "`quantity` (unit)" and "% of `population`".
-pub fn cdfs(
-    distributions: &[Distribution],
-    quantity: &str,
-    population: &str,
-    tail: Tail,
-) -> Result<Chart> {
-    for Distribution { label, ticks, .. } in distributions {
+pub fn cdfs(all: &[Distribution], quantity: &str, population: &str, tail: Tail) -> Result<Chart> {
+    for Distribution { label, ticks, .. } in all {
         ensure!(!ticks.is_empty(), "{label} has no times above zero");
     }
-    let typical = (distributions.first()).map(|d| d.seconds_at(0.9));
-    let (unit, unit_seconds) = match typical {
+    let (unit, unit_seconds) = match all.first().map(|first| first.seconds_at(0.9)) {
         Some(1e-3..) => ("ms", 1e-3),
         _ => ("µs", 1e-6),
     };
@@ -83,14 +75,8 @@ pub fn cdfs(
         Tail::Linear => Scale::Percent,
         Tail::CloseToOne => Scale::Nines,
     };
-    Ok(Chart {
-        x: Axis::new(format!("{quantity} ({unit})"), Scale::Log),
-        y: Axis::new(format!("% of {population}"), scale),
-        mark: Mark::Lines,
-        series: distributions
-            .iter()
-            .map(|d| d.staircase(unit_seconds))
-            .collect::<Vec<_>>(),
-        caveat: None,
-    })
+    let x = Axis::new(format!("{quantity} ({unit})"), Scale::Log);
+    let y = Axis::new(format!("% of {population}"), scale);
+    let series = all.iter().map(|times| times.staircase(unit_seconds));
+    Ok(Chart::new(x, y, Mark::Lines, series.collect()))
 }

@@ -1,27 +1,24 @@
 //! What to draw, whatever draws it.
 
-#[derive(Clone, Debug)]
+use derive_new::new;
+
+#[derive(Clone, Debug, new)]
 pub struct Chart {
     pub x: Axis,
     pub y: Axis,
     pub mark: Mark,
     pub series: Vec<Series>,
     /// What a reader must know about the data. It is printed above the axes.
+    #[new(default)]
     pub caveat: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, new)]
 pub struct Axis {
     /// The quantity, with its unit.
+    #[new(into)]
     pub label: String,
     pub scale: Scale,
-}
-
-impl Axis {
-    pub fn new(label: impl Into<String>, scale: Scale) -> Self {
-        let label = label.into();
-        Self { label, scale }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,8 +73,10 @@ pub struct Fill {
     pub is_hatched: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, new)]
 pub struct Series {
+    #[new(into)]
     pub label: String,
+    #[new(into_iter = "(f64, f64)")]
     pub points: Vec<(f64, f64)>,
 }

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::str::FromStr;
 
 use anyhow::Result;
 use formats::lines::{BuddyLine, CompactionLine, InsertLine, TouchLine};
@@ -44,50 +43,32 @@ impl Data {
                     Ok(())
                 })
             }
-            Self::TimeElapsed => rows(
-                file,
-                &mut csv,
-                &mut remarks,
-                &["reading", "tsc"],
-                |tsc: u64| [next(1), tsc],
-            ),
-            Self::Locality => rows(
-                file,
-                &mut csv,
-                &mut remarks,
-                &["access", "cycles"],
-                |cycles: u64| [next(1), cycles],
-            ),
+            Self::TimeElapsed => {
+                csv.write_record(["reading", "tsc"])?;
+                remarks.each_line(file, |tsc: u64| Ok(csv.serialize((next(1), tsc))?))
+            }
+            Self::Locality => {
+                csv.write_record(["access", "cycles"])?;
+                remarks.each_line(file, |cycles: u64| Ok(csv.serialize((next(1), cycles))?))
+            }
             Self::ThpOpsPerPage => {
-                let row = |line: CompactionLine| [next(1), line.operations, line.undone];
-                rows(
-                    file,
-                    &mut csv,
-                    &mut remarks,
-                    &["sample", "operations", "undone"],
-                    row,
-                )
+                csv.write_record(["sample", "operations", "undone"])?;
+                remarks.each_line(file, |line: CompactionLine| {
+                    Ok(csv.serialize((next(1), line.operations, line.undone))?)
+                })
             }
             Self::Memcached => {
-                let nanos =
-                    |line: InsertLine| line.elapsed.as_nanos().try_into().unwrap_or(u64::MAX);
-                let row = |line: InsertLine| [line.index, nanos(line)];
-                rows(
-                    file,
-                    &mut csv,
-                    &mut remarks,
-                    &["insertion", "nanoseconds"],
-                    row,
-                )
+                csv.write_record(["insertion", "nanoseconds"])?;
+                remarks.each_line(file, |line: InsertLine| {
+                    Ok(csv.serialize((line.index, line.elapsed.as_nanos()))?)
+                })
             }
             Self::Buddyinfo => {
                 let (mut zones, mut orders) = (Zones::default(), 0);
                 remarks.each_line(file, |mut line: BuddyLine| {
                     if orders == 0 {
                         orders = line.blocks.len();
-                        let names = (0..orders)
-                            .map(|order| format!("order{order}"))
-                            .collect::<Vec<_>>();
+                        let names: Vec<_> = (0..orders).map(|n| format!("order{n}")).collect();
                         csv.serialize(("sample", "node", "zone", names))?;
                     }
                     line.blocks.resize(orders, 0);
@@ -99,15 +80,4 @@ impl Data {
         csv.flush()?;
         Ok(remarks)
     }
-}
-
-fn rows<T: FromStr, const N: usize>(
-    file: &Path,
-    csv: &mut csv::Writer<impl Write>,
-    remarks: &mut Remarks,
-    headings: &[&str; N],
-    mut row: impl FnMut(T) -> [u64; N],
-) -> Result<()> {
-    csv.write_record(headings)?;
-    remarks.each_line(file, |line| Ok(csv.serialize(&row(line)[..])?))
 }

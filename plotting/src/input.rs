@@ -11,26 +11,21 @@ use crate::Run;
 /// The range is wide enough for any processor, and narrow enough to catch MHz and Hz.
 const PLAUSIBLE_KHZ: RangeInclusive<f64> = 1e5..=1e8;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_new::new)]
 pub struct Input {
+    #[new(into)]
     pub label: String,
+    #[new(into)]
     pub file: PathBuf,
     /// A file of nonlocal accesses. If there is one, `file` holds the local accesses.
+    #[new(default)]
     pub nonlocal_file: Option<PathBuf>,
     /// The cycle counter's rate. Without it, the run's summary is asked.
+    #[new(default)]
     pub tsc_khz: Option<f64>,
 }
 
 impl Input {
-    pub fn new(label: impl Into<String>, file: impl Into<PathBuf>) -> Self {
-        Self {
-            label: label.into(),
-            file: file.into(),
-            nonlocal_file: None,
-            tsc_khz: None,
-        }
-    }
-
     /// Parses an argument. A bare `FILE` takes its run's label, if the run has one.
     pub(crate) fn labelled(arg: &str) -> Result<Self> {
         let mut input: Self = arg.parse()?;

@@ -1,23 +1,19 @@
 //! Reading result files a line at a time, since they can run to gigabytes.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use formats::lines::Marker;
 use formats::summary::{Clock, Outcome, Summary};
+use itertools::Itertools;
 
 use crate::run::read_summary;
-use crate::{Input, Run};
+use crate::{Input, Run, text};
 
 /// The words of the warning about a file of a marked run.
 pub(crate) const MARKED_RUN: &str = "is from a marked run";
-const LINE_LIMIT: u64 = 1 << 20;
-const TEXT_LIMIT: u64 = 64 << 20;
-const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// What came to light about the data while it was read.
 #[derive(Debug, Default)]
@@ -26,15 +22,6 @@ pub struct Remarks {
     pub warnings: Vec<String>,
     /// Notes to print on the figure, for whoever looks at it.
     pub(crate) caveats: BTreeSet<&'static str>,
-}
-
-pub fn clock_caveat(clock: Clock) -> Option<&'static str> {
-    match clock {
-        Clock::Hardware => None,
-        Clock::Nested => Some("nested host"),
-        Clock::Emulated => Some("emulated host"),
-        Clock::Counted => Some("counted clock"),
-    }
 }
 
 /// What a reader of a figure or table of these runs must know, if anything.
@@ -48,10 +35,19 @@ pub fn caveat<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Option<String> {
 
 impl Remarks {
     fn note_timings(&mut self, summary: &Summary) {
-        self.caveats.extend(clock_caveat(summary.clock));
+        self.caveats.extend(match summary.clock {
+            Clock::Hardware => None,
+            Clock::Nested => Some("nested host"),
+            Clock::Emulated => Some("emulated host"),
+            Clock::Counted => Some("counted clock"),
+        });
         if !summary.fidelity.marks.is_empty() {
             self.caveats.insert("marked timings");
         }
+    }
+
+    pub(crate) fn warn(&mut self, warning: impl ToString) {
+        self.warnings.push(warning.to_string());
     }
 
     /// Notes what the run's summary says of its data, and returns the summary if there is one.
@@ -60,22 +56,19 @@ impl Remarks {
             return Ok(None);
         };
         self.note_timings(&summary);
-        if !summary.fidelity.marks.is_empty() {
-            let (data, marks) = (data.display(), summary.fidelity.marks.join("; "));
-            self.warnings.push(format!("{data} {MARKED_RUN}: {marks}"));
+        let (data, marks) = (data.display(), summary.fidelity.marks.join("; "));
+        if !marks.is_empty() {
+            self.warn(format!("{data} {MARKED_RUN}: {marks}"));
         }
         if summary.outcome != Outcome::Completed {
             self.caveats.insert("incomplete run");
-            let data = data.display();
-            self.warnings
-                .push(format!("{data} is from a run that did not complete"));
+            self.warn(format!("{data} is from a run that did not complete"));
         }
         Ok(Some(summary))
     }
 
     pub(crate) fn caveat(&self) -> Option<String> {
-        let caveats: Vec<_> = self.caveats.iter().copied().collect();
-        (!caveats.is_empty()).then(|| caveats.join(", "))
+        (!self.caveats.is_empty()).then(|| self.caveats.iter().join(", "))
     }
 
     pub(crate) fn known_cycles_per_second(&mut self, input: &Input) -> Result<Option<f64>> {
@@ -107,46 +100,24 @@ impl Remarks {
         path: &Path,
         mut visit: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let name = path.display();
-        let unreadable = || format!("cannot read {name}");
-        let mut reader =
-            BufReader::with_capacity(1 << 16, File::open(path).with_context(unreadable)?);
-        let (mut bytes, mut data, mut skipped, mut first_skipped) = (Vec::new(), 0u64, 0u64, None);
-
-        for number in 1u64.. {
-            bytes.clear();
-            let mut limited = reader.by_ref().take(LINE_LIMIT);
-            if limited
-                .read_until(b'\n', &mut bytes)
-                .with_context(unreadable)?
-                == 0
-            {
-                break;
-            }
-            ensure!(
-                limited.limit() > 0,
-                "line {number} of {name} is over 1 MiB long"
-            );
-            ensure!(
-                number > 1 || !bytes.contains(&0),
-                "{name} is binary or UTF-16; it must be plain UTF-8 text"
-            );
-            let lines = bytes.split(|&byte| byte == b'\r').map(<[u8]>::trim_ascii);
-            for line in lines.filter(|line| !line.is_empty()) {
-                let line = str::from_utf8(line).unwrap_or("\u{fffd}");
-                let line = line.trim_start_matches(BYTE_ORDER_MARK).trim_start();
+        let (mut has_data, mut skipped, mut first_skipped) = (false, 0u64, None);
+        text::stream(path, |file| {
+            text::each_line(file, |line, number| {
+                let is_text = number > 1 || !line.contains('\0');
+                ensure!(is_text, "it is binary or UTF-16; save it as UTF-8 text");
                 if let Ok(parsed) = line.parse() {
-                    visit(parsed).with_context(|| format!("line {number} of {name}"))?;
-                    data += 1;
-                } else if !line.is_empty() && line.parse::<Marker>().is_err() {
+                    has_data = true;
+                    visit(parsed)?;
+                } else if line.parse::<Marker>().is_err() {
                     first_skipped.get_or_insert(number);
                     skipped += 1;
                 }
-            }
-        }
-
+                Ok(())
+            })
+        })?;
+        let name = path.display();
         ensure!(
-            data > 0,
+            has_data,
             "{name} has no data of the kind that is wanted here"
         );
         self.warnings.extend(first_skipped.map(|first| {
@@ -154,16 +125,4 @@ impl Remarks {
         }));
         Ok(())
     }
-}
-
-/// A small file that describes a run.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let unreadable = || format!("cannot read {}", path.display());
-    let mut file = File::open(path).with_context(unreadable)?.take(TEXT_LIMIT);
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).with_context(unreadable)?;
-    ensure!(file.limit() > 0, "{} is over 64 MiB", path.display());
-    Ok(String::from_utf8_lossy(&bytes)
-        .trim_start_matches(BYTE_ORDER_MARK)
-        .into())
 }

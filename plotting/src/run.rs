@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use formats::summary::{self, Outcome, Summary};
+use itertools::{Itertools, chain};
 use serde_json::{Map, Value};
 
-use crate::read::read_text;
-use crate::{Input, Remarks};
+use crate::{Cell, Input, Remarks, text};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -38,16 +38,10 @@ pub enum DataKind {
 impl Run {
     /// The run that a file belongs to. Its stem will do as well.
     pub fn of(path: &Path) -> Result<Run> {
-        let params = path.with_extension("params");
-        let params = if params.is_file() {
-            parse_params(&read_text(&params)?)
-                .with_context(|| format!("{} is not a run's settings", params.display()))?
-        } else {
-            Map::new()
-        };
+        let params = read_if_present(&path.with_extension("params"), "settings", parse_params)?;
         Ok(Run {
             path: path.into(),
-            params,
+            params: params.unwrap_or_default(),
             summary: read_summary(path)?,
         })
     }
@@ -55,28 +49,21 @@ impl Run {
     /// The runs in these folders, and those of these files, each once. One that cannot be read is
     /// skipped with a warning.
     pub fn find(paths: &[PathBuf], remarks: &mut Remarks) -> Result<Vec<Run>> {
-        let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut files = Vec::new();
         for path in paths {
-            let files = if path.is_dir() {
-                settings_in(path)?
-            } else {
-                vec![path.clone()]
-            };
-            for file in files {
-                if seen.insert(file.with_extension("params")) {
-                    runs.push(Run::of(&file));
-                }
-            }
             let is_known = |extension| path.with_extension(extension).is_file();
-            ensure!(
-                path.exists() || ["params", summary::EXTENSION].into_iter().any(is_known),
-                "there is no {}",
-                path.display()
-            );
+            let exists = path.exists() || is_known("params") || is_known(summary::EXTENSION);
+            ensure!(exists, "there is no {}", path.display());
+            if path.is_dir() {
+                files.extend(settings_in(path)?);
+            } else {
+                files.push(path.clone());
+            }
         }
+        let files = files.iter().unique_by(|file| file.with_extension("params"));
         // A shell pattern may have matched files of no run too, such as figures.
-        runs.retain(|run| run.as_ref().map_or(true, Run::is_described));
-        let runs = skip_damaged(runs, remarks)?;
+        let runs = files.map(|file| Run::of(file)).filter_ok(Run::is_described);
+        let runs = skip_damaged(runs.collect(), remarks)?;
         ensure!(
             !runs.is_empty(),
             "no run found; name a folder of results, or files with their .params or .json beside them"
@@ -100,27 +87,18 @@ impl Run {
 
     /// The reasons to distrust the run's timings.
     pub fn marks(&self) -> &[String] {
-        self.summary
-            .as_ref()
-            .map_or(&[], |summary| &summary.fidelity.marks)
+        (self.summary.as_ref()).map_or(&[], |summary| &summary.fidelity.marks)
     }
 
     /// What the run did, whatever the sizes: its workload, its application and the user's command.
     pub fn experiment(&self) -> String {
-        let names = [self.text("workload"), self.text("app")]
-            .into_iter()
-            .flatten();
-        names.chain(self.command()).collect::<Vec<_>>().join(" ")
+        chain!(self.text("workload"), self.text("app"), self.command()).join(" ")
     }
 
     /// The words of the user's command. A built-in workload has none.
     pub fn command(&self) -> Vec<&str> {
         let words = self.params.get("command").and_then(Value::as_array);
-        words
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .collect()
+        words.map_or(Vec::new(), |it| it.iter().flat_map(Value::as_str).collect())
     }
 
     /// The name that the user gave the run with `--label`.
@@ -189,7 +167,7 @@ impl Run {
 }
 
 /// A run as an argument named it.
-pub struct Named {
+pub struct NamedRun {
     /// The argument's label, or else the run's own.
     pub label: Option<String>,
     pub run: Run,
@@ -199,62 +177,43 @@ pub struct Named {
     pub is_optional: bool,
 }
 
-impl Named {
+impl NamedRun {
     /// The runs that `LABEL:FILE`, `FILE` and `FOLDER` name, less those known not to be `wanted`.
     pub fn all(
         args: &[String],
         wanted: impl Fn(&Run) -> bool,
         remarks: &mut Remarks,
-    ) -> Result<Vec<Named>> {
+    ) -> Result<Vec<NamedRun>> {
         let (mut all, mut seen) = (Vec::new(), BTreeSet::new());
         for arg in args {
             let input: Input = arg.parse()?;
-            let is_optional = input.file.is_dir();
-            let runs = if is_optional {
-                let mut runs = Run::find(std::slice::from_ref(&input.file), remarks)?;
-                runs.retain(|run| run.has_completed() != Some(false));
-                runs
+            let runs = if input.file.is_dir() {
+                Self::completed(&Run::find(std::slice::from_ref(&input.file), remarks)?)
             } else {
-                vec![Run::of(&input.file)?]
+                vec![Self::of(&Run::of(&input.file)?)]
             };
-            for run in runs {
-                let file = if run.is_described() {
-                    run.file("out")
-                } else {
-                    input.file.clone()
-                };
-                let typed = arg.contains(':').then_some(&*input.label);
-                let label = typed.or(run.label()).map(String::from);
-                if (run.params.is_empty() || wanted(&run))
-                    && seen.insert((label.clone(), file.clone()))
-                {
-                    let data = Input {
-                        file,
-                        ..input.clone()
-                    };
-                    all.push(Named {
-                        label,
-                        run,
-                        data,
-                        is_optional,
-                    });
+            for mut named in runs {
+                named.data.tsc_khz = input.tsc_khz;
+                if !named.run.is_described() {
+                    named.data.file.clone_from(&input.file);
+                }
+                if arg.contains(':') {
+                    named.label = Some(input.label.clone());
+                }
+                let is_new = seen.insert((named.label.clone(), named.data.file.clone()));
+                if is_new && (named.run.params.is_empty() || wanted(&named.run)) {
+                    all.push(named);
                 }
             }
         }
-        ensure!(
-            !all.is_empty(),
-            "none of these is a completed run of the right experiment{}",
-            remarks
-                .warnings
-                .iter()
-                .map(|warning| format!("; {warning}"))
-                .collect::<String>()
-        );
+        let problem = "none of these is a completed run of the right experiment";
+        let causes = remarks.warnings.iter().map(String::as_str);
+        ensure!(!all.is_empty(), chain([problem], causes).join("; "));
         Ok(all)
     }
 
-    pub fn of(run: &Run) -> Named {
-        Named {
+    pub fn of(run: &Run) -> Self {
+        Self {
             label: run.label().map(String::from),
             data: run.input(&run.stem(), "out"),
             run: run.clone(),
@@ -262,26 +221,31 @@ impl Named {
         }
     }
 
+    /// A folder's runs, less those known not to have completed.
+    pub fn completed(runs: &[Run]) -> Vec<Self> {
+        let whole = runs.iter().filter(|run| run.has_completed() != Some(false));
+        let optional = |run| Self {
+            is_optional: true,
+            ..Self::of(run)
+        };
+        whole.map(optional).collect()
+    }
+
     /// The heading of the run's row in a table: its label, or else `default`, or else its stem.
     /// Marks show here because CSV has no place for a caveat.
-    pub fn row_name(&self, default: Option<String>) -> String {
-        let name = self
-            .label
-            .clone()
-            .or(default)
-            .unwrap_or_else(|| self.run.stem());
-        if self.run.marks().is_empty() {
-            name
-        } else {
-            name + " (marked)"
+    pub fn row_name(&self, default: Option<String>) -> Cell {
+        let mut name = self.label.clone().or(default).unwrap_or(self.run.stem());
+        if !self.run.marks().is_empty() {
+            name += " (marked)";
         }
+        Cell::Text(name)
     }
 
     /// What `read` makes of each run. An optional run that it fails on is skipped with a warning.
     pub fn read_each<'a, T>(
-        runs: &'a [Named],
+        runs: &'a [NamedRun],
         remarks: &mut Remarks,
-        read: impl Fn(&'a Named, &mut Remarks) -> Result<T>,
+        read: impl Fn(&'a NamedRun, &mut Remarks) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut results = Vec::new();
         for run in runs {
@@ -299,44 +263,40 @@ fn skip_damaged<T>(runs: Vec<Result<T>>, remarks: &mut Remarks) -> Result<Vec<T>
     if runs.iter().all(Result::is_err) {
         return runs.into_iter().collect();
     }
-    let mut sound = Vec::new();
-    for run in runs {
-        match run {
-            Ok(run) => sound.push(run),
-            Err(error) => remarks.warnings.push(format!("skipped a run: {error:#}")),
-        }
+    let (sound, errors): (_, Vec<_>) = runs.into_iter().partition_result();
+    for error in errors {
+        remarks.warn(format!("skipped a run: {error:#}"));
     }
     Ok(sound)
 }
 
 pub fn read_summary(data: &Path) -> Result<Option<Summary>> {
     let path = data.with_extension(summary::EXTENSION);
+    read_if_present(&path, "summary", |text| Ok(serde_json::from_str(text)?))
+}
+
+/// Reads one of the small files that describe a run.
+fn read_if_present<T>(path: &Path, what: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
     if !path.is_file() {
         return Ok(None);
     }
-    serde_json::from_str(&read_text(&path)?)
-        .with_context(|| format!("{} is not a run's summary", path.display()))
+    let parsed = parse(&text::stream(path, text::whole)?).map(Some);
+    parsed.with_context(|| format!("{} is not a run's {what}", path.display()))
 }
 
-fn settings_in(folder: &Path) -> Result<Vec<PathBuf>> {
+fn settings_in(folder: &Path) -> Result<impl Iterator<Item = PathBuf>> {
     let entries =
         fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
-    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension() == Some("params".as_ref()));
-    files.sort();
-    Ok(files)
+    let files = entries.flatten().map(|entry| entry.path()).sorted();
+    Ok(files.filter(|file| file.extension() == Some("params".as_ref())))
 }
 
 /// Ours are plain JSON. The original's hold JSON in strings, or are words of `key:JSON`.
 fn parse_params(text: &str) -> Result<Map<String, Value>> {
     let decoded = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
     if !text.trim_start().starts_with('{') {
-        let words = text
-            .split_whitespace()
-            .filter_map(|word| word.split_once(':'));
-        return Ok(words
-            .map(|(key, value)| (key.into(), decoded(value)))
-            .collect());
+        let pairs = text.split_whitespace().flat_map(|it| it.split_once(':'));
+        return Ok(pairs.map(|(key, it)| (key.into(), decoded(it))).collect());
     }
     let mut params: Map<String, Value> = serde_json::from_str(text)?;
     if params.values().all(Value::is_string) {

@@ -1,5 +1,7 @@
 //! Means, medians, growth rates and confidence intervals.
 
+use std::borrow::Borrow;
+
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, Median, Statistics};
@@ -7,7 +9,7 @@ use statrs::statistics::{Data, Median, Statistics};
 const CONFIDENCE: f64 = 0.95;
 
 /// The mean is NaN if there are no values.
-pub fn mean(values: &[f64]) -> f64 {
+pub fn mean(values: impl IntoIterator<Item: Borrow<f64>>) -> f64 {
     values.mean()
 }
 

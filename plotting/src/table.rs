@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use comfy_table::CellAlignment;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Table {
     pub headings: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
@@ -65,6 +65,20 @@ impl fmt::Display for Cell {
 impl Table {
     pub fn headings<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
         texts.into_iter().map(String::from).collect()
+    }
+
+    /// Makes a table of rows whose cells each come with their column's heading.
+    pub fn of<'a, R>(rows: impl IntoIterator<Item = R>) -> Self
+    where
+        R: IntoIterator<Item = (&'a str, Cell)>,
+    {
+        let mut table = Self::default();
+        for row in rows {
+            let (headings, cells): (Vec<_>, _) = row.into_iter().unzip();
+            table.headings = Self::headings(headings);
+            table.rows.push(cells);
+        }
+        table
     }
 
     pub fn csv(&self) -> Result<Vec<u8>> {

@@ -11,32 +11,24 @@ const HEIGHT_BITS: u32 = 5;
 const BUFFER: usize = 1 << 18;
 
 /// A series that keeps only the highest point in each cell of a fine grid, so no spike is lost.
+#[derive(Default)]
 pub struct Thinned {
     points: Vec<(f64, f64)>,
-    limit: usize,
+    /// How many points the last thinning left.
+    kept: usize,
 }
 
 impl Thinned {
-    pub fn new() -> Self {
-        Self {
-            points: Vec::new(),
-            limit: BUFFER,
-        }
-    }
-
     pub fn push(&mut self, x: f64, y: f64) {
         self.points.push((x, y));
-        if self.points.len() == self.limit {
+        if self.points.len() == BUFFER + 2 * self.kept {
             self.thin();
         }
     }
 
     pub fn into_series(mut self, label: &str) -> Series {
         self.points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Series {
-            label: label.into(),
-            points: self.points,
-        }
+        Series::new(label, self.points)
     }
 
     fn thin(&mut self) {
@@ -55,7 +47,7 @@ impl Thinned {
             }
         }
         self.points.extend(cells.into_values());
-        self.limit = BUFFER + 2 * self.points.len();
+        self.kept = self.points.len();
     }
 }
 
@@ -66,7 +58,7 @@ mod tests {
     #[test]
     fn spikes_and_dips_outlive_millions_of_neighbours() {
         let odd = [(3.0, 9e6), (777_777.0, 1.0), (1_500_001.0, 140.0)];
-        let mut thinned = Thinned::new();
+        let mut thinned = Thinned::default();
         for index in 0..3_000_000 {
             let x = f64::from(index);
             let usual = (x, 100.0 + f64::from(index % 20));

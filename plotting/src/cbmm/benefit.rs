@@ -1,16 +1,17 @@
 //! What a huge page is worth in each slice, from runs that had huge pages in that slice alone.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 
 use crate::cbmm::mmu::USER_WALK_CYCLES;
 use crate::cbmm::number::{addresses, truncated};
-use crate::cbmm::profile::{Policy, Profile};
+use crate::cbmm::profile::Profile;
 use crate::cbmm::sheet::Sheet;
 use crate::cbmm::{Addresses, HUGE_PAGE};
 use crate::statistics::{mean, median};
+use crate::text;
 
 /// The column that the original's spreadsheet works out.
 const AVERTED: &str = "Averted user page walk cycles per huge page";
@@ -81,7 +82,8 @@ pub fn from_runs(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
 /// Reads benefits from a table of runs, whose cycles are the sum of `columns` or by default those
 /// of page walks. A table that has the spreadsheet's own column is taken at its word.
 pub fn load(path: &Path, columns: &[String], warnings: &mut Vec<String>) -> Result<Vec<Benefit>> {
-    Sheet::load(path, &["Start", "End"], |sheet| {
+    text::load(path, |text| {
+        let sheet = Sheet::parse(text, &["Start", "End"])?;
         let mut runs = |columns: &[String]| runs(&sheet, columns, warnings);
         match columns {
             [] if sheet.has(AVERTED) => by_slice(&runs(&[AVERTED.into()])?),
@@ -94,16 +96,9 @@ pub fn load(path: &Path, columns: &[String], warnings: &mut Vec<String>) -> Resu
 /// Replaces the slices that gain with one range at their mean, unless a few of them stand out.
 pub fn merged_unless_skewed(mut benefits: Vec<Benefit>) -> Vec<Benefit> {
     benefits.retain(|benefit| benefit.cycles > 0.0);
-    let values: Vec<_> = benefits.iter().map(|benefit| benefit.cycles).collect();
-    let cycles = mean(&values);
-    let moment = |power| {
-        mean(
-            &values
-                .iter()
-                .map(|value| (value - cycles).powi(power))
-                .collect::<Vec<_>>(),
-        )
-    };
+    let values = || benefits.iter().map(|benefit| benefit.cycles);
+    let cycles = mean(values());
+    let moment = |power| mean(values().map(|value| (value - cycles).powi(power)));
     let skewness = moment(3) / moment(2).powf(1.5);
     let start = benefits.iter().map(|benefit| benefit.slice.start).min();
     let end = benefits.iter().map(|benefit| benefit.slice.end).max();
@@ -121,19 +116,17 @@ pub fn merged_unless_skewed(mut benefits: Vec<Benefit>) -> Vec<Benefit> {
 pub fn profile(benefits: &[Benefit], eager: &[Addresses], eager_benefit: u64) -> Profile {
     let mut profile = Profile::default();
     for Benefit { slice, cycles } in benefits.iter().filter(|benefit| benefit.cycles >= 1.0) {
-        profile.add(Policy::Huge, slice, truncated(*cycles));
+        profile.add("huge", slice, truncated(*cycles));
     }
     for run in eager {
-        profile.add(Policy::Eager, run, eager_benefit);
+        profile.add("eager", run, eager_benefit);
     }
     profile
 }
 
 fn walk_columns(sheet: &Sheet) -> Result<[String; 2]> {
-    let spellings = |events: [&'static str; 2]| {
-        ["", "avg "].map(|to| events.map(|event| to.to_owned() + event))
-    };
-    let mut pairs = USER_WALK_CYCLES.into_iter().flat_map(spellings);
+    let mut pairs = (USER_WALK_CYCLES.into_iter().cartesian_product(["", "avg "]))
+        .map(|(events, prefix)| events.map(|event| format!("{prefix}{event}")));
     let found = pairs.find(|pair| pair.iter().all(|heading| sheet.has(heading)));
     found.with_context(|| {
         let [load, store] = USER_WALK_CYCLES[0];
@@ -145,54 +138,37 @@ fn walk_columns(sheet: &Sheet) -> Result<[String; 2]> {
 
 fn runs(sheet: &Sheet, columns: &[String], warnings: &mut Vec<String>) -> Result<Vec<(Huge, f64)>> {
     let (start, end) = (sheet.column("Start")?, sheet.column("End")?);
-    let parts = columns.iter().map(|heading| sheet.numbers(heading));
-    let parts = parts.collect::<Result<Vec<_>>>()?;
-    let (mut runs, mut empty) = (Vec::new(), Vec::new());
-    for (at, row) in sheet.rows.iter().enumerate() {
-        match parts.iter().map(|part| part[at]).sum() {
-            Some(cycles) => {
-                let huge = Huge::from_cells(row.cell(start), row.cell(end));
-                runs.push((huge.with_context(|| format!("line {}", row.line))?, cycles));
-            }
-            None => empty.push(row.line),
-        }
+    let mut runs = Vec::new();
+    for (row, cycles) in sheet.sums(columns, warnings)? {
+        let huge = Huge::from_cells(row.cell(start), row.cell(end));
+        runs.push((huge.with_context(|| format!("line {}", row.line))?, cycles));
     }
     let columns = columns.join(" and ");
     ensure!(
         !runs.is_empty(),
         "no row has {columns}; measure on a machine that counts them"
     );
-    warnings.extend(empty.first().map(|line| {
-        let count = empty.len();
-        format!("skipped {count} row(s) without {columns}, first line {line}")
-    }));
     Ok(runs)
 }
 
 /// The median of each slice's values. Most slices gain little, so with a mean one disturbed run
 /// would decide whether a slice is kept.
 fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
-    let mut repeats = HashMap::<Addresses, Vec<f64>>::new();
-    for (huge, value) in runs {
-        if let Huge::In(slice) = huge
-            && !slice.is_empty()
-        {
-            repeats.entry(slice.clone()).or_default().push(*value);
-        }
-    }
+    let values = runs.iter().filter_map(|(huge, value)| match huge {
+        Huge::In(slice) if !slice.is_empty() => Some(((slice.start, slice.end), *value)),
+        _ => None,
+    });
+    let repeats = values.into_group_map();
     ensure!(
         !repeats.is_empty(),
         "no run has a range; add some with --thp_huge_addr_ranges"
     );
-    let mut slices: Vec<_> = repeats
-        .into_iter()
-        .map(|(slice, values)| Benefit {
-            slice,
-            cycles: median(&values),
-        })
-        .collect();
-    slices.sort_by_key(|benefit| (benefit.slice.start, benefit.slice.end));
-    Ok(slices)
+    let slices = repeats.into_iter().sorted_by_key(|(slice, _)| *slice);
+    let benefits = slices.map(|((start, end), values)| Benefit {
+        slice: start..end,
+        cycles: median(&values),
+    });
+    Ok(benefits.collect())
 }
 
 #[cfg(test)]

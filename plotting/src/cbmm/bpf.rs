@@ -6,13 +6,13 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cbmm::latency::Latencies;
 use crate::cbmm::number::truncated;
-use crate::cbmm::text::{each_line, quoted};
+use crate::text::{each_line, quoted};
 
 /// Reads fault latencies, converted to cycles if `mhz` is given. The faults that were only counted
 /// are entered at the threshold.
 pub fn latencies(lines: impl BufRead, threshold_ns: u64, mhz: Option<f64>) -> Result<Latencies> {
     let (mut latencies, mut is_whole) = (Latencies::default(), false);
-    each_line(lines, |line| {
+    each_line(lines, |line, _| {
         let number = |text: &str| {
             let number = text.trim().parse::<u64>().ok();
             number.with_context(|| format!("{} must be nanoseconds or fast: COUNT", quoted(line)))

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::cbmm::number::{addresses, hex};
-use crate::cbmm::{Addresses, HUGE_PAGE, text};
+use crate::cbmm::{Addresses, HUGE_PAGE};
+use crate::text;
 
 pub fn load(path: &Path) -> Result<Vec<Addresses>> {
     text::load(path, parse)
@@ -13,9 +14,9 @@ pub fn load(path: &Path) -> Result<Vec<Addresses>> {
 
 /// Reads the ranges of pages that were used. As in the published profiles, a range stops before its
 /// last page and a lone page grows to 2 MiB.
-pub fn parse(text: &str) -> Result<Vec<Addresses>> {
+fn parse(text: &str) -> Result<Vec<Addresses>> {
     let mut runs = Vec::new();
-    text::each_line(text.as_bytes(), |line| {
+    text::each_line(text.as_bytes(), |line, _| {
         let run = match line.split_once('-') {
             _ if line.starts_with("Total:") => return Ok(()),
             Some((first, last)) => addresses(first.trim(), last.trim()),

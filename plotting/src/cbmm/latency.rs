@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, ensure};
 use hdrhistogram::Histogram;
 
-use crate::cbmm::text::quoted;
+use crate::text::quoted;
 
 pub const POINTS: usize = 101;
 const SIGNIFICANT_DIGITS: u8 = 3;

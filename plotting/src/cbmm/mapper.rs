@@ -12,32 +12,32 @@ use serde_json::Value;
 use crate::cbmm::benefit::Huge;
 use crate::cbmm::mmu::Counters;
 use crate::cbmm::number::addresses;
-use crate::cbmm::text;
+use crate::text;
 
 const RANGES: &str = "thp_huge_addr_ranges";
 const DISABLED: &str = "disable_thp";
 
 /// A row's cells, by heading.
-pub type Row = BTreeMap<String, String>;
+pub type Cells = BTreeMap<String, String>;
 
 /// The columns that are needed, of those that the job server gives.
 #[derive(Debug, Deserialize)]
-pub struct Job {
+pub struct JobRecord {
     cmd: String,
     results: String,
     cp_results: PathBuf,
 }
 
-impl Job {
+impl JobRecord {
     pub fn read(input: impl Read) -> Result<Self> {
         let job = text::whole(input).and_then(|text| Ok(serde_json::from_str(&text)?));
         job.context("stdin must be a job in JSON, as `j job stat --mapper` gives it")
     }
 
     /// The job's counters. The row is empty for a job with no results.
-    pub fn counters(&self) -> Result<Row> {
+    pub fn counters(&self) -> Result<Cells> {
         if self.results.is_empty() {
-            return Ok(Row::new());
+            return Ok(Cells::new());
         }
         let path = self.file("mmu").with_context(|| {
             let (results, folder) = (&self.results, self.cp_results.display());
@@ -45,15 +45,13 @@ impl Job {
         })?;
         let counters = Counters::load(&path)?;
         let counts = (counters.counts.into_iter()).map(|(event, count)| (event, cell(count)));
-        Ok(counts
-            .chain([
-                ("Data filename".into(), path.display().to_string()),
-                ("Runtime (s)".into(), cell(counters.elapsed_seconds)),
-            ])
-            .collect::<Row>())
+        let mut row: Cells = counts.collect();
+        row.insert("Data filename".into(), path.display().to_string());
+        row.insert("Runtime (s)".into(), cell(counters.elapsed_seconds));
+        Ok(row)
     }
 
-    pub fn counters_and_range(&self) -> Result<Row> {
+    pub fn counters_and_range(&self) -> Result<Cells> {
         let mut row = self.counters()?;
         if !row.is_empty() {
             let headings = ["Start", "End"].map(String::from);
@@ -91,10 +89,8 @@ fn huge_in_command(command: &str) -> Result<Huge> {
     let is_flag = |word: &str, name| word.replace('-', "_").strip_prefix("__") == Some(name);
     let words = || command.split_whitespace();
     let list = words().skip_while(|word| !is_flag(word, RANGES)).skip(1);
-    let list: Vec<_> = list
-        .take_while(|word| !word.starts_with("--"))
-        .map(String::from)
-        .collect();
+    let list = list.take_while(|word| !word.starts_with("--"));
+    let list: Vec<_> = list.map(String::from).collect();
     huge(&list, words().any(|word| is_flag(word, DISABLED)))
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use crate::cbmm::number::SPACERS;
-use crate::cbmm::text;
+use crate::text;
 
 /// What Intel's processors have called the user's cycles in page walks, for loads and for stores.
 pub const USER_WALK_CYCLES: [[&str; 2]; 2] = [

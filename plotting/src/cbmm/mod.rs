@@ -7,19 +7,18 @@
 //! ```
 
 pub mod benefit;
-pub mod bpf;
+mod bpf;
 pub mod eager;
 pub mod figures;
 pub mod latency;
 pub mod mapper;
 pub mod mmu;
-mod number;
+pub(crate) mod number;
 pub mod pftrace;
 pub mod profile;
-pub mod sheet;
+mod sheet;
 pub mod slices;
 pub mod smaps;
-mod text;
 mod tool;
 
 pub use number::addresses;

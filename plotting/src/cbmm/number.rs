@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 
 use crate::cbmm::Addresses;
-use crate::cbmm::text::quoted;
+use crate::text::quoted;
 
 /// What sets thousands apart in some locales, and is never a decimal mark.
 pub const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
@@ -41,9 +42,8 @@ pub fn decimal(text: &str, mark: char) -> Option<f64> {
     };
     let text = text.replace('−', "-");
     let (whole, decimals) = text.split_at(text.find(mark).unwrap_or(text.len()));
-    let groups: Vec<_> = whole
-        .split(|c| ".,".contains(c) || SPACERS.contains(&c))
-        .collect();
+    let is_separator = |c| ".,".contains(c) || SPACERS.contains(&c);
+    let groups: Vec<_> = whole.split(is_separator).collect();
     if let [first, thousands @ ..] = &groups[..]
         && !thousands.is_empty()
     {
@@ -53,30 +53,29 @@ pub fn decimal(text: &str, mark: char) -> Option<f64> {
             return None;
         }
     }
-    let value: f64 = (groups.concat() + &decimals.replacen(mark, ".", 1))
-        .parse()
-        .ok()?;
+    let plain = groups.concat() + &decimals.replacen(mark, ".", 1);
+    let value: f64 = plain.parse().ok()?;
     value.is_finite().then_some(value / divisor)
 }
 
-/// A whole number that a spreadsheet has formatted, such as `500000.0` or `5,00E+05`.
+/// A whole number as C writes it, or as a spreadsheet has formatted it: `500000.0` or `5,00E+05`.
 pub fn whole(text: &str) -> Result<u64> {
-    let value = match (decimal(text, '.'), decimal(text, ',')) {
-        (Some(one), Some(other)) if one != other => bail!(
-            "{} may have decimals or thousands; write it with digits alone",
-            quoted(text)
-        ),
-        (one, other) => one.or(other),
+    let shown = quoted(text);
+    let value = if let Some(digits) = hex_digits(text) {
+        u64::from_str_radix(digits, 16).ok()
+    } else if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        u64::from_str_radix(text, if text.starts_with('0') { 8 } else { 10 }).ok()
+    } else {
+        let readings = ['.', ','].into_iter().flat_map(|mark| decimal(text, mark));
+        let Ok(value) = readings.dedup().at_most_one() else {
+            bail!("{shown} may have decimals or thousands; write it with digits alone");
+        };
+        let is_whole = |it: &f64| it.fract() == 0.0 && EXACT.contains(it) && !text.ends_with('%');
+        value.filter(is_whole).map(truncated)
     };
-    match value {
-        Some(value) if value.fract() == 0.0 && EXACT.contains(&value) && !text.ends_with('%') => {
-            Ok(truncated(value))
-        }
-        _ => bail!(
-            "{} must be a whole number of 64 bits: decimal, 0x hexadecimal or 0 octal",
-            quoted(text)
-        ),
-    }
+    value.with_context(|| {
+        format!("{shown} must be a whole number of 64 bits: decimal, 0x hexadecimal or 0 octal")
+    })
 }
 
 /// Whether an exponent stands for digits that are not written, as in `1.40012E+14`.
@@ -85,9 +84,7 @@ pub fn may_be_rounded(text: &str) -> bool {
         return false;
     };
     let (_, decimals) = mantissa.split_once(['.', ',']).unwrap_or_default();
-    exponent
-        .parse()
-        .is_ok_and(|places: usize| places > decimals.len())
+    (exponent.parse()).is_ok_and(|places: usize| places > decimals.len())
 }
 
 /// Drops the decimals, and stops at the ends of the type.

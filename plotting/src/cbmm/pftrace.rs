@@ -5,10 +5,11 @@ use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 use crate::cbmm::latency::Latencies;
 use crate::cbmm::number::hex;
-use crate::cbmm::text::{self, quoted};
+use crate::text::{self, quoted};
 
 /// The names of a fault's flags, by bit.
 const FLAGS: [&str; 25] = [
@@ -94,7 +95,7 @@ impl Trace {
     }
 
     fn add_rejected(&mut self, counts: impl BufRead, threshold: u64) -> Result<()> {
-        text::each_line(counts, |line| {
+        text::each_line(counts, |line, _| {
             for word in line.trim_end_matches('\0').split_whitespace() {
                 let pair = word.split_once(':');
                 let pair = pair.and_then(|(flags, n)| Some((hex(flags).ok()?, n.parse().ok()?)));
@@ -116,17 +117,14 @@ impl Trace {
             self.by_flags.len() < MOST_CATEGORIES || self.by_flags.contains_key(&flags),
             "there are over {MOST_CATEGORIES} sets of flags; give a .pftrace"
         );
-        self.by_flags
-            .entry(flags)
-            .or_default()
-            .record(cycles, count)
+        let latencies = self.by_flags.entry(flags).or_default();
+        latencies.record(cycles, count)
     }
 
     /// Named by their flags, with the rarest first. There is at least one.
     pub fn categories(&self, grouping: &Grouping) -> Result<Vec<(String, Latencies)>> {
-        let excluded = (grouping.exclude.iter()).try_fold(0, |all, text| {
-            flags_containing(text).map(|flags| all | flags)
-        })?;
+        let excluded = grouping.exclude.iter().map(|text| flags_containing(text));
+        let excluded = excluded.process_results(|each| each.fold(0, |all, one| all | one))?;
         let mut pooled = BTreeMap::<u64, Latencies>::new();
         for (&flags, latencies) in &self.by_flags {
             let category = match grouping.other_category {
@@ -141,12 +139,8 @@ impl Trace {
             !pooled.is_empty(),
             "there are no faults; add the .rejected file and its threshold, or exclude less"
         );
-        let mut categories: Vec<_> = pooled
-            .into_iter()
-            .map(|(key, latencies)| (name(key), latencies))
-            .collect();
-        categories.sort_by_key(|(_, latencies)| latencies.count());
-        Ok(categories)
+        let categories = pooled.into_iter().map(|(key, faults)| (name(key), faults));
+        Ok(categories.sorted_by_key(|it| it.1.count()).collect())
     }
 }
 
@@ -157,12 +151,8 @@ fn named_bits() -> impl Iterator<Item = (u64, &'static str)> {
 fn flags_containing(text: &str) -> Result<u64> {
     let matching = named_bits().filter(|(_, name)| name.contains(&text.to_uppercase()));
     let flags = matching.map(|(bit, _)| bit).sum();
-    ensure!(
-        flags != 0,
-        "no flag has {} in its name; they are {}",
-        quoted(text),
-        FLAGS.join(" ")
-    );
+    let (text, all) = (quoted(text), FLAGS.join(" "));
+    ensure!(flags != 0, "no flag has {text} in its name; they are {all}");
     Ok(flags)
 }
 
@@ -170,7 +160,7 @@ fn name(flags: u64) -> String {
     let set = named_bits().filter(|(bit, _)| flags & bit != 0);
     match flags {
         0 => "none".into(),
-        _ => set.map(|(_, name)| name).collect::<Vec<_>>().join(","),
+        _ => set.map(|(_, name)| name).join(","),
     }
 }
 

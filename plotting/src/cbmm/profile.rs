@@ -8,64 +8,25 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use clap::ValueEnum;
+use itertools::Itertools;
 
 use crate::cbmm::Addresses;
 use crate::cbmm::number::{hex_digits, may_be_rounded, whole};
-use crate::cbmm::text::{self, quoted};
+use crate::cbmm::sheet::records;
+use crate::text::{self, quoted};
 
 const MOST_ROWS: usize = 16_384;
 const MOST_CONDITIONS: usize = 16;
 const DELIMITERS: [char; 3] = [',', ';', '\t'];
+const POLICIES: &[&str] = &["huge", "eager"];
+const SECTIONS: &[&str] = &["code", "data", "heap", "mmap"];
+const QUANTITIES: &[&str] = &["addr", "section_off", "len", "prot", "flags", "fd", "off"];
+const COMPARISONS: &[&str] = &["<", ">", "="];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
-    pub rows: Vec<Row>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Row {
-    pub policy: Policy,
-    pub section: Section,
-    /// The benefit, in cycles.
-    pub benefit: u64,
-    pub conditions: Vec<(Quantity, Comparison, u64)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Policy {
-    Huge,
-    Eager,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Section {
-    Code,
-    Data,
-    Heap,
-    Mmap,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-#[value(rename_all = "snake_case")]
-pub enum Quantity {
-    Addr,
-    SectionOff,
-    Len,
-    Prot,
-    Flags,
-    Fd,
-    Off,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Comparison {
-    #[value(name = "<")]
-    Below,
-    #[value(name = ">")]
-    Above,
-    #[value(name = "=")]
-    Equal,
+    /// Each is in the form that the kernel takes.
+    pub rows: Vec<String>,
 }
 
 impl Profile {
@@ -73,21 +34,13 @@ impl Profile {
         text::load(path, str::parse)
     }
 
-    /// Gives `benefit` to a range, which may turn out to lie in the heap or in a mapping.
-    pub fn add(&mut self, policy: Policy, range: &Addresses, benefit: u64) {
-        if range.is_empty() {
-            return;
+    /// Gives a benefit, in cycles, to a range that may turn out to lie in the heap or in a mapping.
+    pub(super) fn add(&mut self, policy: &str, Addresses { start, end }: &Addresses, cycles: u64) {
+        if start < end {
+            let row =
+                |section| format!("{policy},{section},{cycles},addr,>,{start:#x},addr,<,{end:#x}");
+            self.rows.extend(["heap", "mmap"].map(row));
         }
-        let row = |section| Row {
-            policy,
-            section,
-            benefit,
-            conditions: vec![
-                (Quantity::Addr, Comparison::Above, range.start),
-                (Quantity::Addr, Comparison::Below, range.end),
-            ],
-        };
-        self.rows.extend([Section::Heap, Section::Mmap].map(row));
     }
 }
 
@@ -96,7 +49,7 @@ impl FromStr for Profile {
 
     fn from_str(text: &str) -> Result<Self> {
         let mut rows = Vec::new();
-        text::each_line(text.as_bytes(), |line| {
+        text::each_line(text.as_bytes(), |line, _| {
             let cells = cells(line);
             // Excel's `sep=;` names the delimiter.
             if cells.first().is_some_and(|first| first != "sep=") {
@@ -121,90 +74,53 @@ impl FromStr for Profile {
 fn cells(line: &str) -> Vec<String> {
     let line = line.trim_matches(DELIMITERS);
     // A spreadsheet that expects another delimiter keeps the whole row as one quoted cell.
-    let unquoted = line
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'));
+    let unquoted = line.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
     let line = unquoted.filter(|row| !row.contains('"')).unwrap_or(line);
     let delimiter = line.bytes().find(|&byte| DELIMITERS.contains(&byte.into()));
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter.unwrap_or(b','))
-        .has_headers(false)
-        .from_reader(line.as_bytes());
-    // One line of text in memory gives no errors.
-    let record = reader.records().flatten().next().unwrap_or_default();
-    record
+    let record = records(line, delimiter.unwrap_or(b',')).next();
+    let cells = record
         .iter()
-        .map(|cell| cell.trim().trim_matches('"').to_owned())
-        .filter(|cell| !cell.is_empty())
-        .collect()
+        .flatten()
+        .map(|it| it.trim().trim_matches('"'));
+    cells.filter(|it| !it.is_empty()).map_into().collect()
 }
 
-fn row(cells: &[String]) -> Result<Row> {
-    let Some(([policy, section, benefit], conditions)) = cells.split_first_chunk() else {
+fn row(cells: &[String]) -> Result<String> {
+    let [policy, section, benefit, conditions @ ..] = cells else {
         bail!("a row begins POLICY,SECTION,BENEFIT, as in huge,mmap,500000");
     };
-    let (policy, section, benefit) = (keyword(policy)?, keyword(section)?, number(benefit)?);
+    let (policy, section) = (keyword(policy, POLICIES)?, keyword(section, SECTIONS)?);
+    let mut row = format!("{policy},{section},{}", whole(benefit)?);
     ensure!(
         conditions.len() <= 3 * MOST_CONDITIONS,
         "the kernel takes at most {MOST_CONDITIONS} conditions in a row"
     );
-    let conditions = conditions.chunks(3).map(|condition| match condition {
-        [quantity, comparison, value] => {
-            // A rounded benefit is near enough, but a rounded address is another place.
-            ensure!(
-                hex_digits(value).is_some() || !may_be_rounded(value),
-                "{} may have been rounded by a spreadsheet; write all its digits, or hexadecimal",
-                quoted(value)
-            );
-            Ok((keyword(quantity)?, keyword(comparison)?, number(value)?))
-        }
-        _ => bail!("a condition has three parts, as in addr,>,0x400000"),
-    });
-    Ok(Row {
-        policy,
-        section,
-        benefit,
-        conditions: conditions.collect::<Result<_>>()?,
-    })
+    for condition in conditions.chunks(3) {
+        let [quantity, comparison, value] = condition else {
+            bail!("a condition has three parts, as in addr,>,0x400000");
+        };
+        // A rounded benefit is near enough, but a rounded address is another place.
+        ensure!(
+            hex_digits(value).is_some() || !may_be_rounded(value),
+            "{} may have been rounded by a spreadsheet; write all its digits, or hexadecimal",
+            quoted(value)
+        );
+        let quantity = keyword(quantity, QUANTITIES)?;
+        let comparison = keyword(comparison, COMPARISONS)?;
+        row += &format!(",{quantity},{comparison},{:#x}", whole(value)?);
+    }
+    Ok(row)
 }
 
-fn keyword<T: ValueEnum>(text: &str) -> Result<T> {
-    T::from_str(text, true).ok().with_context(|| {
-        let known: Vec<_> = T::value_variants().iter().map(spelling).collect();
-        format!("{} must be one of: {}", quoted(text), known.join(" "))
-    })
-}
-
-fn spelling(keyword: &impl ValueEnum) -> String {
-    let value = keyword.to_possible_value().expect("none is skipped");
-    value.get_name().into()
-}
-
-fn number(text: &str) -> Result<u64> {
-    let (digits, radix) = match hex_digits(text) {
-        Some(digits) => (digits, 16),
-        None if !text.bytes().all(|byte| byte.is_ascii_digit()) => return whole(text),
-        None if text.starts_with('0') => (text, 8),
-        None => (text, 10),
-    };
-    u64::from_str_radix(digits, radix).ok().with_context(|| {
-        let text = quoted(text);
-        format!("{text} must be a whole number of 64 bits: decimal, 0x hexadecimal or 0 octal")
-    })
+fn keyword(text: &str, known: &[&'static str]) -> Result<&'static str> {
+    let found = known.iter().find(|word| word.eq_ignore_ascii_case(text));
+    let complaint = || format!("{} must be one of: {}", quoted(text), known.join(" "));
+    found.copied().with_context(complaint)
 }
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for row in &self.rows {
-            let (policy, section) = (spelling(&row.policy), spelling(&row.section));
-            write!(f, "{policy},{section},{}", row.benefit)?;
-            for (quantity, comparison, value) in &row.conditions {
-                let (quantity, comparison) = (spelling(quantity), spelling(comparison));
-                write!(f, ",{quantity},{comparison},{value:#x}")?;
-            }
-            writeln!(f)?;
-        }
-        Ok(())
+        self.rows.iter().try_for_each(|row| writeln!(f, "{row}"))
     }
 }
 

@@ -1,11 +1,10 @@
 //! A table that has been through a spreadsheet.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 
 use crate::cbmm::number::decimal;
-use crate::cbmm::text::{self, quoted};
+use crate::text::quoted;
 
 /// Titles and notes may fill the rows above the headings.
 const ROWS_SEARCHED: usize = 100;
@@ -14,7 +13,7 @@ const NO_VALUE: [&str; 7] = ["", "-", "na", "n/a", "#n/a", "#div/0!", "#num!"];
 
 pub struct Sheet {
     headings: Vec<String>,
-    pub rows: Vec<Row>,
+    rows: Vec<Row>,
     delimiter: u8,
 }
 
@@ -34,11 +33,6 @@ impl Row {
 }
 
 impl Sheet {
-    /// Passes the sheet to `read`, and puts the file's name before any error.
-    pub fn load<T>(path: &Path, keys: &[&str], read: impl FnOnce(Self) -> Result<T>) -> Result<T> {
-        text::load(path, |text| read(Self::parse(text, keys)?))
-    }
-
     /// The table begins at the row that has all of `keys`.
     pub fn parse(text: &str, keys: &[&str]) -> Result<Self> {
         let has_keys = |row: &Vec<String>| keys.iter().all(|key| row.contains(&fold(key)));
@@ -70,18 +64,36 @@ impl Sheet {
     }
 
     pub fn column(&self, heading: &str) -> Result<usize> {
-        let wanted = fold(heading);
-        let mut found = (0..self.headings.len()).filter(|&at| self.headings[at] == wanted);
-        let column = found.next();
-        ensure!(
-            found.next().is_none(),
-            "two columns are headed `{heading}`; rename one"
-        );
+        let found = self.headings.iter().positions(|it| *it == fold(heading));
+        let Ok(column) = found.at_most_one() else {
+            bail!("two columns are headed `{heading}`; rename one");
+        };
         column.with_context(|| format!("no column is headed `{heading}`; add it"))
     }
 
+    /// Each row with the sum of these columns. Rows that lack a value are skipped with a warning.
+    pub fn sums(
+        &self,
+        headings: &[String],
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<(&Row, f64)>> {
+        let columns: Vec<_> = headings.iter().map(|it| self.numbers(it)).try_collect()?;
+        let (mut sums, mut skipped) = (Vec::new(), Vec::new());
+        for (at, row) in self.rows.iter().enumerate() {
+            match columns.iter().map(|column| column[at]).sum() {
+                Some(sum) => sums.push((row, sum)),
+                None => skipped.push(row.line),
+            }
+        }
+        warnings.extend(skipped.first().map(|line| {
+            let (count, headings) = (skipped.len(), headings.join(" and "));
+            format!("skipped {count} row(s) without {headings}, first line {line}")
+        }));
+        Ok(sums)
+    }
+
     /// A value for each row that has one. The whole column shows which mark is the decimal one.
-    pub fn numbers(&self, heading: &str) -> Result<Vec<Option<f64>>> {
+    fn numbers(&self, heading: &str) -> Result<Vec<Option<f64>>> {
         let column = self.column(heading)?;
         let blame =
             |row: &Row| format!("line {}: {heading} {}", row.line, quoted(row.cell(column)));
@@ -123,15 +135,19 @@ impl Sheet {
     }
 }
 
-/// The rows that are not blank, with tidy cells and no empty cells at the end.
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
+pub fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::StringRecord> {
     let reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
     // Text in memory, with rows of any length, gives no errors.
-    reader.into_records().flatten().filter_map(|record| {
+    reader.into_records().flatten()
+}
+
+/// The rows that are not blank, with tidy cells and no empty cells at the end.
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
+    records(text, delimiter).filter_map(|record| {
         let mut cells: Vec<_> = record.iter().map(tidy).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
         // The position is that of any blank lines before the record.
@@ -145,10 +161,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
 
 fn tidy(cell: &str) -> String {
     let words = cell.split(|c: char| c.is_whitespace() || c.is_control());
-    words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ")
+    words.filter(|word| !word.is_empty()).join(" ")
 }
 
 fn fold(heading: &str) -> String {

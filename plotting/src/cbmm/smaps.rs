@@ -6,8 +6,8 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cbmm::text::{each_line, quoted};
 use crate::cbmm::{Addresses, HUGE_PAGE, number};
+use crate::text::{each_line, quoted};
 
 /// Twice the mappings that Linux allows a process by default.
 const MOST_RANGES: usize = 1 << 17;
@@ -99,7 +99,7 @@ impl fmt::Display for Region {
 
 fn each_mapping(dumps: impl BufRead, mut visit: impl FnMut(Mapping) -> Result<()>) -> Result<()> {
     let mut current = None;
-    each_line(dumps, |line| {
+    each_line(dumps, |line, _| {
         if let Some(next) = header(line) {
             return current.replace(next).map_or(Ok(()), &mut visit);
         }
@@ -108,9 +108,7 @@ fn each_mapping(dumps: impl BufRead, mut visit: impl FnMut(Mapping) -> Result<()
             (Some(it), Some(("AnonHugePages", size))) => (&mut it.usage.huge_kb, size),
             _ => return Ok(()),
         };
-        let kb = size
-            .strip_suffix("kB")
-            .and_then(|kb| kb.trim().parse().ok());
+        let kb = (size.strip_suffix("kB")).and_then(|kb| kb.trim().parse().ok());
         *field = kb.with_context(|| format!("{} is cut short; remove it", quoted(line)))?;
         Ok(())
     })?;

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 use crate::cbmm::latency::{Spacing, parse_mhz};
-use crate::cbmm::mapper::Job;
+use crate::cbmm::mapper::JobRecord;
 use crate::cbmm::number::hex;
 use crate::cbmm::pftrace::{Grouping, Trace};
 use crate::cbmm::profile::Profile;
-use crate::cbmm::{benefit, bpf, eager, slices, smaps, text};
+use crate::cbmm::{Addresses, benefit, bpf, eager, slices, smaps};
+use crate::text;
 
 #[derive(clap::Subcommand)]
 pub enum Tool {
@@ -59,7 +61,7 @@ pub enum Tool {
 impl Tool {
     /// Returns what the user should be warned of.
     pub fn run(self, out: &mut impl Write) -> Result<Vec<String>> {
-        let job = || Job::read(io::stdin());
+        let job = || JobRecord::read(io::stdin());
         match self {
             Self::ProcessSmaps(dumps) => {
                 for region in dumps.read(|dumps| smaps::regions(dumps))? {
@@ -75,9 +77,8 @@ impl Tool {
             }
             Self::HugeRangeCompute { start, end, n } => {
                 let slices = slices::split(&(start..end), n)?;
-                let pairs =
-                    (slices.iter()).map(|slice| format!("{:#x} {:#x}", slice.start, slice.end));
-                writeln!(out, "{}", pairs.collect::<Vec<_>>().join(","))?;
+                let pair = |slice: &Addresses| format!("{:#x} {:#x}", slice.start, slice.end);
+                writeln!(out, "{}", slices.iter().map(pair).join(","))?;
             }
             Self::ExtractMmu => writeln!(out, "{}", serde_json::json!(job()?.counters()?))?,
             Self::ExtractRanges => {

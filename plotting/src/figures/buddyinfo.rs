@@ -1,10 +1,8 @@
 //! Free memory by the order of its blocks, over time.
 
-use std::cmp::Ordering;
-use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use formats::lines::{BuddyLine, SampleLine};
 use formats::monitor::times_extension;
 use formats::size::{GIB, PAGE};
@@ -38,11 +36,9 @@ impl Sample {
 }
 
 pub fn draw(inputs: &[Input], remarks: &mut Remarks) -> Result<Chart> {
-    ensure!(
-        inputs.len() == 1,
-        "this figure shows one run; name one file"
-    );
-    let file = &inputs[0].file;
+    let [Input { file, .. }] = inputs else {
+        bail!("this figure shows one run; name one file");
+    };
     let samples = samples(file, remarks)?;
     let mut times = times(file, &samples, remarks)?;
     // One sample has no width of its own.
@@ -53,45 +49,30 @@ pub fn draw(inputs: &[Input], remarks: &mut Remarks) -> Result<Chart> {
 
     let orders = samples.iter().map(|sample| sample.bytes.len()).max();
     let series = (0..orders.unwrap_or(0)).map(|order| {
-        let gib = (samples.iter().cycle())
-            .map(|sample| sample.bytes.get(order).unwrap_or(&0.0) / GIB as f64);
-        Series {
-            label: format!("order {order}"),
-            points: times
-                .iter()
-                .map(|time| time / unit_seconds)
-                .zip(gib)
-                .collect::<Vec<_>>(),
-        }
+        let gib = |sample: &Sample| sample.bytes.get(order).unwrap_or(&0.0) / GIB as f64;
+        let xs = times.iter().map(|time| time / unit_seconds);
+        let points = xs.zip(samples.iter().cycle().map(gib));
+        Series::new(format!("order {order}"), points)
     });
-    Ok(Chart {
-        x: Axis::new(format!("Time ({unit})"), Scale::Linear),
-        y: Axis::new("Free memory (GiB)", Scale::Linear),
-        mark: Mark::Stacked,
-        series: series.collect(),
-        caveat: None,
-    })
+    let x = Axis::new(format!("Time ({unit})"), Scale::Linear);
+    let y = Axis::new("Free memory (GiB)", Scale::Linear);
+    Ok(Chart::new(x, y, Mark::Stacked, series.collect()))
 }
 
 /// Reads the samples. Of a long file it keeps only the first, the last and the extremes of each
 /// stretch.
 pub fn samples(file: &Path, remarks: &mut Remarks) -> Result<Vec<Sample>> {
     remarks.summary(file)?;
-    let mut samples = Vec::new();
+    let mut samples = Vec::<Sample>::new();
     let mut zones = Zones::default();
     remarks.each_line(file, |line: BuddyLine| {
         let index = zones.sample_of(&line);
-        if samples
-            .last()
-            .is_none_or(|last: &Sample| last.index != index)
-        {
+        if samples.last().is_none_or(|last| last.index != index) {
             if samples.len() == MOST_SAMPLES {
                 samples = thinned(&samples, index);
             }
-            samples.push(Sample {
-                index,
-                bytes: Vec::new(),
-            });
+            let bytes = Vec::new();
+            samples.push(Sample { index, bytes });
         }
         let bytes = &mut samples.last_mut().expect("there is one").bytes;
         bytes.resize(bytes.len().max(line.blocks.len()), 0.0);
@@ -100,10 +81,10 @@ pub fn samples(file: &Path, remarks: &mut Remarks) -> Result<Vec<Sample>> {
         }
         Ok(())
     })?;
-    if zones.is_cut_short() {
+    if zones.lines < zones.lines_before {
         samples.pop();
         let file = file.display();
-        (remarks.warnings).push(format!(
+        remarks.warn(format!(
             "{file}: left out the last sample, which is not whole"
         ));
     }
@@ -121,57 +102,40 @@ pub struct Zones {
 
 impl Zones {
     pub fn sample_of(&mut self, line: &BuddyLine) -> u64 {
-        match &self.first {
-            None => self.first = Some((line.node, line.zone.clone())),
-            Some((node, zone)) if *node == line.node && *zone == line.zone => {
-                self.sample += 1;
-                self.lines_before = std::mem::take(&mut self.lines);
-            }
-            Some(_) => {}
+        let (node, zone) = (self.first).get_or_insert_with(|| (line.node, line.zone.clone()));
+        if self.lines > 0 && *node == line.node && *zone == line.zone {
+            self.sample += 1;
+            self.lines_before = std::mem::take(&mut self.lines);
         }
         self.lines += 1;
         self.sample
     }
-
-    fn is_cut_short(&self) -> bool {
-        self.lines < self.lines_before
-    }
 }
 
 fn thinned(samples: &[Sample], count: u64) -> Vec<Sample> {
-    let by = |measure: fn(&Sample) -> f64| {
-        move |a: &&Sample, b: &&Sample| -> Ordering { measure(a).total_cmp(&measure(b)) }
-    };
+    let by = |of: fn(&Sample) -> f64| move |a: &&Sample, b: &&Sample| of(a).total_cmp(&of(b));
     let width = count.div_ceil(COLUMNS).next_power_of_two();
-    let mut kept = HashSet::from([0]);
+    let mut kept = vec![&samples[0]];
     for column in samples.chunk_by(|a, b| a.index / width == b.index / width) {
-        let extremes = [
-            column.iter().min_by(by(Sample::free_bytes)),
-            column.iter().max_by(by(Sample::free_bytes)),
-            column.iter().max_by(by(Sample::fragmented_bytes)),
-        ];
-        kept.extend(extremes.into_iter().flatten().map(|sample| sample.index));
+        kept.extend(column.iter().min_by(by(Sample::free_bytes)));
+        kept.extend(column.iter().max_by(by(Sample::free_bytes)));
+        kept.extend(column.iter().max_by(by(Sample::fragmented_bytes)));
     }
-    samples
-        .iter()
-        .filter(|sample| kept.contains(&sample.index))
-        .cloned()
-        .collect::<Vec<_>>()
+    kept.sort_by_key(|sample| sample.index);
+    kept.dedup_by_key(|sample| sample.index);
+    kept.into_iter().cloned().collect()
 }
 
 /// The samples' times in seconds: as the monitor recorded them, or else by the run's interval.
 fn times(file: &Path, samples: &[Sample], remarks: &mut Remarks) -> Result<Vec<f64>> {
     let extension = file.extension().unwrap_or_default().to_string_lossy();
     let recorded = file.with_extension(times_extension(&extension));
-    let mut times = Vec::new();
+    let (mut times, mut index) = (Vec::new(), 0);
     if recorded.is_file() {
-        let (mut wanted, mut index) = (samples.iter().peekable(), 0);
         remarks.each_line(&recorded, |line: SampleLine| {
-            times.extend(
-                wanted
-                    .next_if(|sample| sample.index == index)
-                    .map(|_| line.seconds),
-            );
+            if samples.get(times.len()).is_some_and(|it| it.index == index) {
+                times.push(line.seconds);
+            }
             index += 1;
             Ok(())
         })?;
@@ -179,13 +143,10 @@ fn times(file: &Path, samples: &[Sample], remarks: &mut Remarks) -> Result<Vec<f
     if times.len() == samples.len() {
         return Ok(times);
     }
-    let run = Run::of(file)?;
-    let interval = run.number("stats_interval").unwrap_or_else(|| {
+    let interval = Run::of(file)?.number("stats_interval").unwrap_or_else(|| {
         remarks.caveats.insert("30 s between samples assumed");
         ASSUMED_SECONDS
     });
-    Ok(samples
-        .iter()
-        .map(|sample| sample.index as f64 * interval)
-        .collect::<Vec<_>>())
+    let time = |sample: &Sample| sample.index as f64 * interval;
+    Ok(samples.iter().map(time).collect())
 }

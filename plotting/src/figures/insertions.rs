@@ -7,7 +7,7 @@ use formats::lines::InsertLine;
 use formats::size::GIB;
 
 use super::against;
-use crate::{Axis, Chart, Distribution, Input, Mark, Remarks, Scale, Tail, cdfs};
+use crate::{Axis, Chart, Distribution, Input, Mark, Remarks, Scale};
 
 const FILLED: &str = "Memory filled (GiB)";
 
@@ -34,12 +34,6 @@ pub fn time_elapsed(inputs: &[Input], remarks: &mut Remarks) -> Result<Chart> {
     })
 }
 
-pub fn cdf(inputs: &[Input], tail: Tail, remarks: &mut Remarks) -> Result<Chart> {
-    let all = inputs.iter().map(|input| insertion_times(input, remarks));
-    let all = all.collect::<Result<Vec<_>>>()?;
-    cdfs(&all, "Time per 100 insertions", "operations", tail)
-}
-
 /// The time for each 100 insertions.
 pub fn insertion_times(input: &Input, remarks: &mut Remarks) -> Result<Distribution> {
     let mut times = Distribution::new(&input.label, 1e9);
@@ -57,12 +51,9 @@ pub fn each_batch(
 ) -> Result<()> {
     remarks.summary(file)?;
     let mut any = false;
-    remarks.each_line(file, |line: InsertLine| match line.index {
-        0 => Ok(()),
-        _ => {
-            any = true;
-            visit(line)
-        }
+    remarks.each_line(file, |line: InsertLine| {
+        any |= line.index > 0;
+        if line.index > 0 { visit(line) } else { Ok(()) }
     })?;
     ensure!(any, "{} ends before its 100th insertion", file.display());
     Ok(())

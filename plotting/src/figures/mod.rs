@@ -4,19 +4,18 @@ pub(crate) mod buddyinfo;
 pub(crate) mod cycles;
 pub(crate) mod insertions;
 pub(crate) mod monitors;
-pub(crate) mod overhead;
-pub(crate) mod touch;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use formats::lines::CompactionLine;
+use itertools::Itertools;
 
+pub use cycles::touch_times;
+use cycles::{gap_times, latencies};
 pub use insertions::insertion_times;
-pub use touch::touch_times;
 
-use crate::run::Named;
 use crate::thin::Thinned;
-use crate::{Axis, Chart, Input, Mark, Remarks, Run, Scale, Tail};
+use crate::{Axis, Chart, Distribution, Input, Mark, Remarks, Scale, Tail, cdfs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Figure {
@@ -50,8 +49,6 @@ pub enum Figure {
     /// Free memory by order, over time.
     #[value(name = "buddyinfo-over-time")]
     Buddyinfo,
-    /// The duration and slowdown of memcached's runs, against their cores.
-    Overhead,
 }
 
 impl Figure {
@@ -67,48 +64,33 @@ impl Figure {
             "{} applies only to a CDF",
             args[0]
         );
-        if self == Self::Overhead {
-            return with_caveats(|remarks| {
-                let runs = Named::all(args, overhead::is_wanted, remarks)?;
-                overhead::draw(&runs, remarks)
-            });
-        }
-        let inputs = args
-            .iter()
-            .skip(tail.iter().count())
-            .map(|arg| Input::labelled(arg));
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let files = &args[usize::from(tail.is_some())..];
+        let inputs: Vec<_> = files.iter().map(|arg| Input::labelled(arg)).try_collect()?;
         self.draw(&inputs, tail.unwrap_or(Tail::Linear))
     }
 
     pub fn draw(self, inputs: &[Input], tail: Tail) -> Result<(Chart, Remarks)> {
         ensure!(!inputs.is_empty(), "nothing to draw; add LABEL:FILE");
-        let inputs: Vec<_> = inputs
-            .iter()
-            .flat_map(|input| self.data_of(input).split())
-            .collect();
-        with_caveats(|remarks| match self {
-            Self::MemcachedTimePerOp => insertions::time_per_op(&inputs, remarks),
-            Self::MemcachedCdf => insertions::cdf(&inputs, tail, remarks),
-            Self::MemcachedTimeElapsed => insertions::time_elapsed(&inputs, remarks),
-            Self::TouchTimePerOp => touch::time_per_op(&inputs, remarks),
-            Self::TouchCdf => touch::cdf(&inputs, tail, remarks),
-            Self::TouchTimeElapsed => touch::time_elapsed(&inputs, remarks),
-            Self::DerivCycles => cycles::gaps(&inputs, remarks),
-            Self::DerivCyclesCdf => cycles::gaps_cdf(&inputs, tail, remarks),
-            Self::CyclesCdf => cycles::values_cdf(&inputs, tail, remarks),
-            Self::Buddyinfo => buddyinfo::draw(&inputs, remarks),
-            Self::Overhead => {
-                let named = inputs.iter().map(|input| {
-                    let label = Some(input.label.clone());
-                    Ok(Named {
-                        label,
-                        ..Named::of(&Run::of(&input.file)?)
-                    })
-                });
-                overhead::draw(&named.collect::<Result<Vec<_>>>()?, remarks)
-            }
-        })
+        let inputs = inputs.iter().flat_map(|input| self.data_of(input).split());
+        let (inputs, mut remarks) = (inputs.collect_vec(), Remarks::default());
+        let mut cdf = |read: ReadTimes, quantity, population| {
+            let all: Vec<_> = (inputs.iter().map(|it| read(it, &mut remarks))).try_collect()?;
+            cdfs(&all, quantity, population, tail)
+        };
+        let mut chart = match self {
+            Self::MemcachedTimePerOp => insertions::time_per_op(&inputs, &mut remarks),
+            Self::MemcachedCdf => cdf(insertion_times, "Time per 100 insertions", "operations"),
+            Self::MemcachedTimeElapsed => insertions::time_elapsed(&inputs, &mut remarks),
+            Self::TouchTimePerOp => cycles::time_per_touch(&inputs, &mut remarks),
+            Self::TouchCdf => cdf(touch_times, "Time to touch a page", "operations"),
+            Self::TouchTimeElapsed => cycles::time_touching(&inputs, &mut remarks),
+            Self::DerivCycles => cycles::gaps(&inputs, &mut remarks),
+            Self::DerivCyclesCdf => cdf(gap_times, "Time between measurements", "measurements"),
+            Self::CyclesCdf => cdf(latencies, "Latency", "measurements"),
+            Self::Buddyinfo => buddyinfo::draw(&inputs, &mut remarks),
+        }?;
+        chart.caveat = remarks.caveat();
+        Ok((chart, remarks))
     }
 
     /// Goes from a run's stem or summary to its data, and from a compaction run's `.out` to its
@@ -121,38 +103,24 @@ impl Figure {
             Some("" | "out") => !input.file.exists(),
             _ => false,
         };
+        let wants_latencies = self == Self::CyclesCdf && (names_a_run || extension == Some("out"));
         let mut input = input.clone();
-        match (
-            beside(CompactionLine::LATENCY_EXTENSION),
-            beside("out"),
-            beside("local"),
-        ) {
-            (Some(latencies), ..)
-                if self == Self::CyclesCdf && (names_a_run || extension == Some("out")) =>
-            {
-                input.file = latencies;
-            }
-            (_, Some(out), _) if names_a_run => input.file = out,
-            (.., Some(local)) if names_a_run => {
-                (input.file, input.nonlocal_file) = (local, beside("nonlocal"));
-            }
-            _ => {}
+        if wants_latencies && let Some(latencies) = beside(CompactionLine::LATENCY_EXTENSION) {
+            input.file = latencies;
+        } else if names_a_run && let Some(out) = beside("out") {
+            input.file = out;
+        } else if names_a_run && let Some(local) = beside("local") {
+            (input.file, input.nonlocal_file) = (local, beside("nonlocal"));
         }
         input
     }
 }
 
-pub(crate) fn with_caveats(
-    draw: impl FnOnce(&mut Remarks) -> Result<Chart>,
-) -> Result<(Chart, Remarks)> {
-    let mut remarks = Remarks::default();
-    let mut chart = draw(&mut remarks)?;
-    chart.caveat = remarks.caveat();
-    Ok((chart, remarks))
-}
+/// Reads the distribution of some times from a file.
+pub(crate) type ReadTimes = fn(&Input, &mut Remarks) -> Result<Distribution>;
 
 /// The name and the seconds of the unit that suits an axis whose longest time is `seconds`.
-fn time_unit(seconds: f64) -> (&'static str, f64) {
+pub(crate) fn time_unit(seconds: f64) -> (&'static str, f64) {
     match seconds {
         7200.0.. => ("hours", 3600.0),
         300.0.. => ("minutes", 60.0),
@@ -168,22 +136,15 @@ fn against(
     inputs: &[Input],
     mut read: impl FnMut(&Input, &mut Thinned) -> Result<()>,
 ) -> Result<Chart> {
-    let series = inputs.iter().map(|input| {
-        let mut points = Thinned::new();
+    let mut all = Vec::new();
+    for input in inputs {
+        let mut points = Thinned::default();
         read(input, &mut points)?;
-        let series = points.into_series(&input.label);
-        ensure!(
-            !series.points.is_empty(),
-            "{} has no times above zero",
-            input.file.display()
-        );
-        Ok(series)
-    });
-    Ok(Chart {
-        x: Axis::new(x, Scale::Linear),
-        y,
-        mark,
-        series: series.collect::<Result<_>>()?,
-        caveat: None,
-    })
+        let (mut series, file) = (points.into_series(&input.label), input.file.display());
+        // Zero has no place on a logarithmic axis.
+        (series.points).retain(|point| point.1 > 0.0 || y.scale != Scale::Log);
+        ensure!(!series.points.is_empty(), "{file} has no times above zero");
+        all.push(series);
+    }
+    Ok(Chart::new(Axis::new(x, Scale::Linear), y, mark, all))
 }

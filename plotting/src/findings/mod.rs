@@ -5,12 +5,17 @@ pub mod policies;
 mod validation;
 
 use std::collections::HashMap;
+use std::fmt;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
+use itertools::Itertools;
+use maud::Markup;
 
-use crate::report::Attachment;
-use crate::run::Named;
-use crate::{Figure, Input, Remarks, Run, Tabulation, Tail};
+use crate::figures::ReadTimes;
+use crate::report;
+use crate::run::NamedRun;
+use crate::{Distribution, Figure, Input, Remarks, Run, Tabulation, Tail};
+use policies::Trial;
 
 /// A run that some finding rests on. Unless its name says otherwise, it has one core and a guest
 /// of the size under study.
@@ -41,7 +46,7 @@ pub enum PaperRun {
     NoCompaction,
     Compaction,
     /// One of CBMM's.
-    Trial(policies::Trial),
+    Trial(Trial),
 }
 
 pub struct Finding {
@@ -54,7 +59,15 @@ pub struct Finding {
     pub rule: &'static str,
     /// The runs that the finding rests on. CBMM's findings list none, and take every trial.
     pub paper_runs: &'static [PaperRun],
-    judge: fn(&RunSet) -> Result<Evidence>,
+    judge: Judge,
+}
+
+/// Applies a finding's rule to the data, whether or not the data can be trusted.
+enum Judge {
+    /// Takes the runs of `paper_runs`, in that order.
+    Runs(fn(&[&Run]) -> Result<Judgement>),
+    /// Takes the trials that completed, in the paper's order.
+    Trials(fn(&[(Trial, &Run)]) -> Result<Judgement>),
 }
 
 /// The findings of 0sim's paper, in its order.
@@ -73,55 +86,55 @@ pub const FINDINGS: [&Finding; 12] = [
     &case_studies::FIG_7,
 ];
 
+#[derive(derive_new::new)]
 pub struct Judgement {
     /// `None` if the runs cannot tell.
+    #[new(into)]
     pub holds: Option<bool>,
     /// What our runs show, in sentences.
     pub ours: String,
     /// Whether the verdict rests on a marked run.
+    #[new(default)]
     pub is_marked: bool,
-    pub(crate) attachments: Vec<Attachment>,
-}
-
-/// What a finding's rule makes of the data, whether or not the data can be trusted.
-struct Evidence {
-    holds: Option<bool>,
-    ours: String,
-    attachments: Vec<Attachment>,
+    #[new(into)]
+    pub(crate) attachments: Vec<Markup>,
 }
 
 impl Finding {
-    pub fn judge(&self, run_set: &RunSet) -> Judgement {
-        let evidence = (self.judge)(run_set).unwrap_or_else(|error| Evidence {
-            holds: None,
-            ours: format!("Not measured: {error:#}."),
-            attachments: Vec::new(),
-        });
-        let Evidence {
-            holds,
-            mut ours,
-            attachments,
-        } = evidence;
-        let mut runs: Vec<_> = match self.paper_runs {
-            [] => run_set.trials().map(|(_, run)| run).collect(),
-            wanted => wanted.iter().filter_map(|key| run_set.0.get(key)).collect(),
+    pub fn judge(&self, RunSet(all): &RunSet) -> Judgement {
+        let runs: Vec<&Run>;
+        let judged = match self.judge {
+            Judge::Runs(judge) => {
+                let keys = self.paper_runs.iter();
+                runs = keys.clone().flat_map(|key| all.get(key)).collect();
+                match keys.clone().find(|key| !all.contains_key(key)) {
+                    Some(key) => Err(anyhow!("the run for {key:?} did not complete")),
+                    None => judge(&runs),
+                }
+            }
+            Judge::Trials(judge) => {
+                let trials = policies::WORKLOADS.into_iter().flat_map(Trial::all);
+                let with_run = |trial| Some((trial, all.get(&PaperRun::Trial(trial))?));
+                let trials = trials.filter_map(with_run).collect_vec();
+                runs = trials.iter().map(|&(_, run)| run).collect();
+                judge(&trials)
+            }
         };
+        let mut judgement = judged
+            .unwrap_or_else(|error| Judgement::new(None, format!("Not measured: {error:#}."), []));
+        let ours = &mut judgement.ours;
         let mut summaries = runs.iter().filter_map(|run| run.summary.as_ref());
         if summaries.any(|summary| (1..=summary.host_bytes).contains(&summary.guest_bytes)) {
-            ours += " A guest here fits in its host, which then has little to hide.";
+            *ours += " A guest here fits in its host, which then has little to hide.";
         }
-        let count = runs.len();
-        runs.retain(|run| !run.marks().is_empty());
-        if let Some(first) = runs.first() {
-            let (marked, name, marks) = (runs.len(), first.name(), first.marks().join("; "));
-            ours += &format!(" Marked runs: {marked} of {count}, such as {name} ({marks}).");
+        let marked = (runs.iter().filter(|run| !run.marks().is_empty())).collect_vec();
+        if let Some(first) = marked.first() {
+            let (name, marks) = (first.name(), first.marks().join("; "));
+            let (count, all) = (marked.len(), runs.len());
+            *ours += &format!(" Marked runs: {count} of {all}, such as {name} ({marks}).");
+            judgement.is_marked = true;
         }
-        Judgement {
-            holds,
-            ours,
-            is_marked: !runs.is_empty(),
-            attachments,
-        }
+        judgement
     }
 }
 
@@ -141,52 +154,53 @@ impl Judgement {
 #[derive(Default)]
 pub struct RunSet(pub HashMap<PaperRun, Run>);
 
-impl RunSet {
-    /// The runs of CBMM's trials, in the paper's order.
-    fn trials(&self) -> impl Iterator<Item = (policies::Trial, &Run)> {
-        let trials = policies::WORKLOADS
-            .into_iter()
-            .flat_map(policies::Trial::all);
-        trials.filter_map(|trial| Some((trial, self.0.get(&PaperRun::Trial(trial))?)))
+/// The rows have the paper's names, since all the runs may share one label.
+fn table(table: Tabulation, runs: &[&Run]) -> Result<Markup> {
+    let table = table.make(&labelled(runs, None), &mut Remarks::default())?;
+    Ok(report::table(&table))
+}
+
+fn labelled(runs: &[&Run], label: Option<&str>) -> Vec<NamedRun> {
+    let named = runs.iter().map(|run| NamedRun {
+        label: label.map(String::from),
+        ..NamedRun::of(run)
+    });
+    named.collect()
+}
+
+/// The same file of two runs, which are compared.
+struct Pair([Input; 2]);
+
+impl Pair {
+    fn new(runs: &[&Run], labels: [&str; 2], extension: &str) -> Self {
+        Self([0, 1].map(|at| runs[at].input(labels[at], extension)))
     }
 
-    fn run(&self, paper_run: PaperRun) -> Result<&Run> {
-        (self.0.get(&paper_run))
-            .with_context(|| format!("the run for {paper_run:?} did not complete"))
+    /// For each quantile, the times of the two runs.
+    fn at<const N: usize>(&self, read: ReadTimes, quantiles: [f64; N]) -> Result<[[Time; 2]; N]> {
+        let [a, b] = (self.0.each_ref()).map(|input| read(input, &mut Remarks::default()));
+        let both: [Distribution; 2] = [a?, b?];
+        Ok(quantiles.map(|quantile| both.each_ref().map(|it| Time(it.seconds_at(quantile)))))
     }
 
-    fn input(&self, paper_run: PaperRun, label: &str, extension: &str) -> Result<Input> {
-        Ok(self.run(paper_run)?.input(label, extension))
+    fn draw(&self, figure: Figure, tail: Tail) -> Result<Markup> {
+        Ok(report::figure(&figure.draw(&self.0, tail)?.0, ""))
     }
+}
 
-    /// The rows have the paper's names, since all the runs may share one label.
-    fn table(&self, table: Tabulation, paper_runs: &[PaperRun]) -> Result<Attachment> {
-        let unlabelled = |run| Named {
-            label: None,
-            ..Named::of(run)
+/// Seconds, which print to three digits in a unit that suits them.
+#[derive(Clone, Copy)]
+struct Time(f64);
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (value, unit) = match self.0 {
+            1.0.. => (self.0, "s"),
+            1e-3.. => (self.0 * 1e3, "ms"),
+            1e-6.. => (self.0 * 1e6, "µs"),
+            _ => (self.0 * 1e9, "ns"),
         };
-        let runs = paper_runs
-            .iter()
-            .map(|&paper_run| self.run(paper_run).map(unlabelled));
-        let runs = runs.collect::<Result<Vec<_>>>()?;
-        Ok(Attachment::Table(
-            table.make(&runs, &mut Remarks::default())?,
-        ))
+        let decimals = [100.0, 10.0].iter().filter(|&&limit| value < limit).count();
+        write!(f, "{value:.decimals$} {unit}")
     }
-}
-
-fn figure(figure: Figure, inputs: &[Input], tail: Tail) -> Result<Attachment> {
-    Attachment::chart(figure.draw(inputs, tail)?.0, "")
-}
-
-/// Prints a time to three digits, in a unit that suits it.
-fn time(seconds: f64) -> String {
-    let (value, unit) = match seconds {
-        1.0.. => (seconds, "s"),
-        1e-3.. => (seconds * 1e3, "ms"),
-        1e-6.. => (seconds * 1e6, "µs"),
-        _ => (seconds * 1e9, "ns"),
-    };
-    let decimals = [100.0, 10.0].iter().filter(|&&limit| value < limit).count();
-    format!("{value:.decimals$} {unit}")
 }

@@ -1,18 +1,18 @@
 //! What CBMM's paper found (Mansi, Tabatabai and Swift, USENIX ATC 2022).
 
-use std::fs::File;
-use std::io::BufReader;
+use anyhow::{Context, Result, ensure};
+use formats::policy::RUNTIME;
+use itertools::{Itertools, iproduct};
+use maud::Markup;
 
+use super::{Finding, Judge, Judgement, Time};
+use crate::cbmm::figures::{Measurement, efficiencies, fault_tails, label, runtimes};
 use crate::cbmm::latency::{Latencies, Spacing};
 use crate::cbmm::pftrace::{Grouping, Trace};
 use crate::cbmm::smaps;
-use anyhow::{Context, Result, ensure};
-use formats::policy::RUNTIME;
-
-use super::{Evidence, Finding, RunSet, time};
-use crate::cbmm::figures::{Measurement, efficiencies, fault_tails, runtimes};
-use crate::report::Attachment;
-use crate::{Chart, Run, Table, caveat, statistics};
+use crate::report;
+use crate::statistics::mean;
+use crate::{Chart, Run, Table, caveat, text};
 
 pub const FINDINGS: [&Finding; 3] = [&TAILS, &RUNTIMES, &EFFICIENCY];
 pub const WORKLOADS: [&str; 6] = [
@@ -27,17 +27,18 @@ pub const WORKLOADS: [&str; 6] = [
 pub const TRACE_THRESHOLD: u64 = 10_000;
 const TAIL: Spacing = Spacing::Tail(5.0);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_new::new)]
 pub struct Trial {
     pub workload: &'static str,
     pub policy: Policy,
     pub is_fragmented: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 pub enum Policy {
     Linux,
     HawkEye,
+    #[strum(to_string = "CBMM")]
     Cbmm,
 }
 
@@ -65,31 +66,19 @@ const PUBLISHED_SHARES: Published = [
 
 impl Trial {
     pub fn all(workload: &'static str) -> impl Iterator<Item = Self> {
-        [false, true].into_iter().flat_map(move |is_fragmented| {
-            [Policy::Linux, Policy::HawkEye, Policy::Cbmm].map(|policy| Self {
-                workload,
-                policy,
-                is_fragmented,
-            })
-        })
+        iproduct!(
+            [false, true],
+            [Policy::Linux, Policy::HawkEye, Policy::Cbmm]
+        )
+        .map(move |(is_fragmented, policy)| Self::new(workload, policy, is_fragmented))
     }
 
     fn with(self, value: f64) -> Measurement {
         Measurement {
             workload: self.workload.into(),
-            kernel: self.policy.name().into(),
+            kernel: <&str>::from(self.policy).into(),
             is_fragmented: self.is_fragmented,
             value,
-        }
-    }
-}
-
-impl Policy {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Linux => "Linux",
-            Self::HawkEye => "HawkEye",
-            Self::Cbmm => "CBMM",
         }
     }
 }
@@ -100,52 +89,30 @@ const TAILS: Finding = Finding {
     paper: "On most workloads the worst soft faults are 100 to 1,000 times cheaper than under Linux.",
     rule: "with memory fragmented, the 99.99th percentile of anonymous faults is at least 100 times lower than Linux's on most workloads",
     paper_runs: &[],
-    judge: |run_set| {
-        let faults = measure(run_set, |run| {
-            Ok((soft_faults(run)?, run.summary()?.tsc_khz as f64))
-        })?;
-        let (mut attachments, mut words, mut gains) = (Vec::new(), Vec::new(), Vec::new());
-        for trials in faults.chunk_by(|a, b| a.0.workload == b.0.workload) {
-            let (Trial { workload, .. }, (_, khz)) = trials[0];
-            let curves = trials.iter().map(|(trial, (latencies, _))| {
-                let state = if trial.is_fragmented {
-                    ", fragmented "
-                } else {
-                    " "
-                };
-                latencies.percentiles(&format!("{}{state}", trial.policy.name()), TAIL)
+    judge: Judge::Trials(|trials| {
+        let (mut figures, mut words, mut gains) = (Vec::new(), Vec::new(), 0);
+        for trials in trials.chunk_by(|a, b| a.0.workload == b.0.workload) {
+            let (workload, khz) = (trials[0].0.workload, trials[0].1.summary()?.tsc_khz as f64);
+            let faults = measure(trials, soft_faults)?;
+            let curves = faults.iter().map(|(trial, latencies)| {
+                let label = label((trial.policy.into(), trial.is_fragmented)) + " ";
+                latencies.percentiles(&label, TAIL)
             });
-            let mut chart = fault_tails(&curves.collect::<Vec<_>>(), TAIL, Some(khz / 1e3), None)?;
-            let runs = run_set
-                .trials()
-                .filter(|(trial, _)| trial.workload == workload);
-            chart.caveat = caveat(runs.map(|(_, run)| run));
-            attachments.push(Attachment::chart(chart, workload)?);
+            let mut chart = fault_tails(&curves.collect_vec(), TAIL, Some(khz / 1e3), None)?;
+            chart.caveat = caveat(trials.iter().map(|it| it.1));
+            figures.push(report::figure(&chart, workload));
 
-            let tail = |policy| {
-                let mut fragmented = trials.iter().filter(|(trial, _)| trial.is_fragmented);
-                let (_, (latencies, _)) = fragmented.find(|(trial, _)| trial.policy == policy)?;
-                Some(latencies.at(99.99) as f64 / (khz * 1e3))
-            };
-            if let Some((linux, cbmm)) = tail(Policy::Linux).zip(tail(Policy::Cbmm)) {
-                words.push(format!(
-                    "{} against {} for {workload}",
-                    time(cbmm),
-                    time(linux)
-                ));
-                gains.push(linux >= 100.0 * cbmm);
+            for pair in pairs(&faults, true).unwrap_or_default() {
+                let [linux, cbmm] = pair.map(|faults| Time(faults.at(99.99) as f64 / (khz * 1e3)));
+                words.push(format!("{cbmm} against {linux} for {workload}"));
+                gains += usize::from(linux.0 >= 100.0 * cbmm.0);
             }
         }
-        ensure!(!gains.is_empty(), "no workload has both fragmented runs");
-        Ok(Evidence {
-            holds: Some(2 * gains.iter().filter(|&&gains| gains).count() > gains.len()),
-            ours: format!(
-                "Fragmented, CBMM's 99.99th percentile against Linux's is {}.",
-                words.join("; ")
-            ),
-            attachments,
-        })
-    },
+        ensure!(!words.is_empty(), "no workload has both fragmented runs");
+        let (holds, words) = (2 * gains > words.len(), words.join("; "));
+        let ours = format!("Fragmented, CBMM's 99.99th percentile against Linux's is {words}.");
+        Ok(Judgement::new(holds, ours, figures))
+    }),
 };
 
 const RUNTIMES: Finding = Finding {
@@ -154,29 +121,24 @@ const RUNTIMES: Finding = Finding {
     paper: "Its runtime is 31% below Linux's by the geometric mean, and 2% above when memory is not fragmented.",
     rule: "that mean is below Linux's, on a host that is not emulated",
     paper_runs: &[],
-    judge: |run_set| {
-        let seconds = measure(run_set, |run| {
-            run.fact(RUNTIME).context("a run has no runtime")
-        })?;
+    judge: Judge::Trials(|trials| {
+        let seconds = measure(trials, |run| run.fact(RUNTIME).context("it has no runtime"))?;
         let ratio = |is_fragmented| {
-            let logs = pairs(&seconds, is_fragmented).map(|(linux, cbmm)| (cbmm / linux).ln());
-            mean(logs).map(f64::exp)
+            let pairs = pairs(&seconds, is_fragmented)?.into_iter();
+            anyhow::Ok(mean(pairs.map(|[linux, cbmm]| (cbmm / linux).ln())).exp())
         };
         let (whole, fragmented) = (ratio(false)?, ratio(true)?);
-        let is_real = measure(run_set, |run| Ok(!run.summary()?.clock.is_emulated()))?[0].1;
-        let limit = if is_real {
-            ""
-        } else {
-            " An emulator has no TLB, so this shows what huge pages cost and not what they gain."
-        };
-        Ok(Evidence {
-            holds: is_real.then_some(fragmented < 1.0),
-            ours: format!(
-                "CBMM takes {fragmented:.2} times as long as Linux when fragmented, and {whole:.2} times when not.{limit}"
-            ),
-            attachments: side_by_side(runtimes, &PUBLISHED_RUNTIMES, &seconds, run_set)?,
-        })
-    },
+        let mut ours = format!(
+            "CBMM takes {fragmented:.2} times as long as Linux when fragmented, and {whole:.2} times when not."
+        );
+        let is_emulated = trials[0].1.summary()?.clock.is_emulated();
+        if is_emulated {
+            ours += " An emulator has no TLB, so this shows what huge pages cost and not what they gain.";
+        }
+        let holds = (!is_emulated).then_some(fragmented < 1.0);
+        let shown = side_by_side(runtimes, &PUBLISHED_RUNTIMES, &seconds, trials)?;
+        Ok(Judgement::new(holds, ours, shown))
+    }),
 };
 
 const EFFICIENCY: Finding = Finding {
@@ -185,41 +147,32 @@ const EFFICIENCY: Finding = Finding {
     paper: "On average 55% of anonymous memory is in huge pages, against Linux's 84%. Fragmented, it is 1% against 79%.",
     rule: "CBMM's average share is below Linux's, fragmented and not",
     paper_runs: &[],
-    judge: |run_set| {
-        let shares = measure(run_set, |run| {
-            smaps::peak_usage(BufReader::new(File::open(run.file("smaps"))?))?.efficiency()
-        })?;
+    judge: Judge::Trials(|trials| {
+        let share = |run: &Run| text::stream(&run.file("smaps"), smaps::peak_usage)?.efficiency();
+        let shares = measure(trials, share)?;
         let percent = |is_fragmented| {
-            let (linux, cbmm): (Vec<_>, Vec<_>) = pairs(&shares, is_fragmented).unzip();
-            anyhow::Ok((100.0 * mean(cbmm)?, 100.0 * mean(linux)?))
+            let pairs = pairs(&shares, is_fragmented)?;
+            anyhow::Ok([0, 1].map(|at| 100.0 * mean(pairs.iter().map(|pair| pair[at]))))
         };
-        let (whole, fragmented) = (percent(false)?, percent(true)?);
-        Ok(Evidence {
-            holds: Some(whole.0 < whole.1 && fragmented.0 < fragmented.1),
-            ours: format!(
-                "It is {:.0}% against {:.0}%. Fragmented, it is {:.0}% against {:.0}%.",
-                whole.0, whole.1, fragmented.0, fragmented.1
-            ),
-            attachments: side_by_side(efficiencies, &PUBLISHED_SHARES, &shares, run_set)?,
-        })
-    },
+        let ([linux, cbmm], [linux_fragmented, cbmm_fragmented]) =
+            (percent(false)?, percent(true)?);
+        let ours = format!(
+            "It is {cbmm:.0}% against {linux:.0}%. Fragmented, it is {cbmm_fragmented:.0}% against {linux_fragmented:.0}%."
+        );
+        let holds = cbmm < linux && cbmm_fragmented < linux_fragmented;
+        let shown = side_by_side(efficiencies, &PUBLISHED_SHARES, &shares, trials)?;
+        Ok(Judgement::new(holds, ours, shown))
+    }),
 };
 
-/// Measures each trial that completed, in order, and fails if none did.
-fn measure<T>(run_set: &RunSet, of: impl Fn(&Run) -> Result<T>) -> Result<Vec<(Trial, T)>> {
-    let values = run_set
-        .trials()
-        .map(|(trial, run)| Ok((trial, of(run).with_context(|| run.stem())?)));
-    let values = values.collect::<Result<Vec<_>>>()?;
-    ensure!(!values.is_empty(), "no run completed");
-    Ok(values)
+fn measure<T>(trials: &[(Trial, &Run)], of: fn(&Run) -> Result<T>) -> Result<Vec<(Trial, T)>> {
+    let measure = |&(trial, run): &(_, &Run)| Ok((trial, of(run).with_context(|| run.stem())?));
+    trials.iter().map(measure).collect()
 }
 
 fn soft_faults(run: &Run) -> Result<Latencies> {
-    let trace = Trace::load(
-        &run.file("pftrace"),
-        Some((run.file("rejected"), TRACE_THRESHOLD)),
-    )?;
+    let rejected = (run.file("rejected"), TRACE_THRESHOLD);
+    let trace = Trace::load(&run.file("pftrace"), Some(rejected))?;
     let grouping = Grouping {
         exclude: vec!["NOT_ANON".into(), "SWAP".into()],
         combined: true,
@@ -228,56 +181,39 @@ fn soft_faults(run: &Run) -> Result<Latencies> {
     Ok(trace.categories(&grouping)?.swap_remove(0).1)
 }
 
-/// Linux's value and CBMM's, for each workload that has both.
-fn pairs(values: &[(Trial, f64)], is_fragmented: bool) -> impl Iterator<Item = (f64, f64)> {
-    WORKLOADS.into_iter().filter_map(move |workload| {
-        let of = |policy| {
-            let wanted = Trial {
-                workload,
-                policy,
-                is_fragmented,
-            };
-            Some(values.iter().find(|(trial, _)| *trial == wanted)?.1)
-        };
-        of(Policy::Linux).zip(of(Policy::Cbmm))
-    })
-}
-
-fn mean(values: impl IntoIterator<Item = f64>) -> Result<f64> {
-    let values = Vec::from_iter(values);
+/// Linux's value and CBMM's, for each workload that has both. There is at least one.
+fn pairs<T>(values: &[(Trial, T)], is_fragmented: bool) -> Result<Vec<[&T; 2]>> {
+    let of = |workload, policy| {
+        let wanted = Trial::new(workload, policy, is_fragmented);
+        Some(&values.iter().find(|(trial, _)| *trial == wanted)?.1)
+    };
+    let pair = |workload| Some([of(workload, Policy::Linux)?, of(workload, Policy::Cbmm)?]);
+    let pairs: Vec<_> = WORKLOADS.into_iter().filter_map(pair).collect();
     ensure!(
-        !values.is_empty(),
+        !pairs.is_empty(),
         "no workload has runs of both Linux and CBMM"
     );
-    Ok(statistics::mean(&values))
+    Ok(pairs)
 }
 
 fn side_by_side(
     draw: fn(&[Measurement]) -> Result<(Chart, Table)>,
     published: &Published,
     ours: &[(Trial, f64)],
-    run_set: &RunSet,
-) -> Result<Vec<Attachment>> {
+    trials: &[(Trial, &Run)],
+) -> Result<[Markup; 4]> {
     let theirs = (PUBLISHED_WORKLOADS.into_iter().enumerate()).flat_map(|(column, workload)| {
         (Trial::all(workload).zip(published)).map(move |(trial, row)| trial.with(row[column]))
     });
-    let theirs = draw(
-        &theirs
-            .filter(|measured| !measured.value.is_nan())
-            .collect::<Vec<_>>(),
-    )?;
-    let mut ours = draw(
-        &ours
-            .iter()
-            .map(|(trial, value)| trial.with(*value))
-            .collect::<Vec<_>>(),
-    )?;
-    ours.0.caveat = caveat(run_set.trials().map(|(_, run)| run));
-    ours.1.caveat.clone_from(&ours.0.caveat);
-    Ok(vec![
-        Attachment::chart(theirs.0, "Published")?,
-        Attachment::chart(ours.0, "These runs, with our rendering of HawkEye")?,
-        Attachment::Table(theirs.1),
-        Attachment::Table(ours.1),
+    let theirs = draw(&theirs.filter(|it| !it.value.is_nan()).collect_vec())?;
+    let ours = ours.iter().map(|&(trial, value)| trial.with(value));
+    let (mut chart, mut table) = draw(&ours.collect_vec())?;
+    chart.caveat = caveat(trials.iter().map(|it| it.1));
+    table.caveat.clone_from(&chart.caveat);
+    Ok([
+        report::figure(&theirs.0, "Published"),
+        report::figure(&chart, "These runs, with our rendering of HawkEye"),
+        report::table(&theirs.1),
+        report::table(&table),
     ])
 }

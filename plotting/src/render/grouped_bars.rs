@@ -1,8 +1,8 @@
-//! Groups of bars, built from shapes: the library's own cannot be hatched, cut off or left out.
+//! Groups of bars, written as SVG: the library's own cannot be hatched, cut off or left out.
 
-use kuva::render::render::{Primitive, Scene, TextAnchor};
+use maud::{Markup, html};
 
-use super::{COLOURS, Style, literal, text_width};
+use super::{COLOURS, Style, Svg, text_width};
 use crate::chart::{Bars, Chart, Fill};
 
 const FONT_SIZE: u32 = 12;
@@ -14,7 +14,96 @@ const LEAST_AXES_WIDTH: f64 = 420.0;
 /// The narrowest bar, with its share of the gap between groups.
 const LEAST_BAR_WIDTH: f64 = 12.0;
 const HATCH_SPACING: f64 = 5.0;
-const TICKS: u8 = 4;
+
+pub fn draw(chart: &Chart, bars: &Bars, style: &Style) -> Svg {
+    let title = match style {
+        Style::Slide { title } => Some(title),
+        _ => None,
+    };
+    let headings: Vec<_> = title.into_iter().chain(&chart.caveat).collect();
+    let (groups, slots) = (bars.groups.len(), chart.series.len() + 1);
+    let entry_width = widest(chart.series.iter().map(|series| &series.label)) + 2.0 * LINE_HEIGHT;
+    let group_width = (widest(bars.groups.iter()) + MARGIN).max(LEAST_BAR_WIDTH * slots as f64);
+    let axes = Area {
+        left: LEFT,
+        top: LINE_HEIGHT * (headings.len() as f64 + 2.5),
+        width: (group_width * groups as f64).max(LEAST_AXES_WIDTH.max(entry_width)),
+        height: AXES_HEIGHT,
+    };
+    let per_row = (axes.width / entry_width).floor();
+    let legend_key = |index: usize| Area {
+        left: LEFT + index as f64 % per_row * entry_width,
+        top: axes.y(0.0) + (2.0 + (index as f64 / per_row).floor()) * LINE_HEIGHT,
+        width: 14.0,
+        height: 12.0,
+    };
+    let colours = bars
+        .fills
+        .iter()
+        .map(|fill| fill.colour + 1)
+        .max()
+        .unwrap_or(0);
+    let across =
+        |y: f64, colour| html! { line x1=(LEFT) y1=(y) x2=(axes.x(1.0)) y2=(y) stroke=(colour) {} };
+
+    let shapes = html! {
+        @for (line, heading) in (1..).zip(headings) {
+            (text(axes.x(0.5), f64::from(line) * LINE_HEIGHT, "middle", heading))
+        }
+        @for fraction in [0.0, 0.25, 0.5, 0.75, 1.0] {
+            (across(axes.y(fraction), "#dddddd"))
+            (text(LEFT - 6.0, axes.y(fraction) + 4.0, "end", &(fraction * bars.ceiling).to_string()))
+        }
+        (upright(LINE_HEIGHT, axes.y(0.5), "middle", &chart.y.label))
+        @for (index, (series, &fill)) in chart.series.iter().zip(&bars.fills).enumerate() {
+            @for &(group, value) in &series.points {
+                @let slot = axes.strip(group, groups).strip(index as f64 + 0.5, slots);
+                @let fraction = (value / bars.ceiling).min(1.0);
+                @let bar = Area { top: axes.y(fraction), height: AXES_HEIGHT * fraction, ..slot };
+                (bar.filled(fill, colours))
+                // The value is upright, so that neighbours do not run into one another.
+                @if value > bars.ceiling {
+                    (upright(bar.x(0.5) + 4.0, bar.top - 3.0, "start", &format!("{value:.2}")))
+                }
+            }
+            @let key = legend_key(index);
+            (key.filled(fill, colours))
+            (text(key.x(1.0) + 5.0, key.y(0.1), "start", &series.label))
+        }
+        @if let Some(value) = bars.baseline { (across(axes.y(value / bars.ceiling), "black")) }
+        @for (index, group) in bars.groups.iter().enumerate() {
+            (text(axes.strip(index as f64, groups).x(0.5), axes.y(0.0) + LINE_HEIGHT, "middle", group))
+        }
+        @for (index, title) in bars.panels.iter().enumerate() {
+            @let panel = axes.strip(index as f64, bars.panels.len());
+            (panel.rectangle("none", "black"))
+            (text(panel.x(0.5), panel.top - 8.0, "middle", title))
+        }
+    };
+    let (.., scale) = style.dimensions();
+    let bottom = legend_key(chart.series.len().saturating_sub(1)).y(0.0);
+    let (width, height) = ((axes.x(1.0) + MARGIN) * scale, (bottom + MARGIN) * scale);
+    let svg = html! {
+        svg xmlns="http://www.w3.org/2000/svg" width=(width) height=(height) font-family="DejaVu Sans, sans-serif" {
+            rect width="100%" height="100%" fill="white" {}
+            g transform={ "scale(" (scale) ")" } font-size=(FONT_SIZE) { (shapes) }
+        }
+    };
+    (svg.into_string(), width, height)
+}
+
+fn widest<'a>(texts: impl Iterator<Item = &'a String>) -> f64 {
+    (texts.map(|text| text_width(text, FONT_SIZE))).fold(0.0, f64::max)
+}
+
+fn text(x: f64, y: f64, anchor: &str, words: &str) -> Markup {
+    html! { text x=(x) y=(y) text-anchor=(anchor) { (words.replace(char::is_control, " ")) } }
+}
+
+/// Text that runs upwards.
+fn upright(x: f64, y: f64, anchor: &str, words: &str) -> Markup {
+    html! { g transform=(format!("rotate(-90 {x} {y})")) { (text(x, y, anchor, words)) } }
+}
 
 #[derive(Clone, Copy)]
 struct Area {
@@ -22,55 +111,6 @@ struct Area {
     top: f64,
     width: f64,
     height: f64,
-}
-
-struct Canvas {
-    shapes: Vec<Primitive>,
-    colours: usize,
-}
-
-pub fn draw(chart: &Chart, bars: &Bars, style: &Style) -> Scene {
-    let title = match style {
-        Style::Slide { title } => Some(title),
-        _ => None,
-    };
-    let headings: Vec<_> = title.into_iter().chain(&chart.caveat).collect();
-    let entry_width = widest(chart.series.iter().map(|series| &series.label)) + 2.0 * LINE_HEIGHT;
-    let group_width = (widest(bars.groups.iter()) + MARGIN)
-        .max(LEAST_BAR_WIDTH * (chart.series.len() + 1) as f64);
-    let axes = Area {
-        left: LEFT,
-        top: LINE_HEIGHT * (headings.len() as f64 + 2.5),
-        width: (group_width * bars.groups.len() as f64).max(LEAST_AXES_WIDTH.max(entry_width)),
-        height: AXES_HEIGHT,
-    };
-    let mut canvas = Canvas {
-        shapes: Vec::new(),
-        colours: (bars.fills.iter().map(|fill| fill.colour + 1).max()).unwrap_or(0),
-    };
-    for (line, heading) in (1..).zip(headings) {
-        canvas.centred((axes.x(0.5), f64::from(line) * LINE_HEIGHT), heading);
-    }
-    canvas.y_axis(axes, &chart.y.label, bars.ceiling);
-    canvas.bars(axes, chart, bars);
-    canvas.panels(axes, bars);
-    let bottom = canvas.legend(axes, entry_width, chart, bars);
-
-    let (.., scale) = style.dimensions();
-    let mut scene = Scene::new((axes.x(1.0) + MARGIN) * scale, (bottom + MARGIN) * scale);
-    scene.font_family = Some("DejaVu Sans, sans-serif".into());
-    scene.add(Primitive::GroupStart {
-        transform: Some(format!("scale({scale})")),
-        title: None,
-        extra_attrs: None,
-    });
-    scene.elements.extend(canvas.shapes);
-    scene.add(Primitive::GroupEnd);
-    scene
-}
-
-fn widest<'a>(texts: impl Iterator<Item = &'a String>) -> f64 {
-    (texts.map(|text| text_width(text, FONT_SIZE))).fold(0.0, f64::max)
 }
 
 impl Area {
@@ -84,140 +124,32 @@ impl Area {
     }
 
     /// One of `count` equal strips, side by side.
-    fn strip(self, index: f64, count: usize) -> Self {
-        Self {
-            left: self.x(index / count as f64),
-            width: self.width / count as f64,
-            ..self
-        }
-    }
-}
-
-impl Canvas {
-    fn y_axis(&mut self, axes: Area, label: &str, ceiling: f64) {
-        for fraction in (0..=TICKS).map(|tick| f64::from(tick) / f64::from(TICKS)) {
-            let (y, number) = (axes.y(fraction), (fraction * ceiling).to_string());
-            self.line((axes.left, y), (axes.x(1.0), y), "#dddddd");
-            self.text((axes.left - 6.0, y + 4.0), &number, TextAnchor::End, None);
-        }
-        let middle = (LINE_HEIGHT, axes.y(0.5));
-        self.text(middle, label, TextAnchor::Middle, Some(-90.0));
+    fn strip(mut self, index: f64, count: usize) -> Self {
+        self.width /= count as f64;
+        self.left += index * self.width;
+        self
     }
 
-    fn bars(&mut self, axes: Area, chart: &Chart, bars: &Bars) {
-        for (index, (series, &fill)) in chart.series.iter().zip(&bars.fills).enumerate() {
-            for &(group, value) in &series.points {
-                let group = axes.strip(group, bars.groups.len());
-                let fraction = (value / bars.ceiling).min(1.0);
-                let bar = Area {
-                    top: axes.y(fraction),
-                    height: axes.height * fraction,
-                    ..group.strip(index as f64 + 0.5, chart.series.len() + 1)
-                };
-                self.fill(bar, fill);
-                if value > bars.ceiling {
-                    // The value is upright, so that neighbours do not run into one another.
-                    let above = (bar.x(0.5) + 4.0, bar.top - 3.0);
-                    self.text(
-                        above,
-                        &format!("{value:.2}"),
-                        TextAnchor::Start,
-                        Some(-90.0),
-                    );
-                }
-            }
-        }
-        if let Some(y) = bars.baseline.map(|value| axes.y(value / bars.ceiling)) {
-            self.line((axes.left, y), (axes.x(1.0), y), "black");
-        }
+    fn rectangle(self, fill: &str, edge: &str) -> Markup {
+        html! { rect x=(self.left) y=(self.top) width=(self.width) height=(self.height) fill=(fill) stroke=(edge) {} }
     }
 
-    fn panels(&mut self, axes: Area, bars: &Bars) {
-        for (index, group) in bars.groups.iter().enumerate() {
-            let strip = axes.strip(index as f64, bars.groups.len());
-            self.centred((strip.x(0.5), strip.y(0.0) + LINE_HEIGHT), group);
-        }
-        for (index, title) in bars.panels.iter().enumerate() {
-            let panel = axes.strip(index as f64, bars.panels.len());
-            self.rectangle(panel, "none", "black");
-            self.centred((panel.x(0.5), panel.top - 8.0), title);
-        }
-    }
-
-    /// Draws the legend, and returns the y of its bottom.
-    fn legend(&mut self, axes: Area, entry_width: f64, chart: &Chart, bars: &Bars) -> f64 {
-        let mut key = Area {
-            left: axes.left,
-            top: axes.y(0.0) + 2.0 * LINE_HEIGHT,
-            width: 14.0,
-            height: 12.0,
+    /// Fills the area with one of so many `colours`.
+    fn filled(self, Fill { colour, is_hatched }: Fill, colours: usize) -> Markup {
+        let colour = if colours <= COLOURS.len() {
+            COLOURS[colour].into()
+        } else {
+            format!("#{:x}", colorous::TURBO.eval_rational(colour, colours))
         };
-        for (series, &fill) in chart.series.iter().zip(&bars.fills) {
-            if key.left + entry_width > axes.x(1.0) {
-                (key.left, key.top) = (axes.left, key.top + LINE_HEIGHT);
-            }
-            self.fill(key, fill);
-            let beside = (key.x(1.0) + 5.0, key.y(0.1));
-            self.text(beside, &series.label, TextAnchor::Start, None);
-            key.left += entry_width;
-        }
-        key.y(0.0)
-    }
-
-    fn fill(&mut self, area: Area, Fill { colour, is_hatched }: Fill) {
-        let colour = match self.colours {
-            count if count <= COLOURS.len() => COLOURS[colour].into(),
-            count => format!("#{:x}", colorous::TURBO.eval_rational(colour, count)),
-        };
-        self.rectangle(area, if is_hatched { "white" } else { &colour }, &colour);
         // Each stroke rises at 45°, from this far below the top left corner.
         let depths = (1..).map(|stroke| f64::from(stroke) * HATCH_SPACING);
-        for depth in depths.take_while(|&depth| is_hatched && depth < area.height + area.width) {
-            let at = |across: f64| (area.left + across, area.top + depth - across);
-            let (from, to) = ((depth - area.height).max(0.0), depth.min(area.width));
-            self.line(at(from), at(to), &colour);
+        html! {
+            (self.rectangle(if is_hatched { "white" } else { &colour }, &colour))
+            @for depth in depths.take_while(|&depth| is_hatched && depth < self.height + self.width) {
+                @let (from, to) = ((depth - self.height).max(0.0), depth.min(self.width));
+                line x1=(self.left + from) y1=(self.top + depth - from)
+                    x2=(self.left + to) y2=(self.top + depth - to) stroke=(colour) {}
+            }
         }
-    }
-
-    fn rectangle(&mut self, area: Area, fill: &str, edge: &str) {
-        self.shapes.push(Primitive::Rect {
-            x: area.left,
-            y: area.top,
-            width: area.width,
-            height: area.height,
-            fill: fill.into(),
-            stroke: Some(edge.into()),
-            stroke_width: Some(1.0),
-            opacity: None,
-        });
-    }
-
-    fn line(&mut self, (x1, y1): (f64, f64), (x2, y2): (f64, f64), colour: &str) {
-        self.shapes.push(Primitive::Line {
-            x1,
-            y1,
-            x2,
-            y2,
-            stroke: colour.into(),
-            stroke_width: 1.0,
-            stroke_dasharray: None,
-        });
-    }
-
-    fn centred(&mut self, at: (f64, f64), text: &str) {
-        self.text(at, text, TextAnchor::Middle, None);
-    }
-
-    fn text(&mut self, (x, y): (f64, f64), text: &str, anchor: TextAnchor, rotate: Option<f64>) {
-        self.shapes.push(Primitive::Text {
-            x,
-            y,
-            content: literal(text),
-            size: FONT_SIZE,
-            anchor,
-            rotate,
-            bold: false,
-            color: None,
-        });
     }
 }

@@ -1,15 +1,16 @@
 //! Drawing a chart. The only module that knows the plotting library.
 
+mod export;
 mod grouped_bars;
 mod size_ticks;
+mod span;
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Error, Result, bail};
-use kuva::backend::pdf::PdfBackend;
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use kuva::backend::svg::SvgBackend;
 use kuva::prelude::{
     Layout, LegendPosition, LinePlot, LineStyle, MarkerShape, Plot, ScatterPlot, StackedAreaPlot,
@@ -20,8 +21,7 @@ use kuva::render::render::{Primitive, Scene, TextAnchor, render_multiple, render
 use unicode_width::UnicodeWidthChar;
 
 use crate::chart::{Chart, Mark, Scale, Series};
-use crate::span::Span;
-use crate::{fonts, png};
+use span::Span;
 
 const LEFT_MARGIN: f64 = 80.0;
 const RIGHT_MARGIN: f64 = 30.0;
@@ -53,9 +53,12 @@ const SHAPES: [MarkerShape; 5] = [
 #[derive(Clone, Debug)]
 pub struct Output {
     path: PathBuf,
-    format: Format,
+    /// There is none for SVG.
+    convert: Option<Convert>,
     style: Style,
 }
+
+type Convert = fn(&resvg::usvg::Tree) -> Result<Vec<u8>>;
 
 /// What a figure is sized for.
 #[derive(Clone, Debug, Default)]
@@ -79,27 +82,19 @@ impl Style {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Format {
-    Svg,
-    Png,
-    Pdf,
-}
-
 impl Output {
     pub fn new(path: impl Into<PathBuf>) -> Result<Self> {
-        let path = path.into();
+        let (path, style) = (path.into(), Style::default());
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let format = match extension.to_str() {
-            Some("svg") => Format::Svg,
-            Some("png") => Format::Png,
-            Some("pdf") => Format::Pdf,
+        let convert: Option<Convert> = match extension.to_str() {
+            Some("svg") => None,
+            Some("png") => Some(export::png),
+            Some("pdf") => Some(export::pdf),
             _ => bail!("the name {} must end in .svg, .png or .pdf", path.display()),
         };
-        let style = Style::default();
         Ok(Self {
             path,
-            format,
+            convert,
             style,
         })
     }
@@ -109,30 +104,20 @@ impl Output {
     }
 }
 
+/// An SVG document, with its width and height.
+type Svg = (String, f64, f64);
+
 impl Chart {
     /// Returns a warning if some of the text could not be drawn.
-    pub fn save(
-        &self,
-        Output {
-            path,
-            format,
-            style,
-        }: &Output,
-    ) -> Result<Option<String>> {
-        let scene = self.scene(style);
-        let svg = SvgBackend.render_scene(&scene);
-        let (bytes, warning) = match format {
+    pub fn save(&self, output: &Output) -> Result<Option<String>> {
+        let (path, (svg, ..)) = (&output.path, self.svg(&output.style));
+        let (bytes, warning) = match output.convert {
             // An SVG's viewer chooses the fonts.
-            Format::Svg => (svg.into_bytes(), None),
-            Format::Png => {
-                let tree = fonts::typeset(&svg)?;
-                (png::from_svg(&tree)?, fonts::warning(&tree))
+            None => (svg.into_bytes(), None),
+            Some(convert) => {
+                let figure = export::typeset(&svg)?;
+                (convert(&figure)?, export::warning(&figure))
             }
-            // The library sets the text in the same way, but does not say what was missing.
-            Format::Pdf => (
-                PdfBackend::new().render_scene(&scene).map_err(Error::msg)?,
-                fonts::warning(&fonts::typeset(&svg)?),
-            ),
         };
         (path.parent().map_or(Ok(()), fs::create_dir_all))
             .and_then(|()| fs::write(path, bytes))
@@ -141,38 +126,13 @@ impl Chart {
     }
 
     /// An element for a page, which may scale it.
-    pub(crate) fn inline_svg(&self) -> Result<String> {
-        let scene = self.scene(&Style::Column);
-        let svg = SvgBackend.render_scene(&scene);
-        let (_, rest) = svg.split_once("<svg ").context("the figure is not SVG")?;
-        let (width, height) = (scene.width, scene.height);
-        Ok(format!(
-            r#"<svg role="img" viewBox="0 0 {width} {height}" {rest}"#
-        ))
+    pub(crate) fn inline_svg(&self) -> String {
+        let (svg, width, height) = self.svg(&Style::Column);
+        let scalable = format!(r#"<svg role="img" viewBox="0 0 {width} {height}" "#);
+        svg.replacen("<svg ", &scalable, 1)
     }
 
-    fn scene(&self, style: &Style) -> Scene {
-        let mut scene = self.draw(style);
-        // The library leaves too little room for a legend of several rows, or of long labels.
-        for element in &scene.elements {
-            if let Primitive::Text { y, size, .. } = element {
-                scene.height = scene.height.max((y + f64::from(*size)).ceil());
-            }
-            if let Primitive::Text {
-                x,
-                size,
-                content,
-                anchor: TextAnchor::Start,
-                ..
-            } = element
-            {
-                scene.width = scene.width.max((x + text_width(content, *size)).ceil());
-            }
-        }
-        scene
-    }
-
-    fn draw(&self, style: &Style) -> Scene {
+    fn svg(&self, style: &Style) -> Svg {
         let x = Span::new(self.x.scale, points(&self.series).map(|point| point.0));
         let y = match self.mark {
             Mark::Stacked => Span::new(self.y.scale, stack_heights(&self.series)),
@@ -181,20 +141,37 @@ impl Chart {
         let each = self.series.iter().enumerate();
         let plots = match self.mark {
             Mark::Points => each
-                .map(|(index, series)| {
-                    markers(index, series, x, y)
-                        .with_legend(literal(&series.label))
-                        .into()
-                })
-                .collect::<Vec<_>>(),
-            Mark::Lines => each
-                .map(|(index, series)| line(index, series, x, y))
-                .collect::<Vec<_>>(),
+                .map(|(index, it)| markers(index, it, x, y).with_legend(literal(&it.label)))
+                .map(Plot::from)
+                .collect(),
+            Mark::Lines => each.map(|(index, it)| line(index, it, x, y)).collect(),
             Mark::LinesAndPoints => lines_and_points(&self.series, x, y),
             Mark::Stacked => vec![stack(&self.series)],
             Mark::BarsAndLines { .. } => bars(&self.series),
             Mark::Bars(ref bars) => return grouped_bars::draw(self, bars, style),
         };
+        let mut scene = self.scene(plots, x, y, style);
+        // The library leaves too little room for a legend of several rows, or of long labels.
+        for element in &scene.elements {
+            if let Primitive::Text {
+                x,
+                y,
+                size,
+                content,
+                anchor,
+                ..
+            } = element
+            {
+                scene.height = scene.height.max((y + f64::from(*size)).ceil());
+                if matches!(anchor, TextAnchor::Start) {
+                    scene.width = scene.width.max((x + text_width(content, *size)).ceil());
+                }
+            }
+        }
+        (SvgBackend.render_scene(&scene), scene.width, scene.height)
+    }
+
+    fn scene(&self, plots: Vec<Plot>, x: Span, y: Span, style: &Style) -> Scene {
         let Mark::BarsAndLines { right, lines } = &self.mark else {
             let mut layout = self.layout(Layout::auto_from_plots(&plots), x, y, style);
             let mut ticks = Vec::new();
@@ -275,10 +252,9 @@ fn stack_heights(all: &[Series]) -> impl Iterator<Item = f64> {
 
 /// Of the points that would fall on one spot, one is enough. Outliers all survive.
 fn distinct(series: &Series, x: Span, y: Span, steps: f64) -> impl Iterator<Item = (f64, f64)> {
-    let mut spots = HashSet::new();
     (series.points.iter())
         .map(move |point| (x.place(point.0), y.place(point.1)))
-        .filter(move |point| spots.insert((x.spot(point.0, steps), y.spot(point.1, steps))))
+        .unique_by(move |point| (x.spot(point.0, steps), y.spot(point.1, steps)))
 }
 
 fn markers(index: usize, series: &Series, x: Span, y: Span) -> ScatterPlot {
@@ -310,51 +286,37 @@ fn lines_and_points(all: &[Series], x: Span, y: Span) -> Vec<Plot> {
     plots.collect()
 }
 
+fn area(xs: impl IntoIterator<Item = f64>) -> StackedAreaPlot {
+    let plot = StackedAreaPlot::new().with_x(xs);
+    plot.with_fill_opacity(1.0).with_strokes(false)
+}
+
 fn stack(all: &[Series]) -> Plot {
-    let xs = all
-        .iter()
-        .take(1)
-        .flat_map(|series| &series.points)
-        .map(|point| point.0);
-    let empty = StackedAreaPlot::new()
-        .with_x(xs)
-        .with_fill_opacity(1.0)
-        .with_strokes(false);
-    let areas = all
-        .iter()
-        .enumerate()
-        .fold(empty, |areas, (index, series)| {
-            let colour = colorous::SPECTRAL.eval_rational(index, all.len().max(2));
-            (areas.with_series(series.points.iter().map(|point| point.1)))
-                .with_color(format!("#{colour:x}"))
-                .with_legend(literal(&series.label))
-        });
+    let first = all.first().into_iter().flat_map(|series| &series.points);
+    let mut areas = area(first.map(|point| point.0));
+    for (index, series) in all.iter().enumerate() {
+        let colour = colorous::SPECTRAL.eval_rational(index, all.len().max(2));
+        areas = (areas.with_series(series.points.iter().map(|point| point.1)))
+            .with_color(format!("#{colour:x}"))
+            .with_legend(literal(&series.label));
+    }
     areas.into()
 }
 
 /// Draws bars as areas, since the library's own bars stand at categories and not at numbers.
 fn bars(all: &[Series]) -> Vec<Plot> {
     let width = BARS_WIDTH / all.len() as f64;
-    let mut plots = Vec::new();
-    for (index, series) in all.iter().enumerate() {
-        let outline = series.points.iter().flat_map(|&(x, y)| {
+    let plots = all.iter().enumerate().map(|(index, series)| {
+        let xs = series.points.iter().flat_map(|(x, _)| {
             let left = x - BARS_WIDTH / 2.0 + index as f64 * width;
-            [
-                (left, 0.0),
-                (left, y),
-                (left + width, y),
-                (left + width, 0.0),
-            ]
+            [left, left, left + width, left + width]
         });
-        let (xs, ys): (Vec<_>, Vec<_>) = outline.unzip();
-        let area = (StackedAreaPlot::new().with_x(xs).with_series(ys))
-            .with_color(PALE_COLOURS[index % PALE_COLOURS.len()])
-            .with_fill_opacity(1.0)
-            .with_strokes(false)
-            .with_legend(literal(&series.label));
-        plots.push(area.into());
-    }
-    plots
+        let ys = series.points.iter().flat_map(|&(_, y)| [0.0, y, y, 0.0]);
+        let colour = PALE_COLOURS[index % PALE_COLOURS.len()];
+        let plot = area(xs).with_series(ys).with_color(colour);
+        plot.with_legend(literal(&series.label))
+    });
+    plots.map(Plot::from).collect()
 }
 
 fn tick_format(span: Span) -> TickFormat {

@@ -4,8 +4,8 @@
 use kuva::render::layout::ComputedLayout;
 use kuva::render::render::{Primitive, TextAnchor};
 
+use super::span::Span;
 use super::text_width;
-use crate::span::Span;
 
 /// Returns a grid line, a tick and a label for each size whose label has room.
 pub fn draw(sizes: impl Iterator<Item = f64>, span: Span, axes: &ComputedLayout) -> Vec<Primitive> {
@@ -31,14 +31,9 @@ pub fn draw(sizes: impl Iterator<Item = f64>, span: Span, axes: &ComputedLayout)
             stroke_width,
             stroke_dasharray: None,
         };
-        let theme = &axes.theme;
+        let (theme, top) = (&axes.theme, axes.margin_top);
         shapes.extend([
-            line(
-                axes.margin_top,
-                bottom,
-                &theme.grid_color,
-                axes.grid_stroke_width,
-            ),
+            line(top, bottom, &theme.grid_color, axes.grid_stroke_width),
             line(bottom, tick_end, &theme.tick_color, axes.tick_stroke_width),
             Primitive::Text {
                 x,

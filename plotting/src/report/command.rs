@@ -40,22 +40,15 @@ fn excerpt(path: &Path) -> io::Result<String> {
         return Ok(String::new());
     }
     let mut file = File::open(path)?;
-    let read = |file: &File| {
-        let mut bytes = Vec::new();
-        file.take(EDGE_BYTES.into())
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
-    };
-    let left_out = file
-        .metadata()?
-        .len()
-        .saturating_sub(2 * u64::from(EDGE_BYTES));
-    let mut bytes = read(&file)?;
+    let read = |file: &File, bytes: &mut _| file.take(EDGE_BYTES.into()).read_to_end(bytes);
+    let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
+    let left_out = size.saturating_sub(2 * u64::from(EDGE_BYTES));
+    read(&file, &mut bytes)?;
     if left_out > 0 {
         bytes.extend(format!("\n[{left_out} bytes are left out]\n").bytes());
         file.seek(SeekFrom::End(-i64::from(EDGE_BYTES)))?;
     }
-    bytes.extend(read(&file)?);
+    read(&file, &mut bytes)?;
     Ok(printable(&bytes))
 }
 

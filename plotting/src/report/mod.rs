@@ -5,48 +5,38 @@ mod run;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::figures::{overhead, with_caveats};
 use crate::findings::{Finding, Judgement};
-use crate::run::Named;
+use crate::run::NamedRun;
+use crate::sweeps::overhead;
 use crate::{Cell, Chart, Remarks, Run, Table, Tabulation};
 
-pub(crate) enum Attachment {
-    Chart { svg: String, caption: String },
-    Table(Table),
+pub(crate) fn figure(chart: &Chart, caption: &str) -> Markup {
+    html! {
+        figure {
+            @if !caption.is_empty() { figcaption { (caption) } }
+            (PreEscaped(chart.inline_svg()))
+        }
+    }
 }
 
-impl Attachment {
-    pub(crate) fn chart(chart: Chart, caption: &str) -> Result<Self> {
-        Ok(Self::Chart {
-            svg: chart.inline_svg()?,
-            caption: caption.into(),
-        })
-    }
-
-    fn html(&self) -> Markup {
-        html! {
-            @match self {
-                Self::Chart { svg, caption } => figure {
-                    @if !caption.is_empty() { figcaption { (caption) } }
-                    (PreEscaped(svg))
-                },
-                Self::Table(table) => div.wide {
-                    table {
-                        tr {
-                            @for (column, heading) in table.headings.iter().enumerate() {
-                                @let numeric = table.rows.iter().any(|row| matches!(row[column], Cell::Number(..)));
-                                th.number[numeric] { (heading) }
-                            }
-                        }
-                        @for row in &table.rows {
-                            tr { @for cell in row { td.number[matches!(cell, Cell::Number(..))] { (cell) } } }
-                        }
+pub(crate) fn table(table: &Table) -> Markup {
+    let is_number = |cell: &Cell| matches!(cell, Cell::Number(..));
+    html! {
+        div.wide {
+            table {
+                tr {
+                    @for (column, heading) in table.headings.iter().enumerate() {
+                        th.number[table.rows.iter().any(|row| is_number(&row[column]))] { (heading) }
                     }
-                    @if let Some(caveat) = &table.caveat { p.note { "Note: " (caveat) } }
-                },
+                }
+                @for row in &table.rows {
+                    tr { @for cell in row { td.number[is_number(cell)] { (cell) } } }
+                }
             }
+            @if let Some(caveat) = &table.caveat { p.note { "Note: " (caveat) } }
         }
     }
 }
@@ -61,11 +51,8 @@ pub struct Report<'a> {
 impl Report<'_> {
     /// A run whose data cannot be drawn says so in its place.
     pub fn html(&self) -> String {
-        let marked = self
-            .runs
-            .iter()
-            .filter(|run| !run.marks().is_empty())
-            .count();
+        let marked = self.runs.iter().filter(|run| !run.marks().is_empty());
+        let (marked, summaries) = (marked.count(), self.runs.iter().flat_map(|it| &it.summary));
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -78,7 +65,7 @@ impl Report<'_> {
                 }
                 body {
                     h1 { (self.title) }
-                    @for caveat in run::clock_caveats(self.runs) {
+                    @for caveat in summaries.filter_map(|summary| summary.clock.caveat()).sorted().dedup() {
                         p.warning { (caveat) "." }
                     }
                     @if marked > 0 {
@@ -112,7 +99,7 @@ impl Report<'_> {
                     div.columns {
                         div { h4 { "The paper" } p { (finding.paper) } }
                         div { h4 { "These runs" } p { (judgement.ours) } }
-                        @for attachment in &judgement.attachments { (attachment.html()) }
+                        @for attachment in &judgement.attachments { (attachment) }
                     }
                 }
             }
@@ -121,60 +108,36 @@ impl Report<'_> {
 
     fn comparisons(&self) -> Markup {
         let those = |wanted: &dyn Fn(&Run) -> bool| {
-            let whole = self
-                .runs
-                .iter()
-                .filter(|run| run.has_completed() != Some(false));
-            let optional = |run| Named {
-                is_optional: true,
-                ..Named::of(run)
-            };
-            whole
-                .filter(|run| wanted(run))
-                .map(optional)
-                .collect::<Vec<_>>()
+            let completed = NamedRun::completed(self.runs).into_iter();
+            completed.filter(|named| wanted(&named.run)).collect_vec()
         };
-        let mut parts = Vec::new();
-        for &table in Tabulation::value_variants() {
-            let runs = those(&|run| table.takes(run));
-            if !runs.is_empty() {
-                let title = match table {
-                    Tabulation::Table2 => "Compression, beside the paper's Table 2",
-                    Tabulation::Table3 => "Reclaim, as in Table 3",
-                    Tabulation::Table4 => "Initialising struct pages, as in Table 4",
-                };
-                let mut remarks = Remarks::default();
-                let table = table.make(&runs, &mut remarks).map(Attachment::Table);
-                parts.push((title, table, remarks.warnings));
-            }
-        }
-        let runs = those(&overhead::is_wanted);
-        if runs
-            .windows(2)
-            .any(|pair| pair[0].run.cores() != pair[1].run.cores())
-        {
-            let drawn = with_caveats(|remarks| overhead::draw(&runs, remarks));
-            let (chart, warnings) = match drawn {
-                Ok((chart, remarks)) => (Attachment::chart(chart, ""), remarks.warnings),
-                Err(error) => (Err(error), Vec::new()),
-            };
-            parts.push(("Overhead, as in Figure 5", chart, warnings));
-        }
         html! {
-            @for (title, attachment, warnings) in parts {
-                h2 { (title) }
-                @for warning in warnings { p.warning { (warning) } }
-                div.columns { (or_why_not(attachment)) }
+            @for &kind in Tabulation::value_variants() {
+                @let runs = those(&|run| kind.takes(run));
+                @if !runs.is_empty() {
+                    (comparison(kind.title(), |remarks| Ok(table(&kind.make(&runs, remarks)?))))
+                }
+            }
+            @let runs = those(&overhead::is_wanted);
+            @if !runs.iter().map(|named| named.run.cores()).all_equal() {
+                (comparison("Overhead, as in Figure 5", |remarks| Ok(figure(&overhead::draw(&runs, remarks)?, ""))))
             }
         }
     }
 }
 
-fn or_why_not(attachment: Result<Attachment>) -> Markup {
-    attachment.map_or_else(
-        |error| html! { p.warning { (format!("{error:#}")) } },
-        |attachment| attachment.html(),
-    )
+fn comparison(title: &str, make: impl FnOnce(&mut Remarks) -> Result<Markup>) -> Markup {
+    let mut remarks = Remarks::default();
+    let made = make(&mut remarks);
+    html! {
+        h2 { (title) }
+        @for warning in remarks.warnings { p.warning { (warning) } }
+        div.columns { (or_why_not(made)) }
+    }
+}
+
+fn or_why_not(made: Result<Markup>) -> Markup {
+    made.unwrap_or_else(|error| html! { p.warning { (format!("{error:#}")) } })
 }
 
 fn badge(good: Option<bool>, text: &str) -> Markup {

@@ -5,24 +5,17 @@ use std::collections::BTreeSet;
 use bytesize::ByteSize;
 use formats::lines::CompactionLine;
 use formats::summary::Summary;
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 use serde_json::{Value, json};
 
-use super::{Attachment, badge, command, or_why_not};
+use super::{badge, command, figure, or_why_not};
 use crate::figures::monitors;
 use crate::read::MARKED_RUN;
 use crate::run::DataKind;
-use crate::{Figure, Input, Remarks, Run, Tail};
+use crate::{Figure, Remarks, Run, Tail};
 
 /// What `scale` records in order to find its own runs again.
 const INTERNAL_SETTINGS: [&str; 2] = ["scale_bytes", "scale_template"];
-
-pub fn clock_caveats(runs: &[Run]) -> BTreeSet<&'static str> {
-    let summaries = runs.iter().filter_map(|run| run.summary.as_ref());
-    summaries
-        .filter_map(|summary| summary.clock.caveat())
-        .collect()
-}
 
 pub fn index(runs: &[Run]) -> Markup {
     html! {
@@ -36,23 +29,24 @@ pub fn index(runs: &[Run]) -> Markup {
 
 pub fn section(number: usize, run: &Run) -> Markup {
     let mut warnings = BTreeSet::new();
-    let mut attachments = figures(run)
-        .into_iter()
-        .map(|(figure, input, tail)| {
-            let (chart, remarks) = figure.draw(&[input], tail)?;
+    let label = run.label().or(run.text("app")).or(run.text("workload"));
+    let mut attachments = Vec::new();
+    for &(kind, extension, tail) in figures(run) {
+        let drawn = kind.draw(&[run.input(label.unwrap_or_default(), extension)], tail);
+        attachments.push(drawn.map(|(chart, remarks)| {
             warnings.extend(remarks.warnings);
-            Attachment::chart(chart, "")
-        })
-        .collect::<Vec<_>>();
+            figure(&chart, "")
+        }));
+    }
     for name in monitors::names(run) {
         let mut remarks = Remarks::default();
         match monitors::draw(run, &name, &mut remarks).transpose() {
             Some(chart) => attachments.push(chart.and_then(|mut chart| {
                 remarks.summary(&run.file(&name))?;
                 chart.caveat = remarks.caveat();
-                Attachment::chart(chart, &name)
+                Ok(figure(&chart, &name))
             })),
-            None => remarks.warnings.push(format!(
+            None => remarks.warn(format!(
                 "The monitor {name} is not drawn, since its samples are not single numbers."
             )),
         }
@@ -78,8 +72,8 @@ pub fn section(number: usize, run: &Run) -> Markup {
             }
             @if let Some(summary) = &run.summary {
                 div.columns {
-                    div { h4 { "Outcome" } (pairs(overview(summary))) }
-                    @if summary.guest_bytes > 0 { div { h4 { "Fidelity" } (pairs(fidelity(summary))) } }
+                    div { h4 { "Outcome" } table { (overview(summary)) } }
+                    @if summary.guest_bytes > 0 { div { h4 { "Fidelity" } table { (fidelity(summary)) } } }
                 }
                 details { summary { "What the workload did" } (fields(&json!(summary.workload))) }
                 details { summary { "All measures of fidelity" } (fields(&json!(summary.fidelity))) }
@@ -89,31 +83,23 @@ pub fn section(number: usize, run: &Run) -> Markup {
     }
 }
 
-fn figures(run: &Run) -> Vec<(Figure, Input, Tail)> {
-    let label = run
-        .label()
-        .or(run.text("app"))
-        .or(run.text("workload"))
-        .unwrap_or_default();
-    let of = |figure, extension, tail| (figure, run.input(label, extension), tail);
+/// The figures that suit a run, each with the extension of its file.
+fn figures(run: &Run) -> &'static [(Figure, &'static str, Tail)] {
+    const LATENCIES: &str = CompactionLine::LATENCY_EXTENSION;
     match run.data_kind() {
-        DataKind::Insertions => vec![
-            of(Figure::MemcachedTimePerOp, "out", Tail::Linear),
-            of(Figure::MemcachedCdf, "out", Tail::Linear),
+        DataKind::Insertions => &[
+            (Figure::MemcachedTimePerOp, "out", Tail::Linear),
+            (Figure::MemcachedCdf, "out", Tail::Linear),
         ],
-        DataKind::Touch => vec![
-            of(Figure::TouchCdf, "out", Tail::CloseToOne),
-            of(Figure::TouchTimeElapsed, "out", Tail::Linear),
+        DataKind::Touch => &[
+            (Figure::TouchCdf, "out", Tail::CloseToOne),
+            (Figure::TouchTimeElapsed, "out", Tail::Linear),
         ],
-        DataKind::TimeLoop => vec![of(Figure::DerivCyclesCdf, "out", Tail::CloseToOne)],
-        DataKind::Locality => vec![of(Figure::DerivCyclesCdf, "params", Tail::Linear)],
-        DataKind::Compaction => vec![of(
-            Figure::CyclesCdf,
-            CompactionLine::LATENCY_EXTENSION,
-            Tail::CloseToOne,
-        )],
-        DataKind::Fragmentation => vec![of(Figure::Buddyinfo, "out", Tail::Linear)],
-        DataKind::MemInit | DataKind::Reclaim | DataKind::Other => Vec::new(),
+        DataKind::TimeLoop => &[(Figure::DerivCyclesCdf, "out", Tail::CloseToOne)],
+        DataKind::Locality => &[(Figure::DerivCyclesCdf, "params", Tail::Linear)],
+        DataKind::Compaction => &[(Figure::CyclesCdf, LATENCIES, Tail::CloseToOne)],
+        DataKind::Fragmentation => &[(Figure::Buddyinfo, "out", Tail::Linear)],
+        DataKind::MemInit | DataKind::Reclaim | DataKind::Other => &[],
     }
 }
 
@@ -127,106 +113,46 @@ fn outcome(run: &Run) -> Markup {
     }
 }
 
-fn overview(summary: &Summary) -> Vec<(&'static str, String)> {
-    let size = |bytes| ByteSize(bytes).to_string();
-    let mut rows = vec![
-        (
-            "Host",
-            format!(
-                "{}, Linux {}",
-                size(summary.host_bytes),
-                summary.machine.host_kernel
-            ),
-        ),
-        (
-            "Clock",
-            format!("{}, {} kHz", plain(&json!(summary.clock)), summary.tsc_khz),
-        ),
-        ("Wall time", format!("{:.1} s", summary.wall_seconds)),
-    ];
-    if summary.guest_bytes > 0 {
-        let ratio = summary.compression_ratio;
-        rows.extend([
-            (
-                "Guest",
-                format!(
-                    "{}, Linux {}",
-                    size(summary.guest_bytes),
-                    summary.machine.guest_kernel
-                ),
-            ),
-            ("Guest time", format!("{:.1} s", summary.guest_seconds)),
-            (
-                "Stored; spilled",
-                format!(
-                    "{}; {}",
-                    size(summary.stored_bytes_peak),
-                    size(summary.spilled_bytes_peak)
-                ),
-            ),
-            (
-                "Compression",
-                ratio.map_or("none".into(), |ratio| format!("{ratio:.1}:1")),
-            ),
-        ]);
+fn overview(summary: &Summary) -> Markup {
+    let (machine, ratio) = (&summary.machine, summary.compression_ratio);
+    let [stored, spilled] = [summary.stored_bytes_peak, summary.spilled_bytes_peak].map(ByteSize);
+    html! {
+        (row("Host", format!("{}, Linux {}", ByteSize(summary.host_bytes), machine.host_kernel)))
+        (row("Clock", format!("{}, {} kHz", plain(&json!(summary.clock)), summary.tsc_khz)))
+        (row("Wall time", format!("{:.1} s", summary.wall_seconds)))
+        @if summary.guest_bytes > 0 {
+            (row("Guest", format!("{}, Linux {}", ByteSize(summary.guest_bytes), machine.guest_kernel)))
+            (row("Guest time", format!("{:.1} s", summary.guest_seconds)))
+            (row("Stored; spilled", format!("{stored}; {spilled}")))
+            (row("Compression", ratio.map_or("none".into(), |ratio| format!("{ratio:.1}:1"))))
+        }
     }
-    rows
 }
 
-fn fidelity(summary: &Summary) -> Vec<(&'static str, String)> {
+fn fidelity(summary: &Summary) -> Markup {
     let fidelity = &summary.fidelity;
-    let or_unknown = |text: Option<String>| text.unwrap_or("unknown".into());
-    vec![
-        (
-            "Reasons for doubt",
-            if fidelity.marks.is_empty() {
-                "none".into()
-            } else {
-                fidelity.marks.join("; ")
-            },
-        ),
-        (
-            "Time hidden",
-            if fidelity.hiding {
-                format!("{:.1} s", fidelity.hidden_seconds)
-            } else {
-                "none".into()
-            },
-        ),
-        (
-            "Slowdown",
-            or_unknown(summary.slowdown().map(|slowdown| format!("{slowdown:.2}"))),
-        ),
-        (
-            "Left by an exit",
-            format!("{} cycles", fidelity.residue_cycles),
-        ),
-        (
-            "Worst drift",
-            format!("{} cycles", fidelity.max_drift_cycles),
-        ),
-        (
-            "A sleep of 1 s",
-            or_unknown(
-                fidelity
-                    .sleep_seconds
-                    .map(|seconds| format!("{seconds:.4} s")),
-            ),
-        ),
-        (
-            "Clock source",
-            or_unknown(fidelity.clock_source_after.clone()),
-        ),
-    ]
+    let marks = (!fidelity.marks.is_empty()).then(|| fidelity.marks.join("; "));
+    let hidden = (fidelity.hiding).then(|| format!("{:.1} s", fidelity.hidden_seconds));
+    let slowdown = summary.slowdown().map(|slowdown| format!("{slowdown:.2}"));
+    let sleep = (fidelity.sleep_seconds).map(|seconds| format!("{seconds:.4} s"));
+    html! {
+        (row("Reasons for doubt", marks.as_deref().unwrap_or("none")))
+        (row("Time hidden", hidden.as_deref().unwrap_or("none")))
+        (row("Slowdown", slowdown.as_deref().unwrap_or("unknown")))
+        (row("Left by an exit", format!("{} cycles", fidelity.residue_cycles)))
+        (row("Worst drift", format!("{} cycles", fidelity.max_drift_cycles)))
+        (row("A sleep of 1 s", sleep.as_deref().unwrap_or("unknown")))
+        (row("Clock source", fidelity.clock_source_after.as_deref().unwrap_or("unknown")))
+    }
 }
 
 fn fields(object: &Value) -> Markup {
     let entries = object.as_object().into_iter().flatten();
-    pairs(entries.map(|(name, value)| (name.as_str(), plain(value))))
+    html! { table { @for (name, value) in entries { (row(name, plain(value))) } } }
 }
 
-fn pairs<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> Markup {
-    html! { table { @for (name, value) in rows { tr { th { (name) } td { (value) } } } } }
+fn row(name: &str, value: impl Render) -> Markup {
+    html! { tr { th { (name) } td { (value) } } }
 }
 
 fn plain(value: &Value) -> String {

@@ -49,15 +49,12 @@ impl Setting {
 
     /// The points that differ from the first in this setting alone, in its order.
     fn along(self, points: &[Measured]) -> Vec<&Measured> {
-        let mut along = points
-            .iter()
-            .filter(|point| {
-                let is_same =
-                    |other: &Self| *other == self || other.of(point) == other.of(&points[0]);
-                // Unlimited local memory has no place on its axis.
-                Self::ALL.iter().all(is_same) && (self != Self::Local || point.local_pages > 0)
-            })
-            .collect::<Vec<_>>();
+        let is_along = |point: &&Measured| {
+            let is_same = |other: &Self| *other == self || other.of(point) == other.of(&points[0]);
+            // Unlimited local memory has no place on its axis.
+            Self::ALL.iter().all(is_same) && (self != Self::Local || point.local_pages > 0)
+        };
+        let mut along: Vec<_> = points.iter().filter(is_along).collect();
         along.sort_by(|a, b| self.of(a).total_cmp(&self.of(b)));
         along
     }
@@ -80,64 +77,39 @@ pub fn chart(runs: &[Points<Measured>], setting: Setting, quantity: Quantity) ->
     let mut series = Vec::new();
     for Points { label, points, .. } in runs {
         let place = |point| Some((setting.of(point), quantity.of(point)?));
-        let points: Vec<_> = setting
-            .along(points)
-            .into_iter()
-            .filter_map(place)
-            .collect();
+        let curve = Series::new(label, setting.along(points).into_iter().filter_map(place));
         ensure!(
-            !points.is_empty(),
+            !curve.points.is_empty(),
             "{label} has nothing to draw: only a server's requests have a tail, and only limited \
              local memory has a size"
         );
-        let label = label.clone();
-        series.push(Series { label, points });
+        series.push(curve);
     }
     let y = match quantity {
         Quantity::Throughput => "Throughput (operations/s)",
         Quantity::Tail => "99th percentile latency (µs)",
     };
-    Ok(Chart {
-        x: setting.axis(),
-        y: Axis::new(y, Scale::Linear),
-        mark: Mark::Lines,
-        series,
-        caveat: None,
-    })
+    let y = Axis::new(y, Scale::Linear);
+    Ok(Chart::new(setting.axis(), y, Mark::Lines, series))
 }
 
 pub fn table(runs: &[Points<Measured>]) -> Table {
     let row = |label: &str, point: &Measured| {
-        vec![
-            Cell::text(label),
-            Cell::number(point.local_pages as f64, 0),
-            Cell::number(point.latency_ns as f64, 0),
-            Cell::number(Setting::Bandwidth.of(point), 2),
-            Cell::number(point.faults.total() as f64, 0),
-            Cell::number(point.faults.delay_asked_ns, 0),
-            Cell::number(point.faults.delay_achieved_ns, 0),
-            Cell::number(point.seconds, 3),
-            Cell::number(point.throughput(), 1),
-            Cell::number(Quantity::Tail.of(point), 0),
+        let faults = &point.faults;
+        [
+            ("Run", Cell::text(label)),
+            ("Local pages", Cell::number(point.local_pages as f64, 0)),
+            ("Latency (ns)", Cell::number(point.latency_ns as f64, 0)),
+            ("Gbit/s", Cell::number(Setting::Bandwidth.of(point), 2)),
+            ("Faults", Cell::number(faults.total() as f64, 0)),
+            ("Asked (ns)", Cell::number(faults.delay_asked_ns, 0)),
+            ("Achieved (ns)", Cell::number(faults.delay_achieved_ns, 0)),
+            ("Seconds", Cell::number(point.seconds, 3)),
+            ("Ops/s", Cell::number(point.throughput(), 1)),
+            ("p99 (µs)", Cell::number(Quantity::Tail.of(point), 0)),
         ]
     };
-    let rows = (runs.iter()).flat_map(|run| run.points.iter().map(|point| row(&run.label, point)));
-    Table {
-        headings: Table::headings([
-            "Run",
-            "Local pages",
-            "Latency (ns)",
-            "Gbit/s",
-            "Faults",
-            "Asked (ns)",
-            "Achieved (ns)",
-            "Seconds",
-            "Ops/s",
-            "p99 (µs)",
-        ]),
-        rows: rows.collect(),
-        caveat: None,
-    }
+    Table::of((runs.iter()).flat_map(|run| run.points.iter().map(|point| row(&run.label, point))))
 }
 
 #[cfg(test)]

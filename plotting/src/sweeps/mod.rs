@@ -1,17 +1,21 @@
-//! Figures and tables of the experiments that measure several points in one run.
+//! Figures and tables of a setting that varies, within one run or between runs.
 
 pub mod far_memory;
+pub(crate) mod overhead;
 pub mod translation;
 
 use anyhow::{Result, ensure};
+use itertools::chain;
 use serde::de::DeserializeOwned;
 
-use crate::run::Named;
+use crate::run::NamedRun;
 use crate::{Chart, Remarks, Table};
 use far_memory::{Quantity, Setting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sweep {
+    /// The duration and slowdown of memcached's runs, against their cores.
+    Overhead,
     /// Throughput against `local`, `latency` or `bandwidth`, from exp00013.
     #[value(name = "far_memory-throughput")]
     Throughput,
@@ -20,7 +24,7 @@ pub enum Sweep {
     Tail,
     /// The time that goes to TLB misses against memory size, from exp00014.
     #[value(name = "translation-overhead")]
-    Overhead,
+    Translation,
 }
 
 /// A run's points, and what to call it.
@@ -38,6 +42,10 @@ impl Sweep {
         let mut remarks = Remarks::default();
         let (mut chart, mut table) = match self {
             Self::Overhead => {
+                let runs = NamedRun::all(args, overhead::is_wanted, &mut remarks)?;
+                return Ok((overhead::draw(&runs, &mut remarks)?, None, remarks));
+            }
+            Self::Translation => {
                 let runs = read(args, formats::translation::FACT, &mut remarks)?;
                 (translation::chart(&runs), translation::table(&runs))
             }
@@ -53,11 +61,7 @@ impl Sweep {
             }
         };
         chart.caveat = remarks.caveat();
-        table.caveat = table
-            .caveat
-            .into_iter()
-            .chain(remarks.caveat())
-            .reduce(|a, b| a + "; " + &b);
+        table.caveat = chain(table.caveat, remarks.caveat()).reduce(|a, b| a + "; " + &b);
         Ok((chart, Some(table), remarks))
     }
 }
@@ -67,23 +71,18 @@ fn read<T: DeserializeOwned>(
     fact: &str,
     remarks: &mut Remarks,
 ) -> Result<Vec<Points<T>>> {
-    let runs = Named::all(args, |run| run.text("workload") == Some(fact), remarks)?;
-    Named::read_each(&runs, remarks, |named, remarks| {
-        let Named {
-            label, run, data, ..
-        } = named;
-        let summary = remarks.summary(&data.file)?;
-        let points = summary
-            .map(|summary| summary.listed(fact))
-            .unwrap_or_default();
+    let runs = NamedRun::all(args, |run| run.text("workload") == Some(fact), remarks)?;
+    NamedRun::read_each(&runs, remarks, |named, remarks| {
+        let (run, stem) = (&named.run, named.run.stem());
+        let summary = remarks.summary(&named.data.file)?;
+        let points = summary.map(|it| it.listed(fact)).unwrap_or_default();
         ensure!(
             !points.is_empty(),
-            "{} has no measurements; keep the run's .json beside it",
-            run.stem()
+            "{stem} has no measurements; keep the run's .json beside it"
         );
-        let app = run.text("app").map(String::from);
-        let label = label.clone().or(app.clone()).unwrap_or_else(|| run.stem());
-        let app = app.unwrap_or_default();
+        let label = named.label.as_deref().or(run.text("app"));
+        let label = label.map_or(stem, String::from);
+        let app = run.text("app").unwrap_or_default().into();
         Ok(Points { label, app, points })
     })
 }

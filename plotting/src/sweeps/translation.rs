@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytesize::ByteSize;
 use formats::size::GIB;
 use formats::translation::{Measured, Method, PageSize};
+use itertools::Itertools;
 
 use super::Points;
 use crate::{Axis, Cell, Chart, Mark, Scale, Series, Table};
@@ -45,35 +46,24 @@ fn ways(point: &Measured) -> [Way; 4] {
 pub fn chart(runs: &[Points<Measured>]) -> Chart {
     let mut by_label = BTreeMap::<_, Vec<_>>::new();
     for run in runs {
-        let is_shared = runs
-            .iter()
-            .any(|other| other.label == run.label && other.app != run.app);
-        let label = if is_shared {
-            format!("{} {}", run.label, run.app)
-        } else {
-            run.label.clone()
-        };
+        let mut label = run.label.clone();
+        if runs.iter().any(|it| it.label == label && it.app != run.app) {
+            label = format!("{label} {}", run.app);
+        }
         by_label.entry(label).or_default().extend(&run.points);
     }
     let mut series = Vec::new();
     for (label, mut points) in by_label {
         points.sort_by_key(|point| point.bytes);
-        series.extend((0..4).map(|way| {
-            Series {
-                label: format!("{label}, {}", ways(points[0])[way].name),
-                points: (points.iter())
-                    .map(|point| (point.bytes as f64 / GIB as f64, ways(point)[way].percent))
-                    .collect::<Vec<_>>(),
-            }
-        }));
+        for (index, way) in ways(points[0]).iter().enumerate() {
+            let place = |it: &&Measured| (it.bytes as f64 / GIB as f64, ways(it)[index].percent);
+            let label = format!("{label}, {}", way.name);
+            series.push(Series::new(label, points.iter().map(place)));
+        }
     }
-    Chart {
-        x: Axis::new("Memory (GiB)", Scale::Log),
-        y: Axis::new("Cycles spent on TLB misses (%)", Scale::Linear),
-        mark: Mark::Lines,
-        series,
-        caveat: None,
-    }
+    let x = Axis::new("Memory (GiB)", Scale::Log);
+    let y = Axis::new("Cycles spent on TLB misses (%)", Scale::Linear);
+    Chart::new(x, y, Mark::Lines, series)
 }
 
 pub fn table(runs: &[Points<Measured>]) -> Table {
@@ -82,34 +72,28 @@ pub fn table(runs: &[Points<Measured>]) -> Table {
         let published = PUBLISHED.iter().find(|(name, _)| name == app);
         for point in points {
             methods.insert(method(point));
-            rows.extend(ways(point).iter().enumerate().map(|(index, way)| {
-                vec![
-                    Cell::text(label),
-                    Cell::text(ByteSize(point.bytes).to_string()),
-                    Cell::text(way.name),
-                    Cell::number(way.misses as f64, 0),
-                    Cell::number(way.misses as f64 / point.operations as f64, 3),
-                    Cell::number(way.share_inside.map(|share| share * 100.0), 2),
-                    Cell::number(way.percent, 3),
-                    Cell::number(published.map(|(_, percents)| percents[index]), 3),
-                ]
-            }));
+            for (index, way) in ways(point).iter().enumerate() {
+                let (misses, operations) = (way.misses as f64, point.operations as f64);
+                let inside = way.share_inside.map(|share| share * 100.0);
+                rows.push([
+                    ("Run", Cell::text(label)),
+                    ("Memory", Cell::text(ByteSize(point.bytes).to_string())),
+                    ("Pages", Cell::text(way.name)),
+                    ("Misses", Cell::number(misses, 0)),
+                    ("Per operation", Cell::number(misses / operations, 3)),
+                    ("In segment (%)", Cell::number(inside, 2)),
+                    ("Overhead (%)", Cell::number(way.percent, 3)),
+                    (
+                        "Paper (%)",
+                        Cell::number(published.map(|it| it.1[index]), 3),
+                    ),
+                ]);
+            }
         }
     }
-    Table {
-        headings: Table::headings([
-            "Run",
-            "Memory",
-            "Pages",
-            "Misses",
-            "Per operation",
-            "In segment (%)",
-            "Overhead (%)",
-            "Paper (%)",
-        ]),
-        rows,
-        caveat: Some(Vec::from_iter(methods).join("; ")),
-    }
+    let mut table = Table::of(rows);
+    table.caveat = Some(methods.iter().join("; "));
+    table
 }
 
 fn method(point: &Measured) -> String {
@@ -121,8 +105,6 @@ fn method(point: &Measured) -> String {
         Some(_) => "measured",
         None => "assumed",
     };
-    format!(
-        "{misses}, at {:.0} cycles each, {cost}",
-        point.miss_cycles()
-    )
+    let cycles = point.miss_cycles();
+    format!("{misses}, at {cycles:.0} cycles each, {cost}")
 }

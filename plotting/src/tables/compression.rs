@@ -3,79 +3,44 @@
 use anyhow::{Context, Result};
 use formats::size::GIB;
 
-use crate::run::Named;
-use crate::{Cell, Remarks, Run, Table};
+use super::Row;
+use crate::run::NamedRun;
+use crate::{Cell, Remarks, Run};
 
-/// A row of the paper's table.
-pub struct Published {
-    pub workload: &'static str,
-    host_gib: f64,
-    guest_gib: f64,
-    ratio: f64,
-}
-
-pub fn in_paper(run: &Run) -> Option<Published> {
-    let (workload, host_gib, guest_gib, ratio) = match (run.text("workload")?, run.text("app")) {
-        ("bmk", Some("Memcached")) => ("memcached", 62.0, 1024.0, 215.0),
-        ("bmk", Some("Redis")) => ("redis", 160.0, 1024.0, 231.0),
-        ("bmk", Some("MatrixMult2")) => ("matrix multiplication", 160.0, 4096.0, 327.0),
-        (name, _) if name.starts_with("nas_cg") => ("NAS CG", 31.0, 500.0, 16.0),
+/// The run's row of the paper's table: the workload, then the host's GiB, the guest's, and the ratio.
+pub fn in_paper(run: &Run) -> Option<(&'static str, [f64; 3])> {
+    Some(match (run.text("workload")?, run.text("app")) {
+        ("bmk", Some("Memcached")) => ("memcached", [62.0, 1024.0, 215.0]),
+        ("bmk", Some("Redis")) => ("redis", [160.0, 1024.0, 231.0]),
+        ("bmk", Some("MatrixMult2")) => ("matrix multiplication", [160.0, 4096.0, 327.0]),
+        (name, _) if name.starts_with("nas_cg") => ("NAS CG", [31.0, 500.0, 16.0]),
         _ => return None,
-    };
-    Some(Published {
-        workload,
-        host_gib,
-        guest_gib,
-        ratio,
     })
 }
 
 /// Only what the host evicts is compressed, so the ratio of a workload that fits in the host is
 /// that of its guest's kernel.
 pub fn fits_in_host(run: &Run) -> bool {
-    let host_bytes = run
-        .summary
-        .as_ref()
-        .map(|summary| summary.host_bytes as f64);
-    (run.fact("filled_bytes").zip(host_bytes)).is_some_and(|(filled, host)| filled < host)
+    let sizes = run.fact("filled_bytes").zip(run.summary.as_ref());
+    sizes.is_some_and(|(filled, summary)| filled < summary.host_bytes as f64)
 }
 
-pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
-    let rows = Named::read_each(runs, remarks, |named, remarks| {
-        let Named { run, data, .. } = named;
-        let summary = remarks
-            .summary(&data.file)?
-            .with_context(|| format!("{} has no .json, which is where its ratio is", run.stem()))?;
-        let paper = in_paper(run);
-        let name = named.row_name(paper.as_ref().map(|row| row.workload.into()));
-        let published = |column: fn(&Published) -> f64| Cell::number(paper.as_ref().map(column), 0);
-        Ok(vec![
-            Cell::text(name),
-            Cell::number(summary.host_bytes as f64 / GIB as f64, 1),
-            Cell::number(summary.guest_bytes as f64 / GIB as f64, 1),
-            Cell::number(summary.compression_ratio, 1),
-            published(|row| row.host_gib),
-            published(|row| row.guest_gib),
-            published(|row| row.ratio),
-            if fits_in_host(run) {
-                Cell::text("its data fits in the host")
-            } else {
-                Cell::Empty
-            },
-        ])
-    })?;
-    Ok(Table {
-        rows,
-        headings: Table::headings([
-            "Workload",
-            "Host (GiB)",
-            "Guest (GiB)",
-            "Ratio",
-            "Paper's host",
-            "Paper's guest",
-            "Paper's ratio",
-            "Remark",
-        ]),
-        caveat: None,
-    })
+pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<Row>> {
+    let run = &named.run;
+    let summary = (remarks.summary(&named.data.file)?)
+        .with_context(|| format!("{} has no .json, which is where its ratio is", run.stem()))?;
+    let (workload, published) = in_paper(run).unzip();
+    let [host, guest, ratio] = [0, 1, 2].map(|at| Cell::number(published.map(|it| it[at]), 0));
+    let gib = |bytes| Cell::number(bytes as f64 / GIB as f64, 1);
+    let remark = fits_in_host(run).then(|| Cell::text("its data fits in the host"));
+    Ok(vec![vec![
+        ("Workload", named.row_name(workload.map(String::from))),
+        ("Host (GiB)", gib(summary.host_bytes)),
+        ("Guest (GiB)", gib(summary.guest_bytes)),
+        ("Ratio", Cell::number(summary.compression_ratio, 1)),
+        ("Paper's host", host),
+        ("Paper's guest", guest),
+        ("Paper's ratio", ratio),
+        ("Remark", remark.unwrap_or(Cell::Empty)),
+    ]])
 }

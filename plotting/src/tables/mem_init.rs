@@ -6,8 +6,9 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use formats::lines::NotData;
 
-use crate::run::Named;
-use crate::{Cell, Input, Remarks, Table};
+use super::Row;
+use crate::run::NamedRun;
+use crate::{Cell, Input, Remarks};
 
 pub struct Boot {
     pub threads: f64,
@@ -25,10 +26,8 @@ impl FromStr for Counter {
 
     fn from_str(line: &str) -> Result<Self, NotData> {
         let (name, value) = line.split_once(char::is_whitespace).ok_or(NotData)?;
-        Ok(Counter(
-            name.into(),
-            value.trim().parse().map_err(|_| NotData)?,
-        ))
+        let value = value.trim().parse().or(Err(NotData))?;
+        Ok(Counter(name.into(), value))
     }
 }
 
@@ -54,35 +53,20 @@ pub fn boot(data: &Input, remarks: &mut Remarks) -> Result<Boot> {
     })
 }
 
-pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
-    let rows = Named::read_each(runs, remarks, |named, remarks| {
-        let Named { run, data, .. } = named;
-        let boot = boot(data, remarks)?;
-        let kind = run.params.get("no_ktask").map(|off| match off.as_bool() {
-            Some(true) => "no ktask".into(),
-            _ => "padata".into(),
-        });
-        Ok(vec![
-            Cell::text(named.row_name(kind)),
-            Cell::number(run.cores(), 0),
-            Cell::number(boot.threads, 0),
-            Cell::number(run.number("vm_size"), 1),
-            Cell::number(boot.chunks, 0),
-            Cell::number(boot.seconds * boot.init_share, 3),
-            Cell::number(boot.seconds * (1.0 - boot.init_share), 3),
-        ])
-    })?;
-    Ok(Table {
-        rows,
-        headings: Table::headings([
-            "Run",
-            "Cores",
-            "Threads",
-            "Memory (GiB)",
-            "Chunks",
-            "Init time (s)",
-            "Free time (s)",
-        ]),
-        caveat: None,
-    })
+pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<Row>> {
+    let (run, boot) = (&named.run, boot(&named.data, remarks)?);
+    let kind = run.params.get("no_ktask").map(|off| match off.as_bool() {
+        Some(true) => "no ktask".into(),
+        _ => "padata".into(),
+    });
+    let seconds = |share: f64| Cell::number(boot.seconds * share, 3);
+    Ok(vec![vec![
+        ("Run", named.row_name(kind)),
+        ("Cores", Cell::number(run.cores(), 0)),
+        ("Threads", Cell::number(boot.threads, 0)),
+        ("Memory (GiB)", Cell::number(run.number("vm_size"), 1)),
+        ("Chunks", Cell::number(boot.chunks, 0)),
+        ("Init time (s)", seconds(boot.init_share)),
+        ("Free time (s)", seconds(1.0 - boot.init_share)),
+    ]])
 }

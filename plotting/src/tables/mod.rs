@@ -6,8 +6,11 @@ pub(crate) mod reclaim;
 
 use anyhow::Result;
 
-use crate::run::{DataKind, Named};
-use crate::{Remarks, Run, Table};
+use crate::run::{DataKind, NamedRun};
+use crate::{Cell, Remarks, Run, Table};
+
+/// Each cell comes with its column's heading.
+type Row = Vec<(&'static str, Cell)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tabulation {
@@ -23,8 +26,16 @@ impl Tabulation {
     /// Makes the table from arguments as typed: `LABEL:FILE`, `FILE` or `FOLDER`.
     pub fn make_from_args(self, args: &[String]) -> Result<(Table, Remarks)> {
         let mut remarks = Remarks::default();
-        let runs = Named::all(args, |run| self.takes(run), &mut remarks)?;
+        let runs = NamedRun::all(args, |run| self.takes(run), &mut remarks)?;
         Ok((self.make(&runs, &mut remarks)?, remarks))
+    }
+
+    pub(crate) fn title(self) -> &'static str {
+        match self {
+            Self::Table2 => "Compression, beside the paper's Table 2",
+            Self::Table3 => "Reclaim, as in Table 3",
+            Self::Table4 => "Initialising struct pages, as in Table 4",
+        }
     }
 
     pub(crate) fn takes(self, run: &Run) -> bool {
@@ -35,12 +46,13 @@ impl Tabulation {
         }
     }
 
-    pub(crate) fn make(self, runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
-        let mut table = match self {
-            Self::Table2 => compression::table(runs, remarks),
-            Self::Table3 => reclaim::table(runs, remarks),
-            Self::Table4 => mem_init::table(runs, remarks),
-        }?;
+    pub(crate) fn make(self, runs: &[NamedRun], remarks: &mut Remarks) -> Result<Table> {
+        let rows = match self {
+            Self::Table2 => compression::rows,
+            Self::Table3 => reclaim::rows,
+            Self::Table4 => mem_init::rows,
+        };
+        let mut table = Table::of(NamedRun::read_each(runs, remarks, rows)?.concat());
         table.caveat = remarks.caveat();
         Ok(table)
     }

@@ -1,10 +1,11 @@
 //! Table 3: what idle and direct reclaim cost.
 
 use anyhow::Result;
-use formats::lines::{Reclaim, ReclaimLine};
+use formats::lines::ReclaimLine;
 
-use crate::run::Named;
-use crate::{Cell, Input, Remarks, Table};
+use super::Row;
+use crate::run::NamedRun;
+use crate::{Cell, Input, Remarks};
 
 /// The last line, since each has totals. With a FREQ, its times are taken for cycles.
 pub fn totals(data: &Input, remarks: &mut Remarks) -> Result<[Cost; 2]> {
@@ -15,17 +16,11 @@ pub fn totals(data: &Input, remarks: &mut Remarks) -> Result<[Cost; 2]> {
         Ok(())
     })?;
     let per_second = data.tsc_khz.map_or(1e9, |khz| khz * 1e3);
-    Ok([last.idle, last.direct].map(
-        |Reclaim {
-             nanos,
-             scanned,
-             reclaimed,
-         }| Cost {
-            seconds: nanos as f64 / per_second,
-            scanned: scanned as f64,
-            reclaimed: reclaimed as f64,
-        },
-    ))
+    Ok([last.idle, last.direct].map(|total| Cost {
+        seconds: total.nanos as f64 / per_second,
+        scanned: total.scanned as f64,
+        reclaimed: total.reclaimed as f64,
+    }))
 }
 
 pub struct Cost {
@@ -34,47 +29,21 @@ pub struct Cost {
     pub reclaimed: f64,
 }
 
-impl Cost {
-    pub fn micros_per_page(&self) -> f64 {
-        self.seconds * 1e6 / self.reclaimed
-    }
-}
-
-pub fn table(runs: &[Named], remarks: &mut Remarks) -> Result<Table> {
-    let mut rows = Vec::new();
-    let costs = Named::read_each(runs, remarks, |named, remarks| {
-        Ok((named, totals(&named.data, remarks)?))
-    })?;
-    for (named @ Named { run, .. }, costs) in costs {
-        let policy = run.number("factor").map(|order| {
-            let workload = run.text("workload").unwrap_or_default();
-            let workload = workload
-                .trim_start_matches("swap_")
-                .trim_end_matches("_gen_data");
-            format!("{workload} {}x", order.exp2())
-        });
-        let name = named.row_name(policy);
-        for (mode, cost) in ["Idle", "Direct"].into_iter().zip(costs) {
-            rows.push(vec![
-                Cell::text(&name),
-                Cell::text(mode),
-                Cell::number(cost.seconds, 3),
-                Cell::number(cost.scanned, 0),
-                Cell::number(cost.reclaimed, 0),
-                Cell::number(cost.micros_per_page(), 2),
-            ]);
-        }
-    }
-    Ok(Table {
-        headings: Table::headings([
-            "Run",
-            "Mode",
-            "CPU time (s)",
-            "Scanned",
-            "Reclaimed",
-            "µs per page reclaimed",
-        ]),
-        rows,
-        caveat: None,
-    })
+pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<Row>> {
+    let workload = named.run.text("workload").unwrap_or_default();
+    let workload = (workload.trim_start_matches("swap_")).trim_end_matches("_gen_data");
+    let policy = (named.run.number("factor")).map(|order| format!("{workload} {}x", order.exp2()));
+    let row = |mode, cost: Cost| {
+        let micros = cost.seconds * 1e6 / cost.reclaimed;
+        vec![
+            ("Run", named.row_name(policy.clone())),
+            ("Mode", Cell::text(mode)),
+            ("CPU time (s)", Cell::number(cost.seconds, 3)),
+            ("Scanned", Cell::number(cost.scanned, 0)),
+            ("Reclaimed", Cell::number(cost.reclaimed, 0)),
+            ("µs per page reclaimed", Cell::number(micros, 2)),
+        ]
+    };
+    let [idle, direct] = totals(&named.data, remarks)?;
+    Ok(vec![row("Idle", idle), row("Direct", direct)])
 }

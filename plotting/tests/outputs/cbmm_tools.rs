@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::Parser;
 use plotting::cbmm::Tool;
-use plotting::cbmm::mapper::Job;
+use plotting::cbmm::mapper::JobRecord;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -28,10 +28,10 @@ fn generate(table: &[u8], eager: &str, flags: &[&str]) -> anyhow::Result<String>
     Ok(fs::read_to_string(&paths[2])?)
 }
 
-fn job(folder: &Path, flags: &str, results: &str) -> Job {
+fn job(folder: &Path, flags: &str, results: &str) -> JobRecord {
     let command = format!("exp00010 {{MACHINE}} sim {flags} thp_ubmk 1");
     let job = json!({"jid": "1", "cmd": command, "results": results, "cp_results": folder});
-    Job::read(job.to_string().as_bytes()).unwrap()
+    JobRecord::read(job.to_string().as_bytes()).unwrap()
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use plotting::sweeps::Sweep;
 use plotting::{Axis, Chart, Figure, Mark, Output, Remarks, Scale, Series};
 use tempfile::TempDir;
 
@@ -42,6 +43,13 @@ fn insertions_are_placed_by_memory_filled_however_the_file_was_saved() {
         assert_eq!(chart.series[0].points, [(1.0, 250.0), (2.0, 1000.0)]);
         assert_eq!(remarks.warnings.len(), warnings);
     }
+}
+
+#[test]
+fn an_insertion_time_of_zero_is_left_out() {
+    let text = format!("{INSERTIONS}DONE 6144 Duration {{ secs: 0, nanos: 0 }} 0\n");
+    let (chart, _) = draw(Figure::MemcachedTimePerOp, &[("a.out", &text)], "x:@/a.out").unwrap();
+    assert_eq!(chart.series[0].points, [(1.0, 250.0), (2.0, 1000.0)]);
 }
 
 #[test]
@@ -93,7 +101,7 @@ fn files_with_nothing_to_draw_name_the_cause() {
         (INSERTIONS.lines().next().unwrap(), "100th"),
     ] {
         let error = draw(Figure::MemcachedCdf, &[("a.out", text)], "x:@/a.out").unwrap_err();
-        assert!(error.to_string().contains(cause), "{error}");
+        assert!(format!("{error:#}").contains(cause), "{error:#}");
     }
 }
 
@@ -223,7 +231,9 @@ fn overhead_comes_from_our_runs_and_the_originals() {
         ),
         ("c.params", r#"workload:"time_loop""#),
     ];
-    let (chart, _) = draw(Figure::Overhead, &files, "x:@:1e6").unwrap();
+    let dir = crate::folder_of(&files);
+    let args = [format!("x:{}:1e6", dir.path().display())];
+    let (chart, ..) = Sweep::Overhead.draw_from_args(&args).unwrap();
     assert_eq!(chart.series[0].points, [(1.0, 60.0), (2.0, 100.0)]);
     let Mark::BarsAndLines { lines, .. } = chart.mark else {
         panic!()

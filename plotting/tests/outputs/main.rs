@@ -4,6 +4,7 @@ mod cbmm_figures;
 mod cbmm_tools;
 mod commands;
 mod figures;
+mod findings;
 mod marks;
 mod tables;
 

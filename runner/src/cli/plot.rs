@@ -45,21 +45,11 @@ pub struct Command {
 }
 
 fn names() -> PossibleValuesParser {
-    fn of<T: ValueEnum>() -> Vec<PossibleValue> {
-        T::value_variants()
-            .iter()
-            .flat_map(T::to_possible_value)
-            .collect::<Vec<_>>()
+    fn of<T: ValueEnum + 'static>() -> impl Iterator<Item = PossibleValue> {
+        T::value_variants().iter().flat_map(T::to_possible_value)
     }
-    PossibleValuesParser::new(
-        [
-            of::<Figure>(),
-            of::<Tabulation>(),
-            of::<CbmmFigure>(),
-            of::<Sweep>(),
-        ]
-        .concat(),
-    )
+    let of_0sim = of::<Figure>().chain(of::<Tabulation>());
+    PossibleValuesParser::new(of_0sim.chain(of::<Sweep>()).chain(of::<CbmmFigure>()))
 }
 
 /// As CBMM's scripts choose it, if they are given a name.
@@ -84,7 +74,7 @@ fn style() -> Style {
 impl Command {
     pub fn run(self) -> Result<()> {
         let remarks = match &self.converter {
-            Some(converter) => converter.run(),
+            Some(Converter::Csv(csv)) => csv.run(),
             None => self.draw(),
         };
         remarks.map_err(usage)?.warnings.iter().for_each(ui::warn);
@@ -106,19 +96,15 @@ impl Command {
         let path = self.output.clone().unwrap_or_else(default_figure);
         let output = Output::new(&path)?.styled(style());
         let variable = |name| env::var(name).unwrap_or_default();
-        let (figure, sweep) = (Figure::from_str(name, true), Sweep::from_str(name, true));
-        let (chart, table, mut remarks) =
-            match (figure, sweep) {
-                (Ok(figure), _) => {
-                    let is_of_runs = figure == Figure::Overhead;
-                    let args = if is_of_runs { runs } else { &self.args };
-                    let (chart, remarks) = figure.draw_from_args(args)?;
-                    (chart, None, remarks)
-                }
-                (_, Ok(sweep)) => sweep.draw_from_args(runs)?,
-                _ => (CbmmFigure::from_str(name, true).map_err(anyhow::Error::msg)?)
-                    .draw_from_args(&self.args, &variable("FREQ"), &variable("SCALE"))?,
-            };
+        let (chart, table, mut remarks) = if let Ok(figure) = Figure::from_str(name, true) {
+            let (chart, remarks) = figure.draw_from_args(&self.args)?;
+            (chart, None, remarks)
+        } else if let Ok(sweep) = Sweep::from_str(name, true) {
+            sweep.draw_from_args(runs)?
+        } else {
+            let figure = CbmmFigure::from_str(name, true).map_err(anyhow::Error::msg)?;
+            figure.draw_from_args(&self.args, &variable("FREQ"), &variable("SCALE"))?
+        };
         remarks.warnings.extend(chart.save(&output)?);
         if let Some(table) = table {
             write!(io::stdout(), "{table}")?;
@@ -148,72 +134,60 @@ impl Command {
 #[derive(clap::Subcommand)]
 enum Converter {
     /// Turn a data file into CSV.
-    #[command(rename_all = "snake_case", name = "data-converter")]
-    #[command(group = clap::ArgGroup::new("data").required(true))]
-    #[command(group = clap::ArgGroup::new("to").required(true))]
-    Csv {
-        #[arg(value_name = "IN")]
-        input: PathBuf,
-        #[arg(group = "to")]
-        out: Option<PathBuf>,
-        /// The same as OUT.
-        #[arg(short, long, value_name = "FILE", group = "to")]
-        output: Option<PathBuf>,
-        /// IN is a touch's .out.
-        #[arg(long, group = "data")]
-        time_mmap_touch: bool,
-        /// IN is a time loop's .out.
-        #[arg(long, group = "data")]
-        time_elapsed: bool,
-        /// IN is a .local, a .nonlocal or a .memcached_latency.
-        #[arg(long, group = "data")]
-        locality: bool,
-        /// IN is the .out of exp00003 or exp00004.
-        #[arg(long, group = "data")]
-        thp_ops_per_page: bool,
-        /// IN is the .out of memcached or redis.
-        #[arg(long, group = "data")]
-        memcached: bool,
-        /// IN is the .out of exp00007.
-        #[arg(long, group = "data")]
-        buddyinfo: bool,
-    },
+    #[command(name = "data-converter")]
+    Csv(Csv),
 }
 
-impl Converter {
+#[derive(clap::Args)]
+#[command(rename_all = "snake_case")]
+#[command(group = clap::ArgGroup::new("data").required(true))]
+#[command(group = clap::ArgGroup::new("to").required(true))]
+struct Csv {
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    #[arg(group = "to")]
+    out: Option<PathBuf>,
+    /// The same as OUT.
+    #[arg(short, long, value_name = "FILE", group = "to")]
+    output: Option<PathBuf>,
+    /// IN is a touch's .out.
+    #[arg(long, group = "data")]
+    time_mmap_touch: bool,
+    /// IN is a time loop's .out.
+    #[arg(long, group = "data")]
+    time_elapsed: bool,
+    /// IN is a .local, a .nonlocal or a .memcached_latency.
+    #[arg(long, group = "data")]
+    locality: bool,
+    /// IN is the .out of exp00003 or exp00004.
+    #[arg(long, group = "data")]
+    thp_ops_per_page: bool,
+    /// IN is the .out of memcached or redis.
+    #[arg(long, group = "data")]
+    memcached: bool,
+    /// IN is the .out of exp00007.
+    #[arg(long, group = "data")]
+    buddyinfo: bool,
+}
+
+impl Csv {
     fn run(&self) -> Result<Remarks> {
-        let Self::Csv {
-            input, out, output, ..
-        } = self;
         let data = match self {
-            Self::Csv {
-                time_mmap_touch: true,
-                ..
-            } => Data::TimeMmapTouch,
-            Self::Csv {
-                time_elapsed: true, ..
-            } => Data::TimeElapsed,
-            Self::Csv { locality: true, .. } => Data::Locality,
-            Self::Csv {
-                thp_ops_per_page: true,
-                ..
-            } => Data::ThpOpsPerPage,
-            Self::Csv {
-                memcached: true, ..
-            } => Data::Memcached,
+            _ if self.time_mmap_touch => Data::TimeMmapTouch,
+            _ if self.time_elapsed => Data::TimeElapsed,
+            _ if self.locality => Data::Locality,
+            _ if self.thp_ops_per_page => Data::ThpOpsPerPage,
+            _ if self.memcached => Data::Memcached,
             _ => Data::Buddyinfo,
         };
-        let path = out
-            .as_ref()
-            .or(output.as_ref())
-            .context("name a file for the CSV")?;
+        let path = self.out.as_ref().or(self.output.as_ref());
+        let path = path.context("name a file for the CSV")?;
+        let real = |path| fs::canonicalize(path).ok();
         ensure!(
-            fs::canonicalize(path)
-                .ok()
-                .is_none_or(|path| fs::canonicalize(input).ok() != Some(path)),
+            real(path).is_none() || real(path) != real(&self.input),
             "the CSV would replace its own input; name another file"
         );
-        save(path, |file| data.convert(input, file))
+        save(path, |file| data.convert(&self.input, file))
     }
 }
 

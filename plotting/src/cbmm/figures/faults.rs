@@ -1,8 +1,8 @@
 //! Latencies of page faults, from their percentiles.
 
-use crate::cbmm::latency::{Percentiles, Spacing};
 use anyhow::{Result, ensure};
 
+use crate::cbmm::latency::{Percentiles, Spacing};
 use crate::{Axis, Chart, Mark, Scale, Series};
 
 const MOST_CURVES: usize = 100;
@@ -51,18 +51,9 @@ fn draw(
     let (unit, cycles) = mhz.map_or(("cycles", 1.0), |mhz| ("µs", mhz));
     let series = curves.iter().enumerate().map(|(index, curve)| {
         let points = curve.values.iter().zip(spacing.percent_slower());
-        Series {
-            label: curve.label.clone(),
-            points: points
-                .map(|(x, slower)| (x / cycles, height(index, slower)))
-                .collect::<Vec<_>>(),
-        }
+        let points = points.map(|(x, slower)| (x / cycles, height(index, slower)));
+        Series::new(&curve.label, points)
     });
-    Ok(Chart {
-        x: Axis::new(format!("Fault latency ({unit})"), Scale::Log),
-        y,
-        mark: Mark::Lines,
-        series: series.collect(),
-        caveat: None,
-    })
+    let x = Axis::new(format!("Fault latency ({unit})"), Scale::Log);
+    Ok(Chart::new(x, y, Mark::Lines, series.collect()))
 }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::cbmm::sheet::Sheet;
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::Remarks;
+use crate::cbmm::sheet::Sheet;
+use crate::{Remarks, text};
 
 pub const LINUX: &str = "Linux";
 pub const CBMM: &str = "CBMM";
@@ -38,16 +38,13 @@ pub struct Measurement {
 
 /// The values are those under `heading`. Rows that have none are skipped.
 pub fn load(path: &Path, heading: &str, remarks: &mut Remarks) -> Result<Vec<Measurement>> {
-    Sheet::load(path, &KEYS, |sheet| {
+    text::load(path, |text| {
+        let sheet = Sheet::parse(text, &KEYS)?;
         let [workload, kernel, fragmentation] = KEYS.map(|key| sheet.column(key));
         let (workload, kernel, fragmentation) = (workload?, kernel?, fragmentation?);
         let (mut workloads, mut kernels) = (WORKLOADS.to_vec(), KERNELS.to_vec());
-        let (mut measurements, mut skipped) = (Vec::new(), Vec::new());
-        for (row, value) in sheet.rows.iter().zip(sheet.numbers(heading)?) {
-            let Some(value) = value else {
-                skipped.push(row.line);
-                continue;
-            };
+        let mut measurements = Vec::new();
+        for (row, value) in sheet.sums(&[heading.into()], &mut remarks.warnings)? {
             let line = || format!("line {}", row.line);
             let workload = match row.cell(workload) {
                 name if name.eq_ignore_ascii_case("mix") => MIX,
@@ -60,10 +57,6 @@ pub fn load(path: &Path, heading: &str, remarks: &mut Remarks) -> Result<Vec<Mea
                 value,
             });
         }
-        remarks.warnings.extend(skipped.first().map(|first| {
-            let (name, count) = (path.display(), skipped.len());
-            format!("{name}: skipped {count} row(s) with no {heading}, first line {first}")
-        }));
         Ok(measurements)
     })
 }

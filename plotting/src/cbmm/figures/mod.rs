@@ -6,13 +6,13 @@ mod measurements;
 
 use std::path::Path;
 
-use crate::cbmm::latency::{Percentiles, parse_mhz};
 use anyhow::{Context, Result, bail, ensure};
 
-pub use comparison::{efficiencies, runtimes};
+pub(crate) use comparison::{efficiencies, label, runtimes};
 pub use faults::{fault_cdf, fault_tails};
 pub use measurements::Measurement;
 
+use crate::cbmm::latency::{Percentiles, parse_mhz};
 use crate::{Chart, Remarks, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

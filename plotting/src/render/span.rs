@@ -3,6 +3,7 @@
 use formats::size::{MIB, Size};
 
 use crate::Scale;
+use crate::cbmm::number::truncated;
 
 /// The top of a [`Scale::Nines`] axis is 99.999%.
 const NINES: f64 = 5.0;
@@ -74,7 +75,9 @@ impl Span {
     pub fn tick_label(self, position: f64) -> String {
         let value = match self.scale {
             Scale::Nines => 100.0 - 10f64.powf(2.0 - position),
-            Scale::Sizes => return size_label(position.exp2()),
+            Scale::Sizes => {
+                return Size::mib(truncated(position.exp2() / MIB as f64 + 0.5)).to_string();
+            }
             _ => position,
         };
         // Written out in full, such numbers would run into one another.
@@ -85,15 +88,6 @@ impl Span {
         }
         trimmed(&format!("{value:.9}")).into()
     }
-}
-
-#[expect(
-    clippy::cast_possible_truncation,
-    clippy::cast_sign_loss,
-    reason = "positive and rounded"
-)]
-fn size_label(bytes: f64) -> String {
-    Size::mib((bytes / MIB as f64).round() as u64).to_string()
 }
 
 fn trimmed(decimal: &str) -> &str {
