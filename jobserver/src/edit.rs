@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::Id;
 use crate::protocol::Ref;
-use crate::template::Axis;
+use crate::template::Dimension;
 use crate::time::{self, Millis};
 
 #[derive(Subcommand, Serialize, Deserialize)]
@@ -122,7 +122,7 @@ pub struct NewMatrix {
     #[command(flatten)]
     pub work: Work,
     #[arg(value_name = "NAME=VALUE,VALUE...", required = true)]
-    pub axes: Vec<Axis>,
+    pub axes: Vec<Dimension>,
     /// Retry each member at most N times.
     #[arg(long = "max_failures", value_name = "N")]
     pub max_failures: Option<u32>,

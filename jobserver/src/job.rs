@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use crate::template::{self, Axis, Variables};
+use crate::template::{self, Dimension, Variables};
 use crate::time::{self, Millis, SECOND};
 
 /// Jobs, matrices and tags share one series of ids.
@@ -18,7 +18,7 @@ pub struct Spec {
     pub results_dir: String,
     /// The server's variables, as they were at submission.
     pub variables: Variables,
-    pub axes: Vec<Axis>,
+    pub axes: Vec<Dimension>,
     pub retry: bool,
     /// How many failures may be followed by a retry.
     pub max_failures: Option<u32>,
@@ -35,11 +35,14 @@ impl Spec {
     /// The axes' values at a point of the cross product, in which the last axis varies fastest.
     fn coordinates(&self, point: u32) -> impl Iterator<Item = (&str, &str)> {
         let mut rest = point as usize;
-        self.axes.iter().rev().map(move |Axis { name, values }| {
-            let value = &values[rest % values.len()];
-            rest /= values.len();
-            (name.as_str(), value.as_str())
-        })
+        self.axes
+            .iter()
+            .rev()
+            .map(move |Dimension { name, values }| {
+                let value = &values[rest % values.len()];
+                rest /= values.len();
+                (name.as_str(), value.as_str())
+            })
     }
 
     fn on_axis(&self, point: u32, name: &str) -> Option<&str> {
@@ -118,7 +121,7 @@ impl State {
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Job {
+pub struct JobRecord {
     pub id: Id,
     pub spec: Id,
     /// The job's place in its matrix's cross product.
@@ -151,7 +154,7 @@ pub struct Job {
     pub not_before: Millis,
 }
 
-impl Job {
+impl JobRecord {
     /// The same work, not yet begun.
     pub fn again(&self, id: Id, spec: &Spec) -> Self {
         Self {

@@ -7,12 +7,12 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::edit::{JobEdit, MachineEdit, NewMatrix, TagEdit};
-use crate::job::{Id, Job, Spec, State};
+use crate::job::{Id, JobRecord, Spec, State};
 use crate::machine::Machine;
 use crate::template::Variables;
 
 #[derive(Serialize, Deserialize)]
-pub enum Request {
+pub enum ClientRequest {
     Ping,
     SetVariable(String, String),
     EditMachines(MachineEdit),
@@ -96,12 +96,12 @@ pub struct Group {
     pub id: Id,
     pub kind: Kind,
     pub tally: Tally,
-    pub first: Option<Job>,
+    pub first: Option<JobRecord>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Listing {
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<JobRecord>,
     pub groups: Vec<Group>,
     pub specs: BTreeMap<Id, Spec>,
     pub log_dir: PathBuf,
@@ -112,11 +112,11 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn spec(&self, job: &Job) -> &Spec {
+    pub fn spec(&self, job: &JobRecord) -> &Spec {
         &self.specs[&job.spec]
     }
 
-    pub fn log(&self, job: &Job) -> Option<PathBuf> {
+    pub fn log(&self, job: &JobRecord) -> Option<PathBuf> {
         job.log.as_ref().map(|name| self.log_dir.join(name))
     }
 }

@@ -15,12 +15,12 @@ pub type Variables = BTreeMap<String, String>;
 
 /// One of a matrix's variables, and the values that it takes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Axis {
+pub struct Dimension {
     pub name: String,
     pub values: Vec<String>,
 }
 
-impl FromStr for Axis {
+impl FromStr for Dimension {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use formats::lines::{BuddyLine, CompactionLine, InsertLine, TouchLine};
 
+use crate::Remarks;
 use crate::figures::buddyinfo::Zones;
-use crate::{Cell, Remarks};
 
 /// What a file holds, by the names of the original's `data-converter`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,7 @@ impl Data {
                         csv.serialize(("sample", "node", "zone", names))?;
                     }
                     line.blocks.resize(orders, 0);
-                    let zone = Cell::text(&line.zone).for_spreadsheet();
+                    let zone = formats::spreadsheet::inert(&line.zone);
                     Ok(csv.serialize((zones.sample_of(&line), line.node, zone, line.blocks))?)
                 })
             }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::Result;
 use comfy_table::CellAlignment;
+use formats::spreadsheet::inert;
 
 #[derive(Clone, Debug, Default)]
 pub struct Table {
@@ -41,12 +42,9 @@ impl Cell {
         Self::number(value, limits.iter().take_while(is_below).count())
     }
 
-    /// A spreadsheet would run text that begins like a formula.
-    pub(crate) fn for_spreadsheet(&self) -> String {
+    fn for_spreadsheet(&self) -> String {
         match self {
-            Self::Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
-                format!("'{text}")
-            }
+            Self::Text(text) => inert(text),
             _ => self.to_string(),
         }
     }
@@ -81,9 +79,13 @@ impl Table {
         table
     }
 
+    pub fn add_caveat(&mut self, more: Option<String>) {
+        self.caveat = itertools::chain(self.caveat.take(), more).reduce(|a, b| a + "; " + &b);
+    }
+
     pub fn csv(&self) -> Result<Vec<u8>> {
         let mut csv = csv::Writer::from_writer(Vec::new());
-        csv.write_record((self.headings.iter()).map(|text| Cell::text(text).for_spreadsheet()))?;
+        csv.write_record(self.headings.iter().map(|text| inert(text)))?;
         for row in &self.rows {
             csv.write_record(row.iter().map(Cell::for_spreadsheet))?;
         }

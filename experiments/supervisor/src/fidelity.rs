@@ -4,6 +4,7 @@ use formats::message::ExitTimes;
 use formats::summary::{Clock, Fidelity};
 
 use crate::clock::Stats;
+use crate::health;
 
 const STALL_MESSAGES: [&str; 6] = [
     "soft lockup",
@@ -52,11 +53,8 @@ pub fn count(
     let most_forced = growth(|vcpu| vcpu.forced_cycles).max().unwrap_or(0);
     let guest_seconds = wall_seconds - fidelity.hidden_seconds;
     fidelity.forced_share = seconds(most_forced, tsc_khz) / guest_seconds.max(f64::MIN_POSITIVE);
-    fidelity.max_drift_cycles = after
-        .iter()
-        .map(|vcpu| vcpu.max_drift_cycles)
-        .max()
-        .unwrap_or(0);
+    let drifts = after.iter().map(|vcpu| vcpu.max_drift_cycles);
+    fidelity.max_drift_cycles = drifts.max().unwrap_or(0);
 }
 
 pub fn seconds(cycles: u64, tsc_khz: u64) -> f64 {
@@ -65,42 +63,31 @@ pub fn seconds(cycles: u64, tsc_khz: u64) -> f64 {
 
 /// Fills in the stalls and the marks.
 pub fn judge(fidelity: &mut Fidelity, guest_logs: [&str; 2]) {
-    let is_stall = |line: &&str| STALL_MESSAGES.iter().any(|message| line.contains(message));
-    for line in guest_logs.into_iter().flat_map(str::lines).filter(is_stall) {
-        if fidelity.stalls.len() < STALLS_KEPT && !fidelity.stalls.iter().any(|seen| seen == line) {
-            fidelity.stalls.push(line.into());
-        }
-    }
+    let is_stall = |line: &str| STALL_MESSAGES.iter().any(|message| line.contains(message));
+    fidelity.stalls = health::distinct_lines(&guest_logs, is_stall, STALLS_KEPT);
+    let marks = &mut fidelity.marks;
     if let Some(stall) = fidelity.stalls.first() {
-        fidelity
-            .marks
-            .push(format!("the guest logged a stall: {stall}"));
+        marks.push(format!("the guest logged a stall: {stall}"));
     }
 
     if fidelity.forced_share > FORCED_TOLERANCE {
-        fidelity.marks.push(format!(
+        marks.push(format!(
             "{:.0}% of the guest's time is the host's, shown to keep the vCPUs together; raise \
              --drift_thresh",
             fidelity.forced_share * 100.0
         ));
     }
 
-    let sources = [&fidelity.clock_source_before, &fidelity.clock_source_after];
+    let mut sources = (fidelity.clock_source_before.iter()).chain(&fidelity.clock_source_after);
     // The kernel starts on `tsc-early` and renames it a moment later.
-    if let Some(source) = sources
-        .into_iter()
-        .flatten()
-        .find(|source| !source.starts_with("tsc"))
-    {
-        fidelity
-            .marks
-            .push(format!("the guest kept time with {source}, not the TSC"));
+    if let Some(source) = sources.find(|source| !source.starts_with("tsc")) {
+        marks.push(format!("the guest kept time with {source}, not the TSC"));
     }
     if let Some(slept) = fidelity.sleep_seconds
         && fidelity.hiding
         && (slept - 1.0).abs() > SLEEP_TOLERANCE
     {
-        fidelity.marks.push(format!(
+        marks.push(format!(
             "a sleep of one second took {slept:.3} s on the TSC"
         ));
     }

@@ -1,5 +1,7 @@
 //! Whether the guest's kernel took what it was asked for, and whether all is well with it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use formats::kernel;
 use formats::message::GuestState;
@@ -41,12 +43,8 @@ pub fn check_boot(state: &GuestState, command_line: &str, appended: &str) -> Res
     for parameter in kernel::parameters(appended) {
         let name = kernel::parameter_name(&parameter);
         let name = name.strip_prefix(SYSCTL_PREFIX).unwrap_or(name);
-        if let Some(line) = state
-            .dmesg
-            .lines()
-            .filter(is_refusal)
-            .find(|line| line.contains(name))
-        {
+        let mut refusals = state.dmesg.lines().filter(is_refusal);
+        if let Some(line) = refusals.find(|line| line.contains(name)) {
             return refuse(format!(
                 "the guest's kernel refuses {parameter}; correct --append: {line}"
             ));
@@ -67,52 +65,41 @@ pub fn check_boot(state: &GuestState, command_line: &str, appended: &str) -> Res
 /// A module's parameters show only once it is loaded, so they are judged only `at_end`.
 pub fn unused_parameters(state: &GuestState, appended: &str, at_end: bool) -> Vec<String> {
     let appended = kernel::parameters(appended);
-    let unused = state
-        .unused_parameters
-        .iter()
-        .filter(|unused| appended.contains(unused));
-    let warning = |parameter: &String| {
-        match kernel::parameter_name(parameter) {
-        name if READ_EARLY.contains(&name) => None,
-        name if name.contains('.') => at_end.then(|| {
-            format!("the guest's kernel may not know the parameter {parameter}: it is not under /sys/module")
-        }),
-        _ => Some(format!("the guest's kernel does not know the parameter {parameter}, and has ignored it")),
-    }
+    let warning = |parameter: &String| match kernel::parameter_name(parameter) {
+        name if !appended.contains(parameter) || READ_EARLY.contains(&name) => None,
+        name if name.contains('.') => at_end.then_some(format!(
+            "the guest's kernel may not know the parameter {parameter}: it is not under /sys/module"
+        )),
+        _ => Some(format!(
+            "the guest's kernel does not know the parameter {parameter}, and has ignored it"
+        )),
     };
-    unused.filter_map(warning).collect()
+    state.unused_parameters.iter().filter_map(warning).collect()
 }
 
 /// The first line of each report in `logs`, then the taint.
 pub fn kernel_warnings(logs: &[&str], taint: u64) -> Vec<String> {
-    let mut warnings: Vec<String> = Vec::new();
-    for line in logs
-        .iter()
-        .flat_map(|log| log.lines())
-        .filter(|line| kernel::is_report(line))
-    {
-        if warnings.len() < MOST_KERNEL_WARNINGS && !warnings.iter().any(|seen| seen == line) {
-            warnings.push(line.into());
-        }
-    }
+    let mut warnings = distinct_lines(logs, kernel::is_report, MOST_KERNEL_WARNINGS);
     if taint != 0 {
         warnings.push(format!("Tainted: {} ({taint})", kernel::taint_flags(taint)));
     }
     warnings
 }
 
+/// The first `most` lines that are wanted. One that several logs have counts once.
+pub fn distinct_lines(logs: &[&str], is_wanted: fn(&str) -> bool, most: usize) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let lines = logs.iter().flat_map(|log| log.lines());
+    let distinct = lines.filter(|line| is_wanted(line) && seen.insert(*line));
+    distinct.take(most).map(String::from).collect()
+}
+
 /// What the guest has run out of.
 pub fn shortages(state: &GuestState) -> Vec<String> {
-    let kill = state
-        .dmesg
-        .lines()
-        .find(|line| line.contains("Out of memory"));
+    let kill = state.dmesg.lines().find(|it| it.contains("Out of memory"));
     let memory = kill
         .map(|kill| format!("the guest ran out of memory, so make it larger or use less: {kill}"));
-    let room = state
-        .full_file_systems
-        .iter()
-        .map(|mount| format!("the guest's {mount} is full"));
+    let room = (state.full_file_systems.iter()).map(|mount| format!("the guest's {mount} is full"));
     memory.into_iter().chain(room).collect()
 }
 

@@ -1,6 +1,5 @@
 //! What the guest's memory costs the host, sampled as the run goes.
 
-use std::fmt::Write;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -8,8 +7,7 @@ use bytesize::ByteSize;
 use formats::size::{MIB, PAGE};
 use formats::summary::{Blame, Stored};
 
-use crate::host::procfs::{self, Counters};
-use crate::host::thin;
+use crate::host::{procfs, thin};
 use crate::report::Report;
 use crate::store::{Stats, Store};
 
@@ -20,7 +18,7 @@ const POOR_RATIO: u64 = 3;
 pub struct Monitor {
     store: Option<Store>,
     start: Instant,
-    meminfo_before: Counters,
+    meminfo_before: procfs::Stats,
     kernel_before: u64,
     swapped_out_before: u64,
     window_start: Stats,
@@ -31,7 +29,7 @@ pub struct Monitor {
 impl Monitor {
     /// Takes the baseline, so it must come before QEMU starts.
     pub fn new(store: Option<Store>) -> Result<Monitor> {
-        let meminfo_before = Counters::meminfo()?;
+        let meminfo_before = procfs::Stats::meminfo()?;
         Ok(Monitor {
             store,
             start: Instant::now(),
@@ -50,21 +48,18 @@ impl Monitor {
     /// Updates the summary and `.zswapstats`. It fails if the store has run out of room.
     pub fn sample(&mut self, qemu_pid: u32, report: &mut Report) -> Result<()> {
         let stats = self.store.as_ref().map(Store::stats).transpose()?;
-        let meminfo = Counters::meminfo()?;
-        let qemu = Counters::read(&format!("/proc/{qemu_pid}/status")).unwrap_or_default();
-        let growth = |name| {
-            meminfo
-                .get(name)
-                .saturating_sub(self.meminfo_before.get(name))
-        };
+        let meminfo = procfs::Stats::meminfo()?;
+        let qemu = procfs::Stats::status(qemu_pid).unwrap_or_default();
+        let before = &self.meminfo_before;
+        let growth = |name| meminfo.or_zero(name).saturating_sub(before.or_zero(name));
         let in_store = stats.map_or(0, |stats| stats.resident_bytes);
         let stored = Stored {
             pool_bytes: stats.map_or(growth("Zswap"), |stats| stats.stored_bytes_peak),
-            qemu_page_table_bytes: qemu.get("VmPTE"),
+            qemu_page_table_bytes: qemu.or_zero("VmPTE"),
             kvm_page_table_bytes: growth("SecPageTables"),
             vmalloc_bytes: growth("VmallocUsed"),
             meminfo_bytes: kernel_memory(&meminfo)?.saturating_sub(self.kernel_before + in_store),
-            qemu_anonymous_bytes: qemu.get("RssAnon"),
+            qemu_anonymous_bytes: qemu.or_zero("RssAnon"),
         };
 
         let summary = &mut report.summary;
@@ -87,7 +82,7 @@ impl Monitor {
                     ("stored_bytes", stored.pool_bytes),
                     ("spilled_bytes", summary.spilled_bytes_peak),
                     ("zswapped_bytes", growth("Zswapped")),
-                    ("swap_slot_bytes", qemu.get("VmSwap")),
+                    ("swap_slot_bytes", qemu.or_zero("VmSwap")),
                 ]
             }
         };
@@ -98,32 +93,24 @@ impl Monitor {
 
     /// The latest counters, as `head` would show a folder of them.
     pub fn describe(&self) -> String {
-        self.counters
-            .iter()
-            .fold(String::new(), |mut text, (name, value)| {
-                let _ = writeln!(text, "==> {name} <==\n{value}\n");
-                text
-            })
+        let file = |(name, value): &(_, _)| format!("==> {name} <==\n{value}\n\n");
+        self.counters.iter().map(file).collect()
     }
 
     fn record(&mut self, counters: Vec<(&'static str, u64)>, report: &mut Report) -> Result<()> {
-        let mut text = String::new();
-        if self.counters.is_empty() {
-            let names: Vec<_> = counters.iter().map(|&(name, _)| name).collect();
-            writeln!(text, "seconds {}", names.join(" "))?;
+        let mut headings = String::from("seconds");
+        let mut line = format!("{:.1}", self.start.elapsed().as_secs_f64());
+        for (name, value) in &counters {
+            headings += &format!(" {name}");
+            line += &format!(" {value}");
         }
-        let values: Vec<_> = counters
-            .iter()
-            .map(|(_, value)| value.to_string())
-            .collect();
-        writeln!(
-            text,
-            "{:.1} {}",
-            self.start.elapsed().as_secs_f64(),
-            values.join(" ")
-        )?;
+        if self.counters.is_empty() {
+            line = format!("{headings}\n{line}");
+        }
         self.counters = counters;
-        report.results.append("zswapstats", text.as_bytes())
+        report
+            .results
+            .append("zswapstats", (line + "\n").as_bytes())
     }
 
     fn check_room(&mut self, stats: &Stats, report: &mut Report) -> Result<()> {
@@ -179,22 +166,15 @@ fn store_counters(stats: &Stats) -> Vec<(&'static str, u64)> {
 }
 
 /// Memory that the host's kernel holds for itself: neither free, nor a process's, nor a cache.
-fn kernel_memory(meminfo: &Counters) -> Result<u64> {
-    let others = [
-        "MemFree",
-        "Active",
-        "Inactive",
-        "Unevictable",
-        "SReclaimable",
-    ];
-    let others: u64 = others.into_iter().map(|name| meminfo.get(name)).sum();
-    Ok(meminfo
-        .get("MemTotal")
-        .saturating_sub(others + procfs::per_cpu_free_bytes()?))
+fn kernel_memory(meminfo: &procfs::Stats) -> Result<u64> {
+    let of = |name| meminfo.or_zero(name);
+    let free = of("MemFree") + procfs::per_cpu_free_bytes()?;
+    let lent = of("Active") + of("Inactive") + of("Unevictable") + of("SReclaimable");
+    Ok(of("MemTotal").saturating_sub(free + lent))
 }
 
 fn swapped_out() -> Result<u64> {
-    Ok(Counters::read("/proc/vmstat")?.get("pswpout") * PAGE)
+    Ok(procfs::Stats::vmstat()?.or_zero("pswpout") * PAGE)
 }
 
 fn ratio(plain: u64, compressed: u64) -> Option<f64> {

@@ -1,6 +1,5 @@
 //! Everything that is said about a run: its events, its summary and its account of the machines.
 
-use std::fmt::Write;
 use std::fs;
 use std::time::Instant;
 
@@ -158,12 +157,8 @@ impl Report {
             ("Console (Guest)", console),
             ("QEMU", &journal::read_log(&self.dir.qemu_log())),
         ];
-        sections
-            .iter()
-            .fold(String::new(), |mut text, (title, body)| {
-                let _ = writeln!(text, "{title}\n=====\n{body}");
-                text
-            })
+        let section = |(title, body)| format!("{title}\n=====\n{body}\n");
+        sections.map(section).concat()
     }
 }
 

@@ -89,9 +89,8 @@ impl Results {
     pub fn append(&mut self, extension: &str, bytes: &[u8]) -> Result<()> {
         if !self.open.contains_key(extension) {
             let path = self.path(extension)?;
-            let file = self
-                .destination
-                .as_owner(|| File::options().create(true).append(true).open(path))?;
+            let open = || File::options().create(true).append(true).open(path);
+            let file = self.destination.as_owner(open)?;
             self.open.insert(extension.into(), file.into());
         }
         let file = &self.open[extension];
@@ -112,12 +111,10 @@ impl Results {
         let (draft, path) = (self.path(DRAFT)?, self.path(extension)?);
         self.destination.as_owner(|| {
             let mut file = File::create(&draft)?;
-            let written = io::copy(&mut contents, &mut file).and_then(|_| file.sync_all());
-            written
+            io::copy(&mut contents, &mut file)
+                .and_then(|_| file.sync_all())
                 .and_then(|()| fs::rename(&draft, path))
-                .inspect_err(|_| {
-                    let _ = fs::remove_file(&draft);
-                })
+                .inspect_err(|_| _ = fs::remove_file(&draft))
         })
     }
 
@@ -137,29 +134,20 @@ impl Results {
     /// Lists the run's files in the summary, and writes it.
     pub fn write_summary(&self, summary: &mut Summary) -> Result<()> {
         let prefix = format!("{}.", self.stem);
-        let entries = self
-            .destination
-            .as_owner(|| fs::read_dir(&self.destination.dir))?;
+        let dir = &self.destination.dir;
+        let entries = self.destination.as_owner(|| fs::read_dir(dir))?;
         let extension =
             |entry: fs::DirEntry| Some(entry.file_name().to_str()?.strip_prefix(&prefix)?.into());
-        let mut listed = Summary {
-            files: entries.flatten().filter_map(extension).collect(),
-            ..summary.clone()
-        };
-        listed
-            .files
-            .retain(|extension| ![DRAFT, summary::EXTENSION].contains(&extension.as_str()));
-        listed.files.sort();
-        summary.files.clone_from(&listed.files);
+        let is_data = |it: &String| it != DRAFT && it != summary::EXTENSION;
+        summary.files = entries.flatten().filter_map(extension).collect();
+        summary.files.retain(is_data);
+        summary.files.sort();
 
         // Last, so that a copy of the summary shows that the other copies are whole.
-        listed.files.push(summary::EXTENSION.into());
-        self.write(
-            summary::EXTENSION,
-            (serde_json::to_string_pretty(&listed)? + "\n").as_bytes(),
-        )?;
-        *summary = listed;
-        Ok(())
+        summary.files.push(summary::EXTENSION.into());
+        let json = serde_json::to_string_pretty(summary)? + "\n";
+        let written = self.write(summary::EXTENSION, json.as_bytes());
+        written.inspect_err(|_| _ = summary.files.pop())
     }
 
     /// The extension comes from the guest, so it is not trusted to stay in the folder.
@@ -169,10 +157,8 @@ impl Results {
             extension.chars().all(is_plain),
             "{extension:?} is not a file's extension"
         );
-        Ok(self
-            .destination
-            .dir
-            .join(format!("{}.{extension}", self.stem)))
+        let name = format!("{}.{extension}", self.stem);
+        Ok(self.destination.dir.join(name))
     }
 }
 

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use super::{list, print, warn};
 use crate::job::{Id, State};
 use crate::machine::Machine;
-use crate::protocol::{Listing, Ref, Request, Selection, Tally};
+use crate::protocol::{ClientRequest, Listing, Ref, Selection, Tally};
 use crate::time::{self, Millis};
 use crate::transport::{Endpoint, NoAnswer};
 
@@ -23,7 +23,7 @@ const WATCHED_ROWS: u32 = 12;
 pub fn await_cancellation(server: &Endpoint, mut jobs: Vec<Id>) {
     time::poll(CANCELLATION_LIMIT, || {
         if !jobs.is_empty()
-            && let Ok(under_way) = server.ask::<BTreeSet<Id>>(&Request::UnderWay)
+            && let Ok(under_way) = server.ask::<BTreeSet<Id>>(&ClientRequest::UnderWay)
         {
             jobs.retain(|job| under_way.contains(job));
         }
@@ -40,10 +40,11 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
     let start = Instant::now();
     // `last` must not move on to a job that is added meanwhile.
     for job in jobs.iter_mut().filter(|job| matches!(job, Ref::Last)) {
-        let last: Listing = server.ask(&Request::Jobs(Selection::new(vec![Ref::Last], false)))?;
+        let last: Listing =
+            server.ask(&ClientRequest::Jobs(Selection::new(vec![Ref::Last], false)))?;
         *job = last.jobs.first().map_or(Ref::Last, |last| Ref::Id(last.id));
     }
-    let (request, mut stalls) = (Request::Tally(jobs), BTreeSet::new());
+    let (request, mut stalls) = (ClientRequest::Tally(jobs), BTreeSet::new());
     let (mut tally, mut last_heard): (Tally, _) = (server.ask(&request)?, start);
     while !tally.keys().all(|state| state.is_final()) {
         ensure!(
@@ -70,7 +71,7 @@ pub fn wait(server: &Endpoint, mut jobs: Vec<Ref>, limit: Option<Millis>) -> Res
 
 /// Warns of each stall once; `told` holds the warnings given so far.
 fn warn_of_stalls(server: &Endpoint, told: &mut BTreeSet<String>) {
-    let listing = server.ask(&Request::Rows(Selection::default(), 0));
+    let listing = server.ask(&ClientRequest::Rows(Selection::default(), 0));
     for stall in list::stalls(&listing.unwrap_or_default()) {
         if told.insert(stall.clone()) {
             warn(stall);
@@ -98,9 +99,9 @@ pub fn watch(server: &Endpoint, interval: Millis) -> Result<()> {
 }
 
 fn overview(server: &Endpoint) -> Result<String> {
-    let rows = |selection, most| server.ask::<Listing>(&Request::Rows(selection, most));
-    let tally = server.ask(&Request::Tally(Vec::new()))?;
-    let machines: Vec<Machine> = server.ask(&Request::Machines)?;
+    let rows = |selection, most| server.ask::<Listing>(&ClientRequest::Rows(selection, most));
+    let tally = server.ask(&ClientRequest::Tally(Vec::new()))?;
+    let machines: Vec<Machine> = server.ask(&ClientRequest::Machines)?;
     let mut listing = rows(Selection::default(), WATCHED_ROWS)?;
     let running = rows(Selection::new(Vec::new(), true), 0)?;
     (listing.jobs).retain(|job| running.jobs.iter().all(|other| other.id != job.id));

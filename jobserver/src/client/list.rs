@@ -10,15 +10,15 @@ use tabwriter::TabWriter;
 
 use super::cli::Format;
 use super::warn;
-use crate::job::{Id, Job};
+use crate::job::{Id, JobRecord};
 use crate::machine::Machine;
-use crate::protocol::{Group, Listing, Request, Tally};
+use crate::protocol::{ClientRequest, Group, Listing, Tally};
 use crate::time::{self, SECOND};
 use crate::transport::Endpoint;
 
 /// A job, a setup task, or a whole matrix or tag.
 #[derive(Default, Serialize)]
-struct Row<'a> {
+struct ListRow<'a> {
     jid: Id,
     kind: String,
     status: String,
@@ -36,8 +36,8 @@ struct Row<'a> {
     members: Option<BTreeMap<String, u32>>,
 }
 
-impl<'a> Row<'a> {
-    fn of_job(job: &'a Job, listing: &Listing) -> Self {
+impl<'a> ListRow<'a> {
+    fn of_job(job: &'a JobRecord, listing: &Listing) -> Self {
         let spec = listing.spec(job);
         Self {
             jid: job.id,
@@ -114,13 +114,16 @@ pub fn describe(tally: &Tally) -> String {
     by_label(tally).into_iter().map(count).join(", ")
 }
 
-fn rows(listing: &Listing) -> Vec<Row<'_>> {
-    let jobs = listing.jobs.iter().map(|job| Row::of_job(job, listing));
-    let groups = listing.groups.iter().map(|it| Row::of_group(it, listing));
+fn rows(listing: &Listing) -> Vec<ListRow<'_>> {
+    let jobs = listing.jobs.iter().map(|job| ListRow::of_job(job, listing));
+    let groups = listing
+        .groups
+        .iter()
+        .map(|it| ListRow::of_group(it, listing));
     chain(jobs, groups).sorted_by_key(|row| row.jid).collect()
 }
 
-pub fn jobs(server: &Endpoint, request: &Request, format: Format) -> Result<()> {
+pub fn jobs(server: &Endpoint, request: &ClientRequest, format: Format) -> Result<()> {
     let listing: Listing = server.ask(request)?;
     format.print(&rows(&listing), || job_table(&listing))?;
     stalls(&listing).for_each(warn);
@@ -135,7 +138,7 @@ pub fn stalls(listing: &Listing) -> impl Iterator<Item = String> {
 
 pub fn job_table(listing: &Listing) -> Result<String> {
     let titles = ["Job", "Status", "Class", "Command", "Machine", "Output"];
-    table(titles, rows(listing).into_iter().map(Row::cells))
+    table(titles, rows(listing).into_iter().map(ListRow::cells))
 }
 
 pub fn machine_table(machines: &[Machine]) -> Result<String> {

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::print;
-use crate::protocol::{Listing, Ref, Request, Selection};
+use crate::protocol::{ClientRequest, Listing, Ref, Selection};
 use crate::transport::Endpoint;
 
 /// `--follow` starts with as many lines as `tail` prints.
@@ -46,7 +46,7 @@ pub struct Options {
 
 pub fn show(server: &Endpoint, options: Options) -> Result<()> {
     let selection = Selection::new(options.jids, options.running);
-    let listing: Listing = server.ask(&Request::Jobs(selection))?;
+    let listing: Listing = server.ask(&ClientRequest::Jobs(selection))?;
     let logs = listing.jobs.iter().filter_map(|job| listing.log(job));
     let chosen = |log: PathBuf| if options.error { stderr_of(&log) } else { log };
     let logs: Vec<_> = logs.map(chosen).collect();
@@ -83,7 +83,7 @@ fn stderr_of(log: &Path) -> PathBuf {
 }
 
 pub fn copy_with_results(server: &Endpoint, jobs: Vec<Ref>, to: &Path) -> Result<()> {
-    let listing: Listing = server.ask(&Request::Jobs(Selection::new(jobs, false)))?;
+    let listing: Listing = server.ask(&ClientRequest::Jobs(Selection::new(jobs, false)))?;
     let (mut folders, mut files) = (Folders::default(), Vec::new());
     for job in &listing.jobs {
         if let Some(log) = listing.log(job) {

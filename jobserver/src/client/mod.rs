@@ -19,7 +19,7 @@ use serde::Serialize;
 use crate::command_line;
 use crate::edit::{JobEdit, TagEdit, Work};
 use crate::machine::Machine;
-use crate::protocol::{Confirmation, Kind, Request, Selection};
+use crate::protocol::{ClientRequest, Confirmation, Kind, Selection};
 use crate::template::Variables;
 use crate::time;
 use crate::transport::{Address, Endpoint};
@@ -35,23 +35,23 @@ pub fn main() -> ExitCode {
 
 fn run(server: &Endpoint, command: Command) -> Result<()> {
     match command {
-        Command::Ping => confirm(server, Request::Ping),
+        Command::Ping => confirm(server, ClientRequest::Ping),
         Command::Completions(options) => completions(&options),
         Command::Var(VarCommand::Set { name, value }) => {
-            confirm(server, Request::SetVariable(name, value))
+            confirm(server, ClientRequest::SetVariable(name, value))
         }
         Command::Var(VarCommand::Ls(format)) => {
-            let variables: Variables = server.ask(&Request::Variables)?;
+            let variables: Variables = server.ask(&ClientRequest::Variables)?;
             let line = |(name, value)| format!("{name}={value}\n");
             format.print(&variables, || Ok(variables.iter().map(line).collect()))
         }
         Command::Machine(MachineCommand::Ls(format)) => {
-            let machines: Vec<Machine> = server.ask(&Request::Machines)?;
+            let machines: Vec<Machine> = server.ask(&ClientRequest::Machines)?;
             format.print(&machines, || list::machine_table(&machines))
         }
         Command::Machine(MachineCommand::Edit(mut edit)) => {
             machines::read_file(&mut edit)?;
-            confirm(server, Request::EditMachines(edit))
+            confirm(server, ClientRequest::EditMachines(edit))
         }
         Command::Job(command) => job(server, *command),
         Command::Watch { interval } => follow::watch(server, interval),
@@ -64,13 +64,13 @@ fn job(server: &Endpoint, command: JobCommand) -> Result<()> {
             if let JobEdit::Add { work, .. } = &mut edit {
                 resolve_results_dir(server, work)?;
             }
-            confirm(server, Request::EditJobs(edit))
+            confirm(server, ClientRequest::EditJobs(edit))
         }
         JobCommand::Matrix(MatrixCommand::Add(mut matrix)) => {
             resolve_results_dir(server, &mut matrix.work)?;
-            confirm(server, Request::AddMatrix(matrix))
+            confirm(server, ClientRequest::AddMatrix(matrix))
         }
-        JobCommand::Tag(TagCommand::Edit(edit)) => confirm(server, Request::EditTags(edit)),
+        JobCommand::Tag(TagCommand::Edit(edit)) => confirm(server, ClientRequest::EditTags(edit)),
         JobCommand::Ls {
             jids,
             n,
@@ -83,13 +83,15 @@ fn job(server: &Endpoint, command: JobCommand) -> Result<()> {
             if after {
                 selection.after.append(&mut selection.ids);
             }
-            list::jobs(server, &Request::Rows(selection, most), format)
+            list::jobs(server, &ClientRequest::Rows(selection, most), format)
         }
-        JobCommand::Matrix(MatrixCommand::Ls(of)) => {
-            list::jobs(server, &Request::Members(Kind::Matrix, of.id), of.format)
-        }
+        JobCommand::Matrix(MatrixCommand::Ls(of)) => list::jobs(
+            server,
+            &ClientRequest::Members(Kind::Matrix, of.id),
+            of.format,
+        ),
         JobCommand::Tag(TagCommand::Ls(of)) => {
-            list::jobs(server, &Request::Members(Kind::Tag, of.id), of.format)
+            list::jobs(server, &ClientRequest::Members(Kind::Tag, of.id), of.format)
         }
         JobCommand::Stat(options) => stat::run(server, &options),
         JobCommand::Wait { jids, timeout } => follow::wait(server, jids, time::limit(timeout)),
@@ -107,8 +109,8 @@ fn resolve_results_dir(server: &Endpoint, work: &mut Work) -> Result<()> {
 }
 
 /// Asks for a change, and prints a line for each thing that it has changed or created.
-fn confirm(server: &Endpoint, request: Request) -> Result<()> {
-    let is_new_tag = matches!(request, Request::EditTags(TagEdit::New));
+fn confirm(server: &Endpoint, request: ClientRequest) -> Result<()> {
+    let is_new_tag = matches!(request, ClientRequest::EditTags(TagEdit::New));
     match server.ask(&request)? {
         Confirmation::Changed(count) => print(vec!["OK"; count]),
         Confirmation::Removed(count, ending) => {

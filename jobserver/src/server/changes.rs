@@ -7,7 +7,7 @@ use super::paths::ServerPaths;
 use super::store::{Store, Target};
 use super::submit;
 use crate::edit::{Jids, JobEdit, TagEdit};
-use crate::job::{Job, Spec, State};
+use crate::job::{JobRecord, Spec, State};
 use crate::protocol::{Confirmation, Kind};
 use crate::time;
 
@@ -35,7 +35,9 @@ pub fn edit_jobs(store: &Store, paths: &ServerPaths, edit: JobEdit) -> Result<Co
         JobEdit::Fetch(jobs) => each(store, &jobs, |job, target| fetch(store, job, target)),
         JobEdit::Settimeout { timeout, jobs } => {
             let timeout = time::limit(Some(timeout));
-            each(store, &jobs, |job, _| save(store, Job { timeout, ..job }))
+            each(store, &jobs, |job, _| {
+                save(store, JobRecord { timeout, ..job })
+            })
         }
         JobEdit::Clone { jobs, times } => repeat(store, &jobs, times.times, false),
         JobEdit::Restart(jobs) => repeat(store, &jobs, 1, true),
@@ -49,14 +51,14 @@ pub fn edit_tags(store: &Store, edit: TagEdit) -> Result<Confirmation> {
         TagEdit::Unset(jobs) => (jobs, None),
     };
     tag.map_or(Ok(()), |tag| store.require_group(Kind::Tag, tag))?;
-    each(store, &jobs, |job, _| save(store, Job { tag, ..job }))
+    each(store, &jobs, |job, _| save(store, JobRecord { tag, ..job }))
 }
 
 /// Applies `change` to each job. A refusal is an error only for a job that was named by itself.
 fn each(
     store: &Store,
     jobs: &Jids,
-    mut change: impl FnMut(Job, Target) -> Result<Refusal>,
+    mut change: impl FnMut(JobRecord, Target) -> Result<Refusal>,
 ) -> Result<Confirmation> {
     for target in store.resolve_all(&jobs.jids)? {
         for job in store.jobs_of(target)? {
@@ -69,14 +71,14 @@ fn each(
     Ok(Confirmation::Changed(jobs.jids.len()))
 }
 
-fn save(store: &Store, job: Job) -> Result<Refusal> {
+fn save(store: &Store, job: JobRecord) -> Result<Refusal> {
     store.save(&job).map(|()| None)
 }
 
 fn remove(store: &Store, jobs: &Jids, forget: bool) -> Result<Confirmation> {
     let mut ending = Vec::new();
     for target in store.resolve_all(&jobs.jids)? {
-        for job @ Job { id, .. } in store.jobs_of(target)? {
+        for job @ JobRecord { id, .. } in store.jobs_of(target)? {
             if cancel(store, job, forget)? {
                 ending.push(id);
             }
@@ -92,7 +94,7 @@ fn remove(store: &Store, jobs: &Jids, forget: bool) -> Result<Confirmation> {
 }
 
 /// Cancels a job, and returns whether it still has processes, which the scheduler will end.
-pub fn cancel(store: &Store, mut job: Job, forget: bool) -> Result<bool> {
+pub fn cancel(store: &Store, mut job: JobRecord, forget: bool) -> Result<bool> {
     if let Some(mut attempt) = store.attempt_of(job.id)? {
         attempt.stop = Some(Ending::Cancelled);
         attempt.forget |= forget;
@@ -108,7 +110,7 @@ pub fn cancel(store: &Store, mut job: Job, forget: bool) -> Result<bool> {
     Ok(false)
 }
 
-fn hold(store: &Store, paths: &ServerPaths, mut job: Job) -> Result<Refusal> {
+fn hold(store: &Store, paths: &ServerPaths, mut job: JobRecord) -> Result<Refusal> {
     match (job.state, store.attempt_of(job.id)?) {
         (State::Waiting | State::Held, _) => {
             job.state = State::Held;
@@ -123,7 +125,7 @@ fn hold(store: &Store, paths: &ServerPaths, mut job: Job) -> Result<Refusal> {
     }
 }
 
-fn unhold(store: &Store, mut job: Job) -> Result<Refusal> {
+fn unhold(store: &Store, mut job: JobRecord) -> Result<Refusal> {
     match job.state {
         State::Held => job.state = State::Waiting,
         State::Waiting | State::Submitted => {}
@@ -133,7 +135,7 @@ fn unhold(store: &Store, mut job: Job) -> Result<Refusal> {
 }
 
 /// A group's members that are done have their results already.
-fn fetch(store: &Store, mut job: Job, target: Target) -> Result<Refusal> {
+fn fetch(store: &Store, mut job: JobRecord, target: Target) -> Result<Refusal> {
     let is_spared = job.state == State::Done && matches!(target, Target::Group(..));
     if is_spared || !job.state.is_final() || job.results.is_none() {
         return Ok(Some(

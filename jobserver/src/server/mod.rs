@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 
 use crate::command_line;
 use crate::executor::{Folder, slurm, step_runner};
-use crate::protocol::{Reply, Request};
+use crate::protocol::{ClientRequest, Reply};
 use crate::transport::Endpoint;
 use paths::ServerPaths;
 use scheduler::Scheduler;
@@ -122,7 +122,7 @@ struct Server {
 }
 
 impl Server {
-    fn answer(&self, request: Request) -> Result<Reply> {
+    fn answer(&self, request: ClientRequest) -> Result<Reply> {
         self.require_files()?;
         let store = self.store.lock();
         let mut reply = store.transaction(|| requests::handle(&store, &self.paths, request))?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::store::Store;
-use crate::job::{Job, Spec};
+use crate::job::{JobRecord, Spec};
 use crate::log;
 use crate::time::{self, Millis};
 
@@ -77,7 +77,7 @@ pub struct News {
 }
 
 impl News {
-    pub fn of_job(event: Event, job: &Job, spec: &Spec) -> Self {
+    pub fn of_job(event: Event, job: &JobRecord, spec: &Spec) -> Self {
         let (id, command) = (job.id, spec.public_command(job.point));
         let machine = job.machine.as_deref().unwrap_or("Slurm");
         let mut text = format!("Job {id} {event} on {machine}: {command:.LONGEST_COMMAND$}");

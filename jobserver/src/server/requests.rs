@@ -9,35 +9,35 @@ use super::paths::ServerPaths;
 use super::store::{Store, Target};
 use super::{changes, submit};
 use crate::edit::{MachineChoice, MachineEdit};
-use crate::job::{Job, Spec};
+use crate::job::{JobRecord, Spec};
 use crate::machine::{self, Machine};
-use crate::protocol::{Confirmation, Group, Listing, Reply, Request};
+use crate::protocol::{ClientRequest, Confirmation, Group, Listing, Reply};
 use crate::template;
 
-pub fn handle(store: &Store, paths: &ServerPaths, request: Request) -> Result<Reply> {
+pub fn handle(store: &Store, paths: &ServerPaths, request: ClientRequest) -> Result<Reply> {
     let listing = |jobs, groups| list(store, paths, jobs, groups).map(Reply::Listing);
     let confirmation = match request {
-        Request::Ping => Confirmation::Changed(1),
-        Request::SetVariable(name, value) => {
+        ClientRequest::Ping => Confirmation::Changed(1),
+        ClientRequest::SetVariable(name, value) => {
             template::check_name(&name)?;
             store.set_variable(&name, &value)?;
             Confirmation::Changed(1)
         }
-        Request::EditMachines(edit) => edit_machines(store, paths, edit)?,
-        Request::EditJobs(edit) => changes::edit_jobs(store, paths, edit)?,
-        Request::EditTags(edit) => changes::edit_tags(store, edit)?,
-        Request::AddMatrix(matrix) => submit::matrix(store, paths, matrix)?,
+        ClientRequest::EditMachines(edit) => edit_machines(store, paths, edit)?,
+        ClientRequest::EditJobs(edit) => changes::edit_jobs(store, paths, edit)?,
+        ClientRequest::EditTags(edit) => changes::edit_tags(store, edit)?,
+        ClientRequest::AddMatrix(matrix) => submit::matrix(store, paths, matrix)?,
 
-        Request::Variables => return store.variables().map(Reply::Variables),
-        Request::Machines => return store.machines().map(Reply::Machines),
-        Request::Tally(targets) => return store.tally(&targets).map(Reply::Tally),
-        Request::UnderWay => return store.jobs_under_way().map(Reply::Ids),
-        Request::Jobs(selection) => return listing(store.select(&selection)?, Vec::new()),
-        Request::Members(kind, id) => {
+        ClientRequest::Variables => return store.variables().map(Reply::Variables),
+        ClientRequest::Machines => return store.machines().map(Reply::Machines),
+        ClientRequest::Tally(targets) => return store.tally(&targets).map(Reply::Tally),
+        ClientRequest::UnderWay => return store.jobs_under_way().map(Reply::Ids),
+        ClientRequest::Jobs(selection) => return listing(store.select(&selection)?, Vec::new()),
+        ClientRequest::Members(kind, id) => {
             store.require_group(kind, id)?;
             return listing(store.jobs_of(Target::Group(kind, id))?, Vec::new());
         }
-        Request::Rows(selection, most) => {
+        ClientRequest::Rows(selection, most) => {
             let (jobs, groups) = store.rows(&selection, most)?;
             return listing(jobs, groups);
         }
@@ -45,7 +45,12 @@ pub fn handle(store: &Store, paths: &ServerPaths, request: Request) -> Result<Re
     Ok(Reply::Confirmation(confirmation))
 }
 
-fn list(store: &Store, paths: &ServerPaths, jobs: Vec<Job>, groups: Vec<Group>) -> Result<Listing> {
+fn list(
+    store: &Store,
+    paths: &ServerPaths,
+    jobs: Vec<JobRecord>,
+    groups: Vec<Group>,
+) -> Result<Listing> {
     let firsts = groups.iter().flat_map(|group| &group.first);
     let mut specs = BTreeMap::new();
     for id in jobs.iter().chain(firsts).map(|job| job.spec).unique() {

@@ -7,7 +7,7 @@ use super::notify::URL_VARIABLE;
 use super::paths::ServerPaths;
 use super::store::Store;
 use crate::edit::{NewMatrix, Setup, Work};
-use crate::job::{Id, Job, Spec};
+use crate::job::{Id, JobRecord, Spec};
 use crate::protocol::{Confirmation, Kind};
 use crate::template::{self, LONGEST_COMMAND};
 use crate::{machine, time};
@@ -48,14 +48,14 @@ pub fn setup(store: &Store, paths: &ServerPaths, mut setup: Setup) -> Result<Con
     for (id, address) in ids.clone().zip(addresses) {
         machine::check_address(address)?;
         let delay = setup.stagger.saturating_mul(id - ids.start);
-        store.save(&Job {
+        store.save(&JobRecord {
             id,
             spec: ids.start,
             class: class.clone(),
             machine: Some(address.clone()),
             timeout: time::limit(setup.common.timeout),
             not_before: time::now().saturating_add(delay),
-            ..Job::default()
+            ..JobRecord::default()
         })?;
     }
     Ok(Confirmation::Created(ids.collect()))
@@ -89,13 +89,13 @@ pub fn jobs(
     let (matrix, times) = (matrix.transpose()?, work.times.times);
     let ids = store.draw_ids(spec.points().saturating_mul(times as usize))?;
     register(store, ids.start, spec)?;
-    let mut job = Job {
+    let mut job = JobRecord {
         spec: ids.start,
         class: work.class,
         matrix,
         tag,
         timeout: time::limit(work.common.timeout),
-        ..Job::default()
+        ..JobRecord::default()
     };
     for (id, index) in ids.clone().zip(0..) {
         (job.id, job.point) = (id, index / times);

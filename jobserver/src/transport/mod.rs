@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use socket2::Socket;
 
 use crate::log;
-use crate::protocol::{Reply, Request};
+use crate::protocol::{ClientRequest, Reply};
 pub use address::{Address, Endpoint};
 use secret::{Cipher, Message, Secret};
 
@@ -42,7 +42,7 @@ pub enum NoAnswer {
 }
 
 impl Endpoint {
-    pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+    pub fn ask<T: DeserializeOwned>(&self, request: &ClientRequest) -> Result<T> {
         let mut request = serde_json::to_vec(request)?;
         ensure!(request.len() <= LARGEST_REQUEST, too_large());
         let address = self.address()?;
@@ -95,7 +95,7 @@ pub struct Door {
 
 impl Door {
     /// Gives each connection a thread, so that an idle one holds up no other.
-    pub fn serve(self, handle: impl Fn(Request) -> Result<Reply> + Sync) -> ! {
+    pub fn serve(self, handle: impl Fn(ClientRequest) -> Result<Reply> + Sync) -> ! {
         thread::scope(|scope| {
             loop {
                 let served = self.listener.accept().and_then(|(socket, _)| {
@@ -109,7 +109,11 @@ impl Door {
         })
     }
 
-    fn converse(&self, socket: Socket, handle: impl Fn(Request) -> Result<Reply>) -> Result<()> {
+    fn converse(
+        &self,
+        socket: Socket,
+        handle: impl Fn(ClientRequest) -> Result<Reply>,
+    ) -> Result<()> {
         let mut link = Link::new(socket, REQUEST_LIMIT);
         let (version, challenge) = (VERSION, secret::random()?);
         link.send(serde_json::to_vec(&Greeting { version, challenge })?)?;
@@ -125,7 +129,7 @@ impl Door {
     }
 }
 
-fn read_request(link: &mut Link, cipher: Option<&Cipher>) -> Result<Request> {
+fn read_request(link: &mut Link, cipher: Option<&Cipher>) -> Result<ClientRequest> {
     let request = match cipher {
         // Sealing makes a request a third longer.
         Some(cipher) => cipher.open(Message::Request, &link.receive(LARGEST_REQUEST / 2 * 3)?)?,

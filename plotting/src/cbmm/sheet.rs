@@ -13,16 +13,16 @@ const NO_VALUE: [&str; 7] = ["", "-", "na", "n/a", "#n/a", "#div/0!", "#num!"];
 
 pub struct Sheet {
     headings: Vec<String>,
-    rows: Vec<Row>,
+    rows: Vec<SheetRow>,
     delimiter: u8,
 }
 
-pub struct Row {
+pub struct SheetRow {
     pub line: usize,
     cells: Vec<String>,
 }
 
-impl Row {
+impl SheetRow {
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
     }
@@ -76,7 +76,7 @@ impl Sheet {
         &self,
         headings: &[String],
         warnings: &mut Vec<String>,
-    ) -> Result<Vec<(&Row, f64)>> {
+    ) -> Result<Vec<(&SheetRow, f64)>> {
         let columns: Vec<_> = headings.iter().map(|it| self.numbers(it)).try_collect()?;
         let (mut sums, mut skipped) = (Vec::new(), Vec::new());
         for (at, row) in self.rows.iter().enumerate() {
@@ -96,8 +96,8 @@ impl Sheet {
     fn numbers(&self, heading: &str) -> Result<Vec<Option<f64>>> {
         let column = self.column(heading)?;
         let blame =
-            |row: &Row| format!("line {}: {heading} {}", row.line, quoted(row.cell(column)));
-        let is_split = |row: &&Row| {
+            |row: &SheetRow| format!("line {}: {heading} {}", row.line, quoted(row.cell(column)));
+        let is_split = |row: &&SheetRow| {
             let is_last = column + 1 == self.headings.len();
             is_last && self.delimiter == b',' && row.cell(column + 1).parse::<u64>().is_ok()
         };
@@ -126,7 +126,7 @@ impl Sheet {
     }
 
     /// Fails with the first row that cannot be read so.
-    fn read(&self, column: usize, mark: char) -> Result<Vec<Option<f64>>, &Row> {
+    fn read(&self, column: usize, mark: char) -> Result<Vec<Option<f64>>, &SheetRow> {
         let values = self.rows.iter().map(|row| match row.cell(column) {
             cell if NO_VALUE.contains(&cell.to_lowercase().as_str()) => Ok(None),
             cell => decimal(cell, mark).map(Some).ok_or(row),
@@ -146,7 +146,7 @@ pub fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::StringRec
 }
 
 /// The rows that are not blank, with tidy cells and no empty cells at the end.
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = SheetRow> {
     records(text, delimiter).filter_map(|record| {
         let mut cells: Vec<_> = record.iter().map(tidy).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
@@ -155,7 +155,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         let rest = &text[usize::try_from(position.byte()).ok()?..];
         let blank_lines = rest.len() - rest.trim_start_matches('\n').len();
         let line = usize::try_from(position.line()).ok()? + blank_lines;
-        Some(Row { line, cells })
+        Some(SheetRow { line, cells })
     })
 }
 

@@ -4,12 +4,11 @@ pub mod far_memory;
 pub(crate) mod overhead;
 pub mod translation;
 
-use anyhow::{Result, ensure};
-use itertools::chain;
+use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
 use crate::run::NamedRun;
-use crate::{Chart, Remarks, Table};
+use crate::{Chart, Remarks, Run, Table};
 use far_memory::{Quantity, Setting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -33,6 +32,16 @@ pub struct Points<T> {
     /// The workload, by which published figures are looked up.
     pub app: String,
     pub points: Vec<T>,
+}
+
+impl<T: DeserializeOwned> Points<T> {
+    /// Those that `run` lists under `fact`, if there are any.
+    pub fn of(run: &Run, fact: &str, label: Option<&str>) -> Option<Self> {
+        let points = run.summary.as_ref()?.listed(fact);
+        let label = label.or(run.text("app")).map_or(run.stem(), String::from);
+        let app = run.text("app").unwrap_or_default().into();
+        (!points.is_empty()).then_some(Self { label, app, points })
+    }
 }
 
 impl Sweep {
@@ -61,7 +70,7 @@ impl Sweep {
             }
         };
         chart.caveat = remarks.caveat();
-        table.caveat = chain(table.caveat, remarks.caveat()).reduce(|a, b| a + "; " + &b);
+        table.add_caveat(remarks.caveat());
         Ok((chart, Some(table), remarks))
     }
 }
@@ -73,16 +82,9 @@ fn read<T: DeserializeOwned>(
 ) -> Result<Vec<Points<T>>> {
     let runs = NamedRun::all(args, |run| run.text("workload") == Some(fact), remarks)?;
     NamedRun::read_each(&runs, remarks, |named, remarks| {
-        let (run, stem) = (&named.run, named.run.stem());
-        let summary = remarks.summary(&named.data.file)?;
-        let points = summary.map(|it| it.listed(fact)).unwrap_or_default();
-        ensure!(
-            !points.is_empty(),
-            "{stem} has no measurements; keep the run's .json beside it"
-        );
-        let label = named.label.as_deref().or(run.text("app"));
-        let label = label.map_or(stem, String::from);
-        let app = run.text("app").unwrap_or_default().into();
-        Ok(Points { label, app, points })
+        remarks.summary(&named.data.file)?;
+        let stem = named.run.stem();
+        Points::of(&named.run, fact, named.label.as_deref())
+            .with_context(|| format!("{stem} has no measurements; keep the run's .json beside it"))
     })
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use formats::size::GIB;
 
-use super::Row;
+use super::HeadedCells;
 use crate::run::NamedRun;
 use crate::{Cell, Remarks, Run};
 
@@ -25,7 +25,7 @@ pub fn fits_in_host(run: &Run) -> bool {
     sizes.is_some_and(|(filled, summary)| filled < summary.host_bytes as f64)
 }
 
-pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<Row>> {
+pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<HeadedCells>> {
     let run = &named.run;
     let summary = (remarks.summary(&named.data.file)?)
         .with_context(|| format!("{} has no .json, which is where its ratio is", run.stem()))?;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use formats::lines::NotData;
 
-use super::Row;
+use super::HeadedCells;
 use crate::run::NamedRun;
 use crate::{Cell, Input, Remarks};
 
@@ -53,7 +53,7 @@ pub fn boot(data: &Input, remarks: &mut Remarks) -> Result<Boot> {
     })
 }
 
-pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<Row>> {
+pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<HeadedCells>> {
     let (run, boot) = (&named.run, boot(&named.data, remarks)?);
     let kind = run.params.get("no_ktask").map(|off| match off.as_bool() {
         Some(true) => "no ktask".into(),

@@ -10,7 +10,7 @@ use crate::run::{DataKind, NamedRun};
 use crate::{Cell, Remarks, Run, Table};
 
 /// Each cell comes with its column's heading.
-type Row = Vec<(&'static str, Cell)>;
+type HeadedCells = Vec<(&'static str, Cell)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tabulation {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use formats::lines::ReclaimLine;
 
-use super::Row;
+use super::HeadedCells;
 use crate::run::NamedRun;
 use crate::{Cell, Input, Remarks};
 
@@ -29,7 +29,7 @@ pub struct Cost {
     pub reclaimed: f64,
 }
 
-pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<Row>> {
+pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<HeadedCells>> {
     let workload = named.run.text("workload").unwrap_or_default();
     let workload = (workload.trim_start_matches("swap_")).trim_end_matches("_gen_data");
     let policy = (named.run.number("factor")).map(|order| format!("{workload} {}x", order.exp2()));

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::{HumanBytes, HumanDuration};
+use itertools::Itertools;
 
 use crate::lab::Lab;
 use crate::workstation::cache;
-use crate::workstation::tool::{Tool, command};
+use crate::workstation::tool::{Tool, script};
 use crate::{parse, ui};
 
 #[derive(clap::Args)]
@@ -44,20 +45,12 @@ impl Command {
         let mut verb = "in";
         if let Some(Action::Prune { unused_for }) = self.action {
             verb = "removed from";
-            let needed: Vec<_> = Lab::all()?
-                .iter()
-                .map(Lab::base_image)
-                .collect::<Result<_>>()?;
+            let needed: Vec<_> = Lab::all()?.iter().map(Lab::base_image).try_collect()?;
+            entries.retain(|entry| Some(entry.unused_for) >= unused_for);
             let mut removed = Vec::new();
-            for entry in entries
-                .into_iter()
-                .filter(|it| Some(it.unused_for) >= unused_for)
-            {
-                let is_needed = needed
-                    .iter()
-                    .flatten()
-                    .any(|image| image.starts_with(&entry.path));
-                if !is_needed && cache::remove(&entry.path)? {
+            for entry in entries {
+                let is_in_entry = |image: &PathBuf| image.starts_with(&entry.path);
+                if !needed.iter().flatten().any(is_in_entry) && cache::remove(&entry.path)? {
                     removed.push(entry)
                 } else {
                     ui::note(format_args!("{} is in use", entry.path.display()))
@@ -68,10 +61,8 @@ impl Command {
 
         let mut stdout = io::stdout().lock();
         for entry in &entries {
-            let (size, age) = (
-                HumanBytes(entry.bytes).to_string(),
-                HumanDuration(entry.unused_for),
-            );
+            let size = HumanBytes(entry.bytes).to_string();
+            let age = HumanDuration(entry.unused_for);
             let name = entry.path.strip_prefix(&root)?.display().to_string();
             writeln!(stdout, "{size:>11}  {name:34} last used {age} ago")?;
         }
@@ -93,7 +84,7 @@ fn entries(root: &Path) -> Result<Vec<Entry>> {
         for path in folders(&shelf)? {
             // A build in progress may take files from under `du`, which then fails but still counts.
             let du = r#"du --summarize --block-size=1 "$1" | cut -f 1"#;
-            let bytes = command("sh").args(["-c", du, "sh"]).arg(&path).run()?;
+            let bytes = script(du).arg(&path).run()?;
             entries.push(Entry {
                 bytes: bytes.trim().parse().context("du gave no size")?,
                 unused_for: cache::unused_for(&path)?,

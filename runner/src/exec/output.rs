@@ -1,5 +1,6 @@
 //! Showing a program's output and error as our own, each byte once, however often the link drops.
 
+use std::convert::Infallible;
 use std::io::{self, ErrorKind, Read, Write};
 use std::thread;
 
@@ -26,7 +27,8 @@ pub fn echo(endpoint: &Endpoint, stem: &str) -> Result<bool> {
             let printer = scope.spawn(|| shown.print(frames));
             let link = host.pipe(&follow, &mut io::empty(), &mut to_frames);
             drop(to_frames);
-            (link, printer.join().expect("printing does not panic"))
+            let Err(stopped) = printer.join().expect("printing does not panic");
+            (link, stopped)
         });
         match (printing.kind(), link) {
             // The watcher sees that the reader has gone, and cancels the run.
@@ -39,9 +41,8 @@ pub fn echo(endpoint: &Endpoint, stem: &str) -> Result<bool> {
 }
 
 impl Shown {
-    /// Returns what stopped it.
-    fn print(&mut self, mut frames: impl Read) -> io::Error {
-        let mut one = || {
+    fn print(&mut self, mut frames: impl Read) -> io::Result<Infallible> {
+        loop {
             let (is_error, bytes) = message::receive::<bool>(&mut frames)?;
             if is_error {
                 io::stderr().write_all(&bytes)?;
@@ -50,12 +51,6 @@ impl Shown {
                 self.within_line = !bytes.ends_with(b"\n");
             }
             self.offsets[usize::from(is_error)] += bytes.len() as u64;
-            Ok(())
-        };
-        loop {
-            if let Err(error) = one() {
-                return error;
-            }
         }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use formats::Size;
 use formats::event::{Event, Phase, RunStatus};
 use formats::job::Job;
 use formats::summary::{Clock, Summary};
@@ -30,18 +31,22 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn from_start(job: &'a Job, host: &Host, interrupt: Interrupt) -> Self {
-        let watch = Self {
-            stem: &job.stem,
+    fn new(stem: &'a str, guest: Option<Size>, interrupt: Interrupt) -> Self {
+        Self {
+            stem,
             side_channels: SideChannels::default(),
             joined: None,
-            display: Display::new(job.guest.as_ref().map(|guest| guest.size)),
+            display: Display::new(guest),
             interrupt,
             deadline: None,
             events_seen: 0,
             stopping: None,
-        };
-        watch.within(job.timeout, host)
+        }
+    }
+
+    pub fn from_start(job: &'a Job, host: &Host, interrupt: Interrupt) -> Self {
+        let guest = job.guest.as_ref().map(|guest| guest.size);
+        Self::new(&job.stem, guest, interrupt).within(job.timeout, host)
     }
 
     /// Keeps the run's time limit for a counted host, which cannot tell real time.
@@ -53,21 +58,13 @@ impl<'a> Watch<'a> {
 
     /// Goes on from where `run` has come to, without replaying its past.
     pub fn resuming(run: &'a RunStatus, interrupt: Interrupt) -> Self {
-        let mut display = Display::new(run.guest);
-        let joined = run.phase.filter(|_| run.supervised);
-        if let Some(phase) = joined {
-            display.show(&Event::Phase(phase));
+        let mut watch = Self::new(&run.stem, run.guest, interrupt);
+        watch.events_seen = run.events;
+        watch.joined = run.phase.filter(|_| run.supervised);
+        if let Some(phase) = watch.joined {
+            watch.display.show(&Event::Phase(phase));
         }
-        Self {
-            stem: &run.stem,
-            side_channels: SideChannels::default(),
-            joined,
-            display,
-            interrupt,
-            deadline: None,
-            events_seen: run.events,
-            stopping: None,
-        }
+        watch
     }
 
     pub fn until_end(&mut self, host: &mut Host) -> Result<Summary> {

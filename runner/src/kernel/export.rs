@@ -16,13 +16,8 @@ pub fn export(name: &str, dir: &Path) -> Result<Vec<PathBuf>> {
     for patch in patches {
         let mut diff = patch.hooks().to_owned();
         for file in &patch.files {
-            let text = files.remove(file);
-            diff += &creation(
-                file,
-                text.with_context(|| {
-                    format!("{name}/series names {file}, which {name}/files lacks")
-                })?,
-            );
+            let missing = || format!("{name}/series names {file}, which {name}/files lacks");
+            diff += &creation(file, files.remove(file).with_context(missing)?);
         }
         let path = std::path::absolute(dir.join(patch.name))?;
         fs::write(&path, &diff)?;
@@ -31,10 +26,8 @@ pub fn export(name: &str, dir: &Path) -> Result<Vec<PathBuf>> {
             .args(["-C", "/", "apply", "--stat", "--summary"])
             .arg(&path)
             .run()?;
-        fs::write(
-            &path,
-            format!("{}{END_OF_MESSAGE}{summary}\n{diff}", patch.message()),
-        )?;
+        let message = patch.message();
+        fs::write(&path, format!("{message}{END_OF_MESSAGE}{summary}\n{diff}"))?;
         paths.push(path);
     }
     ensure!(

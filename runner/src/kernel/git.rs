@@ -1,7 +1,5 @@
 //! Kernel source from a git repository.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
 use super::Source;
@@ -27,12 +25,8 @@ impl Revision {
     /// Checks it out in the cache, without its history.
     pub fn fetch(&self) -> Result<Source> {
         packages::require(&["git"])?;
-        let Self {
-            repository,
-            reference,
-            ..
-        } = self;
-        let repository = std::fs::canonicalize(repository).unwrap_or(PathBuf::from(repository));
+        let (repository, reference) = (&self.repository, &self.reference);
+        let repository = std::fs::canonicalize(repository).unwrap_or(repository.into());
         let name = cache::fingerprint([repository.as_os_str().as_encoded_bytes()]);
         let dir = cache::shelf("kernel-checkouts")?.join(name);
         let _lock = cache::lock(&dir)?;

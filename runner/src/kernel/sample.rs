@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{BUILD_PACKAGES, Recipe, Tree};
 use crate::ui;
-use crate::workstation::tool::{Tool, command};
+use crate::workstation::tool::{Tool, script};
 use crate::workstation::{cache, packages};
 
 const PACK: &str = include_str!("files/pack-sample.sh");
@@ -29,9 +29,9 @@ impl Recipe {
             fs::create_dir(dir.join("linux"))?;
             fs::write(dir.join("linux/rebuild.sh"), REBUILD)?;
             ui::step("Packing a kernel for the host to build", |step| {
-                let mut pack = command("sh");
-                pack.args(["-euc", PACK, "sh"]).arg(tree.source_dir());
-                pack.current_dir(dir).run_logged(&dir.join("log"), step)
+                let mut pack = script(PACK);
+                pack.arg(tree.source_dir()).current_dir(dir);
+                pack.run_logged(&dir.join("log"), step)
             })
         })?;
         let archive = dir.join("linux.tar.zst");

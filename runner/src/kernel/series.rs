@@ -60,10 +60,9 @@ impl Series {
                 DirEntry::Dir(dir) => self.add_files(dir, top)?,
                 DirEntry::File(file) => {
                     let path = file.path().strip_prefix(top)?.to_str();
-                    let named = path.zip(file.contents_utf8());
-                    self.files
-                        .extend([named
-                            .with_context(|| format!("{} is not text", file.path().display()))?]);
+                    let (path, text) = (path.zip(file.contents_utf8()))
+                        .with_context(|| format!("{} is not text", file.path().display()))?;
+                    self.files.insert(path, text);
                 }
             }
         }
@@ -104,11 +103,7 @@ impl Series {
         for file in &touched {
             mirror(&originals.join(file), &staging.path().join(file))?;
         }
-        for patch in self
-            .patches
-            .iter()
-            .filter(|patch| !patch.hooks().is_empty())
-        {
+        for patch in self.patches.iter().filter(|it| !it.hooks().is_empty()) {
             patch.apply(staging.path())?;
         }
         for (file, text) in &self.files {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::cache;
-use super::tool::{Tool, command};
+use super::tool::{Tool, command, script};
 use crate::ui;
 
 /// Of the paper's time. From 5.0 the server needs AVX.
@@ -37,11 +37,7 @@ pub fn fetch() -> Result<PathBuf> {
                 .arg(PACKAGE)
                 .run_logged(&cache::shelf("logs")?.join("micromamba.log"), step)
                 .context("cannot fetch MongoDB, which needs micromamba on this machine's PATH")?;
-            command("sh")
-                .args(["-euc", TRIM])
-                .current_dir(dir)
-                .run()
-                .map(drop)
+            script(TRIM).current_dir(dir).run().map(drop)
         })
     })
 }

@@ -17,12 +17,10 @@ pub fn require(packages: &[&str]) -> Result<()> {
     let known = command("dpkg-query")
         .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
         .run()?;
-    let installed: Vec<_> = known
-        .lines()
-        .filter_map(|l| l.strip_suffix(" installed"))
-        .collect();
     let mut missing = packages.to_vec();
-    missing.retain(|package| !installed.contains(package));
+    for line in known.lines() {
+        missing.retain(|&package| line.strip_suffix(" installed") != Some(package));
+    }
     if missing.is_empty() {
         return Ok(());
     }

@@ -27,6 +27,13 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Shell that stops at its first failure. It sees further arguments as `"$1"` and onwards.
+pub fn script(text: &str) -> Command {
+    let mut sh = command("sh");
+    sh.args(["-euc", text, "sh"]);
+    sh
+}
+
 pub trait Tool {
     /// Runs to success and returns stdout.
     fn run(&mut self) -> Result<String>;

@@ -9,7 +9,7 @@ use formats::paths::{HOST_BUILD, RED_HAT_QEMU};
 use formats::summary::Clock;
 
 use super::knobs::Knob;
-use super::procfs::{self, Counters};
+use super::procfs::{self, Stats};
 use crate::{clock, ioctl, store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,7 @@ impl Facts {
         if clock == Clock::Emulated {
             super::processors::avoid_first()?;
         }
-        let meminfo = Counters::meminfo()?;
+        let meminfo = Stats::meminfo()?;
         Ok(Facts {
             kernel: rustix::system::uname().release().to_string_lossy().into(),
             qemu: if Path::new(RED_HAT_QEMU).exists() {
@@ -124,9 +124,9 @@ impl Facts {
             nested_paging: vendor.nested_paging().read()? == "Y",
             clock,
             tsc_khz,
-            total_bytes: meminfo.get("MemTotal"),
-            available_bytes: meminfo.get("MemAvailable") + procfs::per_cpu_free_bytes()?,
-            free_swap_bytes: meminfo.get("SwapFree"),
+            total_bytes: meminfo.or_zero("MemTotal"),
+            available_bytes: meminfo.or_zero("MemAvailable") + procfs::per_cpu_free_bytes()?,
+            free_swap_bytes: meminfo.or_zero("SwapFree"),
             strict_overcommit: fs::read_to_string("/proc/sys/vm/overcommit_memory")?.trim() == "2",
             zswap: Path::new("/sys/module/zswap/parameters").exists(),
             governors: governors(),

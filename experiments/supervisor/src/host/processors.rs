@@ -6,6 +6,7 @@ use std::fs;
 use anyhow::Result;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+const CPUS: &str = "/sys/devices/system/cpu";
 /// Only a hybrid Intel processor has this list, of its efficiency cores.
 const EFFICIENCY_CORES: &str = "/sys/devices/cpu_atom/cpus";
 
@@ -28,11 +29,7 @@ pub fn ranked() -> Result<Vec<usize>> {
     let allowed = sched_getaffinity(None)?;
     let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
     let read = |path: &str| parse_list(&fs::read_to_string(path).unwrap_or_default());
-    let siblings = |cpu| {
-        read(&format!(
-            "/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
-        ))
-    };
+    let siblings = |cpu| read(&format!("{CPUS}/cpu{cpu}/topology/thread_siblings_list"));
     Ok(rank(allowed.collect(), &read(EFFICIENCY_CORES), siblings))
 }
 

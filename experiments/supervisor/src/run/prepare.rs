@@ -9,7 +9,7 @@ use formats::message::{ExitTimes, GuestState, Reply, Request};
 use super::{Session, unexpected};
 use crate::clock::GuestClock;
 use crate::host::build::KernelBuild;
-use crate::host::procfs::Counters;
+use crate::host::procfs::Stats;
 use crate::plan::GuestPlan;
 use crate::report::{self};
 use crate::{fidelity, health, host, qemu};
@@ -71,7 +71,7 @@ impl Session<'_> {
         let state = self.describe()?;
         let machine = &mut self.report.summary.machine;
         machine.guest_kernel.clone_from(&state.kernel);
-        machine.usable_bytes = Counters(state.meminfo.clone()).get("MemTotal");
+        machine.usable_bytes = Stats::new("meminfo", state.meminfo.clone()).or_zero("MemTotal");
         machine.huge_pages.clone_from(&state.huge_pages);
         self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
         self.note_state(state, false);

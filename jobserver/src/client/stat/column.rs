@@ -3,12 +3,12 @@
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use crate::client::list::within;
-use crate::job::Job;
+use crate::job::JobRecord;
 use crate::protocol::Listing;
 use crate::time;
 
 pub struct Facts<'a> {
-    pub job: &'a Job,
+    pub job: &'a JobRecord,
     pub listing: &'a Listing,
     pub results_dir: &'a str,
     pub suffix: &'a str,

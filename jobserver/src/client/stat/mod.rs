@@ -13,8 +13,8 @@ use serde_json::Value;
 use super::list::tab_separated;
 use super::logs::Folders;
 use super::print;
-use crate::job::Job;
-use crate::protocol::{Listing, Ref, Request, Selection};
+use crate::job::JobRecord;
+use crate::protocol::{ClientRequest, Listing, Ref, Selection};
 use crate::transport::Endpoint;
 use column::{Columns, Facts};
 
@@ -68,7 +68,7 @@ pub fn run(server: &Endpoint, options: &Options) -> Result<()> {
         mapper.is_some() || choices.iter().any(|choice| choice.is_shown),
         "choose at least one column, such as --jid or --status"
     );
-    let mut listing: Listing = server.ask(&Request::Jobs(Selection {
+    let mut listing: Listing = server.ask(&ClientRequest::Jobs(Selection {
         ids: options.id.clone(),
         after: Vec::from_iter(options.after),
         running: options.running,
@@ -95,7 +95,7 @@ pub fn run(server: &Endpoint, options: &Options) -> Result<()> {
 
 /// The job's own folder, unless its results are found only in another.
 fn results_dir<'a>(
-    job: &Job,
+    job: &JobRecord,
     listing: &'a Listing,
     others: &'a [String],
     folders: &mut Folders,

@@ -11,7 +11,7 @@ use std::sync::mpsc::SyncSender;
 use parking_lot::Mutex;
 
 use super::{Fetch, Folder};
-use crate::job::Job;
+use crate::job::JobRecord;
 use crate::template::MACHINE;
 use crate::time::{self, MINUTE, Millis};
 pub use commands::is_out_of_time;
@@ -57,7 +57,7 @@ pub struct Options {
 
 impl Options {
     /// What a job asks of Slurm. `avoid` lists the nodes that have proved faulty.
-    pub fn resources(&self, job: &Job, avoid: &[String]) -> Resources {
+    pub fn resources(&self, job: &JobRecord, avoid: &[String]) -> Resources {
         let class = &job.class;
         let (mut args, mut margin) = (Vec::new(), SLACK);
         if self.placement == Placement::OnNode {

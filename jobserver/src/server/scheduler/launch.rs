@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::executor::{Fetch, Order};
-use crate::job::{Job, Spec};
+use crate::job::{JobRecord, Spec};
 use crate::server::attempt::{Attempt, Step};
 use crate::server::paths::ServerPaths;
 use crate::server::store::Store;
@@ -14,7 +14,7 @@ const PRINT_RESULTS_PATH: &str = "--print_results_path";
 /// Enough to start a lab that is down.
 const ABORT_LIMIT: Millis = 15 * MINUTE;
 
-pub fn command(job: &Job, spec: &Spec, index: usize) -> String {
+pub fn command(job: &JobRecord, spec: &Spec, index: usize) -> String {
     let machine = job.machine.as_deref().unwrap_or(MACHINE);
     spec.command_at(index, job.point).replace(MACHINE, machine)
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::launch;
 use crate::executor::slurm::Slurm;
 use crate::executor::{Claim, Exit, Fetch, Folder, Progress, Status};
-use crate::job::{Job, Spec, State};
+use crate::job::{JobRecord, Spec, State};
 use crate::machine::{self, BROKEN, Machine, UNKNOWN_HOST};
 use crate::server::attempt::{Attempt, Culprit, Ending, Failure, Next, Step};
 use crate::server::notify::{Event, News};
@@ -89,7 +89,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn note_start(&mut self, job: &mut Job, claim: &Claim) -> Result<()> {
+    fn note_start(&mut self, job: &mut JobRecord, claim: &Claim) -> Result<()> {
         if job.state != State::Submitted {
             return Ok(());
         }
@@ -103,7 +103,7 @@ impl<'a> Pass<'a> {
         self.mark_running(job, claim.at.unwrap_or(self.now))
     }
 
-    fn mark_running(&mut self, job: &mut Job, since: Millis) -> Result<()> {
+    fn mark_running(&mut self, job: &mut JobRecord, since: Millis) -> Result<()> {
         (job.state, job.started) = (State::Running, Some(since));
         self.announce(Event::Running, job)?;
         self.store.save(job)
@@ -135,7 +135,7 @@ impl<'a> Pass<'a> {
         moment <= self.now
     }
 
-    fn advance(&mut self, mut job: Job, mut attempt: Attempt, exit: &Exit) -> Result<()> {
+    fn advance(&mut self, mut job: JobRecord, mut attempt: Attempt, exit: &Exit) -> Result<()> {
         let spec = self.store.spec(job.spec)?;
         // What Slurm said of the step no longer holds.
         job.error = None;
@@ -163,7 +163,13 @@ impl<'a> Pass<'a> {
         self.store.next_step(&attempt)
     }
 
-    fn end(&mut self, mut job: Job, attempt: &Attempt, ending: Ending, exit: &Exit) -> Result<()> {
+    fn end(
+        &mut self,
+        mut job: JobRecord,
+        attempt: &Attempt,
+        ending: Ending,
+        exit: &Exit,
+    ) -> Result<()> {
         let spec = self.store.spec(job.spec)?;
         self.store.release(attempt)?;
         job.ended = job.ended.or(Some(exit.at));
@@ -202,7 +208,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn credit(&self, job: &Job, spec: &Spec) -> Result<()> {
+    fn credit(&self, job: &JobRecord, spec: &Spec) -> Result<()> {
         match &job.machine {
             Some(address) if spec.is_setup && !job.class.is_empty() => {
                 self.store.put_machine(address, &job.class)
@@ -212,7 +218,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn blame(&mut self, job: &Job, culprit: Culprit) -> Result<()> {
+    fn blame(&mut self, job: &JobRecord, culprit: Culprit) -> Result<()> {
         let address = job.machine.as_deref().unwrap_or_default();
         let Some(machine) = self.store.machine(address)?.filter(Machine::is_in_service) else {
             return Ok(());
@@ -241,7 +247,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn retry(&self, job: &mut Job, spec: &Spec, culprit: Culprit) -> Result<()> {
+    fn retry(&self, job: &mut JobRecord, spec: &Spec, culprit: Culprit) -> Result<()> {
         let is_allowed = match spec.max_failures {
             Some(most) => job.failures < most,
             None => culprit != Culprit::Command,
@@ -290,7 +296,7 @@ impl<'a> Pass<'a> {
             let jobs = self.ready(&class, idle.len().min(window.saturating_sub(busy)))?;
             for (job, (_, address)) in jobs.into_iter().zip(idle) {
                 let machine = Some(address);
-                self.start(Job { machine, ..job })?;
+                self.start(JobRecord { machine, ..job })?;
             }
         }
         Ok(())
@@ -309,7 +315,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn ready(&mut self, class: &str, most: usize) -> Result<Vec<Job>> {
+    fn ready(&mut self, class: &str, most: usize) -> Result<Vec<JobRecord>> {
         let jobs = self.store.ready_jobs(class, self.now, most)?;
         if jobs.len() < most
             && let Some(moment) = self.store.next_ready(class, self.now)?
@@ -319,7 +325,7 @@ impl<'a> Pass<'a> {
         Ok(jobs)
     }
 
-    fn start(&mut self, mut job: Job) -> Result<()> {
+    fn start(&mut self, mut job: JobRecord) -> Result<()> {
         let machine = job.machine.clone();
         let attempt = if job.results.is_some() {
             job.state = State::Copying;
@@ -337,7 +343,7 @@ impl<'a> Pass<'a> {
         self.store.reserve(&attempt, machine.as_deref())
     }
 
-    fn announce(&mut self, event: Event, job: &Job) -> Result<()> {
+    fn announce(&mut self, event: Event, job: &JobRecord) -> Result<()> {
         let spec = self.store.spec(job.spec)?;
         self.news.push(News::of_job(event, job, &spec));
         Ok(())

@@ -5,7 +5,7 @@ use rusqlite::types::FromSqlError;
 use rusqlite::{Row, params};
 
 use super::Store;
-use crate::job::{Id, Job, State};
+use crate::job::{Id, JobRecord, State};
 use crate::machine;
 use crate::server::attempt::{Attempt, Step};
 
@@ -34,12 +34,12 @@ impl Store {
     }
 
     /// Puts a job whose step has been withdrawn back in the queue.
-    pub fn requeue(&self, attempt: &Attempt, job: Job, state: State) -> Result<()> {
+    pub fn requeue(&self, attempt: &Attempt, job: JobRecord, state: State) -> Result<()> {
         if attempt.step != (Step::Run { command: 0 }) {
             return self.next_step(attempt);
         }
         self.release(attempt)?;
-        self.save(&Job {
+        self.save(&JobRecord {
             state,
             failures: job.failures,
             ..job.again(job.id, &*self.spec(job.spec)?)

@@ -8,7 +8,7 @@ use rusqlite::{Params, params};
 use strum::VariantArray;
 
 use super::{Store, Target};
-use crate::job::{Id, Job, Spec, State};
+use crate::job::{Id, JobRecord, Spec, State};
 use crate::protocol::Kind;
 use crate::time::Millis;
 
@@ -25,7 +25,7 @@ impl FromSql for State {
 }
 
 impl Store {
-    pub fn save(&self, job: &Job) -> Result<()> {
+    pub fn save(&self, job: &JobRecord) -> Result<()> {
         self.execute(
             "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -51,10 +51,10 @@ impl Store {
         )
     }
 
-    pub(super) fn jobs_where(&self, clauses: &str, params: impl Params) -> Result<Vec<Job>> {
+    pub(super) fn jobs_where(&self, clauses: &str, params: impl Params) -> Result<Vec<JobRecord>> {
         let sql = format!("SELECT * FROM jobs WHERE {clauses}");
         self.query(&sql, params, |row| {
-            Ok(Job {
+            Ok(JobRecord {
                 id: row.get(0)?,
                 spec: row.get(1)?,
                 point: row.get(2)?,
@@ -77,7 +77,7 @@ impl Store {
         })
     }
 
-    pub fn job(&self, id: Id) -> Result<Job> {
+    pub fn job(&self, id: Id) -> Result<JobRecord> {
         let job = self.jobs_where("id = ?", [id])?.pop();
         job.with_context(|| format!("No such job: {id}"))
     }
@@ -87,7 +87,7 @@ impl Store {
     }
 
     /// The first jobs of a class that may start now.
-    pub fn ready_jobs(&self, class: &str, now: Millis, most: usize) -> Result<Vec<Job>> {
+    pub fn ready_jobs(&self, class: &str, now: Millis, most: usize) -> Result<Vec<JobRecord>> {
         let clauses = format!("{QUEUED} AND class = ? AND not_before <= ? ORDER BY id LIMIT +?");
         self.jobs_where(&clauses, params![class, now, i64::try_from(most)?])
     }
@@ -101,7 +101,7 @@ impl Store {
     }
 
     /// The jobs that wait for one particular machine.
-    pub fn pinned_jobs(&self) -> Result<Vec<Job>> {
+    pub fn pinned_jobs(&self) -> Result<Vec<JobRecord>> {
         self.jobs_where(&format!("{PINNED} ORDER BY id"), [])
     }
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use strum::VariantArray;
 
 use super::Store;
-use crate::job::{Id, Job, State};
+use crate::job::{Id, JobRecord, State};
 use crate::protocol::{Group, Kind, Ref, Selection, Tally};
 
 /// The id of the row that a job folds into, spelled as its index spells it.
@@ -47,12 +47,12 @@ impl Store {
         ids.into_iter().unique().map(resolve).collect()
     }
 
-    pub fn jobs_of(&self, target: Target) -> Result<Vec<Job>> {
+    pub fn jobs_of(&self, target: Target) -> Result<Vec<JobRecord>> {
         let (condition, id) = target.condition();
         self.jobs_where(&condition, id).map(in_order)
     }
 
-    fn running_jobs(&self) -> Result<Vec<Job>> {
+    fn running_jobs(&self) -> Result<Vec<JobRecord>> {
         let mut jobs = self.jobs_where("id IN (SELECT job FROM attempts)", [])?;
         jobs.retain(|job| job.state != State::Submitted);
         Ok(jobs)
@@ -64,7 +64,7 @@ impl Store {
     }
 
     /// The selected jobs, in the order of their ids.
-    pub fn select(&self, selection: &Selection) -> Result<Vec<Job>> {
+    pub fn select(&self, selection: &Selection) -> Result<Vec<JobRecord>> {
         let mut jobs = Vec::new();
         if let Some(floor) = self.floor(selection)? {
             jobs = self.jobs_where("id >= ?", [floor])?;
@@ -79,7 +79,7 @@ impl Store {
     }
 
     /// The rows of `j job ls`. A job that is asked for by itself is not folded.
-    pub fn rows(&self, selection: &Selection, most: u32) -> Result<(Vec<Job>, Vec<Group>)> {
+    pub fn rows(&self, selection: &Selection, most: u32) -> Result<(Vec<JobRecord>, Vec<Group>)> {
         let mut targets = self.resolve_all(&selection.ids)?;
         let floor = self.floor(selection)?;
         if floor.is_some() || (targets.is_empty() && !selection.running) {
@@ -149,7 +149,7 @@ impl Store {
     }
 }
 
-fn in_order(mut jobs: Vec<Job>) -> Vec<Job> {
+fn in_order(mut jobs: Vec<JobRecord>) -> Vec<JobRecord> {
     jobs.sort_by_key(|job| job.id);
     jobs.dedup_by_key(|job| job.id);
     jobs
