@@ -324,10 +324,10 @@ fn the_case_studies_take_the_originals_command_lines() {
             "{}",
             job.stem
         );
-        let needs_setup00001 =
+        let is_instrumented =
             matches!(experiment, "exp00006" | "exp00008") || args.contains("eager");
         let kernel = job.guest.map(|guest| guest.kernel).unwrap_or_default();
-        assert_eq!(kernel.instrumentation.is_some(), needs_setup00001, "{args}");
+        assert_eq!(kernel.needs.is_some(), is_instrumented, "{args}");
     }
 }
 

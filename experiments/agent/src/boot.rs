@@ -1,38 +1,62 @@
 //! From the initramfs to a system that can run a workload.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use rustix::io::Errno;
 use rustix::mount::{MountFlags, mount_move, mount_remount};
 
 use crate::apps::wrapper;
 use crate::instruments::trap::launcher;
+use crate::serve::PATH;
+use crate::{devices, hotplug, huge_pages, layers, swap};
 
-const DISK: &str = "/dev/vda";
 const NEW_ROOT: &str = "/root";
-const DEVICE_PATIENCE: Duration = Duration::from_secs(60);
+/// The modules that the kernel needs in order to reach its disks, in the order of their names.
+const BOOT_MODULES: &str = "/modules";
+/// What a server has mounted. A kernel may lack any of these.
+const OPTIONAL_MOUNTS: [(&str, &str); 5] = [
+    ("/sys/fs/cgroup", "cgroup2"),
+    ("/sys/kernel/tracing", "tracefs"),
+    ("/sys/kernel/debug", "debugfs"),
+    ("/sys/fs/bpf", "bpf"),
+    ("/dev/hugepages", "hugetlbfs"),
+];
 
-pub fn enter_root_disk() -> Result<()> {
+pub fn start_guest() -> Result<()> {
+    load_boot_modules()?;
     mount("dev", "/dev", "devtmpfs")?;
-    wait_for(DISK, || Path::new(DISK).exists().then_some(()))?;
-    mount(DISK, NEW_ROOT, "ext4")?;
+    mount("sys", "/sys", "sysfs")?;
+    devices::require_drivers()?;
+    mount(devices::root_disk()?, NEW_ROOT, "ext4")?;
     std::env::set_current_dir(NEW_ROOT)?;
     mount_move(".", "/")?;
     enter(".")?;
+
     mount("pts", "/dev/pts", "devpts")?;
     mount("shm", "/dev/shm", "tmpfs")?;
     mount_remount("/dev/shm", MountFlags::NOATIME, "size=100%")?;
-    symlink("/proc/1/exe", launcher::PATH)?;
-    symlink("/proc/1/exe", wrapper::PATH)?;
+    for (target, kind) in OPTIONAL_MOUNTS {
+        let _ = mount(kind, target, kind);
+    }
+    for tool in [launcher::PATH, wrapper::PATH, hotplug::PATH] {
+        symlink("/proc/1/exe", tool)?;
+    }
     symlink("/proc/self/fd", "/dev/fd")?;
     for (number, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
         symlink(format!("fd/{number}"), format!("/dev/{name}"))?;
     }
-    Ok(())
+
+    layers::mount_modules()?;
+    layers::mount_packages()?;
+    // As in a real boot, a setting that this kernel refuses is passed over.
+    let _ = run(&["sysctl", "--system", "--quiet", "--ignore"]);
+    swap::enable()?;
+    huge_pages::enable_in_small_guest()
 }
 
 /// Makes `root` the root, and mounts there what workloads need.
@@ -45,34 +69,44 @@ pub fn enter(root: &str) -> Result<()> {
     mount("run", "/run", "tmpfs")
 }
 
-pub fn open_port(name: &str) -> Result<File> {
-    // The host names its ports some time after the driver has found them.
-    let device = wait_for(name, || {
-        let mut ports = fs::read_dir("/sys/class/virtio-ports").ok()?.flatten();
-        let is_ours = |found: String| found.trim() == name;
-        ports.find(|port| fs::read_to_string(port.path().join("name")).is_ok_and(is_ours))
-    })?;
-    let path = Path::new("/dev").join(device.file_name());
-    let port = File::options().read(true).write(true).open(&path);
-    port.with_context(|| format!("cannot open {}", path.display()))
+/// Runs one of the disk's programs to success.
+pub fn run(words: &[&str]) -> Result<()> {
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).env("PATH", PATH);
+    let output = command.stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot run {}", words[0]))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{words:?} failed: {complaint}");
+    Ok(())
 }
 
-fn mount(source: &str, target: &str, kind: &str) -> Result<()> {
-    fs::create_dir_all(target)?;
-    rustix::mount::mount(source, target, kind, MountFlags::NOATIME, None)
-        .with_context(|| format!("cannot mount {kind} on {target}"))
-}
-
-fn wait_for<T>(device: &str, mut find: impl FnMut() -> Option<T>) -> Result<T> {
-    let start = Instant::now();
-    loop {
-        match find() {
-            None if start.elapsed() < DEVICE_PATIENCE => thread::sleep(Duration::from_millis(10)),
-            found => {
-                return found.with_context(|| {
-                    format!("{device} did not appear; the guest's kernel needs virtio built in")
-                });
-            }
+fn load_boot_modules() -> Result<()> {
+    let mut modules: Vec<_> = match fs::read_dir(BOOT_MODULES) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        entries => entries?.flatten().map(|entry| entry.path()).collect(),
+    };
+    modules.sort();
+    for module in modules {
+        match rustix::system::finit_module(File::open(&module)?, c"", 0) {
+            // It is an accelerator that this processor cannot use.
+            Err(Errno::NODEV) => {}
+            loaded => loaded.with_context(|| format!("cannot load {}", module.display()))?,
         }
+    }
+    Ok(())
+}
+
+fn mount(source: impl AsRef<Path>, target: &str, kind: &str) -> Result<()> {
+    fs::create_dir_all(target)?;
+    match rustix::mount::mount(source.as_ref(), target, kind, MountFlags::NOATIME, None) {
+        Err(Errno::NODEV) => Err(devices::lacks(match kind {
+            "devtmpfs" => "DEVTMPFS",
+            "sysfs" => "SYSFS",
+            "proc" => "PROC_FS",
+            "ext4" => "EXT4_FS",
+            "devpts" => "UNIX98_PTYS",
+            _ => kind,
+        })),
+        mounted => mounted.with_context(|| format!("cannot mount {kind} on {target}")),
     }
 }

@@ -30,14 +30,10 @@ pub fn time_exits() -> ExitTimes {
 }
 
 fn time(operation: impl Fn()) -> Spread {
-    let mut cycles = [0; ROUNDS].map(|_: u64| {
+    let cycles = (0..ROUNDS).map(|_| {
         let start = tsc::now();
         operation();
         tsc::since(start)
     });
-    cycles.sort_unstable();
-    Spread {
-        min: cycles[0],
-        median: cycles[ROUNDS / 2],
-    }
+    Spread::of(cycles.collect())
 }

@@ -21,6 +21,7 @@ pub fn describe() -> GuestState {
     };
     GuestState {
         kernel: rustix::system::uname().release().to_string_lossy().into(),
+        command_line: read("/proc/cmdline"),
         clock_source: read(CLOCK_SOURCE).trim().into(),
         meminfo: read("/proc/meminfo"),
         dmesg: kernel_log().unwrap_or_default(),

@@ -1,7 +1,7 @@
 //! With no arguments, the guest's init. As `agent host ROOT`, the same service on standard input,
 //! for a run with no guest. As `agent workload RUN`, one workload. As `agent app APP`, a built-in
-//! application. As `badger-trap` or `cb_wrapper`, that tool. As `/run/agent`, the new
-//! init of a restored guest.
+//! application. As `agent exec`, a further command. As `badger-trap`, `cb_wrapper` or `plug-dimm`,
+//! that tool. As `/run/agent`, the new init of a restored guest.
 
 mod apps;
 mod boot;
@@ -9,8 +9,11 @@ mod calibrate;
 mod child;
 mod cores;
 mod describe;
+mod devices;
+mod hotplug;
 mod huge_pages;
 mod instruments;
+mod layers;
 mod memory;
 mod monitors;
 mod procfs;
@@ -32,6 +35,7 @@ use formats::message::{LAST_WORDS, PORT, REPLACE_INIT, REPLACEMENT};
 
 use apps::{builtin, wrapper};
 use instruments::trap::launcher;
+use workloads::program::exec;
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args().collect();
@@ -41,6 +45,7 @@ fn main() -> ExitCode {
         [] if is_init && is_called(REPLACEMENT) => serve_port().map(|()| ExitCode::SUCCESS),
         args if is_called(launcher::PATH) => launcher::run(args),
         args if is_called(wrapper::PATH) => wrapper::run(args),
+        args if is_called(hotplug::PATH) => hotplug::run(args),
         args => run(args, is_init).map(|()| ExitCode::SUCCESS),
     };
     match result {
@@ -60,6 +65,7 @@ fn run(args: &[String], is_init: bool) -> Result<()> {
             workloads::run(&serde_json::from_str(run)?, &mut sink::Sink::stdio()?)
         }
         [verb, app] if verb == builtin::VERB => builtin::serve(&serde_json::from_str(app)?),
+        [verb] if verb == exec::VERB => exec::serve(),
         [verb] if verb == REPLACE_INIT => replace::old_init(),
         // Its mounts are harmless only in the namespaces that the supervisor makes for it.
         [verb, root] if verb == "host" && is_init => {
@@ -68,9 +74,7 @@ fn run(args: &[String], is_init: bool) -> Result<()> {
         }
         // The kernel hands init the words of its command line that it does not know.
         _ if is_init => {
-            boot::enter_root_disk()?;
-            swap::enable()?;
-            huge_pages::enable_in_small_guest()?;
+            boot::start_guest()?;
             serve_port()
         }
         _ => bail!("this is the init of a 0sim guest; `runner` starts it"),
@@ -78,5 +82,5 @@ fn run(args: &[String], is_init: bool) -> Result<()> {
 }
 
 fn serve_port() -> Result<()> {
-    serve::serve(boot::open_port(PORT)?)
+    serve::serve(devices::open_port(PORT)?)
 }

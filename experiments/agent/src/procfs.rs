@@ -30,5 +30,5 @@ pub fn number(path: &str) -> Result<u64> {
 /// A file that the guest series adds.
 pub fn study(name: &str) -> Result<Stats> {
     Stats::read(&format!("/proc/mm_study/{name}"))
-        .context("the guest's kernel is not instrumented; `runner setup00001` installs one that is")
+        .context("the guest's kernel is not instrumented; add `--kernel instrumented`")
 }

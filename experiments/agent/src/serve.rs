@@ -1,16 +1,19 @@
 //! Answering the supervisor.
 
 use std::fs::File;
+use std::io;
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use formats::channel::Channels;
 use formats::message::{self, Reply, Request};
 
 use crate::child::Child;
 use crate::describe::describe;
-use crate::{calibrate, replace, tsc};
+use crate::workloads::program::exec;
+use crate::{calibrate, hotplug, replace, tsc};
 
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -29,6 +32,12 @@ impl Replies {
 pub fn serve(port: File) -> Result<()> {
     let replies = Replies(Arc::new(Mutex::new(port.try_clone()?)));
     let mut workload: Option<Child> = None;
+    let link = replies.clone();
+    let channels = Channels::new(move |packet, payload| {
+        link.send(&Reply::Channel(packet), payload)
+            .map_err(io::Error::other)
+    });
+    hotplug::listen(channels.clone())?;
 
     // Reads give end-of-file until the host has connected, whereas this write waits for it.
     replies.send(&Reply::Ready, &[])?;
@@ -57,6 +66,12 @@ pub fn serve(port: File) -> Result<()> {
             Request::Ping => replies.send(&Reply::Pong, &[])?,
             Request::Resume => workload.iter().for_each(Child::resume),
             Request::Kill => workload.iter().for_each(Child::kill),
+            Request::Channel(packet) => {
+                // A guest that is out of processes drops the stream, which tells the user.
+                if let Ok(Some(stream)) = channels.receive(packet, payload) {
+                    let _ = exec::start(stream);
+                }
+            }
             Request::Replace => replace::this_process(&payload)?,
         }
     }

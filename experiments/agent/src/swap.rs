@@ -1,32 +1,20 @@
 //! The guest's swap disk.
 
 use std::ffi::CString;
-use std::process::Command;
-use std::{fs, io};
+use std::io;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use formats::job::SWAP_SERIAL;
 
-use crate::serve::PATH;
+use crate::{boot, devices};
 
 /// Starts swapping, if the host has attached a disk for that.
 pub fn enable() -> Result<()> {
-    let mut disks = fs::read_dir("/sys/block")?.flatten();
-    let is_ours = |serial: String| serial.trim() == SWAP_SERIAL;
-    let Some(disk) =
-        disks.find(|disk| fs::read_to_string(disk.path().join("serial")).is_ok_and(is_ours))
-    else {
+    let Some(disk) = devices::disk(SWAP_SERIAL) else {
         return Ok(());
     };
-    let device = format!("/dev/{}", disk.file_name().display());
-    let made = Command::new("mkswap")
-        .arg(&device)
-        .env("PATH", PATH)
-        .output();
-    ensure!(
-        made.context("cannot run mkswap")?.status.success(),
-        "mkswap failed on {device}"
-    );
+    let device = disk.display().to_string();
+    boot::run(&["mkswap", &device])?;
 
     // SAFETY: the path is a C string that outlives the call.
     match unsafe { libc::swapon(CString::new(device)?.as_ptr(), 0) } {

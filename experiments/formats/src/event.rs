@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
-use crate::summary::Summary;
+use crate::summary::{Kept, Summary};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +31,8 @@ pub enum Phase {
     Workload,
     /// The workload is the user's, and its output is theirs to see.
     Program,
+    /// The same, and it takes the user's input.
+    PipedProgram,
     /// The same, on a terminal.
     Terminal,
     Save,
@@ -47,7 +49,7 @@ impl Phase {
             Phase::Warmup => "Warmup",
             Phase::Prepare => "Prepare",
             Phase::Debugger(_) => "Await debugger",
-            Phase::Workload | Phase::Program | Phase::Terminal => "Workload",
+            Phase::Workload | Phase::Program | Phase::PipedProgram | Phase::Terminal => "Workload",
             Phase::Save => "Save snapshot",
             Phase::Collect => "Collect",
         }
@@ -71,12 +73,21 @@ pub struct RunStatus {
     pub label: Option<String>,
     /// Its supervisor is alive.
     pub supervised: bool,
+    /// Present while its guest outlives it.
+    pub kept: Option<Lease>,
     /// How many there have been before the end.
     pub events: usize,
     pub phase: Option<Phase>,
     pub progress: Option<Progress>,
     /// Present once it has ended.
     pub summary: Option<Summary>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub state: Kept,
+    /// In seconds since 1970.
+    pub until: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

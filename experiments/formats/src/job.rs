@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::Size;
 use crate::monitor::Monitor;
-use crate::node::Node;
+use crate::node::{Dimm, Node};
 use crate::workload::Workload;
 
 pub const FORMAT: u32 = 1;
+/// The serial numbers by which the agent knows its disks. A layer's is followed by its index.
 pub const SWAP_SERIAL: &str = "0sim-swap";
+pub const MODULES_SERIAL: &str = "0sim-modules";
+pub const LAYER_SERIAL: &str = "0sim-layer";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -63,7 +66,6 @@ pub struct Guest {
     pub kernel: Kernel,
     /// The size of an empty, throw-away disk, whose serial number is [`SWAP_SERIAL`].
     pub swap: Option<Size>,
-    #[serde(rename = "outfit")]
     pub vm: VmConfig,
 }
 
@@ -72,8 +74,10 @@ pub struct Guest {
 pub struct VmConfig {
     /// Empty for a guest that is one node.
     pub nodes: Vec<Node>,
-    /// A root disk on the host, in place of the usual one.
-    pub disk: Option<String>,
+    /// Memory that the guest can add to itself while it runs.
+    pub dimms: Vec<Dimm>,
+    /// File systems on the host, which the agent lays over the root disk.
+    pub layers: Vec<String>,
     /// A tar archive on the host, which [`Workload::Prepare`] unpacks.
     pub inputs: Option<String>,
     /// Stop before the workload, for a debugger that comes to this port of the workstation.
@@ -84,6 +88,8 @@ pub struct VmConfig {
     pub save: Option<String>,
     /// Let the guest use the processor's performance counters.
     pub counters: bool,
+    /// How long the guest stays once its run has ended.
+    pub keep: Option<Duration>,
 }
 
 /// Whether `name` can be a file's, as a run's, a snapshot's or a service's is.
@@ -98,10 +104,40 @@ pub struct Kernel {
     pub image: Option<String>,
     /// They follow the usual arguments, and so override them.
     pub args: Vec<String>,
-    /// If the run needs the guest series, the name to give `setup00001` for it.
-    pub instrumentation: Option<String>,
-    /// Hide the host's time from the start, since the boot is what is measured.
-    pub timed_boot: bool,
+    /// The run needs this kernel, or another that has its option.
+    pub needs: Option<OwnKernel>,
+}
+
+/// The guest kernels that are built from 0sim's own patches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OwnKernel {
+    /// The host series alone, which has far memory and the counting of TLB misses.
+    Plain,
+    Instrumented,
+    Cbmm,
+}
+
+impl OwnKernel {
+    pub const ALL: [Self; 3] = [Self::Plain, Self::Instrumented, Self::Cbmm];
+
+    /// What it is installed as.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "0sim",
+            Self::Instrumented => "instrumented",
+            Self::Cbmm => "cbmm",
+        }
+    }
+
+    /// The line of `.config` that sets it apart.
+    pub fn option(self) -> &'static str {
+        match self {
+            Self::Plain => "CONFIG_PAGETRAP=y",
+            Self::Instrumented => "CONFIG_MM_STUDY=y",
+            Self::Cbmm => "CONFIG_MM_ECON=y",
+        }
+    }
 }
 
 /// What backs the guest's memory.

@@ -104,6 +104,13 @@ pub fn is_report(line: &str) -> bool {
     begins(line, &OOPSES) || begins(line, &WARNINGS) || begins(line, &[PANIC]) || is_leak
 }
 
+/// The time of the line with which the kernel starts init.
+pub fn boot_seconds(log: &str) -> Option<f64> {
+    let line = log.lines().find(|line| begins(line, &["Run /init"]))?;
+    let (time, _) = line.strip_prefix('[')?.split_once(']')?;
+    time.trim().parse().ok()
+}
+
 pub fn has_panicked(log: &str) -> bool {
     log.lines().any(|line| begins(line, &[PANIC]))
 }

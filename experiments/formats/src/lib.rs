@@ -8,6 +8,7 @@
 
 pub mod app;
 pub mod cg;
+pub mod channel;
 pub mod event;
 pub mod far_memory;
 pub mod job;

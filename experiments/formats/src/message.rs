@@ -7,6 +7,7 @@ use std::io::{self, Read, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::channel::Packet;
 use crate::monitor::Monitor;
 use crate::workload::Workload;
 
@@ -40,6 +41,8 @@ pub enum Request {
     Ping,
     /// Sends SIGKILL to the workload.
     Kill,
+    /// On a channel that the supervisor opens, the agent runs a further command.
+    Channel(Packet),
     /// Makes the agent execute the payload, which answers with [`Reply::Ready`].
     ///
     /// A snapshot holds the agent of the release that saved it, so the framing, this request and
@@ -61,6 +64,8 @@ pub enum Reply {
     /// Sent once, unasked, when the guest has booted.
     Ready,
     Pong,
+    /// A channel that the agent opens asks for the next DIMM. The answer is a `Result<Size, String>`.
+    Channel(Packet),
     State(GuestState),
     ExitTimes(ExitTimes),
     Slept {
@@ -104,6 +109,7 @@ pub enum Output {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GuestState {
     pub kernel: String,
+    pub command_line: String,
     pub clock_source: String,
     pub meminfo: String,
     pub dmesg: String,
@@ -128,6 +134,16 @@ pub struct ExitTimes {
 pub struct Spread {
     pub min: u64,
     pub median: u64,
+}
+
+impl Spread {
+    pub fn of(mut cycles: Vec<u64>) -> Self {
+        cycles.sort_unstable();
+        Self {
+            min: cycles[0],
+            median: cycles[cycles.len() / 2],
+        }
+    }
 }
 
 /// Sends a frame with one write, since each write to a virtio port is an exit.

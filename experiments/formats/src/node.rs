@@ -1,4 +1,4 @@
-//! A guest's NUMA nodes.
+//! A guest's NUMA nodes, and the memory that can be added to them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,24 +6,38 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
-use crate::size::{MIB, TIB};
+use crate::size::{GIB, MIB, TIB};
 
 /// Linux's `CONFIG_NODES_SHIFT` is usually 6.
 const MOST_NODES: usize = 64;
-/// A node is one KVM slot.
+const MOST_DIMMS: usize = 64;
+/// A node or a DIMM is one KVM slot.
 const SIZE_LIMIT: u64 = 8 * TIB;
-const LOCAL_DISTANCE: u8 = 10;
+/// Linux adds memory in blocks of up to this size.
+const LARGEST_BLOCK: u64 = 2 * GIB;
+pub const LOCAL_DISTANCE: u8 = 10;
+const NO_MEMORY: Size = Size::mib(0);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
+    /// Zero for cores alone.
     pub size: Size,
-    /// None for memory alone, as CXL presents it.
+    /// Zero for memory alone, as CXL presents it.
     pub cores: u8,
     /// To each node in turn, in ACPI's units. Empty leaves them to the guest's kernel.
     pub distances: Vec<u8>,
+    /// What the firmware says of the memory, in place of the usual figures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency_ns: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bandwidth_gib: Option<u16>,
 }
 
 impl Node {
+    pub fn has_memory(&self) -> bool {
+        self.size != NO_MEMORY
+    }
+
     /// The total size and cores, if `nodes` make a machine.
     pub fn total(nodes: &[Node]) -> Result<(Size, u32), String> {
         if nodes.len() > MOST_NODES {
@@ -39,10 +53,15 @@ impl Node {
                     LOCAL_DISTANCE < distance && distance < u8::MAX
                 }
             };
+            let has_speed = node.latency_ns.or(node.bandwidth_gib).is_some();
             let fault = if bytes >= SIZE_LIMIT || !bytes.is_multiple_of(2 * MIB) {
                 "must be a multiple of 2M, and less than 8T"
             } else if index == 0 && node.cores == 0 {
                 "needs a core to boot on"
+            } else if node.cores == 0 && !node.has_memory() {
+                "needs cores or memory"
+            } else if has_speed && node.cores > 0 {
+                "has cores, and only a node without any takes a latency or a bandwidth"
             } else if has_distances && node.distances.len() != nodes.len() {
                 "needs one distance to each node, since a node has some"
             } else if !node.distances.iter().enumerate().all(is_sound) {
@@ -56,21 +75,69 @@ impl Node {
         let cores = nodes.iter().map(|node| u32::from(node.cores)).sum();
         Ok((Size::mib(mib), cores))
     }
+
+    pub fn parse_size(text: &str) -> Result<Size, String> {
+        if text.trim_end_matches(char::is_alphabetic).trim() == "0" {
+            return Ok(NO_MEMORY);
+        }
+        text.parse().map_err(|error| format!("{error}"))
+    }
+
+    pub fn parse_latency(text: &str) -> Result<u16, String> {
+        amount(text, &["ns"]).ok_or("write a latency from 1ns to 65000ns".into())
+    }
+
+    pub fn parse_bandwidth(text: &str) -> Result<u16, String> {
+        amount(text, &["gib/s", "gb/s", "g/s"])
+            .ok_or("write a bandwidth from 1GiB/s to 65000GiB/s".into())
+    }
+}
+
+/// A whole number and one of `units`, within what ACPI's table of speeds can hold.
+fn amount(text: &str, units: &[&str]) -> Option<u16> {
+    let text = text.trim().to_lowercase();
+    let number = units.iter().find_map(|unit| text.strip_suffix(unit))?;
+    let number = number.trim().parse().ok()?;
+    (1..=65_000).contains(&number).then_some(number)
 }
 
 impl FromStr for Node {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let malformed = || "write SIZE:CORES or SIZE:CORES:DISTANCES, as in 1T:0:40,10".to_owned();
-        let (size, rest) = text.split_once(':').ok_or_else(malformed)?;
-        let (cores, distances) = rest.split_once(':').unwrap_or((rest, ""));
+        let malformed = || {
+            "write SIZE:CORES, then any of :DISTANCES, :LATENCY and :BANDWIDTH, as in \
+             1T:0:40,10:250ns:50GiB/s"
+                .to_owned()
+        };
         let number = |text: &str| text.trim().parse().map_err(|_| malformed());
-        Ok(Node {
-            size: size.parse().map_err(|error| format!("{error}"))?,
+        let mut fields = text.split(':').map(str::trim);
+        let (size, cores) = fields.next().zip(fields.next()).ok_or_else(malformed)?;
+        let mut node = Node {
+            size: Node::parse_size(size)?,
             cores: number(cores)?,
-            distances: (distances.split_terminator(',').map(number)).collect::<Result<_, _>>()?,
-        })
+            distances: Vec::new(),
+            latency_ns: None,
+            bandwidth_gib: None,
+        };
+        for field in fields {
+            let is_repeated = if field.contains('/') {
+                node.bandwidth_gib
+                    .replace(Node::parse_bandwidth(field)?)
+                    .is_some()
+            } else if field.ends_with(['s', 'S']) {
+                node.latency_ns
+                    .replace(Node::parse_latency(field)?)
+                    .is_some()
+            } else {
+                let distances: Result<_, _> = field.split_terminator(',').map(number).collect();
+                !std::mem::replace(&mut node.distances, distances?).is_empty()
+            };
+            if is_repeated {
+                return Err(malformed());
+            }
+        }
+        Ok(node)
     }
 }
 
@@ -78,7 +145,50 @@ impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.size, self.cores)?;
         let separators = [':'].into_iter().chain(std::iter::repeat(','));
-        (separators.zip(&self.distances)).try_for_each(|(mark, value)| write!(f, "{mark}{value}"))
+        for (separator, distance) in separators.zip(&self.distances) {
+            write!(f, "{separator}{distance}")?;
+        }
+        self.latency_ns.map_or(Ok(()), |ns| write!(f, ":{ns}ns"))?;
+        self.bandwidth_gib
+            .map_or(Ok(()), |gib| write!(f, ":{gib}GiB/s"))
+    }
+}
+
+/// Memory that is not in the guest until it is plugged in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dimm {
+    pub size: Size,
+    pub node: u8,
+}
+
+impl Dimm {
+    /// Refuses `dimms` that do not suit a guest with `nodes`.
+    pub fn check(dimms: &[Dimm], nodes: &[Node]) -> Result<(), String> {
+        if dimms.len() > MOST_DIMMS {
+            return Err(format!("a guest has at most {MOST_DIMMS} DIMMs"));
+        }
+        let is_astray = |dimm: &&Dimm| usize::from(dimm.node) >= nodes.len().max(1);
+        match dimms.iter().find(is_astray) {
+            Some(Dimm { node, .. }) => {
+                Err(format!("a DIMM is for node {node}; add it with --node"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl FromStr for Dimm {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (size, node) = text.split_once(':').unwrap_or((text, "0"));
+        let size: Size = size.parse().map_err(|error| format!("{error}"))?;
+        if size.bytes() >= SIZE_LIMIT || !size.bytes().is_multiple_of(LARGEST_BLOCK) {
+            return Err("a DIMM must be a multiple of 2G, and less than 8T".into());
+        }
+        let node = node.trim().parse();
+        let node = node.map_err(|_| "write SIZE or SIZE:NODE, as in 64G:1")?;
+        Ok(Dimm { size, node })
     }
 }
 
@@ -93,10 +203,15 @@ mod tests {
 
     #[test]
     fn nodes_read_back_and_add_up() {
-        for text in ["64G:2", "1T:0:40,10"] {
+        for text in ["64G:2", "1T:0:40,10", "1T:0:40,10:250ns:50GiB/s"] {
             assert_eq!(text.parse::<Node>().unwrap().to_string(), text);
         }
         assert_eq!(total("1:2:10,40 3:0:40,10"), Ok((Size::gib(4), 2)));
+        assert_eq!(total("1:1 0:2 0G:1"), Ok((Size::gib(1), 4)));
+        assert_eq!(
+            "1t: 0 :50 GB/S:250 NS".parse(),
+            "1T:0:250ns:50GiB/s".parse::<Node>()
+        );
     }
 
     #[test]
@@ -104,6 +219,10 @@ mod tests {
         for (line, cause) in [
             ("4", "SIZE:CORES"),
             ("4:0 4:1", "node 0 needs a core"),
+            ("4:1 0:0", "node 1 needs cores or memory"),
+            ("4:1:80ns", "only a node without any"),
+            ("4:1 4:0:1us", "from 1ns"),
+            ("4:1 4:0:90ns:80ns", "SIZE:CORES"),
             ("8T:1", "less than 8T"),
             ("4:1:10,20 4:1", "node 1 needs one distance"),
             ("4:1:10,10 4:1:20,10", "node 0 must be at 10"),

@@ -56,3 +56,18 @@ pub fn guest_kernel_name(image: &str) -> Option<&str> {
 pub fn config_of(image: &str) -> String {
     format!("{image}.config")
 }
+
+/// The part of the initramfs that has a kernel's modules for reaching its disks, if it has any.
+pub fn initrd_of(image: &str) -> String {
+    format!("{image}.initrd")
+}
+
+/// The file system that has all of a kernel's modules, if it has any.
+pub fn modules_of(image: &str) -> String {
+    format!("{image}.modules")
+}
+
+/// The file that says what a disk or a kernel was made from.
+pub fn recipe_of(path: &str) -> String {
+    format!("{path}.recipe")
+}

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 /// Where commands start in the guest, and their `HOME`.
 pub const WORK_DIR: &str = "/root";
+/// The variable that gives commands the guest's size.
+pub const GUEST_BYTES: &str = "GUEST_BYTES";
 /// Holds the process id of the user's command, or else of the built-in workload, for monitors.
 pub const PID_FILE: &str = "/run/command.pid";
-/// The name of the virtio-serial port that carries a shell's terminal.
+/// The name of the virtio-serial port that carries a command's terminal or input.
 pub const TERMINAL_PORT: &str = "org.0sim.terminal";
 
 /// The result files of a command's standard output and error.
@@ -47,10 +49,19 @@ pub struct Service {
 pub struct Program {
     pub words: Words,
     pub env: Environment,
-    /// Gives it a terminal on [`TERMINAL_PORT`], in place of [`STREAMS`].
-    pub terminal: bool,
+    pub input: Input,
     /// Paths to bring home, however it ends.
     pub collect: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    None,
+    /// The runner's own standard input.
+    Pipe,
+    /// A terminal, which takes the program's output too.
+    Terminal,
 }
 
 impl Program {
@@ -58,13 +69,13 @@ impl Program {
         Self {
             words,
             env: Environment::new(),
-            terminal: false,
+            input: Input::None,
             collect: Vec::new(),
         }
     }
 }
 
-/// The frames that go to a terminal. The first is a `Resize`. What comes back is plain bytes.
+/// The frames of a program's input. A terminal's begin with a `Resize`, and have no `End`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Typed {
     /// They are the payload.
@@ -73,4 +84,15 @@ pub enum Typed {
         rows: u16,
         columns: u16,
     },
+    End,
+}
+
+/// The frames that answer `runner exec`, which sends a [`Program`] and then its input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shown {
+    /// The payload is more of the standard output.
+    Out,
+    Err,
+    /// The last frame. Its status is as for [`EXIT_STATUS`].
+    Exit(u8),
 }

@@ -38,6 +38,10 @@ pub struct Summary {
     pub wall_seconds: f64,
     /// The workload's length on the guest's clock.
     pub guest_seconds: f64,
+    /// From the kernel's start to init's, on the guest's clock.
+    pub boot_seconds: Option<f64>,
+    /// How the guest was left by `--keep`.
+    pub kept: Option<Kept>,
     pub clock: Clock,
     pub stored: Stored,
     pub fidelity: Fidelity,
@@ -69,6 +73,14 @@ pub enum Outcome {
     Failed,
     TimedOut,
     Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kept {
+    Running,
+    /// It crashed or hung, and only a debugger can reach it.
+    Paused,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -168,6 +180,8 @@ pub struct Fidelity {
     pub exits: u64,
     /// The calibrated cost of an exit that the host cannot see.
     pub exit_cycles: u64,
+    /// The same during the boot, as measured in a tiny VM beforehand.
+    pub boot_exit_cycles: u64,
     /// The median of what an exit still costs the guest.
     pub residue_cycles: u64,
     pub drift_limit_cycles: u64,
@@ -201,6 +215,8 @@ pub struct Platform {
     pub phys_bits: u32,
     /// The sizes of the pieces that guest memory was split into.
     pub backend_bytes: Vec<u64>,
+    /// Each way in which the guest's boot differs from a real server's, by name.
+    pub departures: Vec<String>,
     pub qemu_command: Vec<String>,
 }
 

@@ -2,12 +2,15 @@
 
 use std::io::{self, BufReader, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use formats::channel::{Channels, Packet};
 use formats::job::Job;
 use formats::message::{self, Reply, Request};
 use formats::paths::{self, AGENT, GUEST_DISK};
@@ -48,6 +51,20 @@ pub enum Unresponsive {
 
 type Frame = (Reply, Vec<u8>);
 
+/// The sending half of the link, which threads share without mixing their frames.
+#[derive(Clone)]
+struct Socket(Arc<Mutex<UnixStream>>);
+
+impl Socket {
+    fn send(&self, request: &Request, payload: &[u8]) -> io::Result<()> {
+        message::send(
+            &*self.0.lock().expect("sending does not panic"),
+            request,
+            payload,
+        )
+    }
+}
+
 /// Where the agent runs.
 enum Place {
     Guest(Box<Guest>),
@@ -57,7 +74,13 @@ enum Place {
 pub struct Agent<'a> {
     pub host_build: Option<KernelBuild>,
     place: Place,
-    socket: UnixStream,
+    socket: Socket,
+    channels: Channels,
+    /// Whether a further command has been run in the guest.
+    visited: Arc<AtomicBool>,
+    /// The guest is to be kept, so QEMU stays when it has ended.
+    is_kept: bool,
+    has_shut_down: bool,
     frames: Receiver<io::Result<Frame>>,
     orders: &'a Orders,
     time_limit: Option<Instant>,
@@ -73,8 +96,8 @@ impl<'a> Agent<'a> {
         report: &mut Report,
     ) -> Result<Self> {
         let (place, socket) = match &plan.guest {
-            Some(plan) => {
-                let (guest, socket) = Guest::start(plan, host, report)?;
+            Some(guest) => {
+                let (guest, socket) = Guest::start(guest, host, plan.boot_limit, report)?;
                 (Place::Guest(guest.into()), socket)
             }
             None => {
@@ -88,11 +111,24 @@ impl<'a> Agent<'a> {
         let now = Instant::now();
         // A counted host's seconds are not the user's, so there the runner keeps the time.
         let timeout = job.timeout.filter(|_| host.clock != Clock::Counted);
+        socket.set_write_timeout(Some(plan.hang_limit))?;
+        let frames = read_frames(socket.try_clone()?);
+        let socket = Socket(Arc::new(Mutex::new(socket)));
+        let link = socket.clone();
         Ok(Agent {
             host_build: None,
             place,
-            frames: read_frames(socket.try_clone()?),
+            frames,
             socket,
+            channels: Channels::new(move |packet, bytes| {
+                link.send(&Request::Channel(packet), bytes)
+            }),
+            visited: Arc::default(),
+            is_kept: plan
+                .guest
+                .as_ref()
+                .is_some_and(|guest| guest.vm.keep.is_some()),
+            has_shut_down: false,
             orders,
             time_limit: timeout.and_then(|timeout| now.checked_add(timeout)),
             next_tick: now + TICK,
@@ -106,9 +142,25 @@ impl<'a> Agent<'a> {
         }
     }
 
+    /// From now on, joins each caller on `listener` to a further command in the guest.
+    pub fn admit_visitors(&self, listener: UnixListener) {
+        let (channels, visited) = (self.channels.clone(), self.visited.clone());
+        thread::spawn(move || {
+            listener.incoming().try_for_each(|visitor| {
+                visited.store(true, Ordering::Relaxed);
+                channels.open(visitor?)
+            })
+        });
+    }
+
+    pub fn has_had_visitors(&self) -> bool {
+        self.visited.load(Ordering::Relaxed)
+    }
+
     pub fn send(&self, request: &Request) -> Result<()> {
-        match message::send(&self.socket, request, &[]) {
+        match self.socket.send(request, &[]) {
             // The next `receive` finds out why.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
             Err(error) if error.kind() == ErrorKind::BrokenPipe || is_hang_up(&error) => Ok(()),
             result => result.context("cannot write to the agent"),
         }
@@ -141,10 +193,7 @@ impl<'a> Agent<'a> {
             if Instant::now() >= self.next_tick {
                 self.tick(report)?;
             }
-            match self
-                .frames
-                .recv_timeout(self.next_tick.saturating_duration_since(Instant::now()))
-            {
+            match self.next_frame(self.next_tick) {
                 Ok(Ok(frame)) => return Ok(frame),
                 Ok(Err(error)) if !is_hang_up(&error) => {
                     return Err(Unresponsive::Garbled(error.to_string()).into());
@@ -163,11 +212,47 @@ impl<'a> Agent<'a> {
     }
 
     /// For gathering evidence: the next frame if one comes by `deadline`, whatever else is wrong.
-    pub fn receive_by(&self, deadline: Instant) -> Option<Frame> {
-        self.frames
-            .recv_timeout(deadline.checked_duration_since(Instant::now())?)
-            .ok()?
-            .ok()
+    pub fn receive_by(&mut self, deadline: Instant) -> Option<Frame> {
+        if self.has_shut_down {
+            return None;
+        }
+        self.next_frame(deadline).ok()?.ok()
+    }
+
+    /// Serves visitors for a moment, in a guest whose run has ended. Returns whether it still runs.
+    pub fn linger(&mut self) -> Result<bool> {
+        let deadline = Instant::now() + TICK / 4;
+        while let Ok(frame) = self.next_frame(deadline) {
+            frame?;
+        }
+        let guest = self.guest().context("the run has no guest")?;
+        guest.check_disk()?;
+        let has_ended = guest.qmp.has_shut_down()? || guest.qemu.fatal_message().is_some();
+        if has_ended {
+            self.channels.close_all();
+        }
+        Ok(!has_ended)
+    }
+
+    /// Serves the channels until a frame of any other kind comes.
+    fn next_frame(&mut self, deadline: Instant) -> Result<io::Result<Frame>, RecvTimeoutError> {
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            match self.frames.recv_timeout(left)? {
+                Ok((Reply::Channel(packet), payload)) => self.serve_channel(packet, payload),
+                frame => return Ok(frame),
+            }
+        }
+        Err(RecvTimeoutError::Timeout)
+    }
+
+    fn serve_channel(&mut self, packet: Packet, payload: Vec<u8>) {
+        if let Ok(Some(request)) = self.channels.receive(packet, payload)
+            && let Some(guest) = self.guest()
+        {
+            let answer = guest.plug_dimm().map_err(|error| format!("{error:#}"));
+            // Whoever asked may have gone.
+            let _ = message::send(request, &answer, &[]);
+        }
     }
 
     /// Lets a moment pass when there is nothing to hear.
@@ -178,8 +263,12 @@ impl<'a> Agent<'a> {
 
     fn tick(&mut self, report: &mut Report) -> Result<()> {
         self.next_tick = Instant::now() + TICK;
-        if let Some(guest) = self.guest() {
+        if let Place::Guest(guest) = &mut self.place {
             guest.sample(report)?;
+            if self.is_kept && guest.qmp.has_shut_down().unwrap_or(true) {
+                self.has_shut_down = true;
+                return Err(guest.post_mortem(report));
+            }
             if let Some(line) = guest.qemu.fatal_message() {
                 return Err(Unresponsive::Stopped(line).into());
             }

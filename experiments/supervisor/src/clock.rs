@@ -1,7 +1,7 @@
 //! The patched kernel's guest clock. The structures mirror `<linux/kvm_simclock.h>`.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 
 use anyhow::{Context, Result};
 
@@ -37,7 +37,7 @@ pub struct Stats {
 }
 
 /// How vCPUs are kept together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Drift {
     pub limit_cycles: u64,
     pub spin_ns: u64,
@@ -50,14 +50,14 @@ pub struct GuestClock {
 }
 
 impl GuestClock {
-    pub fn attach(vm: OwnedFd, vcpus: u32) -> Result<GuestClock> {
+    pub fn attach(vm: impl AsFd, vcpus: u32) -> Result<GuestClock> {
         let device = File::options()
             .read(true)
             .write(true)
             .open(DEVICE)
             .context(DEVICE)?;
         // SAFETY: the request takes a descriptor by value.
-        unsafe { ioctl::call(&device, ATTACH, i64::from(vm.as_raw_fd())) }
+        unsafe { ioctl::call(&device, ATTACH, i64::from(vm.as_fd().as_raw_fd())) }
             .context("cannot attach to the guest's clock")?;
         Ok(GuestClock { device, vcpus })
     }

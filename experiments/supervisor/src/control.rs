@@ -20,7 +20,7 @@ use crate::plan::Plan;
 use crate::report::{self, Report};
 use crate::results::Destination;
 use crate::signals::{Order, Orders};
-use crate::{host, run};
+use crate::{host, keep, relay, run};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
@@ -63,14 +63,16 @@ pub fn start(job: Job) -> Result<()> {
     let events = dir.create(&record)?;
     let report = Report::new(&record, dir.clone(), events)?;
     let orders = Orders::listen()?;
+    // Whoever comes before the guest is ready waits here.
+    let visitors = relay::listen(relay::EXEC)?;
     let log = File::create(dir.supervisor_log())?;
 
     // SAFETY: this process has one thread, so the child may do anything.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()).context("cannot fork"),
         0 => {
-            let result =
-                detach(&log).and_then(|()| run::run(&job, &plan, &facts, lock, &orders, report));
+            let result = detach(&log)
+                .and_then(|()| run::run(&job, &plan, &facts, lock, &orders, visitors, report));
             process::exit(
                 result
                     .inspect_err(|error| eprintln!("{error:#}"))
@@ -95,11 +97,26 @@ fn detach(log: &File) -> Result<()> {
 pub fn order(stem: &str, order: Order) -> Result<()> {
     let dir = RunDir::of(stem)?;
     // The pid of a run that has ended may be someone else's by now.
-    if dir.take_over()?.is_none() {
+    let is_kept = keep::lease(&dir).is_some();
+    if is_kept || dir.take_over()?.is_none() {
         let pid = Pid::from_raw(fs::read_to_string(dir.pid())?.parse()?).context("bad pid")?;
         rustix::process::kill_process(pid, order.signal())?;
     }
+    if is_kept && order != Order::KillWorkload {
+        keep::await_end(&dir)?;
+    }
     Ok(())
+}
+
+/// The latest run that `name` fits, if it is the caller's and its guest has not ended.
+pub fn live_guest(name: &str) -> Result<Option<RunStatus>> {
+    let Some((started, stem)) = named(name)?.into_iter().max() else {
+        return Ok(None);
+    };
+    let owner = RunDir::of(&stem)?.record()?.destination.uid;
+    let run = status(stem, started)?;
+    let is_live = run.guest.is_some() && (run.supervised || run.kept.is_some());
+    Ok((is_live && owner == Destination::of_caller()?.uid).then_some(run))
 }
 
 /// The latest runs whose stem or id is `name`, the newest first. An empty name fits any.
@@ -126,7 +143,7 @@ pub fn ended(name: &str, age: Duration) -> Result<Vec<String>> {
             .elapsed()
             .unwrap_or_default()
             >= age;
-        if is_callers && is_old && dir.take_over()?.is_some() {
+        if is_callers && is_old && keep::lease(&dir).is_none() && dir.take_over()?.is_some() {
             stems.push(stem);
         }
     }
@@ -156,6 +173,7 @@ fn status(stem: String, started: SystemTime) -> Result<RunStatus> {
         guest: job.as_ref().and_then(|job| Some(job.guest.as_ref()?.size)),
         label: job.and_then(|job| job.params["label"].as_str().map(String::from)),
         supervised: dir.take_over()?.is_none(),
+        kept: keep::lease(&dir),
         events: 0,
         phase: None,
         progress: None,

@@ -3,14 +3,19 @@
 use std::fs::File;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
-use formats::kernel;
+use formats::job::{LAYER_SERIAL, MODULES_SERIAL};
 use formats::message::LAST_WORDS;
-use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
+use formats::node::Dimm;
+use formats::paths::{self, GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
 use formats::size::MIB;
 use formats::summary::Blame;
+use formats::{Size, kernel};
+use serde_json::json;
 
 use crate::clock::GuestClock;
 use crate::host::probe::Facts;
@@ -21,9 +26,9 @@ use crate::qemu::jail::Jail;
 use crate::qemu::qmp::Qmp;
 use crate::qemu::{self, Qemu, SCRATCH_DIR, args};
 use crate::report::Report;
-use crate::snapshot::{self, Header, Saved};
+use crate::snapshot::{self, Disks, Header, Saved};
 use crate::store::Store;
-use crate::{journal, relay};
+use crate::{calibration, fidelity, host, journal, relay};
 
 /// What a guest must leave of the host's disk, so that its results can still be written.
 const DISK_RESERVE: u64 = 256 * MIB;
@@ -37,8 +42,10 @@ pub struct Guest {
     pub qemu: Qemu,
     pub qmp: Qmp,
     pub monitor: Monitor,
-    hardware: Hardware,
-    disk: String,
+    pub hardware: Hardware,
+    disks: Disks,
+    /// Those that are yet to be plugged in. They have the last of the backends.
+    dimms: Vec<Dimm>,
 }
 
 impl Guest {
@@ -46,23 +53,31 @@ impl Guest {
     pub fn start(
         plan: &GuestPlan,
         host: &Facts,
+        boot_limit: Duration,
         report: &mut Report,
     ) -> Result<(Self, UnixStream)> {
+        let exit_times = plan.drift.map(|_| calibration::time_exits()).transpose();
+        let exit_times = exit_times.context("cannot time the host's exits")?;
         let store = match plan.backing {
             Backing::Store(config) => Some(Store::create(config)?),
             Backing::Stock | Backing::Roomy => None,
         };
         let monitor = Monitor::new(store)?;
         let vm = &plan.vm;
-        let (saved, disk, hardware) = match &vm.restore {
+        let image = plan.kernel.image.as_deref().unwrap_or(GUEST_KERNEL);
+        let (saved, disks, hardware) = match &vm.restore {
             Some(name) => {
-                let (saved, disk) = snapshot::load(name, plan, host, store_of(&monitor)?)?;
+                let (saved, disks) = snapshot::load(name, plan, host, store_of(&monitor)?)?;
                 let hardware = saved.header.hardware.clone();
-                (Some(saved), disk, hardware)
+                (Some(saved), disks, hardware)
             }
             None => {
-                let disk = vm.disk.as_deref().unwrap_or(GUEST_DISK);
-                (None, disk.into(), Hardware::new(plan, host))
+                let mut hardware = Hardware::new(plan, host);
+                (
+                    None,
+                    attach_disks(&mut hardware, image, &vm.layers),
+                    hardware,
+                )
             }
         };
 
@@ -72,15 +87,24 @@ impl Guest {
         let windows = windows.transpose()?.into_iter().flatten();
         let overlay = saved.as_ref().map(|saved| saved.overlay.try_clone());
         let inputs = inputs_disk(plan, saved.as_ref())?;
-        let debugger = vm.gdb_port.map(|_| relay::listen("debugger"));
+        let is_debugged = vm.gdb_port.is_some() || vm.keep.is_some();
+        let debugger = is_debugged.then(|| relay::listen("debugger"));
         let (agent, agents_end) = UnixStream::pair()?;
         let (qmp, qemus_end) = UnixStream::pair()?;
         let qmp = Qmp::new(qmp)?;
         let mut jail = Jail::default();
+        let open = |path: &String| File::open(path).with_context(|| path.clone());
         let files = args::Files {
-            kernel: jail.give_copy(plan.kernel.image.as_deref().unwrap_or(GUEST_KERNEL))?,
-            initramfs: jail.lend(File::open(GUEST_INITRAMFS)?),
-            disk: jail.lend(File::open(&disk).context(disk.clone())?),
+            kernel: jail.give_copy([image.into()])?,
+            initramfs: jail.give_copy(
+                [GUEST_INITRAMFS.into()]
+                    .into_iter()
+                    .chain(present(paths::initrd_of(image))),
+            )?,
+            disk: jail.lend(open(&disks.root)?),
+            read_only_disks: (disks.read_only.iter())
+                .map(|disk| Ok(jail.lend(open(disk)?)))
+                .collect::<Result<_>>()?,
             overlay: overlay.map(|overlay| jail.give(overlay?)).transpose()?,
             inputs: inputs.map(|inputs| jail.give(inputs)).transpose()?,
             windows: windows
@@ -101,23 +125,50 @@ impl Guest {
             qmp,
             monitor,
             hardware,
-            disk,
+            disks,
+            dimms: vm.dimms.clone(),
         };
+        if guest.qmp.await_machine(boot_limit).is_err() {
+            return Err(guest.post_mortem(report));
+        }
+        if let Some(saved) = &saved {
+            let loaded = guest.qmp.load_devices(&saved.devices);
+            loaded.with_context(|| format!("cannot restore the guest: {}", guest.qemu.log()))?;
+        }
+        if let Some(processors) = host::processors::ranked()?.get(..plan.cores as usize) {
+            guest.qemu.pin_vcpus(processors)?;
+            report.summary.machine.pinned_to = processors.into();
+        }
+        if let Some((drift, times)) = plan.drift.zip(exit_times) {
+            let clock = GuestClock::attach(guest.qemu.vm()?, plan.cores)?;
+            let exit_cycles = fidelity::exit_cycles(times, host.clock);
+            clock.hide(exit_cycles, drift)?;
+            guest.clock = Some(clock);
+            let fidelity = &mut report.summary.fidelity;
+            (fidelity.hiding, fidelity.boot_exit_cycles) = (true, exit_cycles);
+            fidelity.drift_limit_cycles = drift.limit_cycles;
+        }
+        guest.qmp.resume()?;
         if let Some(saved) = saved {
-            guest.restore(&saved, &agent)?;
+            snapshot::update_agent(&saved.header, &agent).map_err(|error| {
+                Blame::Workload.because(format!(
+                    "the restored guest does not take our agent: {error:#}"
+                ))
+            })?;
         }
         Ok((guest, agent))
     }
 
-    fn restore(&mut self, saved: &Saved, agent: &UnixStream) -> Result<()> {
+    /// Returns the DIMM's size.
+    pub fn plug_dimm(&mut self) -> Result<Size> {
+        let next = self.dimms.first();
+        let Dimm { size, node } =
+            *next.context("no DIMM is left; give the run a --dimm for each")?;
+        let backend = format!("ram{}", self.hardware.backends.len() - self.dimms.len());
         self.qmp
-            .load_devices(&saved.devices)
-            .and_then(|()| self.qmp.resume())
-            .with_context(|| format!("cannot restore the guest: {}", self.qemu.log()))?;
-        snapshot::update_agent(&saved.header, agent).map_err(|error| {
-            let message = format!("the restored guest does not take our agent: {error:#}");
-            Blame::Workload.because(message).into()
-        })
+            .add_device(json!({ "driver": "pc-dimm", "memdev": backend, "node": node }))?;
+        self.dimms.remove(0);
+        Ok(size)
     }
 
     /// Returns the snapshot's size. The guest goes on afterwards.
@@ -125,7 +176,7 @@ impl Guest {
         self.qmp.stop()?;
         let devices = self.qmp.save_devices()?;
         let saved = Saved {
-            header: Header::new(plan, host, &self.hardware, &self.disk, &devices)?,
+            header: Header::new(plan, host, &self.hardware, &self.disks, &devices)?,
             devices,
             overlay: self.qemu.overlay()?,
         };
@@ -136,6 +187,11 @@ impl Guest {
     /// Records what its memory costs. It fails if the host has run out of room for the guest.
     pub fn sample(&mut self, report: &mut Report) -> Result<()> {
         self.monitor.sample(self.qemu.pid(), report)?;
+        self.check_disk()
+    }
+
+    /// Fails if what the guest has written fills the host's disk.
+    pub fn check_disk(&self) -> Result<()> {
         let disk = rustix::fs::statvfs(SCRATCH_DIR)?;
         if disk.f_bavail * disk.f_frsize < DISK_RESERVE
             && let Ok(overlay) = self.qemu.overlay()
@@ -185,6 +241,7 @@ fn guests_own_end(reason: Option<&str>, console: &str) -> Option<String> {
             .lines()
             .find_map(|line| line.strip_prefix(LAST_WORDS));
         let cause = agents_words
+            .or_else(|| why_init_did_not_start(console))
             .map(String::from)
             .or_else(|| kernel::crash(console))?;
         return Some(format!("the guest crashed: {cause}"));
@@ -199,6 +256,34 @@ fn guests_own_end(reason: Option<&str>, console: &str) -> Option<String> {
         "host-qmp-quit" => Some("the debugger ended the guest".into()),
         _ => None,
     }
+}
+
+fn why_init_did_not_start(console: &str) -> Option<&'static str> {
+    if console.contains("Unable to mount root fs") {
+        Some("its kernel lacks CONFIG_BLK_DEV_INITRD, or had no memory for the initramfs")
+    } else {
+        console
+            .contains("Failed to execute /init (error -8)")
+            .then_some("its kernel lacks CONFIG_BINFMT_ELF")
+    }
+}
+
+/// Gives a guest that is to boot `image` its disks.
+fn attach_disks(hardware: &mut Hardware, image: &str, layers: &[String]) -> Disks {
+    let mut read_only = layers.to_vec();
+    for index in 0..layers.len() {
+        hardware.add_disk(index, &format!("{LAYER_SERIAL}{index}"));
+    }
+    if let Some(modules) = present(paths::modules_of(image)) {
+        hardware.add_disk(layers.len(), MODULES_SERIAL);
+        read_only.push(modules);
+    }
+    let root = GUEST_DISK.into();
+    Disks { root, read_only }
+}
+
+fn present(path: String) -> Option<String> {
+    Path::new(&path).exists().then_some(path)
 }
 
 /// The archive of the user's files, as a disk. An old snapshot's new agent travels on it too.

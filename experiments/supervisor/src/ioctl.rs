@@ -1,4 +1,4 @@
-//! The ioctls of the three devices that the supervisor uses.
+//! The ioctls of the patched kernel's two devices.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};

@@ -115,6 +115,10 @@ impl RunDir {
         self.0.join("pid")
     }
 
+    pub fn lease(&self) -> PathBuf {
+        self.0.join("lease")
+    }
+
     pub fn console(&self) -> PathBuf {
         self.0.join("console.log")
     }

@@ -1,6 +1,7 @@
 //! The program that owns a run on the host. The runner calls it through sudo.
 
 mod agent;
+mod calibration;
 mod clock;
 mod control;
 mod fidelity;
@@ -9,6 +10,7 @@ mod health;
 mod host;
 mod ioctl;
 mod journal;
+mod keep;
 mod monitor;
 mod plan;
 mod qemu;
@@ -40,7 +42,8 @@ usage: supervisor start < JOB        start a run and leave it; prints the verdic
        supervisor list NAME          print the latest runs with this stem or id, or any if empty
        supervisor ended NAME AGE     print the stems of those of yours that ended AGE seconds ago
        supervisor output STEM O E    print a program's output and error, from these offsets on
-       supervisor connect NAME       talk to the guest's terminal or debugger
+       supervisor connect NAME       talk to the guest's `terminal` or `debugger`, or `exec` in it
+       supervisor guest NAME         print that run, or the latest, if its guest is yours and lives
        supervisor survey             print what this host could run
        supervisor snapshots          print the snapshots
        supervisor remove_snapshot N  remove the snapshot named N
@@ -77,6 +80,7 @@ fn dispatch(args: &[&str]) -> Result<()> {
         ["ended", name, age] => answer(control::ended(name, Duration::from_secs(age.parse()?))?),
         ["output", stem, out, err] => relay::output(stem, [out.parse()?, err.parse()?]),
         ["connect", name] => relay::connect(name),
+        ["guest", name] => answer(control::live_guest(name)?),
         ["survey"] => answer(plan::survey(&Facts::probe(Kvm::AsFound)?)),
         ["snapshots"] => answer(snapshot::list()?),
         ["remove_snapshot", name] => snapshot::remove(name),

@@ -17,15 +17,17 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::host::lock::RUNTIME_DIR;
 use crate::journal::RunDir;
 
+/// The socket on which each caller gets a further command in the guest.
+pub const EXEC: &str = "exec";
 const CHUNK_BYTES: u64 = 256 << 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// One of QEMU's sockets. The name is short, as a socket's must be, since a host has one run.
+/// One of the run's sockets. The name is short, as a socket's must be, since a host has one run.
 fn socket_path(name: &str) -> String {
     format!("{RUNTIME_DIR}/{name}.socket")
 }
 
-/// Makes one of QEMU's sockets, for root alone.
+/// Makes one of the run's sockets, for root alone.
 pub fn listen(name: &str) -> Result<UnixListener> {
     let path = socket_path(name);
     let _ = fs::remove_file(&path);
@@ -48,9 +50,11 @@ fn displace_other_relay(name: &str) -> Result<File> {
     Ok(file)
 }
 
-/// Joins standard input and output to one of QEMU's sockets, until QEMU lets go.
+/// Joins standard input and output to one of the run's sockets, until its other end lets go.
 pub fn connect(name: &str) -> Result<()> {
-    let _lock = displace_other_relay(name)?;
+    let _lock = (name != EXEC)
+        .then(|| displace_other_relay(name))
+        .transpose()?;
     let socket = UnixStream::connect(socket_path(name));
     let socket = socket.with_context(|| format!("no guest offers a {name}"))?;
     let inward = socket.try_clone()?;

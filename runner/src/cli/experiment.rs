@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use plotting::Run;
 
 use crate::error::usage;
-use crate::exec::{self, Audience};
+use crate::exec::visit::LiveGuest;
+use crate::exec::{self, Audience, link};
 use crate::exp::{self, Mode, Request};
 use crate::results::ResultsDir;
 use crate::spec::Options;
@@ -19,6 +20,16 @@ pub fn run(Request { target, spec, mode }: &Request, print_results_path: bool) -
     if mode.dry_run {
         let job = serde_json::to_value(spec.job_for(target)?.redacted())?;
         return Ok(writeln!(io::stdout(), "{job:#}")?);
+    }
+    if let Some(program) = spec.job.workload.program()
+        && spec.may_join
+        && !mode.detach
+        && let Some(guest) = LiveGuest::find(link::open(|| target.connect())?, "")
+            .ok()
+            .flatten()
+    {
+        ui::note(format_args!("Joining the guest of {}", guest.stem()));
+        return guest.exec(program);
     }
     if !mode.detach {
         return exec::start(target, spec, Audience::User { print_results_path })?.finish();

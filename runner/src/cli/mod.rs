@@ -10,6 +10,7 @@ mod plot;
 mod runs;
 mod snapshot;
 mod tools;
+mod visit;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -75,6 +76,12 @@ enum Command {
     Manual(manual::Command),
     #[command(flatten)]
     Experiment(exp::Command),
+    /// Run a further command in a guest that is running or was kept, and exit with its status.
+    #[command(after_help = examples(&["exec lab sim -- numactl --hardware", "exec lab sim 5f3a9c1e -t -- top"]))]
+    Exec(visit::Exec),
+    /// Let a debugger into a guest that was kept, as after a crash.
+    #[command(after_help = examples(&["gdb lab sim --port 2345"]))]
+    Gdb(visit::Gdb),
     /// Repeat a run with the settings that its results record.
     #[command(after_help = examples(&["rerun results/STEM.json --label again"]))]
     Rerun(experiment::Rerun),
@@ -159,6 +166,8 @@ impl Cli {
                 experiment::run(&command.request()?, print_results_path)
             }
             Command::Rerun(command) => experiment::run(&command.request()?, print_results_path),
+            Command::Exec(command) => command.run(),
+            Command::Gdb(command) => command.run(),
             Command::Snapshot(command) => command.run(),
             Command::Runs(command) => command.run(print_results_path),
             Command::Clean(command) => command.run(),

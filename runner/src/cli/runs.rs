@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use formats::event::{Phase, RunStatus};
+use formats::event::{Lease, Phase, RunStatus};
 use formats::paths;
-use formats::summary::{self, Outcome};
+use formats::summary::{self, Kept, Outcome};
 use indicatif::HumanBytes;
 
 use crate::error::{self, usage};
@@ -125,6 +125,14 @@ fn status(selection: &Selection, json: bool) -> Result<()> {
 }
 
 fn describe(run: &RunStatus) -> (&'static str, String) {
+    if let Some(Lease { state, until }) = run.kept {
+        let paused = if state == Kept::Paused {
+            "paused, "
+        } else {
+            ""
+        };
+        return ("kept", format!("  {paused}until {}", ui::local_time(until)));
+    }
     let Some(summary) = &run.summary else {
         if !run.supervised {
             return ("interrupted", String::new());
@@ -151,6 +159,11 @@ fn cancel(selection: &Selection) -> Result<()> {
     let mut host = supervisor::connect_to(&selection.target)?;
     let run = selection.find(&host)?;
     let stem = &run.stem;
+    if run.kept.is_some() {
+        supervisor::stop(&host, stem, Stop::Cancel)?;
+        ui::note(format_args!("The guest of {stem} has ended"));
+        return Ok(());
+    }
     if run.summary.is_some() {
         ui::note(format_args!("{stem} has ended already"));
         return Ok(());

@@ -15,7 +15,7 @@ use crate::ui;
 
 pub fn serve(port: u16, endpoint: Endpoint) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-        .with_context(|| format!("cannot listen on port {port}; free it, then `runner attach`"))?;
+        .with_context(|| format!("cannot listen on port {port}; free it, or choose another"))?;
     thread::spawn(move || {
         for debugger in listener.incoming().flatten() {
             if let Err(error) = relay(&debugger, &endpoint) {
@@ -24,7 +24,7 @@ pub fn serve(port: u16, endpoint: Endpoint) -> Result<()> {
         }
     });
     ui::note(format_args!(
-        "In gdb, `target remote 127.0.0.1:{port}`, then `continue` starts the command"
+        "In gdb, `target remote 127.0.0.1:{port}` attaches, and `continue` lets the guest go on"
     ));
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use formats::paths;
 use formats::program::EXIT_STATUS;
-use formats::summary::{self, Blame, Failure, Outcome, Summary};
+use formats::summary::{self, Blame, Failure, Kept, Outcome, Summary};
 use plotting::Run;
 
 use super::lab_console::{self, LabConsole};
@@ -49,6 +49,15 @@ pub fn see_through(
         && dir == Path::new(results::DEFAULT_DIR);
     if !is_left_to_server {
         fetch(&mut host, stem, &summary, &files).with_context(still_there)?;
+    }
+    if let Some(kept) = summary.kept {
+        let (state, way_in) = match kept {
+            Kept::Running => ("running", "shell"),
+            Kept::Paused => ("paused", "gdb"),
+        };
+        ui::note(format_args!(
+            "The guest is kept {state}. `runner {way_in} {target}` goes into it, and `runner cancel {target}` ends it"
+        ));
     }
     if let Some(failure) = summary.failure.clone() {
         let status = summary

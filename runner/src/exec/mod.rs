@@ -2,6 +2,8 @@
 
 mod debugger;
 mod ending;
+mod guest;
+mod input;
 mod interrupt;
 mod lab_console;
 pub mod link;
@@ -12,7 +14,7 @@ mod receipt;
 mod side_channels;
 pub mod supervisor;
 mod supply;
-mod terminal;
+pub mod visit;
 mod watch;
 
 use std::ops::ControlFlow;
@@ -22,6 +24,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use formats::event::{Event, Phase, RunStatus};
 use formats::job::Job;
+use formats::program::Input;
 use formats::summary::Summary;
 
 pub use side_channels::unpack_collected;
@@ -57,6 +60,26 @@ pub struct Started<'a> {
 
 pub fn start<'a>(target: &'a Target, spec: &'a RunSpec, audience: Audience) -> Result<Started<'a>> {
     let job = spec.job_for(target)?;
+    let is_kept = job
+        .guest
+        .as_ref()
+        .is_some_and(|guest| guest.vm.keep.is_some());
+    let input = job.workload.program().map(|program| program.input);
+    if input == Some(Input::Pipe) && audience == Audience::Study {
+        return Err(error::usage(
+            "our input could serve only a study's first run; --copy it in place of --stdin",
+        ));
+    }
+    if is_kept
+        && audience
+            != (Audience::User {
+                print_results_path: false,
+            })
+    {
+        return Err(error::usage(
+            "a kept guest would hold the host against the next run; leave out --keep",
+        ));
+    }
     results::prepare_dir(&spec.results_dir)?;
     let receipts = Receipts::of(audience);
     let (host, job, interrupt) = hand_over(target, spec, job, &receipts)?;

@@ -53,7 +53,7 @@ impl Display {
         self.part = None;
         // The screen is the program's, and the terminal may still be raw as it ends.
         self.lent |= phase == Phase::Terminal;
-        if self.lent || phase == Phase::Program {
+        if self.lent || matches!(phase, Phase::Program | Phase::PipedProgram) {
             return;
         }
         self.step = Some(Step::start(match phase {
@@ -68,7 +68,9 @@ impl Display {
             Phase::Calibrate => "Calibrating its clock".into(),
             Phase::HostBuild => "Starting a kernel build on the host".into(),
             Phase::Warmup => "Warming up".into(),
-            Phase::Workload | Phase::Program | Phase::Terminal => "Running the workload".into(),
+            Phase::Workload | Phase::Program | Phase::PipedProgram | Phase::Terminal => {
+                "Running the workload".into()
+            }
             Phase::Collect => "Collecting results".into(),
         }));
     }

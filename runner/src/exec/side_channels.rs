@@ -9,7 +9,7 @@ use anyhow::Result;
 use formats::event::Phase;
 use formats::program::COLLECTED;
 
-use super::{debugger, output, terminal};
+use super::{debugger, input, output};
 use crate::remote::Host;
 use crate::ui;
 use crate::workstation::tool::{Tool, command};
@@ -30,12 +30,17 @@ impl SideChannels {
                     ui::warn(format_args!("{error:#}"));
                 }
             }
-            Phase::Program if !self.silent => {
+            Phase::Program | Phase::PipedProgram if !self.silent => {
+                if phase == Phase::PipedProgram {
+                    let endpoint = endpoint.clone();
+                    // If this fails, so does the run, which says why.
+                    thread::spawn(move || input::pass_on(&endpoint));
+                }
                 self.thread = Some(thread::spawn(move || output::echo(&endpoint, &stem)));
             }
             Phase::Terminal if !self.silent => {
                 self.thread = Some(thread::spawn(move || {
-                    terminal::attach(&endpoint).map(|()| false)
+                    input::lend_terminal(&endpoint).map(|()| false)
                 }));
             }
             _ => {}

@@ -61,6 +61,11 @@ pub fn ended(host: &Host, name: &str, age: Duration) -> Result<Vec<String>> {
     )
 }
 
+/// The latest run that `name` fits, if it is the caller's and its guest has not ended.
+pub fn live_guest(host: &Host, name: &str) -> Result<Option<RunStatus>> {
+    ask(host, &supervisor("guest").arg(name))
+}
+
 pub fn snapshots(host: &Host) -> Result<Vec<SnapshotStatus>> {
     ask(host, &supervisor("snapshots"))
 }
@@ -101,7 +106,7 @@ pub fn output(stem: &str, offsets: [u64; 2]) -> Cmd {
         .deadline(Duration::MAX)
 }
 
-/// Talks to the guest's `terminal` or `debugger`.
+/// Talks to the guest's `terminal` or `debugger`, or to a new `exec` in it.
 pub fn connect(name: &str) -> Cmd {
     supervisor("connect").arg(name).deadline(Duration::MAX)
 }

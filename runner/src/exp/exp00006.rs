@@ -37,7 +37,6 @@ impl Experiment for BootInit {
         let workload = Workload::MemInit(MemInit { threads });
         Ok(RunSpec::in_guest(options, self.guest, name, workload)
             .kernel_args([format!("mm_study.meminit_threads={threads}")])
-            .with_guest(|guest| guest.kernel.timed_boot = true)
-            .instrumented("markm_instrument_ktask"))
+            .needs(OwnKernel::Instrumented))
     }
 }

@@ -44,7 +44,7 @@ pub struct Fragmentation {
     #[arg(short = 'x', long, group = "app")]
     pub mix: bool,
 
-    /// Populate memory as it is mapped. This needs setup00001.
+    /// Populate memory as it is mapped.
     #[arg(long)]
     pub eager: bool,
 
@@ -107,7 +107,7 @@ impl Experiment for Fragmentation {
             .monitor(Monitor::every(self.stats_interval, buddyinfo, "out"));
         if eager {
             spec = spec
-                .instrumented("markm_instrumented")
+                .needs(OwnKernel::Instrumented)
                 .set("/sys/module/mm_study/parameters/eager_paging", 1);
         }
         Ok(spec)

@@ -82,7 +82,7 @@ impl Experiment for Reclaim {
         let spec = (self.guest).running(Workload::UnderPressure { workload }, name, options);
         Ok(spec
             .with_guest(|guest| guest.swap = Some(swap))
-            .instrumented("markm_instrument_swap")
+            .needs(OwnKernel::Instrumented)
             .set(RECLAIM_ORDER, self.factor)
             .monitor(Monitor::every(self.stats_interval, Source::Reclaim, "out")))
     }

@@ -167,6 +167,6 @@ impl Experiment for Dime {
         })?;
         // Clearing a huge page would take longer than the delay.
         spec.job.huge_pages = false;
-        Ok(spec)
+        Ok(spec.needs(OwnKernel::Plain))
     }
 }

@@ -113,6 +113,7 @@ impl Experiment for BadgerTrap {
         let reserve = |size: Size| format!("reserve_mem={}:2M:direct_segment", size.bytes());
         // No program here has 1 GiB pages for the counters to measure.
         Ok(spec
+            .needs(OwnKernel::Plain)
             .counters(self.page_size != PageSize::Giant)
             .kernel_args(self.segment_size.map(reserve)))
     }

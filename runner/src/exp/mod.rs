@@ -37,7 +37,7 @@ use crate::target::Target;
 experiments! {
     /// Run your own command in a guest of any size.
     Run(run::Run),
-    /// Get a terminal in a guest of any size.
+    /// Get a terminal in a guest of any size; with no flags, in your guest that is running, if any.
     Shell(run::Shell),
     /// Fill a guest's memory with memcached, redis or matrices, or by touching every page, and time it.
     #[command(visible_alias = "fill")]
@@ -57,13 +57,13 @@ experiments! {
     /// Run the NAS CG benchmark on its own data, and see how that compresses.
     #[command(visible_alias = "nas_cg")]
     Exp00005(exp00005::NasCg),
-    /// Time the initialisation of struct pages at boot. It needs setup00001.
+    /// Time the initialisation of struct pages at boot.
     #[command(visible_alias = "boot_time")]
     Exp00006(exp00006::BootInit),
     /// Watch free memory fragment under one of six workloads.
     #[command(visible_alias = "fragmentation")]
     Exp00007(exp00007::Fragmentation),
-    /// Measure idle and direct reclaim. It needs setup00001.
+    /// Measure idle and direct reclaim.
     #[command(visible_alias = "reclaim")]
     Exp00008(exp00008::Reclaim),
     /// Do as exp00000 does, while the host builds a kernel.

@@ -4,6 +4,7 @@ pub use std::time::Duration;
 
 pub use anyhow::{Context, Result, ensure};
 pub use formats::Size;
+pub use formats::job::OwnKernel;
 pub use formats::workload::Workload;
 pub use serde::{Deserialize, Serialize};
 

@@ -80,6 +80,20 @@ impl Config {
         Ok(())
     }
 
+    /// Refuses a whole configuration that lacks an option of `essential`, even as a module.
+    pub fn require_enabled(&self, essential: &str) -> Result<()> {
+        let mut needed = Self::default();
+        needed.merge(essential)?;
+        for (name, _) in &needed.0 {
+            let is_enabled = self.0.iter().any(|(n, v)| n == name && v != "n");
+            ensure!(
+                is_enabled,
+                usage(format_args!("the kernel lacks {name}, which a guest needs"))
+            );
+        }
+        Ok(())
+    }
+
     /// Checks the finished `.config`, since Kconfig silently drops what it cannot grant.
     pub fn verify(&self, resolved: &str) -> Result<()> {
         let mut granted = Self::default();

@@ -1,9 +1,11 @@
-//! Building the patched kernel on the workstation. One image serves as host and as guest, unless
-//! the guest is given one of its own.
+//! Kernels for hosts and guests: building them on the workstation, or fetching Debian's.
 
 mod config;
+pub mod debian;
 mod export;
 mod git;
+mod guest;
+pub mod perf;
 mod sample;
 mod series;
 mod source;
@@ -14,6 +16,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use formats::job::OwnKernel;
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +26,7 @@ use crate::workstation::{cache, packages};
 use config::Config;
 pub use export::export;
 pub use git::Revision;
+pub use guest::GuestKernel;
 pub use sample::Sample;
 use series::Series;
 pub use source::Source;
@@ -71,6 +75,17 @@ pub struct Addon {
     pub options: String,
 }
 
+impl Addon {
+    /// The series, with nothing more asked of it.
+    pub fn new(series: &'static str) -> Self {
+        Self {
+            series,
+            source: None,
+            options: String::new(),
+        }
+    }
+}
+
 /// A distribution's configuration, and the modules that one host has a use for.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DistroConfig {
@@ -84,7 +99,8 @@ enum Purpose {
     Shared,
     /// The same with this series on top, which may change every object.
     Addon(&'static str),
-    Guest,
+    /// A guest kernel, in the tree of this name.
+    Guest(&'static str),
     Host(DistroConfig),
 }
 
@@ -145,13 +161,18 @@ impl Recipe {
         Ok(recipe)
     }
 
-    /// The usual kernel with the guest series on top, so that little has to be compiled again.
-    pub fn instrumented(source: Option<&Path>) -> Result<Self> {
+    pub fn own(kernel: OwnKernel, source: Option<&Path>) -> Result<Self> {
         let usual = Self::new(&KernelOptions {
             source: source.map(Into::into),
-            ..KernelOptions::default()
+            fragments: Vec::new(),
+            addon: (kernel == OwnKernel::Cbmm).then(|| Addon::new(kernel.name())),
         })?;
-        usual.with_guest_series()
+        if kernel != OwnKernel::Instrumented {
+            return Ok(usual);
+        }
+        // Its tree starts as a copy of the usual one, so little has to be compiled.
+        let purpose = Purpose::Guest("instrumented-guests");
+        Self { purpose, ..usual }.with_guest_series()
     }
 
     /// A guest kernel from any source. The usual options are only offered, since another version
@@ -162,9 +183,10 @@ impl Recipe {
             series: Series::default(),
             config: Config::default(),
             required: Config::default(),
-            purpose: Purpose::Guest,
+            purpose: Purpose::Guest("guests"),
         };
         recipe.config.merge(embedded("config/base.config")?)?;
+        recipe.config.merge(embedded("guest/server.config")?)?;
         recipe.require(options)?;
         let essential = embedded("guest/essential.config")?;
         recipe.required.check_against(essential)?;
@@ -179,7 +201,6 @@ impl Recipe {
     fn with_guest_series(mut self) -> Result<Self> {
         self.series.append(Series::embedded("guest")?);
         self.require(embedded("guest/guest.config")?)?;
-        self.purpose = Purpose::Guest;
         Ok(self)
     }
 
@@ -259,7 +280,7 @@ impl Recipe {
         let tree = match self.purpose {
             Purpose::Shared => Tree::open(source)?,
             Purpose::Addon(series) => Tree::open_for(series, source)?,
-            Purpose::Guest => Tree::open_for_guest(source)?,
+            Purpose::Guest(name) => Tree::open_for_guest(name, source)?,
             Purpose::Host(_) => Tree::open_for("hosts", source)?,
         };
         tree.patch(&self.series).map(|()| tree)

@@ -13,7 +13,6 @@ use crate::ui::{self, Step};
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
 
-const GUESTS: &str = "guests";
 const CONFIG: &str = "obj/.config";
 /// What every configuration starts from. It takes a while to make, so it is kept.
 const TINY_CONFIG: &str = "tiny.config";
@@ -52,17 +51,17 @@ impl Tree {
         Ok(tree)
     }
 
-    /// Takes the one tree that all guest kernels share. It starts as a copy of the usual one, and only
-    /// files that differ are ever replaced, so a related source costs a fraction of a build.
-    pub fn open_for_guest(source: &Source) -> Result<Self> {
+    /// Takes a tree that serves any source. It starts as a copy of the usual one, and only files
+    /// that differ are ever replaced, so a related source costs a fraction of a build.
+    pub fn open_for_guest(name: &str, source: &Source) -> Result<Self> {
         let shelf = cache::shelf("kernel-trees")?;
-        let dir = shelf.join(GUESTS);
+        let dir = shelf.join(name);
         let _lock = cache::lock(&dir)?;
         let tree = Self { dir, _lock };
         let mut trees = fs::read_dir(shelf)?.flatten().map(|entry| entry.path());
         let is_built = |dir: &PathBuf| {
             let name = dir.file_name().unwrap_or_default().to_string_lossy();
-            let is_usual = !name.contains(['.', '-']);
+            let is_usual = name.chars().all(|c| c.is_ascii_hexdigit());
             is_usual && dir.join("obj/vmlinux").exists()
         };
         if !tree.dir.exists()

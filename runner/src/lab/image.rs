@@ -65,7 +65,6 @@ impl Image {
             suite,
             variant: "apt",
             packages: &packages,
-            is_users: false,
             before: include_str!("files/before.sh"),
             after: &after,
         };

@@ -43,9 +43,14 @@ impl Host {
     /// the user who logged in may enter that.
     pub fn upload_as_root(&self, local: &Path, remote: &str) -> Result<()> {
         let file = File::open(local).with_context(|| format!("cannot read {}", local.display()))?;
-        self.run(&Cmd::script(PRIVATE_FOLDER).arg(remote).sudo())?;
+        self.make_private_folder_for(remote)?;
         let receive = receive(remote, 0o600, file.metadata()?.len()).sudo();
         self.send(&receive, file, remote)
+    }
+
+    pub fn make_private_folder_for(&self, remote: &str) -> Result<()> {
+        self.run(&Cmd::script(PRIVATE_FOLDER).arg(remote).sudo())
+            .map(drop)
     }
 
     /// Copies a file from the host into a local directory that exists.

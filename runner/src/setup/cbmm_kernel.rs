@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use formats::job::OwnKernel;
 
 use super::kernel_source::KernelSourceArgs;
 use super::{Plan, SetupOptions, Steps, guest_kernel, options, probe};
@@ -11,8 +12,7 @@ use crate::remote::{Host, Shell};
 use crate::target::Target;
 use crate::ui;
 
-/// The series' folder, and what `--guest_kernel` calls its kernel.
-pub const NAME: &str = "cbmm";
+const NAME: &str = OwnKernel::Cbmm.name();
 
 #[derive(clap::Args)]
 #[command(
@@ -99,11 +99,7 @@ impl Plain {
 
 /// The CBMM series, with nothing more asked of it.
 pub fn addon() -> Addon {
-    Addon {
-        series: NAME,
-        source: None,
-        options: String::new(),
-    }
+    Addon::new(NAME)
 }
 
 pub fn with(addon: Addon) -> KernelOptions {

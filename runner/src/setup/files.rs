@@ -38,8 +38,10 @@ pub fn unpack(
     is_current: &Cmd,
     receive: Cmd,
 ) -> Result<()> {
+    super::step_unless(host.test(is_current)?, title, |_| feed(host, archive, receive))
+}
+
+pub fn feed(host: &Host, archive: &Path, receive: Cmd) -> Result<()> {
     let receive = receive.sudo().deadline(Duration::from_secs(3600));
-    super::step_unless(host.test(is_current)?, title, |_| {
-        host.pipe(&receive, &mut File::open(archive)?, &mut io::sink())
-    })
+    host.pipe(&receive, &mut File::open(archive)?, &mut io::sink())
 }

@@ -1,125 +1,154 @@
-//! The guest's disk and kernel.
+//! The guest's disk, the layers over it, and the kernels that setup gives it.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use formats::job::OwnKernel;
 use formats::paths;
 
-use super::files::{self, HostFile};
-use super::programs;
-use crate::kernel::Kernel;
+use super::{files, programs};
+use crate::kernel::{GuestKernel, Kernel, debian};
 use crate::remote::{Cmd, Host, Shell};
 use crate::ui;
+use crate::workstation::bundle::{Bundle, MAIN, MAKE_IMAGE};
+use crate::workstation::cache;
 use crate::workstation::debian::Bootstrap;
-use crate::workstation::{cache, packages};
 
 /// The agent is the guest's init, so there is no other.
 const DEBIAN: Bootstrap = Bootstrap {
     suite: "bookworm",
     variant: "essential",
-    packages: &["kmod", "memcached", "procps", "redis-server", "xz-utils"],
-    is_users: false,
+    packages: &[
+        "kmod",
+        "less",
+        "memcached",
+        "mount",
+        "nano",
+        "numactl",
+        "procps",
+        "redis-server",
+        "strace",
+        "vim-tiny",
+        "xz-utils",
+    ],
     before: "",
+    // The sysctl is one that systemd brings.
     after: "echo guest > /etc/hostname
             echo '127.0.0.1 localhost guest' > /etc/hosts
+            echo 'kernel.pid_max = 4194304' > /usr/lib/sysctl.d/50-pid-max.conf
             : > /etc/resolv.conf",
 };
 
-const INODES: &str = "262144";
+/// What layers are built on. It stays on the workstation.
+const BASE_ARCHIVE: &str = "base.tar";
 
-/// Guests write to an overlay that is thrown away, so a journal would only cost time.
-fn pack(inodes: &str) -> String {
-    format!(
-        r#"
-    mke2fs -q -t ext4 -O ^has_journal -N {inodes} -E assume_storage_prezeroed=1 -d "$1" root.img 64G
-    tar --create --sparse --use-compress-program 'zstd -9 -T0' --file root.tar.zst root.img
-    rm root.img
-"#
-    )
-}
-
-/// Replaces the disk `$1`, then records its recipe `$3` in `$2`.
+/// Replaces `$1` and its companions, then records their recipe `$3` in `$2`.
 const RECEIVE: &str = r#"
-    rm -rf "$1.new"
-    mkdir -p "$1.new"
-    tar --extract --zstd --no-same-owner --directory "$1.new"
-    chmod 644 "$1.new/root.img"
-    sync "$1.new/root.img"
-    mv "$1.new/root.img" "$1"
-    rmdir "$1.new"
+    mkdir -p "${1%/*}"
+    new=$(mktemp -d "$1.XXXXXX")
+    trap 'rm -rf "$new"' EXIT
+    tar --extract --zstd --no-same-owner --directory "$new"
+    chmod 644 "$new"/*
+    sync "$new"/*
+    rm -f "$2"
+    for part in "$new"/*; do mv "$part" "$1${part#"$new"/file}"; done
     echo "$3" > "$2"
 "#;
 
-pub struct Disk {
-    archive: PathBuf,
-    recipe: String,
-    /// Its place on a host.
-    path: String,
+/// Builds the disk, unless the cache has it.
+pub fn disk() -> Result<Bundle> {
+    // Guests write to an overlay that is thrown away, so a journal would only cost time.
+    let pack = format!(
+        r#"mke2fs -q -t ext4 -O ^has_journal -N 262144 -E assume_storage_prezeroed=1 -d "$1" {MAIN} 64G
+        tar --create --numeric-owner --file {BASE_ARCHIVE} --directory "$1" ."#
+    );
+    let recipe = cache::fingerprint([&DEBIAN.fingerprint(), &pack]);
+    Bundle::cached("guest-disks", &recipe, |dir| {
+        ui::step("Building the guest's disk", |step| {
+            DEBIAN.build(dir, &pack, step)
+        })?;
+        Ok(recipe.clone())
+    })
 }
 
-impl Disk {
-    /// Builds the disk, unless the cache has it.
-    pub fn build() -> Result<Self> {
-        Self::of(&DEBIAN, &pack(INODES), |_| paths::GUEST_DISK.into())
-    }
-
-    /// The same with more of Debian. A host keeps it beside the usual one.
-    pub fn with_packages(more: &[String]) -> Result<Self> {
-        let more = more.iter().map(String::as_str);
-        let packages: BTreeSet<_> = DEBIAN.packages.iter().copied().chain(more).collect();
-        let packages = &Vec::from_iter(packages);
-        let path = |recipe: &str| format!("{}-{recipe}", paths::GUEST_DISK);
-        let debian = Bootstrap {
-            packages,
-            is_users: true,
-            // A resolver's package leaves a link to a file that only its daemon makes.
-            after: &format!("rm -f /etc/resolv.conf; {}", DEBIAN.after),
-            ..DEBIAN
-        };
-        let inodes = format!(r#"$(({INODES} + $(find "$1" | wc -l)))"#);
-        Self::of(&debian, &pack(&inodes), path)
-    }
-
-    fn of(debian: &Bootstrap, pack: &str, path: impl Fn(&str) -> String) -> Result<Self> {
-        let recipe = cache::fingerprint([&debian.fingerprint(), pack]);
-        let dir = cache::entry("guest-disks", &recipe, |dir| {
-            packages::require(&["zstd"])?;
-            ui::step("Building the guest's disk", |s| debian.build(dir, pack, s))
+/// What `packages` add to `disk`.
+pub fn layer(disk: &Bundle, packages: &[String]) -> Result<Bundle> {
+    let packages: BTreeSet<_> = packages.iter().map(String::as_str).collect();
+    let packages: Vec<_> = packages.into_iter().collect();
+    let pack = format!(
+        r#"find "$1" -mindepth 1 -maxdepth 1 -empty -delete; set -- "$1" {MAIN}; {MAKE_IMAGE}"#
+    );
+    let recipe = cache::fingerprint([&disk.recipe, &pack, &packages.join(" ")]);
+    Bundle::cached("guest-disks", &recipe, |dir| {
+        ui::step("Building a layer of packages", |step| {
+            DEBIAN.build_layer(&disk.dir.join(BASE_ARCHIVE), &packages, dir, &pack, step)
         })?;
-        let archive = dir.join("root.tar.zst");
-        let path = path(&recipe);
+        Ok(recipe.clone())
+    })
+}
+
+/// Puts `bundle` at `path`, unless the host has it there already.
+pub fn install_bundle(host: &Host, what: &str, bundle: &Bundle, path: &str) -> Result<()> {
+    let args = [path, &paths::recipe_of(path), &bundle.recipe];
+    if host.test(&Cmd::script(r#"[ -e "$1" ] && [ "$(cat "$2")" = "$3" ]"#).args(args))? {
+        return Ok(());
+    }
+    // Snapshots that released versions saved hold no link to the disk that this may replace.
+    if path == paths::GUEST_DISK {
+        programs::install(host)?;
+        host.run(&Cmd::new(paths::SUPERVISOR).arg("keep_disks").sudo())?;
+    }
+    let receive = Cmd::script(RECEIVE).args(args);
+    ui::step(format_args!("Installing {what}"), |_| files::feed(host, &bundle.archive(), receive))
+    .with_context(|| format!("cannot unpack {what}, which needs --host_dep done and 300M free"))
+}
+
+pub fn install_disk(host: &Host, disk: &Bundle) -> Result<()> {
+    install_bundle(host, "the guest's disk", disk, paths::GUEST_DISK)
+}
+
+/// Returns its path on the host, which keeps it.
+pub fn install_layer(host: &Host, layer: &Bundle) -> Result<String> {
+    let path = format!("{}/guest/layer-{}", paths::ROOT, layer.recipe);
+    install_bundle(host, "a layer of packages", layer, &path).map(|()| path)
+}
+
+pub fn install_kernel(host: &Host, kernel: &GuestKernel, path: &str) -> Result<()> {
+    install_bundle(
+        host,
+        &format!("the guest kernel {}", kernel.release()),
+        &kernel.0,
+        path,
+    )
+}
+
+/// All that `setup00000` gives a host's guests.
+pub struct Basics {
+    disk: Bundle,
+    default_kernel: GuestKernel,
+    own_kernel: Option<GuestKernel>,
+}
+
+impl Basics {
+    /// Without `own_kernel`, the first run that needs it builds it.
+    pub fn build(own_kernel: Option<&Kernel>) -> Result<Self> {
         Ok(Self {
-            archive,
-            recipe,
-            path,
+            disk: disk()?,
+            default_kernel: debian::fetch(debian::STABLE)?,
+            own_kernel: own_kernel.map(GuestKernel::of_build).transpose()?,
         })
     }
 
-    /// Returns its path on the host.
-    pub fn install(&self, host: &Host) -> Result<String> {
-        const TITLE: &str = "Installing the guest's disk";
-
-        let stamp = format!("{}.recipe", self.path);
-        let args = [&self.path, &stamp, &self.recipe];
-        let is_current = Cmd::script(r#"[ -e "$1" ] && [ "$(cat "$2")" = "$3" ]"#);
-        let receive = Cmd::script(RECEIVE).args(args);
-        // Snapshots that released versions saved hold no link to the disk that this may replace.
-        programs::install(host)?;
-        host.run(&Cmd::new(paths::SUPERVISOR).arg("keep_disks").sudo())?;
-        files::unpack(host, TITLE, &self.archive, &is_current.args(args), receive)
-            .context("cannot unpack the guest's disk, which needs --host_dep done and 200M free")?;
-        Ok(self.path.clone())
+    pub fn install(&self, host: &Host) -> Result<()> {
+        install_disk(host, &self.disk)?;
+        install_kernel(host, &self.default_kernel, paths::GUEST_KERNEL)?;
+        let path = paths::guest_kernel(OwnKernel::Plain.name());
+        match &self.own_kernel {
+            Some(kernel) => install_kernel(host, kernel, &path),
+            // It may have been built from older patches.
+            None => host
+                .run(&Cmd::new("rm").args(["-f", &path]).sudo())
+                .map(drop),
+        }
     }
-}
-
-pub fn install(host: &Host, disk: &Disk, kernel: &Kernel) -> Result<()> {
-    let image = HostFile {
-        path: paths::GUEST_KERNEL,
-        contents: &fs::read(kernel.image())?,
-        mode: 0o644,
-    };
-    files::install(host, &[image])?;
-    disk.install(host).map(drop)
 }

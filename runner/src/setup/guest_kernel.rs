@@ -1,20 +1,19 @@
 //! `setup00001` and `setup00002`: other kernels for the guest.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use formats::job::OwnKernel;
 use formats::paths::{self, DEFAULT_KERNEL, GUEST_KERNEL_CHOICE};
 
-use super::files::{self, HostFile};
+use super::guest;
 use super::kernel_source::KernelSourceArgs;
-use crate::kernel::{Kernel, Recipe};
+use crate::kernel::{GuestKernel, Kernel, Recipe};
 use crate::remote::{Cmd, Host, Shell};
 use crate::target::Target;
 use crate::ui;
 
-/// What the kernel with the guest series is called on a host.
-pub const INSTRUMENTED: &str = "instrumented";
+const INSTRUMENTED: &str = OwnKernel::Instrumented.name();
 
 /// The original had a branch for each study, where one kernel serves them all.
 const NAMES: [&str; 7] = [
@@ -43,7 +42,7 @@ pub struct Instrumented {
 
 impl Instrumented {
     pub fn run(self) -> Result<()> {
-        let recipe = Recipe::instrumented(self.source.as_deref())?;
+        let recipe = Recipe::own(OwnKernel::Instrumented, self.source.as_deref())?;
         let host = prepared(&self.target)?;
         if self.name == DEFAULT_KERNEL {
             return choose(&host, DEFAULT_KERNEL);
@@ -68,7 +67,7 @@ pub struct Custom {
     #[arg(long)]
     instrumented: bool,
 
-    /// What --guest_kernel will call it.
+    /// What --kernel will call it.
     #[arg(long, default_value = "custom", value_parser = kernel_name)]
     name: String,
 }
@@ -106,28 +105,12 @@ pub(super) fn prepared(target: &Target) -> Result<Host> {
     Ok(host)
 }
 
-/// Puts `kernel` where `--guest_kernel NAME` finds it.
+/// Puts `kernel` where `--kernel NAME` finds it.
 pub fn install(host: Host, kernel: &Kernel, name: &str) -> Result<Host> {
+    let kernel = GuestKernel::of_build(kernel)?;
     // A firewall may have dropped the idle link during a long build.
     let host = host.refreshed()?;
-    let image = paths::guest_kernel(name);
-    let config = paths::config_of(&image);
-    ui::step(
-        format_args!("Installing the guest kernel {}", kernel.release),
-        |_| {
-            let contents = [fs::read(kernel.image())?, fs::read(kernel.config())?];
-            let files =
-                [(&image, &contents[0]), (&config, &contents[1])].map(|(path, contents)| {
-                    HostFile {
-                        path,
-                        contents,
-                        mode: 0o644,
-                    }
-                });
-            files::install(&host, &files)
-        },
-    )?;
-    Ok(host)
+    guest::install_kernel(&host, &kernel, &paths::guest_kernel(name)).map(|()| host)
 }
 
 fn choose(host: &Host, name: &str) -> Result<()> {

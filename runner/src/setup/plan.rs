@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
+use formats::job::OwnKernel;
 use formats::paths::ROOT;
 
 use super::device::{self, Device};
@@ -119,7 +120,7 @@ impl Plan {
             devices: &self.devices(),
         };
         let for_host = (steps.host_kernel.then(|| request.build(&host))).transpose()?;
-        let for_guest = || anyhow::Ok((guest::Disk::build()?, self.guest_kernel(&for_host)?));
+        let for_guest = || guest::Basics::build(self.own_guest_kernel(&for_host)?.as_ref());
         let for_guest = steps.create_vm.then(for_guest).transpose()?;
         let sample = steps.host_bmks.then(|| self.recipe.sample()).transpose()?;
         // A firewall may have dropped the idle link during a long build.
@@ -141,8 +142,8 @@ impl Plan {
         }
         self.home.iter().try_for_each(|home| home.provide(&host))?;
         self.swap.iter().try_for_each(|swap| swap.provide(&host))?;
-        if let Some((disk, kernel)) = &for_guest {
-            guest::install(&host, disk, kernel)?;
+        if let Some(basics) = &for_guest {
+            basics.install(&host)?;
             programs::install(&host)?;
         }
         if let Some(sample) = &sample {
@@ -154,16 +155,14 @@ impl Plan {
         }
     }
 
-    /// `--kernel_config` is for the host, and reaches guests only if they share its kernel.
-    fn guest_kernel(&self, for_host: &Option<HostKernel>) -> Result<Kernel> {
-        match for_host {
-            None => self.recipe.build(),
-            Some(new) if new.distro.is_none() => Ok(new.kernel.clone()),
-            Some(_) => {
-                let mut options = self.options.kernel.clone();
-                options.fragments.clear();
-                Recipe::new(&options)?.build()
-            }
+    /// The guest kernel `0sim`, if it comes free or if a later run could not build the same.
+    fn own_guest_kernel(&self, for_host: &Option<HostKernel>) -> Result<Option<Kernel>> {
+        match (for_host, &self.options.kernel.source) {
+            (Some(new), _) if new.distro.is_none() => Ok(Some(new.kernel.clone())),
+            (_, Some(source)) => Recipe::own(OwnKernel::Plain, Some(source))?
+                .build()
+                .map(Some),
+            _ => Ok(None),
         }
     }
 }

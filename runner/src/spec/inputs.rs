@@ -11,17 +11,22 @@ use formats::program::WORK_DIR;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::KernelChoice;
 use crate::error::usage;
-use crate::kernel::Source;
+use crate::kernel::{Source, debian};
 
 #[derive(Clone, Default)]
 pub struct Inputs {
     /// Debian packages for the guest's disk.
     pub packages: Vec<String>,
-    /// A bzImage or a source tree.
-    pub kernel: Option<PathBuf>,
-    /// More options for that tree.
+    /// `None` leaves the choice to the host, or to the job.
+    pub kernel: Option<KernelChoice>,
+    /// More options for a kernel that is built from a tree.
     pub kernel_config: Option<PathBuf>,
+    /// Give the guest a perf that matches its kernel.
+    pub perf: bool,
+    /// Fetch the kernel's symbols, for a debugger on the workstation.
+    pub symbols: bool,
     pub files: Vec<Upload>,
 }
 
@@ -56,8 +61,11 @@ impl Inputs {
         let mut stamp = String::new();
         let mut paths: Vec<&PathBuf> = self.kernel_config.iter().collect();
         match &self.kernel {
-            Some(tree) if tree.is_dir() => stamp += &Source::named(tree)?.stamp,
-            image => paths.extend(image),
+            Some(KernelChoice::Tree(tree)) => stamp += &Source::named(tree)?.stamp,
+            Some(KernelChoice::Image(file) | KernelChoice::Deb(file)) => paths.push(file),
+            // A study must not go on with another kernel than it began with.
+            Some(KernelChoice::Debian(name)) => stamp += debian::fetch(name)?.release(),
+            Some(KernelChoice::Installed(_)) | None => {}
         }
         for upload in &self.files {
             match upload {
@@ -144,20 +152,8 @@ pub fn package(text: &str) -> Result<String> {
     Ok(name)
 }
 
-/// For `value_parser`: a kernel's image or source tree.
-pub fn kernel(text: &str) -> Result<PathBuf> {
-    let path = fs::canonicalize(text);
-    let path = path.map_err(|error| anyhow::anyhow!("cannot read {text}: {error}"))?;
-    require_plain(&path)?;
-    ensure!(
-        formats::kernel::is_image(&path) || path.join("Kbuild").exists(),
-        "{text} is neither a bzImage, such as arch/x86/boot/bzImage, nor the top of a source tree"
-    );
-    Ok(path)
-}
-
 /// Refuses what has no contents to copy, and would block whoever opened it.
-fn require_plain(path: &Path) -> Result<()> {
+pub(super) fn require_plain(path: &Path) -> Result<()> {
     let kind = match fs::symlink_metadata(path)?.file_type() {
         it if it.is_fifo() => "a FIFO",
         it if it.is_socket() => "a socket",

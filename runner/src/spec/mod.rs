@@ -2,6 +2,7 @@
 
 mod guest;
 pub mod inputs;
+mod kernel;
 pub mod monitors;
 mod name;
 mod options;
@@ -10,14 +11,16 @@ pub mod units;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use formats::job::{self, Guest, Job};
+use formats::job::{self, Guest, Job, OwnKernel};
 use formats::monitor::Monitor;
+use formats::paths;
 use formats::workload::Workload;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub use guest::GuestArgs;
 pub use inputs::Inputs;
+pub use kernel::KernelChoice;
 pub use name::Name;
 pub use options::{GuestOptions, Options};
 
@@ -42,6 +45,8 @@ pub struct RunSpec {
     /// Settings for a run with no guest, which apply only if the host's kernel has them.
     pub optional_settings: Vec<(String, String)>,
     pub results_dir: PathBuf,
+    /// It asks nothing of its guest, so one that is running will do in place of a new one.
+    pub may_join: bool,
 }
 
 /// Something that must be true of a host before the run is sent there.
@@ -91,6 +96,7 @@ impl RunSpec {
             requirements: Vec::new(),
             optional_settings: Vec::new(),
             results_dir: options.results.results_dir.clone(),
+            may_join: false,
         }
     }
 
@@ -121,9 +127,9 @@ impl RunSpec {
         self.with_guest(|guest| drop(guest.kernel.args.splice(..0, args)))
     }
 
-    /// Refuses a kernel without the guest series. `branch` is what to ask `setup00001` for.
-    pub fn instrumented(self, branch: &str) -> Self {
-        self.with_guest(|guest| guest.kernel.instrumentation = Some(branch.into()))
+    /// Boots this kernel of ours, unless the user or the host has chosen one that will do.
+    pub fn needs(self, kernel: OwnKernel) -> Self {
+        self.with_guest(|guest| guest.kernel.needs = Some(kernel))
     }
 
     /// Gives the guest the processor's performance counters, unless it uses a snapshot, which cannot
@@ -147,6 +153,7 @@ impl RunSpec {
     /// Adds what every experiment has in common, and checks the whole.
     pub fn complete(mut self, options: &Options) -> Result<Self> {
         self.job.monitors.extend_from_slice(&options.monitors);
+        self.choose_kernel(&options.guest)?;
         let Job {
             guest,
             warmup,
@@ -154,7 +161,8 @@ impl RunSpec {
             monitors,
             ..
         } = &self.job;
-        let is_special = |guest: &Guest| guest.swap.is_some() || guest.kernel.timed_boot;
+        let is_special =
+            |guest: &Guest| guest.swap.is_some() || matches!(workload, Workload::MemInit(_));
         ensure!(
             !(options.guest.uses_snapshots() && guest.as_ref().is_some_and(is_special)),
             "this experiment gives its guest swap or times its boot; leave out --save and --restore"
@@ -180,6 +188,27 @@ impl RunSpec {
                 "runner_version": env!("CARGO_PKG_VERSION"),
                 "runner_commit": option_env!("COMMIT"),
             }))
+    }
+
+    /// The flags override an experiment file. `rerun` gives both, and `guest_kernel` is the exact one.
+    fn choose_kernel(&mut self, flags: &GuestOptions) -> Result<()> {
+        let inputs = &mut self.inputs;
+        inputs.kernel = match &flags.guest_kernel {
+            Some(path) if path.starts_with('/') => None,
+            Some(name) => Some(KernelChoice::named(name)?),
+            None => flags.kernel.clone().or(inputs.kernel.take()),
+        };
+        inputs.kernel_config = flags.kernel_config.clone().or(inputs.kernel_config.take());
+        ensure!(
+            inputs.kernel_config.is_none() || matches!(inputs.kernel, Some(KernelChoice::Tree(_))),
+            "kernel_config is for a kernel that is a source tree; leave it out"
+        );
+        if let Some((KernelChoice::Installed(name), guest)) =
+            inputs.kernel.as_ref().zip(self.job.guest.as_mut())
+        {
+            guest.kernel.image = Some(paths::guest_kernel(name));
+        }
+        Ok(())
     }
 
     /// The job for a new run on `target`. Its inputs are checked, but not yet sent.

@@ -1,15 +1,15 @@
 //! The flags that every experiment takes, and what they come to in a job.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, Args};
 use formats::job::{ClockConfig, Compression, Guest, Kernel, Memory, VmConfig};
 use formats::monitor::Monitor;
-use formats::paths;
 use serde::{Deserialize, Serialize};
 
 use super::units::seconds;
-use super::{GuestArgs, Name, monitors};
+use super::{GuestArgs, KernelChoice, Name, monitors};
 use crate::parse;
 use crate::results::ResultsDir;
 
@@ -98,8 +98,16 @@ pub struct GuestOptions {
     #[arg(value_parser = clap::value_parser!(u64).range(..=1_000_000_000))]
     pub delay: Option<u64>,
 
-    /// A kernel that setup00001 or setup00002 installed, `default`, or the absolute path of a
-    /// bzImage on the host [default: the last one installed].
+    /// The guest's kernel: debian:VERSION, debian:latest, an installed name, or a .deb, a bzImage or
+    /// a source tree [default: Debian's stable one, or the last that setup installed].
+    #[arg(long, conflicts_with = "guest_kernel", help_heading = "Kernel")]
+    pub kernel: Option<KernelChoice>,
+
+    /// More options for a source tree, as `CONFIG_NAME=y` or `=m` lines.
+    #[arg(long = "kernel_config", value_name = "FILE", help_heading = "Kernel")]
+    pub kernel_config: Option<PathBuf>,
+
+    /// As --kernel with a name, but a path is that of a bzImage on the host.
     #[arg(long = "guest_kernel", value_name = "NAME", help_heading = "Kernel")]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub guest_kernel: Option<String>,
@@ -114,7 +122,7 @@ pub struct GuestOptions {
 
     /// Start from this snapshot on the host, in place of booting. The guest must have its shape.
     #[arg(long, value_name = "NAME", value_parser = parse::snapshot_name, help_heading = "Snapshots")]
-    #[arg(conflicts_with_all = ["stock", "roomy", "guest_kernel", "append"])]
+    #[arg(conflicts_with_all = ["stock", "roomy", "kernel", "guest_kernel", "append"])]
     pub restore: Option<String>,
 
     /// Save the guest on the host under this name, once the workload has succeeded.
@@ -149,6 +157,8 @@ impl Options {
             no_multicore_offsetting,
             drift_thresh,
             delay,
+            kernel: _,
+            kernel_config: _,
             guest_kernel,
             append,
             fail_on_kernel_warning: _,
@@ -164,13 +174,6 @@ impl Options {
             drift_cycles: no_multicore_offsetting.then_some(0).or(drift_thresh),
             spin_ns: delay,
         };
-        let image = |name: String| {
-            if name.starts_with('/') {
-                name
-            } else {
-                paths::guest_kernel(&name)
-            }
-        };
         Guest {
             size: shape.size(),
             cores: shape.cores(),
@@ -182,19 +185,21 @@ impl Options {
             hiding: (!self.stock && !disable_tsc).then_some(hiding),
             shadow_paging: disable_ept,
             kernel: Kernel {
-                image: guest_kernel.map(image),
+                image: guest_kernel.filter(|name| name.starts_with('/')),
                 args: append,
                 ..Kernel::default()
             },
             swap: None,
             vm: VmConfig {
                 nodes: Vec::new(),
-                disk: None,
+                dimms: Vec::new(),
+                layers: Vec::new(),
                 inputs: None,
                 gdb_port: None,
                 restore,
                 save,
                 counters: false,
+                keep: None,
             },
         }
     }

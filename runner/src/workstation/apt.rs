@@ -1,7 +1,7 @@
 //! Asking Debian's archive on behalf of another machine, through the workstation's own mirrors.
 
-use std::fs;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -16,15 +16,27 @@ const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 /// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
 const LEAST_SIMILARITY: f64 = 0.6;
 
-/// An apt with lists and downloads of its own, which go when it is dropped.
+/// An apt of our own. Its lists are kept in the cache, and its downloads go when it is dropped.
 pub struct Apt {
-    suite: String,
     dir: TempDir,
+    _lists_lock: File,
 }
 
 impl Apt {
     /// Fetches the lists of `suite`. `status` is the other machine's `/var/lib/dpkg/status`.
     pub fn new(suite: &str, status: &str, step: &Step) -> Result<Self> {
+        let apt = Self::offline(
+            &sources(&[suite, &format!("{suite}-security")], "")?,
+            status,
+        )?;
+        apt.update(step).map(|()| apt)
+    }
+
+    /// Has the lists that were last fetched from these lines of `sources.list`, if any.
+    pub fn offline(sources: &[String], status: &str) -> Result<Self> {
+        let lists = cache::shelf("apt-lists")?.join(cache::fingerprint(sources));
+        let _lists_lock = cache::lock(&lists)?;
+        fs::create_dir_all(lists.join("partial"))?;
         packages::require(&["debian-archive-keyring"])?;
         let dir = TempDir::new()?;
         let root = dir.path();
@@ -32,32 +44,39 @@ impl Apt {
             "etc/apt/apt.conf.d",
             "etc/apt/preferences.d",
             "var/cache/apt/archives/partial",
-            "var/lib/apt/lists/partial",
         ] {
             fs::create_dir_all(root.join(folder))?;
         }
         fs::write(root.join("status"), status)?;
-        let sources = sources(suite)?.join("\n");
-        fs::write(root.join("etc/apt/sources.list"), sources)?;
+        fs::write(root.join("etc/apt/sources.list"), sources.join("\n"))?;
         let settings = format!(
-            r#"Dir "{root}"; Dir::State::status "{root}/status";
+            r#"Dir "{root}"; Dir::State::status "{root}/status"; Dir::State::lists "{lists}";
             APT::Architecture "amd64"; APT::Architectures "amd64";
             APT::Install-Recommends "false"; Acquire::Languages "none";
             {proxy}"#,
             root = root.display(),
+            lists = lists.display(),
             proxy = proxy_settings()?
         );
         fs::write(root.join("apt.conf"), settings)?;
-
-        let suite = suite.into();
-        let apt = Self { suite, dir };
-        apt.get(&["update", "--error-on=any"], step)?;
-        Ok(apt)
+        Ok(Self { dir, _lists_lock })
     }
 
-    /// Refuses packages that do not exist, or that cannot be installed together.
-    pub fn check(&self, wanted: &[&str]) -> Result<()> {
-        let suite = &self.suite;
+    pub fn update(&self, step: &Step) -> Result<()> {
+        self.get(&["update", "--error-on=any"], step)
+    }
+
+    /// Each version of each package whose name fits `pattern`.
+    pub fn search(&self, pattern: &str) -> Result<Vec<Package>> {
+        let mut show = self.command("apt-cache");
+        let stanzas = show
+            .args(["show", &format!("?name(\"{pattern}\")")])
+            .run()?;
+        Ok(stanzas.split("\n\n").filter_map(Package::parse).collect())
+    }
+
+    /// Refuses packages that `suite` does not have, or that cannot be installed together.
+    pub fn check(&self, suite: &str, wanted: &[&str]) -> Result<()> {
         // apt-get would take an unknown name for a pattern, or its last `-` for a removal.
         let names = |args: &[&str]| self.command("apt-cache").arg("pkgnames").args(args).run();
         let known = names(&["--all-names"])?;
@@ -87,6 +106,13 @@ impl Apt {
         Ok(self.dir.path().join("var/cache/apt/archives"))
     }
 
+    /// Downloads just these, each as `NAME=VERSION`, into `dir`. apt checks them against its signed lists.
+    pub fn fetch(&self, packages: &[String], dir: &Path, step: &Step) -> Result<()> {
+        let mut apt = self.command("apt-get");
+        apt.arg("download").args(packages).current_dir(dir);
+        apt.run_logged(&cache::shelf("logs")?.join("download.log"), step)
+    }
+
     fn get(&self, args: &[&str], step: &Step) -> Result<()> {
         let log = cache::shelf("logs")?.join("download.log");
         self.command("apt-get").args(args).run_logged(&log, step)
@@ -100,6 +126,28 @@ impl Apt {
     }
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    /// The first choice of each dependency.
+    pub depends: Vec<String>,
+}
+
+impl Package {
+    pub fn parse(stanza: &str) -> Option<Self> {
+        let field = |name| stanza.lines().find_map(|line| line.strip_prefix(name));
+        let depends = field("Depends: ").unwrap_or_default().split(',');
+        Some(Self {
+            name: field("Package: ")?.into(),
+            version: field("Version: ")?.into(),
+            depends: depends
+                .filter_map(|it| Some(it.split_whitespace().next()?.into()))
+                .collect(),
+        })
+    }
+}
+
 fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     names
         .map(|name| (strsim::normalized_damerau_levenshtein(typed, name), name))
@@ -108,25 +156,25 @@ fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a 
         .map(|(_, name)| name)
 }
 
-/// Lines of `sources.list` for `suite` and its security updates.
-pub fn sources(suite: &str) -> Result<[String; 2]> {
+/// A line of `sources.list` for each of `suites`, with more `options` for each.
+pub fn sources(suites: &[&str], options: &str) -> Result<Vec<String>> {
     let known = command("apt-get")
         .args(["indextargets", "--format", "$(LABEL) $(REPO_URI)"])
         .run()
         .context("fetching Debian's packages needs apt on this machine")?;
-    let line = |label: &str, default, suite: &str| {
+    let line = |suite: &&str| {
+        let (label, default) = if suite.ends_with("-security") {
+            ("Debian-Security ", "http://deb.debian.org/debian-security")
+        } else {
+            ("Debian ", "http://deb.debian.org/debian")
+        };
         let mirror = known.lines().find_map(|line| line.strip_prefix(label));
-        let mirror = mirror.unwrap_or(default);
-        format!("deb [signed-by={KEYRING}] {mirror} {suite} main")
+        format!(
+            "deb [signed-by={KEYRING} {options}] {} {suite} main",
+            mirror.unwrap_or(default)
+        )
     };
-    Ok([
-        line("Debian ", "http://deb.debian.org/debian", suite),
-        line(
-            "Debian-Security ",
-            "http://deb.debian.org/debian-security",
-            &format!("{suite}-security"),
-        ),
-    ])
+    Ok(suites.iter().map(line).collect())
 }
 
 pub fn proxy_settings() -> Result<String> {

@@ -1,6 +1,7 @@
 //! Debian file systems, fetched through the workstation's own mirrors.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -11,6 +12,23 @@ use crate::ui::Step;
 
 const DOCUMENTATION: [&str; 4] = ["doc", "info", "locale", "man"];
 
+/// Some packages fail to install without their documentation, or without the manual's folders.
+const BEFORE_LAYER: &str = r#"
+    cd "$1"
+    rm -f etc/dpkg/dpkg.cfg.d/99mmdebstrap
+    touch tmp/start
+    for section in 1 2 3 4 5 6 7 8; do mkdir -p "usr/share/man/man$section"; done
+"#;
+const INSTALL_LAYER: &str = r#"APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get --yes install -oDPkg::Chroot-Directory="$1" $PACKAGES"#;
+/// Folders are kept for their owners and modes. What mmdebstrap and apt have put there is not.
+const ARCHIVE_CHANGES: &str = r#"
+    cd "$1"
+    find boot etc home opt srv usr var \( -path etc/apt -o -path 'var/*/apt' -o -path etc/resolv.conf \
+        -o -path usr/sbin/policy-rc.d -o -path 'usr/sbin/start-stop-daemon*' \) -prune \
+        -o \( -type d -o -cnewer tmp/start \) -print0 |
+        tar --create --null --no-recursion --numeric-owner --files-from - --file tmp/layer.tar
+"#;
+
 /// A recipe for a root file system.
 #[derive(Debug)]
 pub struct Bootstrap<'a> {
@@ -18,9 +36,6 @@ pub struct Bootstrap<'a> {
     /// One of mmdebstrap's package sets.
     pub variant: &'static str,
     pub packages: &'a [&'a str],
-    /// The user chose the packages. Their names are then checked first, and manuals and
-    /// translations are kept, since some packages fail to install without those folders.
-    pub is_users: bool,
     /// Shell run before the packages are installed, with the new root as `$1`.
     pub before: &'static str,
     /// Shell run inside the new root once they are.
@@ -30,33 +45,17 @@ pub struct Bootstrap<'a> {
 impl Bootstrap<'_> {
     pub fn fingerprint(&self) -> String {
         let texts = [self.suite, self.variant, self.before, self.after];
-        let whole = self.is_users.then_some(&"with documentation");
-        cache::fingerprint(texts.iter().chain(self.packages).chain(whole))
+        cache::fingerprint(texts.iter().chain(self.packages))
     }
 
     /// Builds the file system, then runs the shell text `pack` in `dir` with it unpacked as `$1`.
     ///
     /// `pack` sees the true owners and modes, through fakeroot, so none of this needs root.
     pub fn build(&self, dir: &Path, pack: &str, step: &Step) -> Result<()> {
-        if self.is_users {
-            // mmdebstrap would find a wrong name only after it has installed all the rest.
-            Apt::new(self.suite, "", step)?.check(self.packages)?;
-        }
-        packages::require(&["e2fsprogs", "fakeroot", "mmdebstrap", "uidmap"])?;
-        let log = cache::shelf("logs")?.join(format!("disk-{}.log", self.fingerprint()));
-        let left_out = DOCUMENTATION.iter().filter(|_| !self.is_users);
         let exclude = |name| format!("--dpkgopt=path-exclude=/usr/share/{name}/*");
-
-        command("mmdebstrap")
-            .args([
-                "--verbose",
-                "--architectures=amd64",
-                "--variant",
-                self.variant,
-            ])
+        self.mmdebstrap(self.variant, "root.tar", dir)?
             .args(["--include", &self.packages.join(",")])
-            .args(left_out.map(exclude))
-            .args(proxy_settings()?.lines().map(|l| format!("--aptopt={l}")))
+            .args(DOCUMENTATION.map(exclude))
             .args(["--setup-hook", r#"sh -euc "$BEFORE" sh "$1""#])
             .args(["--customize-hook", r#"chroot "$1" sh -euc "$AFTER""#])
             .args([
@@ -64,20 +63,65 @@ impl Bootstrap<'_> {
                 r#"rm -f "$1"/etc/apt/apt.conf.d/99mmdebstrap"#,
             ])
             .envs([("BEFORE", self.before), ("AFTER", self.after)])
-            .args([self.suite, "root.tar"])
-            .args(sources(self.suite)?)
-            .current_dir(dir)
-            .run_logged(&log, step)?;
-
-        let script = r#"
-            mkdir root
-            tar --extract --numeric-owner --exclude './dev/*' --file root.tar --directory root
-            sh -euc "$1" sh root
-            rm -rf root root.tar
-        "#;
-        step.status("making the disk image");
-        let mut fakeroot = command("fakeroot");
-        fakeroot.args(["sh", "-euc", script, "sh", pack]);
-        fakeroot.current_dir(dir).run().map(drop)
+            .run_logged(&log(&self.fingerprint())?, step)?;
+        unpack_and(pack, dir, step)
     }
+
+    /// Does as [`Bootstrap::build`], but with only what `packages` add to `base`, which is an
+    /// archive of this file system.
+    pub fn build_layer(
+        &self,
+        base: &Path,
+        packages: &[&str],
+        dir: &Path,
+        pack: &str,
+        step: &Step,
+    ) -> Result<()> {
+        Apt::new(self.suite, "", step)?.check(self.suite, packages)?;
+        self.mmdebstrap("custom", "/dev/null", dir)?
+            .args([
+                "--setup-hook",
+                &format!("tar-in {} /", shlex::try_quote(&base.to_string_lossy())?),
+            ])
+            .args(["--setup-hook", BEFORE_LAYER])
+            .args(["--customize-hook", INSTALL_LAYER])
+            .args(["--customize-hook", ARCHIVE_CHANGES])
+            .args(["--customize-hook", "download /tmp/layer.tar root.tar"])
+            .arg("--skip=cleanup/apt")
+            .env("PACKAGES", packages.join(" "))
+            .run_logged(&log(&cache::fingerprint(packages))?, step)?;
+        unpack_and(pack, dir, step)
+    }
+
+    fn mmdebstrap(&self, variant: &str, target: &str, dir: &Path) -> Result<Command> {
+        packages::require(&["e2fsprogs", "fakeroot", "mmdebstrap", "uidmap"])?;
+        let mut mmdebstrap = command("mmdebstrap");
+        mmdebstrap
+            .args(["--verbose", "--architectures=amd64", "--variant", variant])
+            .args(proxy_settings()?.lines().map(|l| format!("--aptopt={l}")))
+            .args([self.suite, target])
+            .args(sources(
+                &[self.suite, &format!("{}-security", self.suite)],
+                "",
+            )?)
+            .current_dir(dir);
+        Ok(mmdebstrap)
+    }
+}
+
+fn log(key: &str) -> Result<PathBuf> {
+    Ok(cache::shelf("logs")?.join(format!("disk-{key}.log")))
+}
+
+fn unpack_and(pack: &str, dir: &Path, step: &Step) -> Result<()> {
+    let script = r#"
+        mkdir root
+        tar --extract --numeric-owner --exclude './dev/*' --file root.tar --directory root
+        sh -euc "$1" sh root
+        rm -rf root root.tar
+    "#;
+    step.status("making the disk image");
+    let mut fakeroot = command("fakeroot");
+    fakeroot.args(["sh", "-euc", script, "sh", pack]);
+    fakeroot.current_dir(dir).run().map(drop)
 }

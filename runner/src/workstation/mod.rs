@@ -1,6 +1,7 @@
 //! The machine that the runner itself runs on: its tools, packages and cache.
 
 pub mod apt;
+pub mod bundle;
 pub mod cache;
 pub mod debian;
 pub mod draft;

@@ -81,6 +81,12 @@ impl Lab {
         self.start(line).end().expect(0, "")
     }
 
+    /// The output of a script that must succeed in the guest of `line`, which is `run` or `exec`.
+    pub fn script(&self, line: &str, script: &str) -> String {
+        let running = self.start_words(&words(line, &["--", "bash", "-ec", script]));
+        running.end().expect(0, "").stdout
+    }
+
     pub fn shell(&self, line: &str) -> String {
         self.shell_with_input(line, Stdio::null())
     }

@@ -12,7 +12,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::lab::Lab;
 
 /// A command with one of these needs the reader's files, a terminal or hours.
-const BEYOND_A_TEST: [&str; 12] = [
+const BEYOND_A_TEST: [&str; 15] = [
+    " --keep ",
+    " exec ",
+    " cancel ",
     " snapshot rm ",
     " attach ",
     " --detach",

@@ -216,7 +216,7 @@ fn an_edit_to_a_tree_reaches_the_guest_with_its_modules() {
     Source::debian().unwrap().unpack(&tree).unwrap();
     let log = || {
         let line = "run lab sim -v 64 --kernel linux -- sh -c";
-        let running = lab.start_words(&words(line, &["modprobe kunit && dmesg"]));
+        let running = lab.start_words(&words(line, &["modprobe kunit && test -d /sys/kernel/mm/ksm -a -d /sys/kernel/tracing/events && dmesg"]));
         running.end().expect(0, "").stdout
     };
     assert!(log().contains("Kernel command line:"));

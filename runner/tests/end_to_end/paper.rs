@@ -48,21 +48,20 @@ fn compaction_is_counted_and_the_host_restored() {
 }
 
 #[test]
-fn a_missing_kernel_is_named() {
+fn a_kernel_that_lacks_what_an_experiment_needs_is_refused() {
     let lab = &Lab::shared();
-    lab.start("exp00006 lab sim 1 1 1")
-        .end()
-        .expect(3, "runner setup00001 lab sim");
+    let refused = lab.start("exp00006 lab sim 1 1 1 --kernel 0sim");
+    refused.end().expect(2, "CONFIG_MM_STUDY");
 }
 
 #[test]
 #[ignore = "slow"]
 fn the_instrumented_kernel_counts_reclaim_and_pages_eagerly() {
     let lab = Lab::patched();
-    lab.succeed("setup00001 lab sim markm_instrument_swap");
     lab.succeed("exp00008 lab sim 1 -h --vm_size 512M -f 2 --results_dir reclaim");
     let lines = lab.results("reclaim").lines::<ReclaimLine>("out");
     let ReclaimLine { idle, direct } = lines[lines.len() - 1];
     assert!(idle.nanos > 0 && (idle.reclaimed + direct.reclaimed) * 4096 > 128 << 20);
+    lab.succeed("setup00001 lab sim markm_instrument_swap");
     lab.succeed("exp00007 lab sim 1 -r --vm_size 512M --eager");
 }

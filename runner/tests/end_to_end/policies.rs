@@ -237,7 +237,6 @@ fn the_series_own_tests_pass(lab: &Lab) {
 #[ignore = "builds a second kernel"]
 fn a_prezeroed_fault_is_far_cheaper() {
     let lab = &Lab::patched_as("--clock counted");
-    lab.succeed("setup00003 lab sim --guest_only");
     let line = "exp00010 thp_ubmk 64M 1 --vm_size 512M --pftrace --pftrace_threshold 0";
     let cleared = median_with(&run(lab, line, "cleared"), "HUGE_PAGE,CLEARED_MEM").unwrap();
     let zeroed = run(lab, &format!("{line} --asynczero"), "zeroed");

@@ -15,9 +15,8 @@ pub fn run(args: &[String]) -> Result<ExitCode> {
         bail!("usage: cb_wrapper PROFILE PROGRAM [ARG...]");
     };
     let rows = fs::read_to_string(profile).with_context(|| format!("cannot read {profile}"))?;
-    let mut filters = (File::options().write(true).open("/proc/self/mmap_filters")).context(
-        "this kernel has no profiles; run `runner setup00003`, and use `--guest_kernel cbmm`",
-    )?;
+    let mut filters = (File::options().write(true).open("/proc/self/mmap_filters"))
+        .context("this kernel has no profiles; add `--kernel cbmm`")?;
     let lines = (1..).zip(rows.trim_start_matches('\u{feff}').lines().map(str::trim));
     for (number, row) in lines.filter(|(_, row)| !row.is_empty()) {
         filters

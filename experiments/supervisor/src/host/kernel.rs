@@ -5,10 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use formats::job::Job;
-use formats::paths::{self, GUEST_KERNEL_CHOICE};
+use formats::paths::{self, GUEST_KERNEL, GUEST_KERNEL_CHOICE};
 use formats::summary::Blame;
-
-const INSTRUMENTED: &str = "CONFIG_MM_STUDY=y";
 
 /// Names the image if the job does not, and checks that it will serve.
 pub fn choose(mut job: Job) -> Result<Job> {
@@ -27,28 +25,46 @@ pub fn choose(mut job: Job) -> Result<Job> {
         job.params["guest_kernel"] = name.into();
     }
     if !Path::new(image).is_file() {
-        return Err((Blame::Request.because(format!(
-            "the host has no guest kernel {image}; `runner setup00001` and `setup00002` install them"
-        )))
-        .into());
+        let message = format!(
+            "the host has no guest kernel {}, and there is no such file; it has {}",
+            paths::guest_kernel_name(image).unwrap_or(image),
+            installed()?.join(", ")
+        );
+        return Err(Blame::Request.because(message).into());
     }
     if !formats::kernel::is_image(Path::new(image)) {
         let message =
             format!("{image} is not a kernel; name a bzImage, such as arch/x86/boot/bzImage");
         return Err(Blame::Request.because(message).into());
     }
-
-    let config = fs::read_to_string(paths::config_of(image)).unwrap_or_default();
-    if let Some(name) = &kernel.instrumentation
-        && !config.lines().any(|line| line == INSTRUMENTED)
+    // A kernel whose configuration is not known is taken on trust.
+    if let Some(needed) = kernel.needs.filter(|_| boots)
+        && let Ok(config) = fs::read_to_string(paths::config_of(image))
+        && !config.lines().any(|line| line == needed.option())
     {
-        let param = |key| job.params[key].as_str().unwrap_or(key);
-        let (host, user) = (param("host"), param("username"));
-        return Err((Blame::Host.because(format!(
-            "this experiment needs an instrumented guest kernel, which {image} is not; run \
-             `runner setup00001 {host} {user} {name}`"
-        )))
-        .into());
+        let message = format!(
+            "this experiment needs {}, which the kernel that you chose lacks; choose none, and the \
+             runner builds `{}`",
+            needed.option(),
+            needed.name()
+        );
+        return Err(Blame::Request.because(message).into());
     }
     Ok(job)
+}
+
+fn installed() -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(Path::new(GUEST_KERNEL).with_file_name(""))? {
+        let path = entry?.path();
+        if formats::kernel::is_image(&path) {
+            names.extend(
+                path.to_str()
+                    .and_then(paths::guest_kernel_name)
+                    .map(String::from),
+            );
+        }
+    }
+    names.sort();
+    Ok(names)
 }

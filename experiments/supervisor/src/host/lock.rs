@@ -33,7 +33,7 @@ impl HostLock {
             Err(TryLockError::WouldBlock) => {
                 let holder = fs::read_to_string(LOCK)?;
                 bail!(
-                    "the host is busy with another run; wait for it, or end it with \
+                    "the host is busy with another run or a kept guest; wait for it, or end it with \
                      `runner cancel HOST USER {holder}`"
                 );
             }

@@ -1,7 +1,6 @@
 //! The facts about a host that decide how, and whether, a job can run on it.
 
-use std::fs::{self, File};
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,7 +9,9 @@ use formats::summary::Clock;
 
 use super::knobs::Knob;
 use super::procfs::{self, Stats};
-use crate::{clock, ioctl, store};
+use crate::{clock, store};
+
+const TCG_QUIRKS: &str = "/sys/module/kvm_amd/parameters/tcg_quirks";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -60,6 +61,8 @@ pub struct Facts {
     pub phys_bits: u32,
     pub five_level_paging: bool,
     pub nested_paging: bool,
+    /// Guests can use XSAVE, and so AVX. Under QEMU's emulator that takes the patched KVM.
+    pub xsave: bool,
     pub clock: Clock,
     pub tsc_khz: u64,
     pub total_bytes: u64,
@@ -122,6 +125,8 @@ impl Facts {
                 .parse()?,
             five_level_paging: has_flag("la57"),
             nested_paging: vendor.nested_paging().read()? == "Y",
+            xsave: !clock.is_emulated()
+                || fs::read_to_string(TCG_QUIRKS).is_ok_and(|on| on == "Y\n"),
             clock,
             tsc_khz,
             total_bytes: meminfo.or_zero("MemTotal"),
@@ -136,19 +141,8 @@ impl Facts {
 
 /// The rate that KVM gives a new vCPU.
 fn guest_tsc_khz() -> Result<u64> {
-    const KVM: u64 = 0xae;
-    const CREATE_VM: u64 = ioctl::plain(KVM, 0x01);
-    const CREATE_VCPU: u64 = ioctl::plain(KVM, 0x41);
-    const GET_TSC_KHZ: u64 = ioctl::plain(KVM, 0xa3);
-
-    let kvm = File::options().read(true).write(true).open("/dev/kvm")?;
-    // SAFETY: all three requests take an integer, and the first two return new descriptors.
-    let khz = unsafe {
-        let vm = OwnedFd::from_raw_fd(ioctl::call(kvm, CREATE_VM, 0u64)?);
-        let vcpu = OwnedFd::from_raw_fd(ioctl::call(vm.as_fd(), CREATE_VCPU, 0u64)?);
-        ioctl::call(vcpu, GET_TSC_KHZ, 0u64)?
-    };
-    Ok(khz.try_into()?)
+    let vcpu = kvm_ioctls::Kvm::new()?.create_vm()?.create_vcpu(0)?;
+    Ok(vcpu.get_tsc_khz()?.into())
 }
 
 /// The signature of the hypervisor that this host runs under, if it runs under one.
@@ -210,6 +204,7 @@ impl Facts {
             phys_bits: 46,
             five_level_paging: false,
             nested_paging: true,
+            xsave: true,
             clock: Clock::Hardware,
             tsc_khz: 2_000_000,
             total_bytes: (gib << 30) / 100 * 97,

@@ -1,5 +1,6 @@
 //! Where QEMU's q35 machine puts a guest's memory, and so how wide its addresses must be.
 
+use formats::node::Node;
 use formats::size::{GIB, MIB, TIB};
 
 use crate::host::probe::Vendor;
@@ -27,7 +28,11 @@ pub fn address_bits(ram: u64, vendor: Vendor) -> u32 {
 }
 
 /// The sizes of the memory backends, each of which fits a KVM slot.
-pub fn backends(ram: u64) -> Vec<u64> {
+pub fn backends(ram: u64, nodes: &[Node]) -> Vec<u64> {
+    if !nodes.is_empty() {
+        let with_memory = nodes.iter().filter(|node| node.has_memory());
+        return with_memory.map(|node| node.size.bytes()).collect();
+    }
     if ram < SLOT_LIMIT {
         return vec![ram];
     }
@@ -61,8 +66,8 @@ mod tests {
 
     #[test]
     fn no_backend_overflows_a_slot() {
-        assert_eq!(backends(8 * TIB - 2 * MIB), [8 * TIB - 2 * MIB]);
-        assert_eq!(backends(8 * TIB), [4 * TIB, 4 * TIB]);
-        assert_eq!(backends(9 * TIB), [4 * TIB, 4 * TIB, TIB]);
+        assert_eq!(backends(8 * TIB - 2 * MIB, &[]), [8 * TIB - 2 * MIB]);
+        assert_eq!(backends(8 * TIB, &[]), [4 * TIB, 4 * TIB]);
+        assert_eq!(backends(9 * TIB, &[]), [4 * TIB, 4 * TIB, TIB]);
     }
 }

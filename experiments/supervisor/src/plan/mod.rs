@@ -15,10 +15,11 @@ use formats::summary::{Blame, Clock, Failure};
 
 pub use self::memory::Backing;
 pub use self::survey::survey;
+pub use self::tuning::limits;
 use crate::clock::Drift;
 use crate::host::knobs::Setting;
 use crate::host::probe::Facts;
-use crate::qemu::args;
+use crate::qemu::departures;
 use crate::store::FRAME_BYTES;
 
 /// How long a guest may stand at a breakpoint.
@@ -44,6 +45,7 @@ pub struct GuestPlan {
     pub ram: u64,
     pub cores: u32,
     pub huge_pages: bool,
+    /// The sizes of the pieces of memory: those of the boot, then the DIMMs.
     pub backends: Vec<u64>,
     pub backing: Backing,
     /// The guest's address width, which only shadow paging lets exceed the host's.
@@ -71,7 +73,7 @@ impl Plan {
             None => Plan::without_guest(job, host)?,
         };
         if let Some(guest) = &plan.guest
-            && let length = args::kernel_command_line(guest, host).len()
+            && let length = departures::kernel_command_line(guest, host).len()
             && length > COMMAND_LINE_BYTES
         {
             return Err(Blame::Request.because(format!(
@@ -130,7 +132,11 @@ impl Plan {
     }
 
     fn fit(job: &Job, guest: &Guest, ram: u64, host: &Facts) -> Result<Plan, String> {
-        let bits = layout::address_bits(ram, host.vendor);
+        let vm = &guest.vm;
+        let dimms: Vec<u64> = vm.dimms.iter().map(|dimm| dimm.size.bytes()).collect();
+        let most_ram = ram + dimms.iter().sum::<u64>();
+        // QEMU sets aside a GiB of addresses for aligning each DIMM.
+        let bits = layout::address_bits(most_ram + dimms.len() as u64 * GIB, host.vendor);
         let linux_bits = if host.five_level_paging { 52 } else { 46 };
         if bits > linux_bits {
             return Err(format!(
@@ -138,16 +144,16 @@ impl Plan {
             ));
         }
         let shadow_paging = guest.shadow_paging || !host.nested_paging || bits > host.phys_bits;
-        let backing = memory::back(job, guest, ram, shadow_paging, host).map_err(|shortage| {
-            let cause = if shadow_paging {
-                "under shadow paging, "
-            } else {
-                ""
-            };
-            format!("{cause}{shortage}")
-        })?;
+        let backing =
+            memory::back(job, guest, most_ram, shadow_paging, host).map_err(|shortage| {
+                let cause = if shadow_paging {
+                    "under shadow paging, "
+                } else {
+                    ""
+                };
+                format!("{cause}{shortage}")
+            })?;
 
-        let vm = &guest.vm;
         let limit = |minutes, minutes_per_tib| match vm.gdb_port {
             Some(_) => DEBUGGING_LIMIT,
             None => limit(minutes, minutes_per_tib, ram, host),
@@ -157,13 +163,7 @@ impl Plan {
                 ram,
                 cores: guest.cores,
                 huge_pages: job.huge_pages,
-                backends: match &vm.nodes[..] {
-                    [] => layout::backends(ram),
-                    nodes => nodes
-                        .iter()
-                        .map(|node| node.size.bytes())
-                        .collect::<Vec<_>>(),
-                },
+                backends: [layout::backends(ram, &vm.nodes), dimms].concat(),
                 backing,
                 phys_bits: bits.max(host.phys_bits),
                 shadow_table_bytes: shadow_paging.then(|| memory::shadow_table_bytes(host)),

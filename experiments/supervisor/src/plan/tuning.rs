@@ -1,6 +1,7 @@
 //! The host's settings for a run.
 
 use formats::job::{Compression, Job, Memory};
+use formats::workload::Workload;
 
 use crate::host::knobs::{Knob, Setting};
 use crate::host::probe::Facts;
@@ -11,14 +12,20 @@ const HUGE_PAGES: &str = "/sys/kernel/mm/transparent_hugepage/enabled";
 /// Gives a workload on the host what it would find in a guest.
 pub fn without_guest(job: &Job, host: &Facts) -> Vec<Setting> {
     let huge_pages = if job.huge_pages { "always" } else { "never" };
-    let files = [
-        (HUGE_PAGES, huge_pages),
-        ("/proc/sys/vm/max_map_count", "1000000000"),
-    ];
-    let asked = (job.settings.iter()).map(|(path, value)| (&**path, &**value));
+    let limits = limits(&job.workload);
+    let files = [(HUGE_PAGES, huge_pages)];
+    let asked = (limits.iter().chain(&job.settings)).map(|(path, value)| (&**path, &**value));
     let files = (files.into_iter().chain(asked))
         .map(|(path, value)| (Knob::File(path.into()), value.into()));
     governors(host).chain(files).collect()
+}
+
+/// The limits that a built-in workload raises for itself. The user's programs get a server's.
+pub fn limits(workload: &Workload) -> Vec<(String, String)> {
+    if workload.program().is_some() || matches!(workload, Workload::Prepare(_)) {
+        return Vec::new();
+    }
+    vec![("/proc/sys/vm/max_map_count".into(), "1000000000".into())]
 }
 
 fn governors(host: &Facts) -> impl Iterator<Item = Setting> {

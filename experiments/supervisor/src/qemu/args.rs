@@ -4,6 +4,7 @@ use std::os::fd::RawFd;
 
 use formats::size::TIB;
 
+use super::departures::kernel_command_line;
 use super::hardware::Hardware;
 use crate::host::probe::Facts;
 use crate::plan::{Backing, GuestPlan};
@@ -22,6 +23,8 @@ pub struct Files {
     /// What a snapshot's guest had written to that disk.
     pub overlay: Option<RawFd>,
     pub inputs: Option<RawFd>,
+    /// One for each of the hardware's read-only disks.
+    pub read_only_disks: Vec<RawFd>,
     /// One for each backend, if the store is used.
     pub windows: Vec<RawFd>,
     pub console: RawFd,
@@ -33,8 +36,19 @@ pub struct Files {
 }
 
 pub fn command(plan: &GuestPlan, hardware: &Hardware, host: &Facts, files: &Files) -> Vec<String> {
-    let mut args =
-        Vec::from([host.qemu, "-nodefaults", "-no-user-config", "-no-reboot"].map(String::from));
+    let mut args = Vec::from(
+        [
+            host.qemu,
+            "-nodefaults",
+            "-no-user-config",
+            "-no-reboot",
+            "-S",
+        ]
+        .map(String::from),
+    );
+    if plan.vm.keep.is_some() {
+        args.push("-no-shutdown".into());
+    }
     let mut add = |flag: &str, value: &str| args.extend([flag.into(), value.into()]);
 
     add("-name", "0sim,debug-threads=on");
@@ -73,6 +87,13 @@ pub fn command(plan: &GuestPlan, hardware: &Hardware, host: &Facts, files: &File
         None => format!("driver=null-co,read-zeroes=on,size={INPUTS_BYTES}"),
     };
     add("-drive", &format!("id=inputs,if=none,readonly=on,{inputs}"));
+    for (index, &disk) in files.read_only_disks.iter().enumerate() {
+        let disk = format!("file={},format=raw", path(disk));
+        add(
+            "-drive",
+            &format!("id=readonly{index},if=none,readonly=on,{disk}"),
+        );
+    }
     if let Some(size) = plan.swap {
         let disk = format!("driver=null-co,read-zeroes=on,size={}", size.bytes());
         add("-drive", &format!("id=swap,{disk},if=none,snapshot=on"));
@@ -111,30 +132,6 @@ fn root_disk(files: &Files) -> String {
              backing.driver=raw,backing.file.filename={disk}"
         ),
     }
-}
-
-pub fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
-    let huge_pages = if plan.huge_pages { "always" } else { "never" };
-    // Backends are nodes only because QEMU has no other way to join them.
-    let numa = if plan.backends.len() > 1 && plan.vm.nodes.is_empty() {
-        " numa=off"
-    } else {
-        ""
-    };
-    // QEMU's emulator does not tell KVM when a guest sets XCR0, so XSAVE fails its self-check.
-    let xsave = if host.clock.is_emulated() {
-        " noxsave"
-    } else {
-        ""
-    };
-    // A debugger's symbols must be where the image says.
-    let kaslr = plan.vm.gdb_port.map_or("", |_| " nokaslr");
-    let asked: String = plan.kernel.args.iter().flat_map(|arg| [" ", arg]).collect();
-    format!(
-        "console=ttyS0 quiet panic=-1 tsc=reliable tsc_early_khz={} pmtmr=0 no_timer_check \
-         transparent_hugepage={huge_pages} sysctl.vm.max_map_count=1000000000{numa}{xsave}{kaslr}{asked}",
-        host.tsc_khz
-    )
 }
 
 #[cfg(test)]

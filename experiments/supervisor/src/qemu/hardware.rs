@@ -1,13 +1,12 @@
 //! The machine that a guest sees. A snapshot records it, so that later releases can build the same.
 
-use formats::job::SWAP_SERIAL;
-use formats::job::VmConfig;
+use formats::job::{SWAP_SERIAL, VmConfig};
 use formats::message::PORT;
-use formats::node::Node;
 use formats::program::TERMINAL_PORT;
 use formats::size::MIB;
 use serde::{Deserialize, Serialize};
 
+use super::numa;
 use crate::host::probe::Facts;
 use crate::plan::GuestPlan;
 
@@ -27,12 +26,14 @@ impl Hardware {
         // No `..`, so that the compiler asks whether a new setting is part of the hardware.
         let VmConfig {
             nodes,
+            dimms,
             counters,
-            disk: _,
+            layers: _,
             inputs: _,
             gdb_port: _,
             restore: _,
             save: _,
+            keep: _,
         } = &plan.vm;
         let mut options = Vec::new();
         let mut add = |flag: &str, value: &str| options.push((flag.into(), value.into()));
@@ -56,21 +57,20 @@ impl Hardware {
             add("-smp", &format!("{0},sockets={0}", plan.cores));
         }
 
-        add("-m", &format!("{}M", plan.ram / MIB));
-        if plan.backends.len() == 1 && nodes.is_empty() {
-            add("-machine", "memory-backend=ram0");
-        } else {
-            for index in 0..plan.backends.len() {
-                add(
-                    "-numa",
-                    &format!("node,memdev=ram{index}{}", cpus(nodes, index)),
-                );
-            }
+        let mut memory = format!("{}M", plan.ram / MIB);
+        if !dimms.is_empty() {
+            let most: u64 = plan.backends.iter().sum();
+            memory += &format!(",slots={},maxmem={}M", dimms.len(), most / MIB);
         }
-        for (from, node) in nodes.iter().enumerate() {
-            for (to, distance) in node.distances.iter().enumerate() {
-                add("-numa", &format!("dist,src={from},dst={to},val={distance}"));
-            }
+        add("-m", &memory);
+        if numa::has_hmat(nodes) {
+            add("-machine", "hmat=on");
+        }
+        match plan.backends.len() - dimms.len() {
+            _ if !nodes.is_empty() => numa::options(nodes).iter().for_each(|it| add("-numa", it)),
+            // QEMU gives a machine with slots a node of its own making, unless it has one.
+            1 if dimms.is_empty() => add("-machine", "memory-backend=ram0"),
+            pieces => (0..pieces).for_each(|nth| add("-numa", &format!("node,memdev=ram{nth}"))),
         }
 
         add("-device", "virtio-blk-pci,drive=root");
@@ -95,19 +95,11 @@ impl Hardware {
             options,
         }
     }
-}
 
-fn cpus(nodes: &[Node], index: usize) -> String {
-    let before = |end| {
-        nodes
-            .iter()
-            .take(end)
-            .map(|node| u32::from(node.cores))
-            .sum::<u32>()
-    };
-    match (before(index), before(index + 1)) {
-        (first, end) if first < end => format!(",cpus={first}-{}", end - 1),
-        _ => String::new(),
+    /// Adds the read-only disk `readonly{index}`, which the agent finds by its serial number.
+    pub fn add_disk(&mut self, index: usize, serial: &str) {
+        let device = format!("virtio-blk-pci,drive=readonly{index},serial={serial}");
+        self.options.push(("-device".into(), device));
     }
 }
 

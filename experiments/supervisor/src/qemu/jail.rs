@@ -40,12 +40,14 @@ impl Jail {
         Ok(self.lend(file))
     }
 
-    /// Passes on a copy of a file whose owner and mode are not ours to change.
-    pub fn give_copy(&mut self, path: &str) -> Result<RawFd> {
+    /// Passes on a copy of files, end to end, whose owner and mode are not ours to change.
+    pub fn give_copy(&mut self, paths: impl IntoIterator<Item = String>) -> Result<RawFd> {
         let mut copy = super::scratch_file()?;
-        File::open(path)
-            .and_then(|mut file| io::copy(&mut file, &mut copy))
-            .with_context(|| format!("cannot copy {path} to {}", super::SCRATCH_DIR))?;
+        for path in paths {
+            File::open(&path)
+                .and_then(|mut file| io::copy(&mut file, &mut copy))
+                .with_context(|| format!("cannot copy {path} to {}", super::SCRATCH_DIR))?;
+        }
         self.give(copy)
     }
 

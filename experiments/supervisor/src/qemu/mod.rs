@@ -1,8 +1,10 @@
 //! The QEMU process, which never outlives the supervisor.
 
 pub mod args;
+pub mod departures;
 pub mod hardware;
 pub mod jail;
+mod numa;
 pub mod qmp;
 
 use std::fs::{self, File};
@@ -79,16 +81,6 @@ impl Qemu {
             number,
             PidfdGetfdFlags::empty(),
         )?)
-    }
-
-    /// Whether a vCPU has run, and so whether all of them are set up.
-    pub fn has_entered_guest(&self) -> bool {
-        /// Counted from the field after the process's name.
-        const GUEST_TIME: usize = 40;
-
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap_or_default();
-        let fields = stat.rsplit(") ").next().unwrap_or_default();
-        (fields.split(' ').nth(GUEST_TIME)).is_some_and(|ticks| ticks != "0")
     }
 
     /// What the guest has written to its disk, in the qcow2 format.

@@ -21,6 +21,8 @@ const MIGRATION_URI: &str = "fd:migration";
 
 pub struct Qmp {
     socket: BufReader<UnixStream>,
+    /// From the last `SHUTDOWN` event.
+    shutdown_reason: Option<String>,
 }
 
 impl Qmp {
@@ -30,21 +32,36 @@ impl Qmp {
         writeln!(&socket, "{}", json!({ "execute": "qmp_capabilities" }))?;
         Ok(Self {
             socket: BufReader::new(socket),
+            shutdown_reason: None,
         })
     }
 
-    /// Waits for a QEMU that is ending, and returns the reason that it gave, such as `guest-reset`.
+    /// Returns once QEMU has made the machine, which may include faulting in all of its memory.
+    pub fn await_machine(&mut self, limit: Duration) -> Result<()> {
+        self.socket.get_ref().set_read_timeout(Some(limit))?;
+        self.has_shut_down()?;
+        Ok(self.socket.get_ref().set_read_timeout(Some(PATIENCE))?)
+    }
+
+    /// Whether the guest has ended itself, in a QEMU with `-no-shutdown`.
+    pub fn has_shut_down(&mut self) -> Result<bool> {
+        Ok(self.execute("query-status", json!({}))?["status"] == "shutdown")
+    }
+
+    /// Why the guest has ended, such as `guest-reset`. It waits for a QEMU that is yet to say.
     pub fn shutdown_reason(&mut self) -> Option<String> {
         self.socket
             .get_ref()
             .set_read_timeout(Some(EXIT_PATIENCE))
             .ok()?;
-        let lines = (&mut self.socket).lines().map_while(Result::ok);
-        let messages = lines.flat_map(|line| serde_json::from_str::<Value>(&line));
-        let shutdown = messages
-            .filter(|message| message["event"] == "SHUTDOWN")
-            .last()?;
-        shutdown["data"]["reason"].as_str().map(String::from)
+        while self.shutdown_reason.is_none() {
+            self.next_message().ok()??;
+        }
+        self.shutdown_reason.clone()
+    }
+
+    pub fn add_device(&mut self, device: Value) -> Result<()> {
+        self.execute("device_add", device).map(drop)
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -118,9 +135,8 @@ impl Qmp {
     }
 
     fn await_answer(&mut self, command: &str) -> Result<Value> {
-        for line in (&mut self.socket).lines() {
-            let line = line.with_context(|| format!("QEMU does not answer `{command}`"))?;
-            let mut reply: Value = serde_json::from_str(&line)?;
+        let silent = || format!("QEMU does not answer `{command}`");
+        while let Some(mut reply) = self.next_message().with_context(silent)? {
             if reply["id"] != command {
                 continue;
             }
@@ -130,6 +146,17 @@ impl Qmp {
             return Ok(reply["return"].take());
         }
         bail!("QEMU ended during `{command}`; its log is in the .sim file")
+    }
+
+    fn next_message(&mut self) -> Result<Option<Value>> {
+        let Some(line) = (&mut self.socket).lines().next() else {
+            return Ok(None);
+        };
+        let message: Value = serde_json::from_str(&line?)?;
+        if message["event"] == "SHUTDOWN" {
+            self.shutdown_reason = message["data"]["reason"].as_str().map(String::from);
+        }
+        Ok(Some(message))
     }
 }
 

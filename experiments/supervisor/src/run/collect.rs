@@ -18,7 +18,7 @@ const EVIDENCE_LIMIT: Duration = Duration::from_secs(15);
 /// How long the user's files may take to come home from a run that was stopped.
 const COLLECT_LIMIT: Duration = Duration::from_secs(600);
 
-impl Session<'_> {
+impl Session<'_, '_> {
     /// Brings home what the user asked to collect, and their services' logs. It comes after their
     /// command's `result`, in a process of its own, so that it happens however the command ended.
     pub(super) fn fetch_users_files(&mut self, result: Result<()>) -> Result<()> {
@@ -49,8 +49,8 @@ impl Session<'_> {
         Err(failure)
     }
 
-    /// Takes the last readings, and ends all that the run started.
-    pub(super) fn collect(mut self, mut result: Result<()>) -> Result<()> {
+    /// Takes the last readings.
+    pub(super) fn collect(&mut self, mut result: Result<()>) -> Result<()> {
         result = result.and(self.report.begin(Phase::Collect));
         if let Some(mut build) = self.agent.host_build.take() {
             let facts = &mut self.report.summary.workload;
@@ -62,6 +62,7 @@ impl Session<'_> {
             Ok(()) => self.describe().map_err(|error| result = Err(error)).ok(),
             Err(_) => self.describe_after_failure(),
         };
+        self.is_responsive = state.is_some();
         self.report.host_stats = fs::read_to_string("/proc/meminfo").unwrap_or_default();
         let vcpus = self.clock_stats().unwrap_or_default();
         if self.plan.guest.is_none() {

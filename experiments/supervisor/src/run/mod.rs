@@ -4,13 +4,16 @@ mod collect;
 mod prepare;
 mod work;
 
+use std::os::unix::net::UnixListener;
+
 use anyhow::{Context, Result, bail, ensure};
 use formats::event::Phase;
 use formats::job::Job;
 use formats::kernel;
 use formats::message::{GuestState, Reply, Request};
 use formats::paths::GUEST_KERNEL;
-use formats::summary::Blame;
+use formats::program::Input;
+use formats::summary::{Blame, Kept};
 use formats::workload::Workload;
 
 use crate::agent::{Agent, Unresponsive};
@@ -19,8 +22,9 @@ use crate::guest::Guest;
 use crate::host::knobs::Knobs;
 use crate::host::lock::HostLock;
 use crate::host::probe::Facts;
+use crate::keep::KeptGuest;
 use crate::plan::Plan;
-use crate::report::Report;
+use crate::report::{Report, Stopped};
 use crate::signals::{Order, Orders, Terminated};
 use crate::{fidelity, journal};
 
@@ -30,12 +34,14 @@ pub fn run(
     host: &Facts,
     lock: HostLock,
     orders: &Orders,
+    visitors: UnixListener,
     mut report: Report,
 ) -> Result<()> {
     report.results.sync_in_background();
     for warning in &plan.warnings {
         report.warn(warning.clone());
     }
+    let mut kept = None;
     let result = (|| {
         if let Some(guest) = &plan.guest {
             let restore = guest.vm.restore.as_ref();
@@ -50,14 +56,25 @@ pub fn run(
             host,
             agent,
             report: &mut report,
+            visitors: Some(visitors),
             booted: false,
             is_working: false,
+            is_responsive: false,
         };
         let result = session.drive(complaint_before);
-        session
-            .collect(result)
-            .map_err(|error| blame_unresponsive(error, job, &report))
+        let result = session.collect(result);
+        let result = result.map_err(|error| blame_unresponsive(error, job, session.report));
+        kept = session.end_or_keep(&result)?;
+        result
     })();
+    if let Some((mut guest, agent)) = kept {
+        let served = report
+            .finish(result)
+            .and_then(|()| guest.serve(agent, orders));
+        let restored = Knobs::new(&lock).restore();
+        drop(lock);
+        return served.and(restored);
+    }
     // A host that shuts down signals QEMU too, whose end may be noticed first.
     let result = result.map_err(|error| match orders.take() {
         Some(Order::Terminate) => Terminated.into(),
@@ -99,8 +116,11 @@ fn blame_unresponsive(error: anyhow::Error, job: &Job, report: &Report) -> anyho
 fn phase_of(workload: &Workload, usual: Phase) -> Phase {
     match (workload, workload.program()) {
         (Workload::Prepare(_), _) => Phase::Prepare,
-        (_, Some(program)) if program.terminal => Phase::Terminal,
-        (_, Some(_)) => Phase::Program,
+        (_, Some(program)) => match program.input {
+            Input::None => Phase::Program,
+            Input::Pipe => Phase::PipedProgram,
+            Input::Terminal => Phase::Terminal,
+        },
         _ => usual,
     }
 }
@@ -109,22 +129,23 @@ fn unexpected(reply: &Reply) -> Unresponsive {
     Unresponsive::Garbled(format!("it said {reply:?} out of turn"))
 }
 
-struct Session<'a> {
+struct Session<'a, 'r> {
     job: &'a Job,
     plan: &'a Plan,
     host: &'a Facts,
     agent: Agent<'a>,
-    report: &'a mut Report,
+    report: &'r mut Report,
+    /// Until they are admitted.
+    visitors: Option<UnixListener>,
     booted: bool,
     /// A workload has been started, and has not been seen to end.
     is_working: bool,
+    /// The guest described itself at the end.
+    is_responsive: bool,
 }
 
-impl Session<'_> {
+impl<'a> Session<'a, '_> {
     fn drive(&mut self, complaint_before: Option<String>) -> Result<()> {
-        if let Some(plan) = (self.plan.guest.as_ref()).filter(|plan| plan.kernel.timed_boot) {
-            self.hide_boot(plan)?;
-        }
         let vm = self.plan.guest.as_ref().map(|plan| plan.vm.clone());
         let vm = vm.unwrap_or_default();
         if vm.restore.is_none() {
@@ -158,6 +179,7 @@ impl Session<'_> {
         }
         self.report
             .begin(phase_of(&self.job.workload, Phase::Workload))?;
+        self.admit_visitors();
         let result = self.measure();
         self.fetch_users_files(result)?;
         if let Some((name, plan)) = vm.save.zip(self.plan.guest.as_ref()) {
@@ -166,6 +188,34 @@ impl Session<'_> {
             self.report.summary.snapshot_bytes = Some(self.guest()?.save(&name, plan, host)?);
         }
         Ok(())
+    }
+
+    fn admit_visitors(&mut self) {
+        if let Some(listener) = self.visitors.take() {
+            self.agent.admit_visitors(listener);
+        }
+    }
+
+    /// Ends the guest, unless it is to be kept. One whose run was stopped, or whose host failed, is not.
+    fn end_or_keep(mut self, result: &Result<()>) -> Result<Option<(KeptGuest, Agent<'a>)>> {
+        let is_lost = result.as_ref().is_err_and(|error| {
+            error.is::<Stopped>() || crate::failure(error).blame != Blame::Workload
+        });
+        let time = self.plan.guest.as_ref().and_then(|plan| plan.vm.keep);
+        let Some(time) = time.filter(|_| !is_lost) else {
+            return Ok(None);
+        };
+        let state = if self.is_responsive {
+            self.admit_visitors();
+            Kept::Running
+        } else if self.guest()?.qmp.stop().is_ok() {
+            Kept::Paused
+        } else {
+            return Ok(None);
+        };
+        let guest = KeptGuest::announce(&self.report.dir, state, time)?;
+        self.report.summary.kept = Some(state);
+        Ok(Some((guest, self.agent)))
     }
 
     fn describe(&mut self) -> Result<GuestState> {

@@ -1,62 +1,22 @@
-//! Getting a guest that has booted ready for its workload: checks, pinning and calibration.
+//! Getting a guest that has booted ready for its workload: checks and calibration.
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
+use formats::kernel;
 use formats::message::{ExitTimes, GuestState, Reply, Request};
 
 use super::{Session, unexpected};
-use crate::clock::GuestClock;
 use crate::host::build::KernelBuild;
 use crate::host::procfs::Stats;
 use crate::plan::GuestPlan;
-use crate::report::{self};
-use crate::{fidelity, health, host, qemu};
+use crate::qemu::departures;
+use crate::{fidelity, health, host, report};
 
 /// KVM says this when it has misjudged the TSC's rate, and then fires every timer late.
 const BAD_TSC_RATE: &str = "user requested TSC rate below hardware speed";
-const START_LIMIT: Duration = Duration::from_secs(600);
-const START_POLL: Duration = Duration::from_millis(20);
 
-impl Session<'_> {
-    /// Starts hiding while the guest is in its firmware. Exits are not calibrated yet.
-    pub(super) fn hide_boot(&mut self, plan: &GuestPlan) -> Result<()> {
-        let Some(drift) = plan.drift else {
-            return Ok(());
-        };
-        let start = Instant::now();
-        while !self.guest()?.qemu.has_entered_guest() {
-            ensure!(
-                start.elapsed() < START_LIMIT,
-                "QEMU does not start the guest; its messages are in the .sim file"
-            );
-            thread::sleep(START_POLL);
-        }
-        self.pin_vcpus(plan)?;
-        let clock = self.take_clock(plan)?;
-        clock.hide(0, drift)?;
-        self.guest()?.clock = Some(clock);
-        Ok(())
-    }
-
-    /// Gives each vCPU a processor of its own, if there are enough.
-    fn pin_vcpus(&mut self, plan: &GuestPlan) -> Result<()> {
-        if let Some(chosen) = host::processors::ranked()?.get(..plan.cores as usize) {
-            self.guest()?.qemu.pin_vcpus(chosen)?;
-            self.report.summary.machine.pinned_to = chosen.into();
-        }
-        Ok(())
-    }
-
-    fn take_clock(&mut self, plan: &GuestPlan) -> Result<GuestClock> {
-        let guest = self.guest()?;
-        match guest.clock.take() {
-            Some(clock) => Ok(clock),
-            None => GuestClock::attach(guest.qemu.vm()?, plan.cores),
-        }
-    }
-
+impl Session<'_, '_> {
     /// Takes note of a guest that has just booted.
     pub(super) fn inspect(
         &mut self,
@@ -69,19 +29,19 @@ impl Session<'_> {
              with tsc_early_khz= on its kernel's command line if this recurs"
         );
         let state = self.describe()?;
+        let appended = plan.kernel.args.join(" ");
+        let departures = departures::list(&state.command_line, &appended, &self.guest()?.hardware);
         let machine = &mut self.report.summary.machine;
+        machine.departures = departures;
         machine.guest_kernel.clone_from(&state.kernel);
         machine.usable_bytes = Stats::new("meminfo", state.meminfo.clone()).or_zero("MemTotal");
         machine.huge_pages.clone_from(&state.huge_pages);
         self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
         self.note_state(state, false);
         if plan.vm.restore.is_none() {
-            let command_line = qemu::args::kernel_command_line(plan, self.host);
-            health::check_boot(
-                &self.report.guest,
-                &command_line,
-                &plan.kernel.args.join(" "),
-            )?;
+            let command_line = departures::kernel_command_line(plan, self.host);
+            health::check_boot(&self.report.guest, &command_line, &appended)?;
+            self.report.summary.boot_seconds = kernel::boot_seconds(&self.report.guest.dmesg);
         }
         if let Some(warning) = report::missing_memory(&self.report.summary) {
             self.report.warn(warning);
@@ -103,18 +63,12 @@ impl Session<'_> {
     }
 
     pub(super) fn calibrate(&mut self, plan: &GuestPlan) -> Result<()> {
-        self.pin_vcpus(plan)?;
-        if let Some(drift) = plan.drift {
-            let clock = self.take_clock(plan)?;
+        if let Some((drift, clock)) = plan.drift.zip(self.guest()?.clock.take()) {
             clock.hide(0, drift)?;
             let exit_cycles = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
             clock.hide(exit_cycles, drift)?;
             self.guest()?.clock = Some(clock);
-
-            let fidelity = &mut self.report.summary.fidelity;
-            fidelity.hiding = true;
-            fidelity.exit_cycles = exit_cycles;
-            fidelity.drift_limit_cycles = drift.limit_cycles;
+            self.report.summary.fidelity.exit_cycles = exit_cycles;
         }
         self.report.summary.fidelity.residue_cycles = fidelity::residue_cycles(self.time_exits()?);
         match self.ask(&Request::SleepOneSecond)? {

@@ -6,16 +6,17 @@ use anyhow::{Result, bail, ensure};
 use formats::event::{Event, Progress};
 use formats::message::{Output, Reply, Request, Run};
 use formats::monitor::Monitor;
+use formats::program::Input;
 use formats::summary::Blame;
 use formats::workload::Workload;
 
 use super::{Session, unexpected};
 use crate::agent::Unresponsive;
-use crate::fidelity;
+use crate::{fidelity, plan};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Session<'_> {
+impl Session<'_, '_> {
     /// Runs the workload, and records its times however it ends.
     pub(super) fn measure(&mut self) -> Result<()> {
         let before = self.clock_stats()?;
@@ -38,6 +39,15 @@ impl Session<'_> {
         summary.guest_seconds =
             guest_seconds.unwrap_or(wall_seconds - summary.fidelity.hidden_seconds);
         summary.fidelity.slowdown = summary.slowdown();
+        let is_shell = self
+            .job
+            .workload
+            .program()
+            .is_some_and(|it| it.input == Input::Terminal);
+        if self.agent.has_had_visitors() && !is_shell {
+            let mark = "`runner exec` or `runner shell` ran in the guest beside the workload";
+            summary.fidelity.marks.push(mark.into());
+        }
         result
     }
 
@@ -55,7 +65,7 @@ impl Session<'_> {
             // The host's own are set as knobs, so that they are restored.
             settings: match (&self.plan.guest, workload) {
                 (None, _) | (_, Workload::Collect { .. }) => Vec::new(),
-                _ => self.job.settings.clone(),
+                _ => [plan::limits(workload), self.job.settings.clone()].concat(),
             },
         };
         self.agent.send(&Request::Run(run.into()))?;

@@ -1,4 +1,4 @@
-//! The disk under a snapshot's overlay. It must stay byte for byte the same, so each is kept
+//! The disks of a snapshot's guest. They must stay byte for byte the same, so each is kept
 //! under a second name that setup does not replace.
 
 use std::fs::{self, File};
@@ -7,11 +7,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use formats::job::is_plain_name;
-use formats::paths::SNAPSHOT_DISKS;
+use formats::paths::{self, SNAPSHOT_DISKS};
 use serde::{Deserialize, Serialize};
 
 /// Of the UUID in an ext4 file system.
 const UUID_OFFSET: u64 = 1024 + 0x68;
+
+/// The paths of a guest's disks.
+pub struct Disks {
+    pub root: String,
+    pub read_only: Vec<String>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Disk {
@@ -26,7 +32,7 @@ impl Disk {
     pub fn at(path: &str) -> Result<Self> {
         let mut uuid = [0; 16];
         File::open(path)?.read_exact_at(&mut uuid, UUID_OFFSET)?;
-        let recipe = fs::read_to_string(format!("{path}.recipe")).unwrap_or_default();
+        let recipe = fs::read_to_string(paths::recipe_of(path)).unwrap_or_default();
         Ok(Self {
             path: path.into(),
             recipe: recipe.trim().into(),

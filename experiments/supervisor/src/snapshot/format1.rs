@@ -45,6 +45,7 @@ pub fn migrate(header: &[u8], devices: &[u8]) -> Result<Header> {
             recipe: old.disk_recipe.trim().into(),
             uuid: None,
         },
+        read_only_disks: Vec::new(),
         store_format: 1,
         agent_hash: None,
     })

@@ -10,7 +10,7 @@ use formats::size::MIB;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
-use super::disk::Disk;
+use super::disk::{Disk, Disks};
 use crate::host::probe::Facts;
 use crate::plan::GuestPlan;
 use crate::qemu::hardware::Hardware;
@@ -23,6 +23,9 @@ pub struct Header {
     pub hardware: Hardware,
     /// The overlay's backing file.
     pub disk: Disk,
+    /// The kernel's modules and the layers of packages.
+    #[serde(default)]
+    pub read_only_disks: Vec<Disk>,
     /// The [`store::IMAGE_FORMAT`] of its frames.
     pub store_format: u32,
     /// Of the agent in the guest; `None` for one that predates `Request::Replace`.
@@ -54,7 +57,7 @@ impl Header {
         plan: &GuestPlan,
         host: &Facts,
         hardware: &Hardware,
-        disk: &str,
+        disks: &Disks,
         devices: &[u8],
     ) -> Result<Self> {
         Ok(Self {
@@ -68,9 +71,31 @@ impl Header {
                 machine: machine_type(devices)?,
                 ..hardware.clone()
             },
-            disk: Disk::at(disk)?,
+            disk: Disk::at(&disks.root)?,
+            read_only_disks: disks
+                .read_only
+                .iter()
+                .map(|path| Disk::at(path))
+                .collect::<Result<_>>()?,
             store_format: store::IMAGE_FORMAT,
             agent_hash: Some(agent_hash()?),
+        })
+    }
+
+    pub fn disks(&self) -> impl Iterator<Item = &Disk> {
+        [&self.disk].into_iter().chain(&self.read_only_disks)
+    }
+
+    /// Gives each of its disks a name that lasts, and returns those.
+    pub fn keep_disks(&self) -> Result<Disks> {
+        let keep = |disk: &Disk| Ok(disk.keep()?.display().to_string());
+        Ok(Disks {
+            root: keep(&self.disk)?,
+            read_only: self
+                .read_only_disks
+                .iter()
+                .map(keep)
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -176,6 +201,7 @@ mod tests {
                 recipe: "another".into(),
                 uuid: None,
             },
+            read_only_disks: Vec::new(),
             store_format: 1,
             agent_hash: None,
         };

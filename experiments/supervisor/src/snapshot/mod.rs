@@ -21,6 +21,7 @@ use formats::summary::Blame;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
+pub use disk::Disks;
 pub use format1::stage_agent;
 pub use header::Header;
 
@@ -48,7 +49,7 @@ fn path(name: &str) -> Result<PathBuf> {
 /// Returns the file's size. An earlier snapshot of that name stays until this one is whole.
 pub fn save(name: &str, saved: &Saved, store: &Store) -> Result<u64> {
     let write = || {
-        saved.header.disk.keep()?;
+        saved.header.keep_disks()?;
         fs::create_dir_all(SNAPSHOTS)?;
         let draft = NamedTempFile::new_in(SNAPSHOTS)?;
         let mut writer = Writer::new(BufWriter::with_capacity(BUFFER_BYTES, draft.as_file()))?;
@@ -92,8 +93,8 @@ fn open(path: &Path) -> Result<Opened> {
     })
 }
 
-/// Fills `store`, and returns the rest with the path of the disk under its overlay.
-pub fn load(name: &str, plan: &GuestPlan, host: &Facts, store: &Store) -> Result<(Saved, String)> {
+/// Fills `store`, and returns the rest with the paths of its disks.
+pub fn load(name: &str, plan: &GuestPlan, host: &Facts, store: &Store) -> Result<(Saved, Disks)> {
     let refuse = |error: anyhow::Error| {
         let message = format!("cannot restore {SNAPSHOTS}/{name}: {error:#}");
         anyhow::Error::from(Blame::Request.because(message))
@@ -104,7 +105,7 @@ pub fn load(name: &str, plan: &GuestPlan, host: &Facts, store: &Store) -> Result
         mut devices,
     } = open(&path(name)?).map_err(refuse)?;
     header.check(plan, host).map_err(refuse)?;
-    let disk = header.disk.keep().map_err(refuse)?.display().to_string();
+    let disks = header.keep_disks().map_err(refuse)?;
 
     let mut overlay = qemu::new_overlay()?;
     loop {
@@ -119,7 +120,7 @@ pub fn load(name: &str, plan: &GuestPlan, host: &Facts, store: &Store) -> Result
                         devices,
                         overlay,
                     },
-                    disk,
+                    disks,
                 ));
             }
             (Kind::Header, ..) => bail!("the snapshot has two headers"),
@@ -196,10 +197,11 @@ pub fn keep_disks() -> Result<()> {
     let mut has_read_all = true;
     for name in names()? {
         match open(&path(&name)?) {
-            Ok(Opened { header, .. }) if header.disk.is_on_host() => {
-                needed.insert(header.disk.keep()?);
+            Ok(Opened { header, .. }) => {
+                for disk in header.disks().filter(|disk| disk.is_on_host()) {
+                    needed.insert(disk.keep()?);
+                }
             }
-            Ok(_) => {}
             // A later release may know what it needs.
             Err(_) => has_read_all = false,
         }

@@ -6,7 +6,6 @@ mod settings;
 
 use formats::app::App;
 use formats::monitor::{Monitor, Source};
-use formats::paths;
 use formats::policy::{Collector, UnderPolicy};
 use formats::sysfs::MM_ECON;
 
@@ -14,7 +13,6 @@ pub use self::apps::{AppCommand, Load, RECORD_BYTES, THP_UBMK_REPS, XZ_LEVEL};
 pub use self::flags::{Collectors, Flags};
 use crate::exp::prelude::*;
 use crate::remote::Cmd;
-use crate::setup::cbmm_kernel;
 use crate::spec::Requirement;
 
 /// The interval of the flags that end in `periodic`.
@@ -59,19 +57,13 @@ pub fn describe(
         run.app.bytes() < size.bytes(),
         "the workload does not fit in a guest of {size}; make it smaller, or the guest larger"
     );
-    let mut spec = RunSpec::in_guest(options, guest, name, workload)
+    let spec = RunSpec::in_guest(options, guest, name, workload)
         .counters(run.collectors.contains(&Collector::PerfStat));
-    // A kernel that the user has named, or that a snapshot holds, is taken on trust.
-    if needs_cbmm && options.guest.guest_kernel.is_none() && options.guest.restore.is_none() {
-        let image = paths::guest_kernel(cbmm_kernel::NAME);
-        spec.requirements.push(Requirement {
-            test: exists(&image),
-            cause: "this run needs the CBMM kernel for its guest",
-            remedy: |target| format!("run `runner setup00003 {target} --guest_only`"),
-        });
-        spec = spec.with_guest(|guest| guest.kernel.image = Some(image));
-    }
-    Ok(spec)
+    Ok(if needs_cbmm {
+        spec.needs(OwnKernel::Cbmm)
+    } else {
+        spec
+    })
 }
 
 fn needs_cbmm_kernel(run: &UnderPolicy) -> bool {

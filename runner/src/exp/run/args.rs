@@ -1,18 +1,23 @@
 //! What a user's command is given, by flag or by file: its guest, files and variables.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use formats::job::Guest;
 use formats::monitor::Monitor;
-use formats::node::Node;
-use formats::program::{Prepare, Program, Words};
+use formats::node::{Dimm, Node};
+use formats::program::{GUEST_BYTES, Input, Prepare, Program, Words};
 use formats::workload::Workload;
 use serde::{Deserialize, Serialize};
 
 use super::variable::Variable;
 use crate::parse;
 use crate::spec::inputs::{self, Copied, Inputs, Upload};
-use crate::spec::{GuestArgs, Name, Options, RunSpec};
+use crate::spec::units::seconds;
+use crate::spec::{GuestArgs, KernelChoice, Name, Options, RunSpec};
+
+const USUAL_KEEP: Duration = Duration::from_secs(2 * 3600);
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,19 +26,32 @@ pub struct CommandArgs {
     #[serde(flatten)]
     pub shape: GuestArgs,
 
-    /// A NUMA node, in place of the two above, which default to 16 GiB and one core. A node with 0
-    /// cores is memory alone. May be repeated.
+    /// A NUMA node, in place of the two above, which default to 16 GiB and one core. One with 0
+    /// cores is a slower tier, and may end in a latency and a bandwidth, as in 1T:0:250ns:50GiB/s.
+    /// One of size 0 is cores alone. May be repeated.
     #[arg(long = "node", value_name = "SIZE:CORES[:DISTANCE,...]")]
     pub nodes: Vec<Node>,
 
-    /// The guest's kernel: a bzImage, or a source tree to build.
-    #[arg(long, value_name = "PATH", value_parser = inputs::kernel)]
-    #[arg(conflicts_with_all = ["guest_kernel", "restore"], help_heading = "Kernel")]
-    pub kernel: Option<PathBuf>,
+    /// Memory that `plug-dimm`, in the guest, adds while it runs. May be repeated.
+    #[arg(long = "dimm", value_name = "SIZE[:NODE]")]
+    pub dimms: Vec<Dimm>,
 
-    /// More options for that tree, as `CONFIG_NAME=y` or `=m` lines.
-    #[arg(long = "kernel_config", value_name = "FILE", help_heading = "Kernel")]
-    pub kernel_config: Option<PathBuf>,
+    /// Leave the guest running after the command, or paused if it crashes.
+    #[arg(long)]
+    pub keep: bool,
+
+    /// The same, for this long in place of two hours.
+    #[arg(long = "keep_for", value_name = "TIME", value_parser = parse::time)]
+    #[serde(with = "seconds")]
+    pub keep_for: Option<Duration>,
+
+    /// Have `perf` in the guest, in the version of its kernel.
+    #[arg(long, conflicts_with = "restore", help_heading = "Kernel")]
+    pub perf: bool,
+
+    /// Fetch the `vmlinux` of a Debian kernel, for a debugger.
+    #[arg(long, conflicts_with = "restore", help_heading = "Kernel")]
+    pub symbols: bool,
 
     /// Stop the guest before the command, for a debugger on this port of 127.0.0.1.
     #[arg(long, value_name = "PORT", help_heading = "Kernel")]
@@ -59,6 +77,12 @@ pub struct CommandArgs {
     pub collect: Vec<String>,
 
     // The rest have no flags here.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub kernel: Option<KernelChoice>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub kernel_config: Option<PathBuf>,
     #[arg(skip)]
     #[serde(skip)]
     pub monitors: Vec<Monitor>,
@@ -88,8 +112,13 @@ impl CommandArgs {
         Self {
             shape,
             nodes,
-            kernel: self.kernel.or(file.kernel),
-            kernel_config: self.kernel_config.or(file.kernel_config),
+            dimms: [file.dimms, self.dimms].concat(),
+            keep: self.keep,
+            keep_for: self.keep_for,
+            perf: self.perf || file.perf,
+            symbols: self.symbols,
+            kernel: file.kernel,
+            kernel_config: file.kernel_config,
             gdb: self.gdb,
             packages: [file.packages, self.packages].concat(),
             copy: [file.copy, self.copy].concat(),
@@ -131,20 +160,21 @@ impl CommandArgs {
         workload: impl FnOnce(Program) -> Workload,
     ) -> Result<RunSpec> {
         let shape = self.total_shape()?;
+        Dimm::check(&self.dimms, &self.nodes).map_err(anyhow::Error::msg)?;
         ensure!(
-            self.kernel_config.is_none() || self.kernel.as_ref().is_some_and(|path| path.is_dir()),
-            "kernel_config is for a kernel that is a source tree; leave it out"
+            self.dimms.is_empty() || !options.guest.uses_snapshots(),
+            "a snapshot cannot hold DIMMs; leave out those, or --save and --restore"
         );
         let inherited = self.env.iter().filter(|variable| variable.is_inherited);
         let inherited_env = inherited.map(|variable| variable.name.clone()).collect();
-        let size = Variable::given("GUEST_BYTES", shape.size().bytes());
+        let size = Variable::given(GUEST_BYTES, shape.size().bytes());
         let variables = [size].into_iter().chain(self.env);
         let program = Program {
             words: self.command.clone(),
             env: variables
                 .map(|variable| (variable.name, variable.value))
                 .collect(),
-            terminal: false,
+            input: Input::None,
             collect: self.collect,
         };
         // A snapshot has the effects of its preparation, and its services are running.
@@ -162,13 +192,18 @@ impl CommandArgs {
         let mut spec = RunSpec::in_guest(options, shape, name, workload(program))
             .warmup(Some(Workload::Prepare(prepare)))
             .kernel_args(self.append)
-            .with_guest(|guest| (guest.vm.nodes, guest.vm.gdb_port) = (self.nodes, self.gdb));
+            .with_guest(|Guest { vm, .. }| {
+                (vm.nodes, vm.dimms, vm.gdb_port) = (self.nodes, self.dimms, self.gdb);
+                vm.keep = self.keep_for.or(self.keep.then_some(USUAL_KEEP));
+            });
         spec.job.monitors = self.monitors;
         spec.job.inherited_env = inherited_env;
         spec.inputs = Inputs {
             packages: self.packages,
             kernel: self.kernel,
             kernel_config: self.kernel_config,
+            perf: self.perf,
+            symbols: self.symbols,
             files: self.copy.into_iter().map(Upload::Copy).collect(),
         };
         spec.record(shape)?

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use formats::job::is_plain_name;
 use formats::monitor::{Monitor, Source};
 use formats::node::Node;
@@ -19,9 +19,9 @@ use toml::de::{DeTable, DeValue};
 use super::CommandArgs;
 use super::variable::Variable;
 use crate::parse;
-use crate::spec::GuestArgs;
 use crate::spec::inputs::{self, Copied};
 use crate::spec::monitors::{self, DEFAULT_INTERVAL};
+use crate::spec::{GuestArgs, KernelChoice};
 
 const MOST_BYTES: u64 = 1 << 20;
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
@@ -63,6 +63,8 @@ struct Top {
     kernel: Option<Spanned<String>>,
     kernel_config: Option<PathBuf>,
     append: Option<String>,
+    perf: bool,
+    dimms: Vec<Spanned<Text>>,
     packages: Vec<Spanned<String>>,
     copy: Vec<Spanned<CopyEntry>>,
     prepare: Vec<Spanned<Line>>,
@@ -82,6 +84,8 @@ struct NodeTable {
     cores: Spanned<Text>,
     #[serde(default)]
     distances: Vec<u8>,
+    latency: Option<Spanned<Text>>,
+    bandwidth: Option<Spanned<Text>>,
 }
 
 #[derive(Deserialize)]
@@ -167,7 +171,7 @@ fn parse(text: &str, dir: &Path) -> Result<CommandArgs, Mistake> {
     respell_keys(table.get_mut())?;
     let top = Top::deserialize(toml::de::Deserializer::from(table))?;
 
-    let kernel = |path: String| inputs::kernel(&dir.join(path).to_string_lossy());
+    let kernel = |name: String| KernelChoice::parse_in(&Path::new(".").join(dir), &name);
     let copied = |entry| match entry {
         CopyEntry::Path(from) => Copied::new(&dir.join(from), None),
         CopyEntry::Pair { from, to } => Copied::new(&dir.join(from), Some(&to)),
@@ -178,6 +182,8 @@ fn parse(text: &str, dir: &Path) -> Result<CommandArgs, Mistake> {
             cores: maybe(top.cores, |cores| parse::cores(&cores.text()))?,
         },
         nodes: (top.node.into_iter().map(NodeTable::check)).collect::<Result<_, _>>()?,
+        dimms: each(top.dimms, |dimm| dimm.text().parse().map_err(Error::msg))?,
+        perf: top.perf,
         kernel: maybe(top.kernel, kernel)?,
         kernel_config: top.kernel_config.map(|path| dir.join(path)),
         append: Vec::from_iter(top.append),
@@ -261,11 +267,19 @@ impl Line {
 impl NodeTable {
     fn check(self) -> Result<Node, Mistake> {
         Ok(Node {
-            size: one(self.size, |size| Ok(size.text().parse()?))?,
+            size: one(self.size, |size| {
+                Node::parse_size(&size.text()).map_err(Error::msg)
+            })?,
             cores: one(self.cores, |cores| {
                 cores.text().parse().context("write a number from 0 to 255")
             })?,
             distances: self.distances,
+            latency_ns: maybe(self.latency, |it| {
+                Node::parse_latency(&it.text()).map_err(Error::msg)
+            })?,
+            bandwidth_gib: maybe(self.bandwidth, |it| {
+                Node::parse_bandwidth(&it.text()).map_err(Error::msg)
+            })?,
         })
     }
 }

@@ -7,9 +7,10 @@ mod variable;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
-use formats::program::Program;
+use formats::program::{Input, Program};
 use formats::workload::Workload;
 use serde::{Deserialize, Serialize};
+use serde_json::to_value;
 
 pub use args::CommandArgs;
 use file::ExperimentFile;
@@ -24,7 +25,12 @@ pub struct Run {
     #[serde(flatten)]
     args: FileAndFlags,
 
-    /// The program and its arguments. It starts in /root, with no input.
+    /// Pass our standard input on to the command, which otherwise has none.
+    #[arg(short = 'i', long, conflicts_with = "detach")]
+    #[serde(default)]
+    stdin: bool,
+
+    /// The program and its arguments. It starts in /root.
     #[arg(last = true, required_unless_present = "file")]
     command: Vec<String>,
 }
@@ -78,7 +84,10 @@ impl Experiment for Run {
             !args.command.is_empty(),
             "there is nothing to run; give the file a `command`, or put one after --"
         );
-        args.describe(Name::workload("run"), options, Workload::Program)
+        let input = if self.stdin { Input::Pipe } else { Input::None };
+        args.describe(Name::workload("run"), options, |program| {
+            Workload::Program(Program { input, ..program })
+        })
     }
 }
 
@@ -101,17 +110,24 @@ impl Experiment for Shell {
             self.command.clone()
         };
         let mut args = self.args.merged(command);
-        let term = std::env::var("TERM")
-            .ok()
-            .filter(|_| io::stdout().is_terminal());
-        args.env
-            .insert(0, Variable::given("TERM", term.unwrap_or("dumb".into())));
+        args.env.insert(0, terminal_variable());
         let on_terminal = |program| {
             Workload::Program(Program {
-                terminal: true,
+                input: Input::Terminal,
                 ..program
             })
         };
-        args.describe(Name::workload("shell"), options, on_terminal)
+        let mut spec = args.describe(Name::workload("shell"), options, on_terminal)?;
+        spec.may_join =
+            to_value((&self.args, options))? == to_value(<(FileAndFlags, Options)>::default())?;
+        Ok(spec)
     }
+}
+
+/// `TERM`, for a program that gets our terminal.
+pub fn terminal_variable() -> Variable {
+    let term = std::env::var("TERM")
+        .ok()
+        .filter(|_| io::stdout().is_terminal());
+    Variable::given("TERM", term.unwrap_or("dumb".into()))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use formats::Size;
-use formats::paths::DEFAULT_KERNEL;
+use formats::job::OwnKernel;
 use formats::size::{MIB, TIB};
 use itertools::Itertools;
 use plotting::findings::PaperRun::*;
@@ -22,7 +22,7 @@ use crate::exp::exp00010::{BareMetal, Baseline};
 use crate::exp::{Experiment, exp00008};
 use crate::kernel::Recipe;
 use crate::remote::Host;
-use crate::setup::guest_kernel::{self, INSTRUMENTED};
+use crate::setup::guest_kernel;
 use crate::setup::{Plan, SetupOptions};
 use crate::spec::{GuestArgs, RunSpec};
 use crate::studies::batch::Batch;
@@ -52,11 +52,11 @@ impl<'a> Zerosim<'a> {
         // Whatever the host's guests boot otherwise, and with the vCPUs' clocks as in the paper.
         let mut options = self.args.options();
         let kernel = if is_instrumented(role) {
-            INSTRUMENTED
+            OwnKernel::Instrumented
         } else {
-            DEFAULT_KERNEL
+            OwnKernel::Plain
         };
-        options.guest.guest_kernel = Some(kernel.into());
+        options.guest.guest_kernel = Some(kernel.name().into());
         options.guest.no_multicore_offsetting = true;
         let options = &options;
 
@@ -156,7 +156,8 @@ impl Paper for Zerosim<'_> {
             host = Plan::new(&options)?.apply(host)?;
         }
         if to_do.iter().copied().any(is_instrumented) {
-            guest_kernel::install(host, &Recipe::instrumented(None)?.build()?, INSTRUMENTED)?;
+            let kernel = OwnKernel::Instrumented;
+            guest_kernel::install(host, &Recipe::own(kernel, None)?.build()?, kernel.name())?;
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ impl Control {
     fn open(path: &str) -> Result<Self> {
         let file = File::options().read(true).write(true).open(path);
         file.map(Self).with_context(|| {
-            format!("this kernel has no {path}; run `runner setup00000`, and use `--guest_kernel default`")
+            format!("this kernel has no {path}; add `--kernel 0sim`")
         })
     }
 

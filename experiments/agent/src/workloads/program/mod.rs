@@ -1,16 +1,18 @@
 //! The user's own command, timed.
 
 mod collect;
+pub mod exec;
+mod input;
+mod port;
 mod prepare;
 mod process;
 mod reserve;
-mod terminal;
 
 use std::fs;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use formats::program::{EXIT_STATUS, PID_FILE, Program, STREAMS};
+use formats::program::{EXIT_STATUS, Input, PID_FILE, Program, STREAMS};
 
 pub use collect::collect;
 pub use prepare::{INPUTS, prepare};
@@ -22,11 +24,12 @@ use process::Ended;
 
 pub fn run(program: &Program, sink: &mut Sink) -> Result<()> {
     let command = process::command(&program.words, &program.env);
-    if program.terminal {
-        report(program, |_| terminal::run(command), sink).map(drop)
-    } else {
-        show(program, || Process::piped(command), sink).map(drop)
-    }
+    let ended = match program.input {
+        Input::None => show(program, || Process::piped(command), sink),
+        Input::Pipe => show(program, || port::start_piped(command), sink),
+        Input::Terminal => report(program, |_| port::run_on_terminal(command), sink),
+    };
+    ended.map(drop)
 }
 
 /// Starts the program, with its output going to the user. The program must succeed.

@@ -11,7 +11,7 @@ use std::{fmt, mem};
 use anyhow::Result;
 use formats::program::{Environment, WORK_DIR};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{getpid, set_child_subreaper};
+use rustix::process::{Pid, getpid, set_child_subreaper};
 
 use super::reserve::OomShield;
 use crate::serve::PATH;
@@ -113,6 +113,19 @@ impl Process {
         self.child.id()
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// Takes the piped output and error.
+    pub fn outputs(&mut self) -> [File; 2] {
+        let pipes: [OwnedFd; 2] = [
+            self.child.stdout.take().expect("stdout is piped").into(),
+            self.child.stderr.take().expect("stderr is piped").into(),
+        ];
+        pipes.map(File::from)
+    }
+
     /// Gives a line to a process that has been waiting for one, and times it from now.
     pub fn release(mut self) -> Self {
         self.held_cycles = tsc::since(self.start);
@@ -123,11 +136,8 @@ impl Process {
 
     /// Sends the piped output and error to two result files as they come.
     pub fn relay(mut self, extensions: [&str; 2], sink: &mut Sink) -> Result<Ended> {
-        let pipes: [OwnedFd; 2] = [
-            self.child.stdout.take().expect("stdout is piped").into(),
-            self.child.stderr.take().expect("stderr is piped").into(),
-        ];
-        self.drain(pipes.map(File::from), |index, bytes| {
+        let outputs = self.outputs();
+        self.drain(outputs, |index, bytes| {
             sink.bytes(extensions[index], bytes)?;
             sink.flush()
         })

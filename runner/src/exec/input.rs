@@ -1,35 +1,32 @@
-//! Lending our terminal to a program in the guest.
+//! Lending our terminal, or passing on our input, to a program in the guest.
 
 use std::fs::File;
-use std::io::{self, PipeWriter, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::Result;
 use formats::message;
-use formats::program::Typed;
+use formats::program::{Input, Typed};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+use serde::Serialize;
 use signal_hook::consts::SIGWINCH;
 use signal_hook::iterator::Signals;
 
 use super::{link, supervisor};
 use crate::remote::{Endpoint, Unreachable};
+use crate::ui;
 
 const CONTROL_D: u8 = 4;
+const CHUNK_BYTES: usize = 64 << 10;
 
 /// Returns when the guest has gone.
-pub fn attach(endpoint: &Endpoint) -> Result<()> {
+pub fn lend_terminal(endpoint: &Endpoint) -> Result<()> {
     let mut host = link::reopen(endpoint)?;
-    let (frames, to_frames) = io::pipe()?;
-    let keyboard = Keyboard(Arc::new(Mutex::new(to_frames)));
-    let mut resizes = Signals::new([SIGWINCH])?;
-    keyboard.send_size()?;
-
     let mut raw = RawMode::enter()?;
-    let window = keyboard.clone();
-    thread::spawn(move || resizes.forever().try_for_each(|_| window.send_size()));
-    thread::spawn(move || keyboard.send_keys());
+    let (keyboard, frames) = Keyboard::new()?;
+    keyboard.start(Input::Terminal)?;
     let mut screen = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut is_first = true;
     loop {
@@ -46,13 +43,38 @@ pub fn attach(endpoint: &Endpoint) -> Result<()> {
     }
 }
 
+/// A dropped link may lose bytes, so this does not reconnect, and the agent then fails the run.
+pub fn pass_on(endpoint: &Endpoint) -> Result<()> {
+    let host = link::reopen(endpoint)?;
+    let (keyboard, frames) = Keyboard::new()?;
+    keyboard.start(Input::Pipe)?;
+    host.converse(&supervisor::connect("terminal"), &frames, &mut io::sink())
+}
+
+/// Turns our standard input into frames. They never end, since that means that we have gone.
 #[derive(Clone)]
-struct Keyboard(Arc<Mutex<PipeWriter>>);
+pub struct Keyboard(Arc<Mutex<PipeWriter>>);
 
 impl Keyboard {
-    fn send(&self, typed: Typed, keys: &[u8]) -> io::Result<()> {
+    pub fn new() -> io::Result<(Self, PipeReader)> {
+        let (frames, to_frames) = io::pipe()?;
+        Ok((Self(Arc::new(Mutex::new(to_frames))), frames))
+    }
+
+    pub fn send(&self, message: impl Serialize, payload: &[u8]) -> io::Result<()> {
         let pipe = self.0.lock().expect("sending does not panic");
-        message::send(&*pipe, &typed, keys)
+        message::send(&*pipe, &message, payload)
+    }
+
+    pub fn start(&self, input: Input) -> io::Result<()> {
+        if input == Input::Terminal {
+            let (mut resizes, window) = (Signals::new([SIGWINCH])?, self.clone());
+            self.send_size()?;
+            thread::spawn(move || resizes.forever().try_for_each(|_| window.send_size()));
+        }
+        let keyboard = self.clone();
+        thread::spawn(move || keyboard.send_keys(input));
+        Ok(())
     }
 
     fn send_size(&self) -> io::Result<()> {
@@ -61,10 +83,17 @@ impl Keyboard {
         self.send(Typed::Resize { rows, columns }, &[])
     }
 
-    fn send_keys(&self) -> io::Result<()> {
-        let mut keys = [0; 4096];
-        while let length @ 1.. = io::stdin().read(&mut keys)? {
+    fn send_keys(&self, input: Input) -> io::Result<()> {
+        let mut keys = vec![0; CHUNK_BYTES];
+        while input != Input::None
+            && let length @ 1.. = io::stdin()
+                .read(&mut keys)
+                .unwrap_or_else(|error| abandon(&error))
+        {
             self.send(Typed::Keys, &keys[..length])?;
+        }
+        if input != Input::Terminal {
+            return self.send(Typed::End, &[]);
         }
         // A script has ended. The terminal drops this if it changes modes before reading it.
         loop {
@@ -74,11 +103,17 @@ impl Keyboard {
     }
 }
 
+/// Leaving is what tells the guest that its input is not whole.
+fn abandon(error: &io::Error) -> ! {
+    ui::warn(format_args!("cannot read the standard input: {error}"));
+    std::process::exit(2)
+}
+
 /// While it lasts, every key is ours to pass on, Ctrl-C included.
-struct RawMode(Termios);
+pub struct RawMode(Termios);
 
 impl RawMode {
-    fn enter() -> Result<Option<Self>> {
+    pub fn enter() -> Result<Option<Self>> {
         let Ok(before) = tcgetattr(io::stdin()) else {
             return Ok(None);
         };

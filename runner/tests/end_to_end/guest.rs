@@ -1,0 +1,105 @@
+//! The guest as a server: its features, its packages, its tiers and its DIMMs.
+
+use crate::lab::Lab;
+
+#[test]
+fn the_default_guest_is_an_ordinary_server() {
+    let lab = &Lab::shared();
+    let line =
+        "run lab sim -v 4 --dimm 2 --package tree --append hugepages=64 --results_dir server";
+    let script = r#"
+        grep -x 'HugePages_Total: *64' /proc/meminfo
+        ls /sys/kernel/mm/{ksm,lru_gen} /proc/pressure/memory /proc/sys/kernel/numa_balancing
+        for kind in cgroup2 tracefs debugfs bpf hugetlbfs; do findmnt -t $kind; done
+        type less nano vi numactl strace
+        grep -w avx2 /proc/cpuinfo
+        [ $(sysctl -n vm.max_map_count) = 65530 ]
+        [ $(sysctl -n fs.protected_hardlinks) = 1 ]
+        modprobe zram
+        tree --version
+
+        online() { lsmem --bytes --summary=only | awk '/Total online/ { print $4 / 2^30 }'; }
+        plug-dimm
+        [ $(online) = 6 ]
+        chmem --disable 1G
+        [ $(online) = 5 ]
+        plug-dimm 2>&1 | grep 'no DIMM is left'
+    "#;
+    lab.script(line, script);
+    let summary = lab.results("server").summary;
+    assert!(summary.machine.guest_kernel.ends_with("-cloud-amd64"));
+    assert!(
+        summary
+            .machine
+            .departures
+            .contains(&"init_on_alloc=0".into())
+    );
+    assert!(summary.boot_seconds > Some(0.0) && summary.fidelity.boot_exit_cycles > 0);
+}
+
+#[test]
+fn a_node_without_cores_is_a_tier_that_pages_are_demoted_to() {
+    let lab = &Lab::shared();
+    let line = "run lab sim --node 512M:1 --node 2:0:300ns --node 0:1";
+    let script = r#"
+        cat /sys/devices/virtual/memory_tiering/*/nodelist | sort
+        cd /sys/devices/system/node
+        cat node1/access0/initiators/read_latency has_cpu has_memory
+        echo 1 > /sys/kernel/mm/numa/demotion_enabled
+        numactl --membind 0,1 dd if=/dev/zero of=/dev/shm/data bs=1M count=600 status=none
+        awk '/^pgdemote/ { pages += $2 } END { print (pages > 0) }' /proc/vmstat
+    "#;
+    assert_eq!(lab.script(line, script), "0\n1\n300\n0,2\n0-1\n1\n");
+}
+
+#[test]
+#[ignore = "slow"]
+fn hot_pages_come_back_from_a_slower_tier() {
+    let lab = Lab::patched();
+    let script = r#"
+        echo 1 > /sys/kernel/mm/numa/demotion_enabled
+        sysctl -q kernel.numa_balancing=2
+        perl -e '
+            sub count { my $sum; open my $stats, "/proc/vmstat"; /^$_[0]\S* (\d+)/ and $sum += $1 for <$stats>; $sum }
+            vec($parts[$_], (64 << 20) - 1, 8) = 0 for 0 .. 63;
+            count("pgdemote") or die "nothing was demoted";
+            alarm 300;
+            until (count("pgpromote_success") > 4096) { vec($parts[40], $_ << 12, 8) for 0 .. 16383 }
+        '
+        grep -e pgdemote -e pgpromote /proc/vmstat
+    "#;
+    eprintln!(
+        "{}",
+        lab.script("run lab sim --node 1:1 --node 64:0", script)
+    );
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_terabyte_has_its_huge_pages_and_can_be_traced() {
+    let lab = Lab::patched_as("--memory 2G");
+    let script = r#"
+        grep -x 'HugePages_Total: *512' /proc/meminfo
+        bpftrace -e 'kprobe:handle_mm_fault { @faults = count() }' -c /bin/true | grep '^@faults: [1-9]'
+    "#;
+    lab.script(
+        "run lab sim -v 1T --append hugepages=512 --package bpftrace",
+        script,
+    );
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_guest_with_two_cores_survives_patching_its_scheduler() {
+    let lab = Lab::patched_as("--memory 1G --cores 2");
+    let script = r#"
+        timeout 100 sh -c 'while :; do /bin/true | cat; done' &
+        while [ $SECONDS -lt 100 ]; do
+            for value in 1 0; do echo $value > /proc/sys/kernel/sched_schedstats; done
+        done
+    "#;
+    lab.script(
+        "run lab sim -v 1 -C 2 --disable_tsc --fail_on_kernel_warning",
+        script,
+    );
+}

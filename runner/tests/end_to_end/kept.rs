@@ -1,0 +1,92 @@
+//! Staying in a guest: `--keep`, `exec`, further shells, and input.
+
+use std::fs::{self, File};
+use std::thread;
+use std::time::Duration;
+
+use formats::summary::Kept;
+
+use crate::lab::{Lab, words};
+
+/// The status and output of a runner that is given `input`.
+fn fed(lab: &Lab, line: &str, input: &[u8]) -> (Option<i32>, Vec<u8>) {
+    let path = lab.dir.path().join("input");
+    fs::write(&path, input).unwrap();
+    let mut runner = lab.runner();
+    runner
+        .args(words(line, &[]))
+        .stdin(File::open(path).unwrap());
+    let output = runner.output().unwrap();
+    eprintln!("{}", String::from_utf8_lossy(&output.stderr));
+    (output.status.code(), output.stdout)
+}
+
+#[test]
+fn a_kept_guest_takes_commands_until_it_crashes_and_is_cancelled() {
+    let lab = &Lab::shared();
+    let bytes: Vec<u8> = (0..=250).cycle().take(1 << 20).collect();
+    let line = "run lab sim -v 1 -i --keep --results_dir kept -- tee saved /no/such/file";
+    assert!(fed(lab, line, &bytes) == (Some(1), bytes.clone()));
+    assert_eq!(lab.results("kept").summary.kept, Some(Kept::Running));
+    let status = || lab.succeed("status lab sim").stdout;
+    assert!(status().contains("  kept  "));
+    lab.start("run lab sim -v 1 -- true")
+        .end()
+        .expect(3, "a kept guest");
+
+    let waiting = lab.start_words(&words(
+        "exec lab sim -- sh -c",
+        &["until [ -e go ]; do sleep 1; done; exit 7"],
+    ));
+    assert!(fed(lab, "exec lab sim -i -- cat saved -", &bytes) == (Some(0), bytes.repeat(2)));
+    assert_eq!(
+        fed(lab, "shell lab sim", b"tty && touch go; exit 5\n").0,
+        Some(5)
+    );
+    waiting.end().expect(7, "");
+    lab.start("exec lab sim -- absent")
+        .end()
+        .expect(127, "absent");
+
+    let crash = words("exec lab sim -- sh -c", &["echo c > /proc/sysrq-trigger"]);
+    lab.start_words(&crash).end().expect(1, "crashed");
+    lab.start("exec lab sim -- true")
+        .end()
+        .expect(2, "runner gdb");
+    lab.succeed("cancel lab sim");
+    assert!(!status().contains("  kept  "));
+    lab.start("exec lab sim -- true").end().expect(2, "--keep");
+}
+
+#[test]
+fn a_guest_that_crashes_is_kept_paused_until_its_deadline() {
+    let lab = &Lab::shared();
+    let line = "run lab sim -v 1 --keep_for 20s --results_dir crash -- sh -c";
+    let crash = lab.start_words(&words(line, &["echo c > /proc/sysrq-trigger"]));
+    crash.end().expect(1, "sysrq triggered crash");
+    assert_eq!(lab.results("crash").summary.kept, Some(Kept::Paused));
+    let is_kept = |_| {
+        thread::sleep(Duration::from_secs(1));
+        lab.succeed("status lab sim").stdout.contains("paused")
+    };
+    assert!((0..120).map(is_kept).any(|is_kept| !is_kept));
+}
+
+#[test]
+fn a_command_beside_a_workload_marks_its_run() {
+    let lab = &Lab::shared();
+    let line = "run lab sim -v 1 --detach -- sh -c";
+    lab.start_words(&words(
+        line,
+        &["until [ -e go ]; do sleep 1; done; sleep 5"],
+    ))
+    .end()
+    .expect(0, "");
+    lab.succeed("exec lab sim -- touch go");
+    lab.succeed("attach lab sim --results_dir marked");
+    let marks = lab.results("marked").summary.fidelity.marks;
+    assert!(
+        marks.iter().any(|mark| mark.contains("runner exec")),
+        "{marks:?}"
+    );
+}
