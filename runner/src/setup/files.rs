@@ -38,7 +38,9 @@ pub fn unpack(
     is_current: &Cmd,
     receive: Cmd,
 ) -> Result<()> {
-    super::step_unless(host.test(is_current)?, title, |_| feed(host, archive, receive))
+    super::step_unless(host.test(is_current)?, title, |_| {
+        feed(host, archive, receive)
+    })
 }
 
 pub fn feed(host: &Host, archive: &Path, receive: Cmd) -> Result<()> {

@@ -87,10 +87,14 @@ pub fn layer(disk: &Bundle, packages: &[String]) -> Result<Bundle> {
     })
 }
 
-/// Puts `bundle` at `path`, unless the host has it there already.
-pub fn install_bundle(host: &Host, what: &str, bundle: &Bundle, path: &str) -> Result<()> {
+fn is_installed(host: &Host, bundle: &Bundle, path: &str) -> Result<bool> {
     let args = [path, &paths::recipe_of(path), &bundle.recipe];
-    if host.test(&Cmd::script(r#"[ -e "$1" ] && [ "$(cat "$2")" = "$3" ]"#).args(args))? {
+    host.test(&Cmd::script(r#"[ -e "$1" ] && [ "$(cat "$2")" = "$3" ]"#).args(args))
+}
+
+/// Puts `bundle` at `path`, unless the host has it there already.
+fn install_bundle(host: &Host, what: &str, bundle: &Bundle, path: &str) -> Result<()> {
+    if is_installed(host, bundle, path)? {
         return Ok(());
     }
     // Snapshots that released versions saved hold no link to the disk that this may replace.
@@ -98,8 +102,10 @@ pub fn install_bundle(host: &Host, what: &str, bundle: &Bundle, path: &str) -> R
         programs::install(host)?;
         host.run(&Cmd::new(paths::SUPERVISOR).arg("keep_disks").sudo())?;
     }
-    let receive = Cmd::script(RECEIVE).args(args);
-    ui::step(format_args!("Installing {what}"), |_| files::feed(host, &bundle.archive(), receive))
+    let receive = Cmd::script(RECEIVE).args([path, &paths::recipe_of(path), &bundle.recipe]);
+    ui::step(format_args!("Installing {what}"), |_| {
+        files::feed(host, &bundle.archive(), receive)
+    })
     .with_context(|| format!("cannot unpack {what}, which needs --host_dep done and 300M free"))
 }
 
@@ -140,7 +146,11 @@ impl Basics {
     }
 
     pub fn install(&self, host: &Host) -> Result<()> {
-        install_disk(host, &self.disk)?;
+        if is_installed(host, &self.disk, paths::GUEST_DISK)? {
+            super::already_done("Installing the guest's disk");
+        } else {
+            install_disk(host, &self.disk)?;
+        }
         install_kernel(host, &self.default_kernel, paths::GUEST_KERNEL)?;
         let path = paths::guest_kernel(OwnKernel::Plain.name());
         match &self.own_kernel {

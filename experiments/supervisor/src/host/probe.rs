@@ -75,6 +75,7 @@ pub struct Facts {
 }
 
 impl Facts {
+    /// It also takes this process off any processor that runs must avoid, and counts the rest.
     pub fn probe(kvm: Kvm) -> Result<Facts> {
         let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
         let field = |name| {

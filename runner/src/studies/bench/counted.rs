@@ -4,6 +4,7 @@
 use anyhow::{Context, Result};
 use formats::Size;
 use formats::far_memory::{self, Measured};
+use formats::job::OwnKernel;
 use formats::lines::HistogramLine;
 use plotting::{Input, Output, Remarks, Run, Tail};
 
@@ -43,6 +44,8 @@ struct Ways {
     shown: LabRun,
     busy: LabRun,
     busy_shown: LabRun,
+    /// Hidden and shown on the kernel that a lab boots, since kernels differ by more than the target.
+    on_labs_kernel: [LabRun; 2],
 }
 
 impl Ways {
@@ -60,7 +63,10 @@ impl Ways {
     fn new(setting: &Setting, filling: Filling, bare: fn(Size) -> Baseline) -> Result<Self> {
         let [large, roomy, hidden, shown] = &settings(setting);
         let fill = |setting: &Setting| setting.fill(GUEST, 1, filling, Some(FILLED_GIB));
+        let on_labs_kernel =
+            |it: &Setting| it.with_kernel(OwnKernel::Plain.name())?.case(&fill(it));
         Ok(Self {
+            on_labs_kernel: [on_labs_kernel(hidden)?, on_labs_kernel(shown)?],
             bare: large.case(&BareMetal::from(bare(large.size(Size::gib(FILLED_GIB)))))?,
             roomy: roomy.case(&fill(roomy))?,
             hidden: hidden.case(&fill(hidden))?,
@@ -88,8 +94,21 @@ impl Ways {
 
     fn against_bare(&self, name: &'static str) -> Benchmark {
         let means = [over(1, 0, mean), over(2, 0, mean)];
-        let cases = [&self.bare, &self.hidden, &self.shown];
-        Benchmark::new(name, &cases).twins("mean, % over", Within(3.0), means)
+        let [hidden, shown] = &self.on_labs_kernel;
+        Benchmark::new(name, &[&self.bare, hidden, shown, &self.hidden])
+            .twins("mean, % over", Within(3.0), means)
+            .measure("  on the default kernel", over(3, 0, mean))
+    }
+
+    fn boot(&self) -> Benchmark {
+        let seconds: Number = |run| {
+            run.summary()?
+                .boot_seconds
+                .context("the guest's log has no boot")
+        };
+        let boots = [over(1, 0, seconds), over(2, 0, seconds)];
+        let cases = [&self.roomy, &self.hidden, &self.shown];
+        Benchmark::new("boot-roomy", &cases).twins("time to init, % over", Within(1.0), boots)
     }
 
     fn against_idle(&self, name: &'static str) -> Benchmark {
@@ -114,6 +133,7 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
     Ok(vec![
         touch.against_roomy("touch-roomy"),
         touch.against_bare("touch-bare"),
+        touch.boot(),
         exits(&[&faults(hidden)?, &faults(shown)?]),
         timers(&[&faults(hidden)?, &faults(shown)?, &faults(roomy)?]),
         far_memory(&[&hidden.case(&gups)?, &shown.case(&gups)?]),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::exp::Experiment;
 use crate::exp::exp00000::{Fill, Filling};
 use crate::lab::Shape;
-use crate::spec::{GuestArgs, Options, RunSpec};
+use crate::spec::{GuestArgs, KernelChoice, Options, RunSpec};
 
 /// One of the rows that `--only` names.
 pub struct Benchmark {
@@ -119,6 +119,11 @@ impl Setting {
         let mut setting = self.clone();
         change(&mut setting.options);
         setting
+    }
+
+    pub fn with_kernel(&self, name: &str) -> Result<Self> {
+        let kernel = KernelChoice::named(name)?;
+        Ok(self.with(|options| options.guest.kernel = Some(kernel)))
     }
 
     /// A size that is as large beside the given host as `size` is beside the lab.

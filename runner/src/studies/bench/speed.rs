@@ -1,7 +1,11 @@
 //! How fast a guest runs: against real memory, which is the limit, and against stock Linux.
 
-use anyhow::Result;
+use std::fs;
+
+use anyhow::{Context, Result};
 use formats::Size;
+use formats::event::Phase;
+use formats::job::OwnKernel;
 use formats::size::MIB;
 use plotting::Run;
 
@@ -34,6 +38,7 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
         against_roomy("touch-roomy", Zeros, 2.5)?,
         against_roomy("memcached-roomy", Memcached, 1.5)?,
         filling("touch-stock", small, fill(small, 12, Zeros), 3.0)?,
+        start(small)?,
         filling("counter-stock", small, fill(small, 6, Counter), 1.0)?.large(),
         filling("4k-stock", small_pages, fill(small, 6, Zeros), 1.0)?.large(),
         random_access(small)?.large(),
@@ -42,6 +47,32 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
             ..filling("512g-stock", larger, huge, 10.0)?.large()
         },
     ])
+}
+
+/// What Debian's kernels cost at the start of each run, against our own small one.
+fn start(setting: &Setting) -> Result<Benchmark> {
+    const KERNELS: [&str; 3] = ["debian:6.1", "debian:6.12", "debian:latest"];
+
+    let little = Latency::new(setting.guest(Size::gib(64), 1), 1, None);
+    let case = |kernel| setting.with_kernel(kernel)?.case(&little);
+    let mut row = Benchmark::new("start", &[&case(OwnKernel::Plain.name())?])
+        .repeated()
+        .measure("seconds to boot 0sim", of(0, start_seconds));
+    for (index, kernel) in KERNELS.into_iter().enumerate() {
+        row.cases.push(case(kernel)?);
+        row = row
+            .measure(kernel, ratio(index + 1, 0, start_seconds))
+            .target(AtMost(2.0));
+    }
+    Ok(row)
+}
+
+fn start_seconds(run: &Run) -> Result<f64> {
+    let phases = fs::read_to_string(run.file("time"))?;
+    let time = phases
+        .lines()
+        .find_map(|line| line.strip_prefix(Phase::Boot.label())?.strip_prefix(": "));
+    Ok(humantime::parse_duration(time.context("the run did not boot")?)?.as_secs_f64())
 }
 
 /// No time is hidden, so that the guest's cycles are wall time on both sides.

@@ -28,9 +28,8 @@ struct Control(File);
 impl Control {
     fn open(path: &str) -> Result<Self> {
         let file = File::options().read(true).write(true).open(path);
-        file.map(Self).with_context(|| {
-            format!("this kernel has no {path}; add `--kernel 0sim`")
-        })
+        file.map(Self)
+            .with_context(|| format!("this kernel has no {path}; add `--kernel 0sim`"))
     }
 
     fn tell(&self, words: &str) -> Result<()> {
