@@ -4,7 +4,7 @@ use std::fs;
 use std::process::{Command, Output};
 
 use formats::Size;
-use formats::job::{ClockConfig, Compression, Job, Memory};
+use formats::job::{ClockConfig, Compression, Job, Memory, OwnKernel};
 
 fn exp00000(args: &str) -> Output {
     request("exp00000", args)
@@ -155,15 +155,7 @@ fn a_policys_flags_go_on_either_side_of_the_workload() {
     );
     assert!(!before.huge_pages);
     assert!((before.settings.iter()).any(|(_, value)| value == "0 4194304"));
-    assert!(
-        before
-            .guest
-            .unwrap()
-            .kernel
-            .image
-            .unwrap()
-            .ends_with("cbmm")
-    );
+    assert_eq!(before.guest.unwrap().kernel.needs, Some(OwnKernel::Cbmm));
 }
 
 #[test]
