@@ -21,13 +21,21 @@ pub fn mount_modules() -> Result<()> {
     let Some(dir) = mount_disk(MODULES_SERIAL)? else {
         return Ok(());
     };
-    // A link shows through the layers, where a mount would be hidden.
     let release = rustix::system::uname()
         .release()
         .to_string_lossy()
         .into_owned();
-    fs::create_dir_all(MODULES)?;
-    Ok(symlink(dir, Path::new(MODULES).join(release))?)
+    let home = Path::new(MODULES).join(&release);
+    fs::create_dir_all(&home)?;
+    // Links show through the layers, even one with the kernel's headers, where a mount would not.
+    for entry in fs::read_dir(&dir)? {
+        let entry = entry?;
+        symlink(entry.path(), home.join(entry.file_name()))?;
+    }
+    Ok(symlink(
+        format!("{dir}/config"),
+        format!("/boot/config-{release}"),
+    )?)
 }
 
 /// Covers only the top folders that the layers have, so that /root and /tmp stay plain ext4.

@@ -81,9 +81,19 @@ impl Channels {
         Ok(None)
     }
 
-    /// Ends every stream, for when the link has gone.
+    /// Ends every stream. The other end has been told by the time that this returns.
     pub fn close_all(&self) {
-        self.lock().clear();
+        let open = std::mem::take(&mut *self.lock());
+        for channel in open.into_keys() {
+            // The other end may be what has failed.
+            let _ = (self.transmit)(
+                Packet {
+                    channel,
+                    kind: Kind::Close,
+                },
+                &[],
+            );
+        }
     }
 
     fn attach(&self, channel: u64, stream: UnixStream, first: Option<Kind>) -> io::Result<()> {

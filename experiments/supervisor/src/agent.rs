@@ -3,7 +3,6 @@
 use std::io::{self, BufReader, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -25,9 +24,10 @@ use crate::host::probe::Facts;
 use crate::plan::Plan;
 use crate::report::{Report, Stopped};
 use crate::signals::{Order, Orders, Terminated};
+use crate::visitors::Visitors;
 
 const TICK: Duration = Duration::from_secs(1);
-const PING_INTERVAL: Duration = Duration::from_secs(10);
+pub const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// On the host, workloads still use the programs on the guest's disk, so that the two compare.
 /// They work in the run's uploads, which are on a disk and go when it ends.
 const ON_HOST: &str = r#"
@@ -73,11 +73,10 @@ enum Place {
 
 pub struct Agent<'a> {
     pub host_build: Option<KernelBuild>,
+    pub visitors: Visitors,
     place: Place,
     socket: Socket,
     channels: Channels,
-    /// Whether a further command has been run in the guest.
-    visited: Arc<AtomicBool>,
     /// The guest is to be kept, so QEMU stays when it has ended.
     is_kept: bool,
     has_shut_down: bool,
@@ -93,6 +92,7 @@ impl<'a> Agent<'a> {
         plan: &Plan,
         host: &Facts,
         orders: &'a Orders,
+        visitors: UnixListener,
         report: &mut Report,
     ) -> Result<Self> {
         let (place, socket) = match &plan.guest {
@@ -115,15 +115,15 @@ impl<'a> Agent<'a> {
         let frames = read_frames(socket.try_clone()?);
         let socket = Socket(Arc::new(Mutex::new(socket)));
         let link = socket.clone();
+        let channels =
+            Channels::new(move |packet, bytes| link.send(&Request::Channel(packet), bytes));
         Ok(Agent {
             host_build: None,
+            visitors: Visitors::new(visitors, channels.clone()),
             place,
             frames,
             socket,
-            channels: Channels::new(move |packet, bytes| {
-                link.send(&Request::Channel(packet), bytes)
-            }),
-            visited: Arc::default(),
+            channels,
             is_kept: plan
                 .guest
                 .as_ref()
@@ -140,21 +140,6 @@ impl<'a> Agent<'a> {
             Place::Guest(guest) => Some(guest),
             Place::Host(_) => None,
         }
-    }
-
-    /// From now on, joins each caller on `listener` to a further command in the guest.
-    pub fn admit_visitors(&self, listener: UnixListener) {
-        let (channels, visited) = (self.channels.clone(), self.visited.clone());
-        thread::spawn(move || {
-            listener.incoming().try_for_each(|visitor| {
-                visited.store(true, Ordering::Relaxed);
-                channels.open(visitor?)
-            })
-        });
-    }
-
-    pub fn has_had_visitors(&self) -> bool {
-        self.visited.load(Ordering::Relaxed)
     }
 
     pub fn send(&self, request: &Request) -> Result<()> {
@@ -219,19 +204,10 @@ impl<'a> Agent<'a> {
         self.next_frame(deadline).ok()?.ok()
     }
 
-    /// Serves visitors for a moment, in a guest whose run has ended. Returns whether it still runs.
+    /// Serves visitors for a moment, in a guest whose run has ended. Returns whether it has spoken.
     pub fn linger(&mut self) -> Result<bool> {
-        let deadline = Instant::now() + TICK / 4;
-        while let Ok(frame) = self.next_frame(deadline) {
-            frame?;
-        }
-        let guest = self.guest().context("the run has no guest")?;
-        guest.check_disk()?;
-        let has_ended = guest.qmp.has_shut_down()? || guest.qemu.fatal_message().is_some();
-        if has_ended {
-            self.channels.close_all();
-        }
-        Ok(!has_ended)
+        let frame = self.next_frame(Instant::now() + TICK / 4).ok();
+        Ok(frame.transpose()?.is_some())
     }
 
     /// Serves the channels until a frame of any other kind comes.

@@ -19,7 +19,7 @@ use serde_json::json;
 
 use crate::clock::GuestClock;
 use crate::host::probe::Facts;
-use crate::monitor::Monitor;
+use crate::meter::MemoryMeter;
 use crate::plan::{Backing, GuestPlan};
 use crate::qemu::hardware::Hardware;
 use crate::qemu::jail::Jail;
@@ -41,7 +41,7 @@ pub struct Guest {
     pub clock: Option<GuestClock>,
     pub qemu: Qemu,
     pub qmp: Qmp,
-    pub monitor: Monitor,
+    pub meter: MemoryMeter,
     pub hardware: Hardware,
     disks: Disks,
     /// Those that are yet to be plugged in. They have the last of the backends.
@@ -62,12 +62,12 @@ impl Guest {
             Backing::Store(config) => Some(Store::create(config)?),
             Backing::Stock | Backing::Roomy => None,
         };
-        let monitor = Monitor::new(store)?;
+        let meter = MemoryMeter::new(store)?;
         let vm = &plan.vm;
         let image = plan.kernel.image.as_deref().unwrap_or(GUEST_KERNEL);
         let (saved, disks, hardware) = match &vm.restore {
             Some(name) => {
-                let (saved, disks) = snapshot::load(name, plan, host, store_of(&monitor)?)?;
+                let (saved, disks) = snapshot::load(name, plan, host, store_of(&meter)?)?;
                 let hardware = saved.header.hardware.clone();
                 (Some(saved), disks, hardware)
             }
@@ -81,9 +81,7 @@ impl Guest {
             }
         };
 
-        let windows = monitor
-            .store()
-            .map(|store| store.windows(&hardware.backends));
+        let windows = meter.store().map(|store| store.windows(&hardware.backends));
         let windows = windows.transpose()?.into_iter().flatten();
         let overlay = saved.as_ref().map(|saved| saved.overlay.try_clone());
         let inputs = inputs_disk(plan, saved.as_ref())?;
@@ -123,7 +121,7 @@ impl Guest {
             clock: None,
             qemu: Qemu::start(&command, jail, &report.dir.qemu_log())?,
             qmp,
-            monitor,
+            meter,
             hardware,
             disks,
             dimms: vm.dimms.clone(),
@@ -180,18 +178,19 @@ impl Guest {
             devices,
             overlay: self.qemu.overlay()?,
         };
-        let bytes = snapshot::save(name, &saved, store_of(&self.monitor)?);
+        let bytes = snapshot::save(name, &saved, store_of(&self.meter)?);
         self.qmp.resume().and(bytes)
     }
 
     /// Records what its memory costs. It fails if the host has run out of room for the guest.
     pub fn sample(&mut self, report: &mut Report) -> Result<()> {
-        self.monitor.sample(self.qemu.pid(), report)?;
-        self.check_disk()
+        self.meter.sample(self.qemu.pid(), report)?;
+        self.check_room()
     }
 
-    /// Fails if what the guest has written fills the host's disk.
-    pub fn check_disk(&self) -> Result<()> {
+    /// Fails if the guest's memory, or what it has written to its disk, fills the host.
+    pub fn check_room(&self) -> Result<()> {
+        self.meter.check_room()?;
         let disk = rustix::fs::statvfs(SCRATCH_DIR)?;
         if disk.f_bavail * disk.f_frsize < DISK_RESERVE
             && let Ok(overlay) = self.qemu.overlay()
@@ -301,6 +300,6 @@ fn inputs_disk(plan: &GuestPlan, saved: Option<&Saved>) -> Result<Option<File>> 
     Ok(Some(disk))
 }
 
-fn store_of(monitor: &Monitor) -> Result<&Store> {
-    monitor.store().context("a snapshot needs the store")
+fn store_of(meter: &MemoryMeter) -> Result<&Store> {
+    meter.store().context("a snapshot needs the store")
 }

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use formats::event::Lease;
+use formats::message::Request;
 use formats::summary::Kept;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, PING_INTERVAL};
 use crate::journal::RunDir;
 use crate::signals::{Order, Orders};
 
@@ -36,12 +37,29 @@ impl KeptGuest {
         })
     }
 
-    /// Ends the guest when its time is up, or on an order.
-    pub fn serve(&mut self, mut agent: Agent, orders: &Orders) -> Result<()> {
+    /// Ends the guest when its time is up, or on an order. One that crashes or hangs is paused.
+    pub fn serve(&mut self, mut agent: Agent, orders: &Orders, hang_limit: Duration) -> Result<()> {
+        let (mut last_heard, mut last_ping) = (Instant::now(), Instant::now());
         while now() < self.lease.until && orders.take().is_none_or(|it| it == Order::KillWorkload) {
-            if !agent.linger()? && self.lease.state == Kept::Running {
+            let has_spoken = agent.linger()?;
+            let guest = agent.guest().context("the run has no guest")?;
+            guest.check_room()?;
+            if self.lease.state == Kept::Paused {
+                continue;
+            }
+            // A guest that a debugger has stopped does not hang.
+            if has_spoken || !guest.qmp.is_running()? {
+                (last_heard, last_ping) = (Instant::now(), Instant::now());
+            }
+            let has_crashed = guest.qmp.has_shut_down()? || guest.qemu.fatal_message().is_some();
+            if has_crashed || last_heard.elapsed() > PING_INTERVAL + hang_limit {
+                guest.qmp.stop()?;
                 self.lease.state = Kept::Paused;
                 write(&self.dir, self.lease)?;
+                agent.visitors.dismiss();
+            } else if last_ping.elapsed() > PING_INTERVAL {
+                last_ping = Instant::now();
+                agent.send(&Request::Ping)?;
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ mod host;
 mod ioctl;
 mod journal;
 mod keep;
-mod monitor;
+mod meter;
 mod plan;
 mod qemu;
 mod relay;
@@ -21,6 +21,7 @@ mod run;
 mod signals;
 mod snapshot;
 mod store;
+mod visitors;
 
 use std::io;
 use std::process::ExitCode;

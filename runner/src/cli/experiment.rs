@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use formats::paths::DEFAULT_KERNEL;
 use plotting::Run;
 
 use crate::error::usage;
 use crate::exec::visit::LiveGuest;
 use crate::exec::{self, Audience, link};
 use crate::exp::{self, Mode, Request};
+use crate::kernel::debian;
 use crate::results::ResultsDir;
 use crate::spec::Options;
 use crate::target::{HostName, Target};
@@ -97,6 +99,14 @@ impl Rerun {
         let mut options: Options = serde_json::from_value(run.params.clone().into())?;
         options.timeout = self.timeout.or(options.timeout);
         options.label = self.label.clone().or(options.label);
+        // The host's default may be a newer kernel by now.
+        if let Some(summary) = &run.summary
+            && options.guest.guest_kernel.as_deref() == Some(DEFAULT_KERNEL)
+            && debian::is_release(&summary.machine.guest_kernel)
+        {
+            options.guest.guest_kernel =
+                Some(debian::PREFIX.to_owned() + &summary.machine.guest_kernel);
+        }
         options.results = self.results.clone();
         Ok(Request {
             target,

@@ -14,16 +14,12 @@ use crate::setup::guest;
 use crate::spec::{Inputs, KernelChoice};
 use crate::ui;
 
-/// Gives `guest` the places on the host of its kernel and its layers.
-pub fn supply(inputs: &Inputs, guest: &mut Guest, stem: &str, host: &Host) -> Result<()> {
+/// Gives `guest` the places on the host of its kernel and its layers. Returns whether the
+/// experiment's need, and no choice of the user's, decided the kernel.
+pub fn supply(inputs: &Inputs, guest: &mut Guest, stem: &str, host: &Host) -> Result<bool> {
     let private = format!("{}/kernel", paths::uploads(stem));
-    let image = match &inputs.kernel {
-        Some(KernelChoice::Debian(name)) => {
-            let kernel = debian::fetch(name)?;
-            let image = paths::guest_kernel(&format!("{}{}", debian::PREFIX, kernel.release()));
-            guest::install_kernel(host, &kernel, &image)?;
-            image
-        }
+    let mut image = match &inputs.kernel {
+        Some(KernelChoice::Debian(name)) => provide_debian(host, name)?,
         Some(KernelChoice::Deb(deb)) => send(host, &GuestKernel::of_deb(deb)?, private)?,
         Some(KernelChoice::Tree(tree)) => send(
             host,
@@ -33,21 +29,34 @@ pub fn supply(inputs: &Inputs, guest: &mut Guest, stem: &str, host: &Host) -> Re
         Some(KernelChoice::Image(image)) => {
             host.upload_as_root(image, &private).map(|()| private)?
         }
-        // `default` names the kernels of setup00000, of which `0sim` is one.
-        Some(KernelChoice::Installed(name)) if name == DEFAULT_KERNEL => {
-            or_needed(host, paths::GUEST_KERNEL.into(), guest.kernel.needs)?
-        }
         Some(KernelChoice::Installed(name)) => {
             match OwnKernel::ALL.into_iter().find(|own| own.name() == name) {
                 Some(own) => provide(host, own)?,
                 None => paths::guest_kernel(name),
             }
         }
-        None => match guest.kernel.image.take() {
-            Some(image) => image,
-            None => or_needed(host, chosen(host)?, guest.kernel.needs)?,
-        },
+        None => guest
+            .kernel
+            .image
+            .clone()
+            .map_or_else(|| chosen(host), Ok)?,
     };
+
+    // `default` names the kernels of setup00000, of which `0sim` is one.
+    let is_open =
+        image == paths::GUEST_KERNEL || (inputs.kernel.is_none() && guest.kernel.image.is_none());
+    let mut is_implied = false;
+    if let Some(own) = guest.kernel.needs.filter(|_| is_open)
+        && !host.test(&Cmd::new("grep").args(["-qsx", own.option(), &paths::config_of(&image)]))?
+    {
+        ui::note(format_args!(
+            "This run boots the kernel `{}`, since `{}` lacks {}",
+            own.name(),
+            paths::guest_kernel_name(&image).unwrap_or(&image),
+            own.option()
+        ));
+        (image, is_implied) = (provide(host, own)?, true);
+    }
 
     if !inputs.packages.is_empty() {
         let disk = guest::disk()?;
@@ -70,7 +79,7 @@ pub fn supply(inputs: &Inputs, guest: &mut Guest, stem: &str, host: &Host) -> Re
         ));
     }
     guest.kernel.image = Some(image);
-    Ok(())
+    Ok(is_implied)
 }
 
 /// The image that the host's guests boot unless they are told otherwise.
@@ -83,24 +92,25 @@ fn chosen(host: &Host) -> Result<String> {
     ))
 }
 
-/// `image`, unless it lacks what the run needs.
-fn or_needed(host: &Host, image: String, needed: Option<OwnKernel>) -> Result<String> {
-    let has =
-        |own: OwnKernel| Cmd::new("grep").args(["-qsx", own.option(), &paths::config_of(&image)]);
-    match needed {
-        Some(own) if !host.test(&has(own))? => provide(host, own),
-        _ => Ok(image),
+/// The host may have an exact release that Debian and the workstation no longer do.
+fn provide_debian(host: &Host, name: &str) -> Result<String> {
+    let path = |release: &str| paths::guest_kernel(&format!("{}{release}", debian::PREFIX));
+    if exists(host, &paths::recipe_of(&path(name)))? {
+        return Ok(path(name));
     }
+    let kernel = debian::fetch(name)?;
+    let image = path(kernel.release());
+    guest::install_kernel(host, &kernel, &image).map(|()| image)
+}
+
+fn exists(host: &Host, path: &str) -> Result<bool> {
+    host.test(&Cmd::new("test").args(["-e", path]))
 }
 
 /// Builds one of our own kernels, unless the host has it. Setup may have given it options.
 fn provide(host: &Host, own: OwnKernel) -> Result<String> {
     let image = paths::guest_kernel(own.name());
-    if !host.test(&Cmd::new("test").args(["-e", &image]))? {
-        ui::note(format_args!(
-            "This run needs the guest kernel `{}`",
-            own.name()
-        ));
+    if !exists(host, &image)? {
         let kernel = GuestKernel::of_build(&Recipe::own(own, None)?.build()?)?;
         guest::install_kernel(host, &kernel, &image)?;
     }

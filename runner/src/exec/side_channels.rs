@@ -18,6 +18,8 @@ use crate::workstation::tool::{Tool, command};
 pub struct SideChannels {
     /// Leaves the program's output in its files alone.
     pub silent: bool,
+    /// Our input is the program's. It is not if we have only attached to another runner's run.
+    pub has_input: bool,
     thread: Option<JoinHandle<Result<bool>>>,
 }
 
@@ -31,7 +33,7 @@ impl SideChannels {
                 }
             }
             Phase::Program | Phase::PipedProgram if !self.silent => {
-                if phase == Phase::PipedProgram {
+                if phase == Phase::PipedProgram && self.has_input {
                     let endpoint = endpoint.clone();
                     // If this fails, so does the run, which says why.
                     thread::spawn(move || input::pass_on(&endpoint));

@@ -11,8 +11,8 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Problem, usage};
 use crate::remote::{Cmd, Host, Shell};
-use crate::spec::RunSpec;
 use crate::spec::inputs::{Copied, Upload};
+use crate::spec::{KERNEL_IS_IMPLIED, RunSpec};
 use crate::target::Target;
 use crate::{setup, ui};
 
@@ -47,7 +47,8 @@ pub fn supply(spec: &RunSpec, mut job: Job, host: &Host, target: &Target) -> Res
         .as_mut()
         .filter(|guest| guest.vm.restore.is_none())
     {
-        super::guest::supply(&spec.inputs, guest, &job.stem, host)?;
+        job.params[KERNEL_IS_IMPLIED] =
+            super::guest::supply(&spec.inputs, guest, &job.stem, host)?.into();
     }
     if !files.is_empty() {
         let on_host = format!("{}/{}", paths::uploads(&job.stem), paths::UPLOADED_FILES);

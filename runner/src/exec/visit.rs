@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use formats::event::RunStatus;
+use formats::event::{Phase, RunStatus};
 use formats::message;
 use formats::program::{GUEST_BYTES, Input, Program, Shown};
 use formats::summary::Kept;
@@ -17,7 +17,7 @@ use crate::remote::Host;
 use crate::target::Target;
 use crate::ui;
 
-const POLL_INTERVAL: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(3);
 
 /// A guest of the user's that has not ended.
 pub struct LiveGuest {
@@ -50,7 +50,11 @@ impl LiveGuest {
     }
 
     /// Fails with the program's status, unless that is zero.
-    pub fn exec(&self, program: &Program) -> Result<()> {
+    pub fn exec(mut self, program: &Program) -> Result<()> {
+        // Once the terminal is raw, Ctrl-C can no longer end a wait.
+        if !self.admits_visitors() {
+            ui::step("Waiting for the guest", |_| self.await_admission())?;
+        }
         if self
             .run
             .kept
@@ -96,6 +100,26 @@ impl LiveGuest {
             )),
             Err(error) => Err(error.into()),
         }
+    }
+
+    fn admits_visitors(&self) -> bool {
+        use Phase::{PipedProgram, Program, Terminal, Workload};
+        self.run.kept.is_some()
+            || matches!(
+                self.run.phase,
+                Some(Workload | Program | PipedProgram | Terminal)
+            )
+    }
+
+    /// The run's own limits bound this wait.
+    fn await_admission(&mut self) -> Result<()> {
+        while !self.admits_visitors() {
+            thread::sleep(POLL_INTERVAL);
+            let run = supervisor::live_guest(&self.host, &self.run.stem)?;
+            self.run = run
+                .ok_or_else(|| error::workload("the guest ended before it could take a command"))?;
+        }
+        Ok(())
     }
 
     /// Serves a debugger for as long as the guest lasts.

@@ -46,7 +46,9 @@ impl<'a> Watch<'a> {
 
     pub fn from_start(job: &'a Job, host: &Host, interrupt: Interrupt) -> Self {
         let guest = job.guest.as_ref().map(|guest| guest.size);
-        Self::new(&job.stem, guest, interrupt).within(job.timeout, host)
+        let mut watch = Self::new(&job.stem, guest, interrupt);
+        watch.side_channels.has_input = true;
+        watch.within(job.timeout, host)
     }
 
     /// Keeps the run's time limit for a counted host, which cannot tell real time.

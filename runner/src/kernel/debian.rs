@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use deb_version::compare_versions;
 
 use super::guest::{self, GuestKernel};
@@ -13,7 +13,7 @@ use crate::error::usage;
 use crate::ui::{self, Step};
 use crate::workstation::apt::{self, Apt, Package};
 use crate::workstation::cache;
-use crate::workstation::tool::{Tool, command};
+use crate::workstation::tool::{Tool, script};
 
 pub const PREFIX: &str = "debian:";
 /// The newest kernel of Debian's current release.
@@ -67,8 +67,19 @@ pub fn fetch(name: &str) -> Result<GuestKernel> {
     })
 }
 
+/// Whether `uname -r` is that of one of Debian's kernels.
+pub fn is_release(release: &str) -> bool {
+    release.ends_with("-amd64")
+}
+
 /// Returns the `vmlinux` of a release, with its debugging symbols.
 pub fn symbols(release: &str) -> Result<PathBuf> {
+    ensure!(
+        is_release(release),
+        usage(format_args!(
+            "--symbols is for Debian's kernels, and {release} is not one; leave it out"
+        ))
+    );
     let dir = cache::entry("debian-symbols", release, |dir| {
         ui::step(format_args!("Fetching the symbols of {release}"), |step| {
             let archive = Archive::open(release, step)?;
@@ -84,11 +95,7 @@ pub fn symbols(release: &str) -> Result<PathBuf> {
             let extract = r"dpkg-deb --fsys-tarfile *.deb |
                 tar --extract --wildcards --occurrence --transform 's,.*,vmlinux,' '*/boot/vmlinux-*'
                 rm *.deb";
-            command("sh")
-                .args(["-ec", extract])
-                .current_dir(dir)
-                .run()
-                .map(drop)
+            script(extract).current_dir(dir).run().map(drop)
         })
     })?;
     Ok(dir.join("vmlinux"))

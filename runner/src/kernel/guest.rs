@@ -14,9 +14,11 @@ use super::{Config, Kernel, embedded};
 use crate::error::usage;
 use crate::ui;
 use crate::workstation::bundle::{self, Bundle, MAIN};
-use crate::workstation::tool::{Tool, command};
+use crate::workstation::tool::{Tool, command, script};
 use crate::workstation::{cache, packages};
 
+/// Raise this when the same kernel would give different files.
+const PACKING_VERSION: &str = "1";
 const KIND: &str = "guest-kernels";
 /// What the agent loads before it can reach the disk that has the other modules.
 const BOOT_MODULES: [&str; 4] = ["virtio_pci", "virtio_blk", "virtio_console", "ext4"];
@@ -55,7 +57,8 @@ impl GuestKernel {
 
     /// Unless the cache has `key`, has `fill` put the kernel's files in an empty folder.
     pub(super) fn cached(key: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
-        let bundle = Bundle::cached(KIND, key, |dir| {
+        let key = cache::fingerprint([key, PACKING_VERSION]);
+        let bundle = Bundle::cached(KIND, &key, |dir| {
             packages::require(&["kmod"])?;
             let root = dir.join("root");
             fs::create_dir(&root)?;
@@ -64,7 +67,7 @@ impl GuestKernel {
                 pack(&root, &dir.join(MAIN))
             })?;
             fs::remove_dir_all(root)?;
-            Ok(format!("{release} {}", cache::fingerprint([key])))
+            Ok(format!("{release} {key}"))
         });
         bundle.map(Self)
     }
@@ -142,6 +145,7 @@ fn pack(root: &Path, main: &Path) -> Result<String> {
         .arg(&*release)
         .run()?;
     fs::write(beside(paths::initrd_of), initrd(&base, &release)?)?;
+    fs::copy(beside(paths::config_of), modules.join("config"))?;
     bundle::make_image(&modules, &beside(paths::modules_of))?;
     Ok(release.into_owned())
 }
@@ -180,10 +184,7 @@ fn initrd(base: &Path, release: &str) -> Result<Vec<u8>> {
         // Not every kernel can decompress its own modules.
         let plain = tempfile::NamedTempFile::new()?;
         let decompress = r#"zstd -dcf "$1" > "$2""#;
-        command("sh")
-            .args(["-c", decompress, "sh", module])
-            .arg(plain.path())
-            .run()?;
+        script(decompress).arg(module).arg(plain.path()).run()?;
         let name = module.rsplit('/').next().unwrap_or(module);
         let header = NewcBuilder::new(&format!("modules/{index:02}-{name}")).mode(0o100_644);
         entries.push((header, Cursor::new(fs::read(plain)?)));

@@ -9,7 +9,7 @@ use super::guest;
 use crate::ui;
 use crate::workstation::bundle::{self, Bundle, MAIN};
 use crate::workstation::cache;
-use crate::workstation::tool::{Tool, command};
+use crate::workstation::tool::{Tool, script};
 
 /// A newer Debian's perf needs that Debian's libraries, so it brings them and their loader.
 const TRIM: &str = r#"
@@ -42,10 +42,7 @@ pub fn layer(release: &str) -> Result<Bundle> {
             let scratch = tempfile::tempdir()?;
             fs::create_dir(scratch.path().join("root"))?;
             guest::unpack(&debian::debs_in(&debs)?, &scratch.path().join("root"))?;
-            command("sh")
-                .args(["-euc", TRIM])
-                .current_dir(&scratch)
-                .run()?;
+            script(TRIM).current_dir(&scratch).run()?;
             bundle::make_image(&scratch.path().join("layer"), &dir.join(MAIN))
         })?;
         Ok(key.clone())

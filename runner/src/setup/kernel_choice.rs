@@ -15,7 +15,7 @@ use crate::ui;
 /// Once our kernel runs, the host no longer shows what its distribution's had loaded.
 const SAVED_BASIS: &str = "/var/lib/0sim/kernel-distro.json";
 
-pub struct Request<'a> {
+pub struct HostKernelChoice<'a> {
     pub system: &'a System,
     pub options: &'a KernelOptions,
     /// Of the guests' kernel, with those options.
@@ -31,7 +31,7 @@ pub struct HostKernel {
     pub distro: Option<DistroConfig>,
 }
 
-impl Request<'_> {
+impl HostKernelChoice<'_> {
     pub fn build(&self, host: &Host) -> Result<HostKernel> {
         let needs = drivers::Needs::of(host, self.devices)?;
         let saved = saved_basis(host)?;

@@ -9,7 +9,7 @@ use formats::paths::ROOT;
 
 use super::device::{self, Device};
 use super::home::Home;
-use super::kernel_choice::{HostKernel, Request};
+use super::kernel_choice::{HostKernel, HostKernelChoice};
 use super::packages::{self, Installer};
 use super::swap::Swap;
 use super::system::System;
@@ -112,7 +112,7 @@ impl Plan {
             ));
         }
 
-        let request = Request {
+        let request = HostKernelChoice {
             system,
             options: &self.options.kernel,
             shared: &self.recipe,

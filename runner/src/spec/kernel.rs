@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use formats::job::is_plain_name;
+use formats::job::{OwnKernel, is_plain_name};
+use formats::paths::DEFAULT_KERNEL;
 use serde::{Deserialize, Serialize};
 
 use super::inputs::require_plain;
@@ -45,6 +46,8 @@ impl KernelChoice {
             .is_some_and(|it| it.eq_ignore_ascii_case("deb"))
         {
             Ok(Self::Deb(path))
+        } else if text == DEFAULT_KERNEL || OwnKernel::ALL.iter().any(|own| own.name() == text) {
+            Self::named(text)
         } else {
             Err(anyhow!(
                 "{text} is neither a bzImage, such as arch/x86/boot/bzImage, nor a .deb, nor the top \
@@ -107,6 +110,38 @@ impl TryFrom<String> for KernelChoice {
             text.parse()
         } else {
             Self::named(&text)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkout_does_not_hide_the_kernel_of_its_name() {
+        let dir = tempfile::tempdir().unwrap();
+        for folder in ["0sim", "linux"] {
+            fs::create_dir(dir.path().join(folder)).unwrap();
+        }
+        let parse = |text| KernelChoice::parse_in(dir.path(), text);
+        assert_eq!(
+            parse("0sim").unwrap(),
+            KernelChoice::Installed("0sim".into())
+        );
+        assert_eq!(
+            parse(" Debian: 6.1").unwrap(),
+            KernelChoice::Debian("6.1".into())
+        );
+        for wrong in [
+            "linux",
+            "",
+            "debian:",
+            "debian:../x",
+            "ubuntu:6.8",
+            "a/b.deb",
+        ] {
+            assert!(parse(wrong).is_err(), "{wrong}");
         }
     }
 }

@@ -28,6 +28,8 @@ use crate::remote::Cmd;
 use crate::target::Target;
 use crate::workstation::cache;
 
+/// Says in `.params` that the experiment, and not the user, chose the guest's kernel.
+pub const KERNEL_IS_IMPLIED: &str = "guest_kernel_is_implied";
 /// A workload's description is one argument in the guest, where Linux allows 128 KiB.
 const MOST_TEXT_BYTES: usize = 100 << 10;
 

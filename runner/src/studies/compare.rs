@@ -15,6 +15,7 @@ use super::batch::{Batch, Case, OnFailure};
 use super::metric::{Metric, SECONDS};
 use super::{completed_runs, fill_in};
 use crate::error::{self, usage};
+use crate::spec::KERNEL_IS_IMPLIED;
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -176,9 +177,13 @@ impl Command {
         })?;
         require("cores", are_folders, |_, it| it.machine.cores.to_string())?;
         require("experiment", false, |run, _| run.experiment())?;
-        require("guest's kernel", false, |_, it| {
-            it.machine.guest_kernel.clone()
-        })?;
+        // An effect of a kernel that nobody chose would be credited to the flag that brought it.
+        let is_implied = |run: &Run| run.params.get(KERNEL_IS_IMPLIED) == Some(&json!(true));
+        require(
+            "guest's kernel",
+            a.iter().chain(b).any(is_implied),
+            |_, it| it.machine.guest_kernel.clone(),
+        )?;
         require("host's kernel", false, |_, it| {
             it.machine.host_kernel.clone()
         })
@@ -324,6 +329,24 @@ mod tests {
             [status(&noisy, ""), status(&noisy, "--fail_on_regression")],
             [0, 125]
         );
+    }
+
+    #[test]
+    fn kernels_may_differ_only_if_the_user_chose_them() {
+        for (is_implied, is_refused) in [(false, false), (true, true)] {
+            let [a, b] = ["debian", "cbmm"].map(|kernel| {
+                let dir = tempfile::tempdir().unwrap();
+                let summary = json!({ "outcome": "completed", "guest_seconds": 1.0, "machine": { "guest_kernel": kernel } });
+                let params = json!({ KERNEL_IS_IMPLIED: is_implied && kernel == "cbmm" });
+                for stem in ["0", "1"].map(|name| dir.path().join(name)) {
+                    std::fs::write(stem.with_extension("json"), summary.to_string()).unwrap();
+                    std::fs::write(stem.with_extension("params"), params.to_string()).unwrap();
+                }
+                dir
+            });
+            let line = Line::parse_from(["compare".as_ref(), a.path(), b.path()]);
+            assert_eq!(line.command.run().is_err(), is_refused);
+        }
     }
 
     #[test]

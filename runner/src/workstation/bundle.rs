@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::tool::{Tool, command};
+use super::tool::{Tool, command, script};
 use super::{cache, packages};
 
 /// The name of a bundle's main file. The others are named `file.EXTENSION`.
@@ -39,11 +39,7 @@ impl Bundle {
             fs::write(dir.join("recipe"), build(dir)?)?;
             let pack =
                 format!("tar --create --sparse -I 'zstd -T0' --remove-files -f {ARCHIVE} {MAIN}*");
-            command("sh")
-                .args(["-ec", &pack])
-                .current_dir(dir)
-                .run()
-                .map(drop)
+            script(&pack).current_dir(dir).run().map(drop)
         })?;
         let recipe = fs::read_to_string(dir.join("recipe"))?;
         Ok(Self { dir, recipe })

@@ -16,6 +16,7 @@ fn the_default_guest_is_an_ordinary_server() {
         [ $(sysctl -n vm.max_map_count) = 65530 ]
         [ $(sysctl -n fs.protected_hardlinks) = 1 ]
         modprobe zram
+        grep -x CONFIG_USERFAULTFD=y /boot/config-$(uname -r)
         tree --version
 
         online() { lsmem --bytes --summary=only | awk '/Total online/ { print $4 / 2^30 }'; }

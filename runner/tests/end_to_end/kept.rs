@@ -73,20 +73,38 @@ fn a_guest_that_crashes_is_kept_paused_until_its_deadline() {
 }
 
 #[test]
-fn a_command_beside_a_workload_marks_its_run() {
+fn a_command_that_has_all_its_input_outlives_its_runner() {
     let lab = &Lab::shared();
-    let line = "run lab sim -v 1 --detach -- sh -c";
-    lab.start_words(&words(
-        line,
-        &["until [ -e go ]; do sleep 1; done; sleep 5"],
-    ))
-    .end()
-    .expect(0, "");
+    let line = "run lab sim -v 1 -i -- sh -c";
+    let script = "cat; echo read >&2; until [ -e go ]; do sleep 1; done; sleep 5";
+    let mut running = lab.start_words(&words(line, &[script]));
+    running.await_line("read");
+    running.child.kill().unwrap();
+    running.child.wait().unwrap();
+    let attached = lab.start("attach lab sim --results_dir marked");
     lab.succeed("exec lab sim -- touch go");
-    lab.succeed("attach lab sim --results_dir marked");
+    attached.end().expect(0, "");
+
     let marks = lab.results("marked").summary.fidelity.marks;
     assert!(
         marks.iter().any(|mark| mark.contains("runner exec")),
         "{marks:?}"
     );
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_snapshot_leaves_visitors_out_and_keeps_its_layers() {
+    let lab = Lab::patched();
+    let line = "run lab sim -v 1 --package tree --save visited --detach -- sh -c";
+    lab.start_words(&words(line, &["until [ -e go ]; do sleep 1; done"]))
+        .end()
+        .expect(0, "");
+    let visitor = lab.start_words(&words("exec lab sim -- sh -c", &["touch go; exec yes"]));
+    let mut stdout = visitor.child.stdout.unwrap();
+    std::io::copy(&mut stdout, &mut std::io::sink()).unwrap();
+    lab.succeed("attach lab sim");
+    lab.shell("sudo rm /var/lib/0sim/guest/layer-* /var/lib/0sim/guest/vmlinuz.modules");
+    let script = "echo 3 > /proc/sys/vm/drop_caches; modprobe zram; tree --version; ! pgrep -x yes";
+    lab.script("run lab sim -v 1 --restore visited", script);
 }

@@ -48,6 +48,10 @@ impl Qmp {
         Ok(self.execute("query-status", json!({}))?["status"] == "shutdown")
     }
 
+    pub fn is_running(&mut self) -> Result<bool> {
+        Ok(self.execute("query-status", json!({}))?["running"] == true)
+    }
+
     /// Why the guest has ended, such as `guest-reset`. It waits for a QEMU that is yet to say.
     pub fn shutdown_reason(&mut self) -> Option<String> {
         self.socket

@@ -91,7 +91,7 @@ impl Session<'_, '_> {
             .iter()
             .map(|vcpu| vcpu.hidden_cycles.to_string())
             .collect();
-        self.report.host_stats += &format!("{}{}\n", guest.monitor.describe(), hidden.join(" "));
+        self.report.host_stats += &format!("{}{}\n", guest.meter.describe(), hidden.join(" "));
         result
     }
 

@@ -49,14 +49,13 @@ pub fn run(
         }
         Knobs::new(&lock).set(&plan.settings)?;
         let complaint_before = prepare::tsc_complaint()?;
-        let agent = Agent::start(job, plan, host, orders, &mut report)?;
+        let agent = Agent::start(job, plan, host, orders, visitors, &mut report)?;
         let mut session = Session {
             job,
             plan,
             host,
             agent,
             report: &mut report,
-            visitors: Some(visitors),
             booted: false,
             is_working: false,
             is_responsive: false,
@@ -70,7 +69,7 @@ pub fn run(
     if let Some((mut guest, agent)) = kept {
         let served = report
             .finish(result)
-            .and_then(|()| guest.serve(agent, orders));
+            .and_then(|()| guest.serve(agent, orders, plan.hang_limit));
         let restored = Knobs::new(&lock).restore();
         drop(lock);
         return served.and(restored);
@@ -135,8 +134,6 @@ struct Session<'a, 'r> {
     host: &'a Facts,
     agent: Agent<'a>,
     report: &'r mut Report,
-    /// Until they are admitted.
-    visitors: Option<UnixListener>,
     booted: bool,
     /// A workload has been started, and has not been seen to end.
     is_working: bool,
@@ -179,21 +176,18 @@ impl<'a> Session<'a, '_> {
         }
         self.report
             .begin(phase_of(&self.job.workload, Phase::Workload))?;
-        self.admit_visitors();
+        self.agent.visitors.admit();
         let result = self.measure();
         self.fetch_users_files(result)?;
         if let Some((name, plan)) = vm.save.zip(self.plan.guest.as_ref()) {
             self.report.begin(Phase::Save)?;
+            // Their commands would run again beside each workload that starts from the snapshot.
+            self.agent.visitors.dismiss();
+            self.describe()?;
             let host = self.host;
             self.report.summary.snapshot_bytes = Some(self.guest()?.save(&name, plan, host)?);
         }
         Ok(())
-    }
-
-    fn admit_visitors(&mut self) {
-        if let Some(listener) = self.visitors.take() {
-            self.agent.admit_visitors(listener);
-        }
     }
 
     /// Ends the guest, unless it is to be kept. One whose run was stopped, or whose host failed, is not.
@@ -205,10 +199,13 @@ impl<'a> Session<'a, '_> {
         let Some(time) = time.filter(|_| !is_lost) else {
             return Ok(None);
         };
-        let state = if self.is_responsive {
-            self.admit_visitors();
+        let state = if self.guest()?.check_room().is_err() {
+            return Ok(None);
+        } else if self.is_responsive {
+            self.agent.visitors.admit();
             Kept::Running
         } else if self.guest()?.qmp.stop().is_ok() {
+            self.agent.visitors.dismiss();
             Kept::Paused
         } else {
             return Ok(None);

@@ -44,7 +44,7 @@ impl Session<'_, '_> {
             .workload
             .program()
             .is_some_and(|it| it.input == Input::Terminal);
-        if self.agent.has_had_visitors() && !is_shell {
+        if self.agent.visitors.have_come() && !is_shell {
             let mark = "`runner exec` or `runner shell` ran in the guest beside the workload";
             summary.fidelity.marks.push(mark.into());
         }

@@ -39,7 +39,7 @@ pub fn describe(
         );
     }
     let workload = Workload::Policy(run.clone());
-    let needs_cbmm = has_huge_ranges || needs_cbmm_kernel(run);
+    let needs_cbmm = has_huge_ranges || needs_cbmm_kernel(run, options);
     let exists = |path: &str| Cmd::new("test").args(["-e", path]);
 
     let Some(size) = guest.vm_size else {
@@ -66,9 +66,13 @@ pub fn describe(
     })
 }
 
-fn needs_cbmm_kernel(run: &UnderPolicy) -> bool {
-    use Collector::{PerfStat, Smaps, UsedPages};
-    let needs_it = |it: &Collector| !matches!(it, Smaps(_) | UsedPages(_) | PerfStat);
+fn needs_cbmm_kernel(run: &UnderPolicy, Options { guest, .. }: &Options) -> bool {
+    let needs_it = |collector: &Collector| match collector {
+        Collector::Smaps(_) | Collector::UsedPages(_) | Collector::PerfStat => false,
+        // Other kernels have DAMON too, so one that the user has chosen is taken on trust.
+        Collector::Damon(_) => guest.kernel.is_none() && guest.guest_kernel.is_none(),
+        _ => true,
+    };
     let policy = &run.policy;
     policy.mm_econ || policy.asynczero || policy.hawkeye || run.collectors.iter().any(needs_it)
 }

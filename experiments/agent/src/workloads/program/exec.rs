@@ -52,7 +52,7 @@ fn run(program: &Program, channel: &File) -> Result<Ended> {
     };
     let frames = channel.try_clone()?;
     if program.input != Input::Terminal {
-        let mut process = input::start_piped(command, frames)?;
+        let mut process = input::start_piped(command, frames, true)?;
         let outputs = process.outputs();
         return process.drain(outputs, show);
     }

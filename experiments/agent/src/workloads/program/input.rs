@@ -15,17 +15,21 @@ use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::process::Process;
 
-/// Starts `command` with the input that `frames` bring. If they stop early, or their sender goes,
-/// this process's group is killed, so that part of the input never passes for the whole.
-pub fn start_piped(mut command: Command, frames: File) -> Result<Process> {
+/// Starts `command` with the input that `frames` bring. If they stop early, this process's group is
+/// killed, so that part of the input never passes for the whole. With `needs_sender`, that also
+/// happens if they stop later.
+pub fn start_piped(mut command: Command, frames: File, needs_sender: bool) -> Result<Process> {
     let (reader, writer) = io::pipe()?;
     command.stdin(reader);
     let process = Process::piped(command)?;
     thread::spawn(move || {
         let mut writer = Some(writer);
-        while let Ok((typed, bytes)) = message::receive(&frames) {
+        while let Ok((typed, bytes)) = message::receive::<Typed>(&frames) {
+            if typed == Typed::End && !needs_sender {
+                return Ok(());
+            }
             // A program need not read all of its input.
-            writer.take_if(|pipe| matches!(typed, Typed::End) || pipe.write_all(&bytes).is_err());
+            writer.take_if(|pipe| typed == Typed::End || pipe.write_all(&bytes).is_err());
         }
         eprintln!("the runner that sent its input has gone");
         kill_process_group(rustix::process::getpgrp(), Signal::KILL)

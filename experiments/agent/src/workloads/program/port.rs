@@ -22,11 +22,11 @@ const RETURN_PATIENCE: Duration = Duration::from_secs(15 * 60);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn start_piped(command: Command) -> Result<Process> {
-    input::start_piped(command, open()?)
+    input::start_piped(command, open(RETURN_PATIENCE)?, false)
 }
 
 pub fn run_on_terminal(command: Command) -> Result<Ended> {
-    let port = open()?;
+    let port = open(FIRST_PATIENCE)?;
     let (process, master) = input::start_on_terminal(command, &port)?;
     let (keys, terminal, id) = (port.try_clone()?, master.try_clone()?, process.pid());
     thread::spawn(move || {
@@ -43,9 +43,9 @@ pub fn run_on_terminal(command: Command) -> Result<Ended> {
     })
 }
 
-fn open() -> Result<File> {
+fn open(patience: Duration) -> Result<File> {
     let port = devices::open_port(TERMINAL_PORT)?;
-    await_user(&port, FIRST_PATIENCE).map(|()| port)
+    await_user(&port, patience).map(|()| port)
 }
 
 fn is_connected(port: &File) -> Result<bool> {
@@ -62,7 +62,7 @@ fn await_return(port: &File) -> Result<()> {
 fn await_user(port: &File, patience: Duration) -> Result<()> {
     let start = Instant::now();
     while !is_connected(port)? {
-        ensure!(start.elapsed() < patience, "nobody came to the terminal");
+        ensure!(start.elapsed() < patience, "the runner did not connect");
         thread::sleep(POLL_INTERVAL);
     }
     Ok(())

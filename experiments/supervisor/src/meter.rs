@@ -15,7 +15,7 @@ use crate::store::{Stats, Store};
 const WINDOW_BYTES: u64 = 256 * MIB;
 const POOR_RATIO: u64 = 3;
 
-pub struct Monitor {
+pub struct MemoryMeter {
     store: Option<Store>,
     start: Instant,
     meminfo_before: procfs::Stats,
@@ -26,11 +26,11 @@ pub struct Monitor {
     counters: Vec<(&'static str, u64)>,
 }
 
-impl Monitor {
+impl MemoryMeter {
     /// Takes the baseline, so it must come before QEMU starts.
-    pub fn new(store: Option<Store>) -> Result<Monitor> {
+    pub fn new(store: Option<Store>) -> Result<MemoryMeter> {
         let meminfo_before = procfs::Stats::meminfo()?;
-        Ok(Monitor {
+        Ok(MemoryMeter {
             store,
             start: Instant::now(),
             kernel_before: kernel_memory(&meminfo_before)?,
@@ -45,7 +45,7 @@ impl Monitor {
         self.store.as_ref()
     }
 
-    /// Updates the summary and `.zswapstats`. It fails if the store has run out of room.
+    /// Updates the summary and `.zswapstats`.
     pub fn sample(&mut self, qemu_pid: u32, report: &mut Report) -> Result<()> {
         let stats = self.store.as_ref().map(Store::stats).transpose()?;
         let meminfo = procfs::Stats::meminfo()?;
@@ -87,8 +87,29 @@ impl Monitor {
             }
         };
         self.record(counters, report)?;
+        if let Some(stats) = stats {
+            self.warn_of_shortage(&stats, report);
+        }
+        Ok(())
+    }
+
+    /// Fails if the host has run out of room for the guest's memory.
+    pub fn check_room(&self) -> Result<()> {
         thin::check_room()?;
-        stats.map_or(Ok(()), |stats| self.check_room(&stats, report))
+        if let Some(store) = &self.store
+            && store.stats()?.failed_faults > 0
+        {
+            let (pool, swap) = (
+                ByteSize(store.config.pool_limit),
+                ByteSize(store.config.spill_limit),
+            );
+            let message = format!(
+                "the host ran out of room for the guest's memory, with {pool} of pool and {swap} \
+                 of swap; add swap with `runner setup00000`, raise --zswap, or fill less memory"
+            );
+            return Err(Blame::Workload.because(message).into());
+        }
+        Ok(())
     }
 
     /// The latest counters, as `head` would show a folder of them.
@@ -113,22 +134,13 @@ impl Monitor {
             .append("zswapstats", (line + "\n").as_bytes())
     }
 
-    fn check_room(&mut self, stats: &Stats, report: &mut Report) -> Result<()> {
-        let Some(Store { config, .. }) = &self.store else {
-            return Ok(());
+    fn warn_of_shortage(&mut self, stats: &Stats, report: &mut Report) {
+        // With no pool, spilling is what was asked for.
+        let Some(Store { config, .. }) = self.store.as_ref().filter(|it| it.config.pool_limit > 0)
+        else {
+            return;
         };
         let (pool, swap) = (ByteSize(config.pool_limit), ByteSize(config.spill_limit));
-        if stats.failed_faults > 0 {
-            let message = format!(
-                "the host ran out of room for the guest's memory, with {pool} of pool and {swap} \
-                 of swap; add swap with `runner setup00000`, raise --zswap, or fill less memory"
-            );
-            return Err(Blame::Workload.because(message).into());
-        }
-        // With no pool, spilling is what was asked for.
-        if config.pool_limit == 0 {
-            return Ok(());
-        }
         if stats.spilled_bytes > 0 {
             report.warn(format!(
                 "the pool of {pool} is full, so memory is spilling to swap; the run will slow \
@@ -145,7 +157,6 @@ impl Monitor {
             }
             self.window_start = *stats;
         }
-        Ok(())
     }
 }
 
