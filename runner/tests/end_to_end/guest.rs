@@ -45,12 +45,12 @@ fn a_node_without_cores_is_a_tier_that_pages_are_demoted_to() {
     let script = r#"
         cat /sys/devices/virtual/memory_tiering/*/nodelist | sort
         cd /sys/devices/system/node
-        cat node1/access0/initiators/read_latency has_cpu has_memory
+        cat node2/access0/initiators/read_latency has_cpu has_memory
         echo 1 > /sys/kernel/mm/numa/demotion_enabled
-        numactl --membind 0,1 dd if=/dev/zero of=/dev/shm/data bs=1M count=600 status=none
+        dd if=/dev/zero of=/dev/shm/data bs=1M count=600 status=none
         awk '/^pgdemote/ { pages += $2 } END { print (pages > 0) }' /proc/vmstat
     "#;
-    assert_eq!(lab.script(line, script), "0\n1\n300\n0,2\n0-1\n1\n");
+    assert_eq!(lab.script(line, script), "0\n2\n300\n0-1\n0,2\n1\n");
 }
 
 #[test]

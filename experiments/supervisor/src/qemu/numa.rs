@@ -15,14 +15,31 @@ pub fn has_hmat(nodes: &[Node]) -> bool {
 }
 
 /// The values of `-numa`. The nodes with memory take the backends `ram0` and onwards.
-pub fn options(nodes: &[Node]) -> Vec<String> {
+pub fn options(given: &[Node]) -> Vec<String> {
+    // Linux numbers the nodes with cores first, and before 9.0 QEMU garbles any other HMAT.
+    let mut order: Vec<usize> = (0..given.len()).collect();
+    order.sort_by_key(|&index| given[index].cores == 0);
+    let renumbered = |&index: &usize| {
+        let distances = order
+            .iter()
+            .filter_map(|&to| given[index].distances.get(to));
+        Node {
+            distances: distances.copied().collect(),
+            ..given[index]
+        }
+    };
+    let nodes: &[Node] = &order.iter().map(renumbered).collect::<Vec<_>>();
+
     let mut options = Vec::new();
-    let (mut backend, mut core) = (0, 0);
+    let mut core = 0;
     for (index, node) in nodes.iter().enumerate() {
         let mut option = format!("node,nodeid={index}");
         if node.has_memory() {
+            let backend = given[..order[index]]
+                .iter()
+                .filter(|it| it.has_memory())
+                .count();
             option += &format!(",memdev=ram{backend}");
-            backend += 1;
         }
         if node.cores > 0 {
             let end = core + u32::from(node.cores);
@@ -94,6 +111,19 @@ mod tests {
             line("1:1 0:2 1:1"),
             "node,nodeid=0,memdev=ram0,cpus=0-0 node,nodeid=1,cpus=1-2 node,nodeid=2,memdev=ram1,cpus=3-3"
         );
+    }
+
+    #[test]
+    fn nodes_with_cores_come_first_and_keep_their_memory_and_distances() {
+        let line = line("1:1:10,40,21 8:0:40,10,50 2:1:21,50,10");
+        for wanted in [
+            "node,nodeid=1,memdev=ram2,cpus=1-1",
+            "node,nodeid=2,memdev=ram1,initiator=0",
+            "dist,src=0,dst=1,val=21",
+            "dist,src=1,dst=2,val=50",
+        ] {
+            assert!(line.contains(wanted), "{line}");
+        }
     }
 
     #[test]
