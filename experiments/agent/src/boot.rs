@@ -1,7 +1,7 @@
 //! From the initramfs to a system that can run a workload.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -18,9 +18,10 @@ use crate::{devices, hotplug, huge_pages, layers, swap};
 const NEW_ROOT: &str = "/root";
 /// The modules that the kernel needs in order to reach its disks, in the order of their names.
 const BOOT_MODULES: &str = "/modules";
+const CGROUPS: &str = "/sys/fs/cgroup";
 /// What a server has mounted. A kernel may lack any of these.
 const OPTIONAL_MOUNTS: [(&str, &str); 5] = [
-    ("/sys/fs/cgroup", "cgroup2"),
+    (CGROUPS, "cgroup2"),
     ("/sys/kernel/tracing", "tracefs"),
     ("/sys/kernel/debug", "debugfs"),
     ("/sys/fs/bpf", "bpf"),
@@ -43,6 +44,8 @@ pub fn start_guest() -> Result<()> {
     for (target, kind) in OPTIONAL_MOUNTS {
         let _ = mount(kind, target, kind);
     }
+    // A kernel may lack the memory controller too.
+    let _ = leave_root_cgroup();
     for tool in [launcher::PATH, wrapper::PATH, hotplug::PATH] {
         symlink("/proc/1/exe", tool)?;
     }
@@ -78,6 +81,13 @@ pub fn run(words: &[&str]) -> Result<()> {
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{words:?} failed: {complaint}");
     Ok(())
+}
+
+/// A server's programs are in such a group, where the kernel's own allocations are charged to them.
+fn leave_root_cgroup() -> io::Result<()> {
+    fs::write(format!("{CGROUPS}/cgroup.subtree_control"), "+memory")?;
+    fs::create_dir(format!("{CGROUPS}/init.scope"))?;
+    fs::write(format!("{CGROUPS}/init.scope/cgroup.procs"), "0")
 }
 
 fn load_boot_modules() -> Result<()> {

@@ -21,13 +21,16 @@ const FORCED_TOLERANCE: f64 = 0.01;
 
 /// The cycles to take off each exit. The margin keeps that below the cheapest real exit, or the
 /// guest's clock would go back.
-pub fn exit_cycles(ExitTimes { exit, empty }: ExitTimes, clock: Clock) -> u64 {
-    let margin = match clock {
-        Clock::Counted => 10,
-        Clock::Hardware | Clock::Nested | Clock::Emulated => {
-            (exit.median - exit.min).max(exit.min / 4)
-        }
-    };
+pub fn exit_cycles(times: ExitTimes, clock: Clock) -> u64 {
+    match clock {
+        Clock::Counted => times.exit.min.saturating_sub(times.empty.min + 10),
+        Clock::Hardware | Clock::Nested | Clock::Emulated => rough_exit_cycles(times),
+    }
+}
+
+/// The same from times that are noisy, or that are another VM's.
+pub fn rough_exit_cycles(ExitTimes { exit, empty }: ExitTimes) -> u64 {
+    let margin = (exit.median - exit.min).max(exit.min / 4);
     exit.min.saturating_sub(empty.min + margin)
 }
 

@@ -139,7 +139,7 @@ impl Guest {
         }
         if let Some((drift, times)) = plan.drift.zip(exit_times) {
             let clock = GuestClock::attach(guest.qemu.vm()?, plan.cores)?;
-            let exit_cycles = fidelity::exit_cycles(times, host.clock);
+            let exit_cycles = fidelity::rough_exit_cycles(times);
             clock.hide(exit_cycles, drift)?;
             guest.clock = Some(clock);
             let fidelity = &mut report.summary.fidelity;

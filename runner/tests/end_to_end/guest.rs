@@ -35,7 +35,7 @@ fn the_default_guest_is_an_ordinary_server() {
             .departures
             .contains(&"init_on_alloc=0".into())
     );
-    assert!(summary.boot_seconds > Some(0.0) && summary.fidelity.boot_exit_cycles > 0);
+    assert!(summary.boot_seconds > Some(0.0) && summary.fidelity.hiding);
 }
 
 #[test]

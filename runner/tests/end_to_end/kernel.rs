@@ -37,7 +37,8 @@ pub fn the_kernels_own_tests_pass(lab: &Lab) {
 }
 
 fn a_direct_segment_is_contiguous(lab: &Lab, self_test: &str) {
-    let line = "run lab sim --vm_size 512M --append reserve_mem=16M:2M:direct_segment --copy";
+    let line =
+        "run lab sim -v 512M --kernel 0sim --append reserve_mem=16M:2M:direct_segment --copy";
     let case = "badger.a_segment_has_one_offset_and_is_the_primary_region";
     let more = [self_test, "--", "./pagetrap_test", "-r", case];
     let ended = lab.start_words(&words(line, &more)).end().expect(0, "");

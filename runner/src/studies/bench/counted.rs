@@ -19,9 +19,9 @@ use crate::lab::LabClock;
 use crate::ui;
 
 /// The guest is over four times the small lab, which has just room for a compiler beside it.
-const SMALL_LAB: Size = Size::mib(544);
-const ROOMY_LAB: Size = Size::gib(3);
-const GUEST: Size = Size::mib(2304);
+const SMALL_LAB: Size = Size::mib(672);
+const ROOMY_LAB: Size = Size::mib(3584);
+const GUEST: Size = Size::mib(2688);
 const FILLED_GIB: u64 = 2;
 const MOST_RESIDUE: Bound = AtMost(25.0);
 
@@ -100,17 +100,6 @@ impl Ways {
             .measure("  on the default kernel", over(3, 0, mean))
     }
 
-    fn boot(&self) -> Benchmark {
-        let seconds: Number = |run| {
-            run.summary()?
-                .boot_seconds
-                .context("the guest's log has no boot")
-        };
-        let boots = [over(1, 0, seconds), over(2, 0, seconds)];
-        let cases = [&self.roomy, &self.hidden, &self.shown];
-        Benchmark::new("boot-roomy", &cases).twins("time to init, % over", Within(1.0), boots)
-    }
-
     fn against_idle(&self, name: &'static str) -> Benchmark {
         let means = [over(1, 0, mean), over(3, 2, mean)];
         let cases = [&self.hidden, &self.busy, &self.shown, &self.busy_shown];
@@ -133,7 +122,11 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
     Ok(vec![
         touch.against_roomy("touch-roomy"),
         touch.against_bare("touch-bare"),
-        touch.boot(),
+        boot([
+            [&touch.roomy, &touch.hidden, &touch.shown],
+            [&memcached.roomy, &memcached.hidden, &memcached.shown],
+            [&faults(roomy)?, &faults(hidden)?, &faults(shown)?],
+        ]),
         exits(&[&faults(hidden)?, &faults(shown)?]),
         timers(&[&faults(hidden)?, &faults(shown)?, &faults(roomy)?]),
         far_memory(&[&hidden.case(&gups)?, &shown.case(&gups)?]),
@@ -153,6 +146,23 @@ fn faults(setting: &Setting) -> Result<LabRun> {
         drift: None,
         size: Some(setting.size(Size::gib(FILLED_GIB))),
     })
+}
+
+/// Debian's boot has random parts, so this adds up the boots of several roomy, hidden and shown runs.
+fn boot(trios: [[&LabRun; 3]; 3]) -> Benchmark {
+    let total = |runs: &[&Run], way: usize| -> Result<f64> {
+        let boot = |run: &&Run| {
+            run.summary()?
+                .boot_seconds
+                .context("the guest's log has no boot")
+        };
+        runs.iter().skip(way).step_by(3).map(boot).sum()
+    };
+    let over_roomy = |way| -> Formula {
+        Box::new(move |runs| Ok(percent_over(total(runs, way)?, total(runs, 0)?)))
+    };
+    let row = Benchmark::new("boot-roomy", trios.as_flattened());
+    row.twins("time to init, % over", Within(1.0), [1, 2].map(over_roomy))
 }
 
 fn exits(cases: &[&LabRun]) -> Benchmark {
