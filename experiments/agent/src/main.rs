@@ -16,6 +16,7 @@ mod instruments;
 mod layers;
 mod memory;
 mod monitors;
+mod orphans;
 mod procfs;
 mod replace;
 mod serve;
@@ -82,5 +83,11 @@ fn run(args: &[String], is_init: bool) -> Result<()> {
 }
 
 fn serve_port() -> Result<()> {
-    serve::serve(devices::open_port(PORT)?)
+    let port = devices::open_port(PORT)?;
+    orphans::reap_beside(|| {
+        if let Err(error) = serve::serve(port) {
+            eprintln!("{LAST_WORDS}{error:#}");
+        }
+        std::process::exit(1)
+    })
 }
