@@ -148,18 +148,25 @@ fn faults(setting: &Setting) -> Result<LabRun> {
     })
 }
 
-/// Debian's boot has random parts, so this adds up the boots of several roomy, hidden and shown runs.
+/// Debian's boot has random parts, so this takes medians of several roomy, hidden and shown runs.
 fn boot(trios: [[&LabRun; 3]; 3]) -> Benchmark {
-    let total = |runs: &[&Run], way: usize| -> Result<f64> {
+    let median = |runs: &[&Run], way: usize| -> Result<f64> {
         let boot = |run: &&Run| {
             run.summary()?
                 .boot_seconds
                 .context("the guest's log has no boot")
         };
-        runs.iter().skip(way).step_by(3).map(boot).sum()
+        let mut boots: Vec<f64> = runs
+            .iter()
+            .skip(way)
+            .step_by(3)
+            .map(boot)
+            .collect::<Result<_>>()?;
+        boots.sort_by(f64::total_cmp);
+        Ok(boots[boots.len() / 2])
     };
     let over_roomy = |way| -> Formula {
-        Box::new(move |runs| Ok(percent_over(total(runs, way)?, total(runs, 0)?)))
+        Box::new(move |runs| Ok(percent_over(median(runs, way)?, median(runs, 0)?)))
     };
     let row = Benchmark::new("boot-roomy", trios.as_flattened());
     row.twins("time to init, % over", Within(1.0), [1, 2].map(over_roomy))
