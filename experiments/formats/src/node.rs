@@ -60,6 +60,9 @@ impl Node {
                 "needs a core to boot on"
             } else if node.cores == 0 && !node.has_memory() {
                 "needs cores or memory"
+            } else if !node.has_memory() && nodes.iter().any(|other| other.cores == 0) {
+                // Before 9.0, QEMU then writes an HMAT that Linux ignores, leaving one tier.
+                "has no memory, which cannot be had beside a node with no cores; give it 128M"
             } else if has_speed && node.cores > 0 {
                 "has cores, and only a node without any takes a latency or a bandwidth"
             } else if has_distances && node.distances.len() != nodes.len() {
@@ -220,6 +223,7 @@ mod tests {
             ("4", "SIZE:CORES"),
             ("4:0 4:1", "node 0 needs a core"),
             ("4:1 0:0", "node 1 needs cores or memory"),
+            ("4:1 0:1 8:0", "node 1 has no memory"),
             ("4:1:80ns", "only a node without any"),
             ("4:1 4:0:1us", "from 1ns"),
             ("4:1 4:0:90ns:80ns", "SIZE:CORES"),

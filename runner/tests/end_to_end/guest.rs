@@ -41,16 +41,22 @@ fn the_default_guest_is_an_ordinary_server() {
 #[test]
 fn a_node_without_cores_is_a_tier_that_pages_are_demoted_to() {
     let lab = &Lab::shared();
-    let line = "run lab sim --node 512M:1 --node 2:0:300ns --node 0:1";
+    let line = "run lab sim --node 512M:1 --node 2:0:300ns --node 128M:1";
     let script = r#"
         cat /sys/devices/virtual/memory_tiering/*/nodelist | sort
         cd /sys/devices/system/node
         cat node2/access0/initiators/read_latency has_cpu has_memory
         echo 1 > /sys/kernel/mm/numa/demotion_enabled
-        dd if=/dev/zero of=/dev/shm/data bs=1M count=600 status=none
+        dd if=/dev/zero of=/dev/shm/data bs=1M count=700 status=none
         awk '/^pgdemote/ { pages += $2 } END { print (pages > 0) }' /proc/vmstat
     "#;
-    assert_eq!(lab.script(line, script), "0\n2\n300\n0-1\n0,2\n1\n");
+    assert_eq!(lab.script(line, script), "0-1\n2\n300\n0-1\n0-2\n1\n");
+
+    let script = "cat /sys/devices/system/node/has_{cpu,memory}";
+    assert_eq!(
+        lab.script("run lab sim --node 512M:1 --node 0:1", script),
+        "0-1\n0\n"
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use formats::Size;
 use formats::far_memory::{self, Measured};
 use formats::job::OwnKernel;
 use formats::lines::HistogramLine;
-use plotting::{Input, Output, Remarks, Run, Tail};
+use plotting::{Input, Output, Remarks, Run, Tail, statistics};
 
 use super::row::Bound::{AtLeast, AtMost, Within};
 use super::row::*;
@@ -156,14 +156,8 @@ fn boot(trios: [[&LabRun; 3]; 3]) -> Benchmark {
                 .boot_seconds
                 .context("the guest's log has no boot")
         };
-        let mut boots: Vec<f64> = runs
-            .iter()
-            .skip(way)
-            .step_by(3)
-            .map(boot)
-            .collect::<Result<_>>()?;
-        boots.sort_by(f64::total_cmp);
-        Ok(boots[boots.len() / 2])
+        let boots: Result<Vec<f64>> = runs.iter().skip(way).step_by(3).map(boot).collect();
+        Ok(statistics::median(&boots?))
     };
     let over_roomy = |way| -> Formula {
         Box::new(move |runs| Ok(percent_over(median(runs, way)?, median(runs, 0)?)))

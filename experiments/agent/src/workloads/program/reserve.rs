@@ -6,7 +6,8 @@ use formats::size::MIB;
 use crate::memory::Mapping;
 use crate::procfs;
 
-const RESERVE_BYTES: u64 = 8 * MIB;
+/// A distribution's kernel holds back several MiB of what is freed, in watermarks and per-CPU lists.
+const RESERVE_BYTES: u64 = 24 * MIB;
 const OOM_SCORE: &str = "/proc/self/oom_score_adj";
 /// Not -1000, since a kernel that has nothing left to kill panics.
 const LAST_CHOICE: i16 = -999;
