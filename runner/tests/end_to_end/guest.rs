@@ -47,7 +47,7 @@ fn a_node_without_cores_is_a_tier_that_pages_are_demoted_to() {
         cd /sys/devices/system/node
         cat node2/access0/initiators/read_latency has_cpu has_memory
         echo 1 > /sys/kernel/mm/numa/demotion_enabled
-        dd if=/dev/zero of=/dev/shm/data bs=1M count=700 status=none
+        numactl --membind 0 dd if=/dev/zero of=/dev/shm/data bs=1M count=500 status=none
         awk '/^pgdemote/ { pages += $2 } END { print (pages > 0) }' /proc/vmstat
     "#;
     assert_eq!(lab.script(line, script), "0-1\n2\n300\n0-1\n0-2\n1\n");
