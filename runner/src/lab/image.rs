@@ -1,4 +1,4 @@
-//! The disk that every new lab is a thin copy of: Debian with GRUB, sshd and sudo.
+//! The disk that every new lab is a thin copy of: Debian with GRUB, sshd, sudo and QEMU.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
@@ -12,6 +12,7 @@ use crate::ui;
 use crate::workstation::cache;
 use crate::workstation::debian::Bootstrap;
 
+/// Those that setup asks for are here too, since installing them under emulation is slow.
 const PACKAGES: [&str; 11] = [
     "e2fsprogs",
     "grub-pc-bin",

@@ -10,7 +10,16 @@ use super::tool::{Tool, command};
 use super::{cache, packages};
 use crate::ui::Step;
 
-const DOCUMENTATION: [&str; 4] = ["doc", "info", "locale", "man"];
+/// Leaves documentation out. Given as `--dpkgopt`, that would send each package through Python.
+/// A build that fails is thrown away, so dpkg need not wait for the disk either.
+const AFTER_EXTRACTION: &str = r#"
+    cd "$1"
+    for name in doc info locale man; do
+        rm -rf "usr/share/$name"/*
+        echo "path-exclude=/usr/share/$name/*"
+    done > etc/dpkg/dpkg.cfg.d/99mmdebstrap
+    echo force-unsafe-io > etc/dpkg/dpkg.cfg.d/unsafe
+"#;
 
 /// Some packages fail to install without their documentation, or without the manual's folders.
 const BEFORE_LAYER: &str = r#"
@@ -52,15 +61,14 @@ impl Bootstrap<'_> {
     ///
     /// `pack` sees the true owners and modes, through fakeroot, so none of this needs root.
     pub fn build(&self, dir: &Path, pack: &str, step: &Step) -> Result<()> {
-        let exclude = |name| format!("--dpkgopt=path-exclude=/usr/share/{name}/*");
         self.mmdebstrap(self.variant, "root.tar", dir)?
             .args(["--include", &self.packages.join(",")])
-            .args(DOCUMENTATION.map(exclude))
             .args(["--setup-hook", r#"sh -euc "$BEFORE" sh "$1""#])
+            .args(["--extract-hook", AFTER_EXTRACTION])
             .args(["--customize-hook", r#"chroot "$1" sh -euc "$AFTER""#])
             .args([
                 "--customize-hook",
-                r#"rm -f "$1"/etc/apt/apt.conf.d/99mmdebstrap"#,
+                r#"rm -f "$1"/etc/apt/apt.conf.d/99mmdebstrap "$1"/etc/dpkg/dpkg.cfg.d/unsafe"#,
             ])
             .envs([("BEFORE", self.before), ("AFTER", self.after)])
             .run_logged(&log(&self.fingerprint())?, step)?;

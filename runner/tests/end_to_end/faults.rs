@@ -68,8 +68,7 @@ fn a_lab_with_two_cores_boots_a_hundred_guests() {
 #[test]
 #[ignore = "slow"]
 fn debian_13_with_uefi_is_set_up_over_a_bad_link() {
-    let lab = Lab::new();
-    lab.succeed("lab up --memory 1G --debian 13 --firmware uefi");
+    let lab = Lab::bare("--memory 1G --debian 13 --firmware uefi");
     // To the host, a runner that stands still is a link that has dropped without a word.
     setup_is_finished_after(&lab, Signal::STOP);
     lab.shell("test -d /sys/firmware/efi && mountpoint /boot/efi");

@@ -49,16 +49,23 @@ impl Lab {
         }
     }
 
+    /// A new lab that is up and lacks QEMU, so that setup has a package to install, as on a server.
+    pub fn bare(shape: &str) -> Self {
+        let lab = Self::new();
+        lab.succeed(&format!("lab up {shape}"));
+        lab.shell("sudo dpkg --purge qemu-system-x86");
+        lab
+    }
+
     /// A lab of the test's own, with all but the patched kernel. It is down.
     pub fn unpatched() -> Self {
         Self::copy_of("unpatched-lab", || {
-            let lab = Self::new();
             thread::scope(|scope| {
                 scope.spawn(|| Recipe::new(&KernelOptions::default())?.build());
-                lab.succeed("lab up --memory 1G");
+                let lab = Self::bare("--memory 1G");
                 lab.succeed("setup00000 lab sim --host_dep --swap --create_vm");
-            });
-            lab
+                lab
+            })
         })
     }
 

@@ -100,8 +100,7 @@ fn any_package_of_debians_installs_and_no_other() {
 #[test]
 #[ignore = "slow"]
 fn an_unfit_host_is_refused_before_any_change() {
-    let lab = Lab::new();
-    lab.succeed("lab up --memory 1G");
+    let lab = Lab::bare("--memory 1G");
     assert_eq!(doubts(&lab, 3), ["qemu", "guest", "kernel", "swap"]);
     let as_found = lab.shell(STATE);
 
@@ -145,8 +144,7 @@ fn an_unfit_host_is_refused_before_any_change() {
 #[test]
 #[ignore = "slow"]
 fn packages_come_from_the_hosts_mirror_through_its_proxy() {
-    let lab = Lab::new();
-    lab.succeed("lab up --memory 1G");
+    let lab = Lab::bare("--memory 1G");
     lab.shell(include_str!("mirror.sh"));
     lab.succeed("setup00000 lab sim --host_dep --proxy 127.0.0.1:3128");
     let version = lab.shell("dpkg-query --show --showformat '${Version}' qemu-system-x86");
@@ -156,8 +154,7 @@ fn packages_come_from_the_hosts_mirror_through_its_proxy() {
 #[test]
 #[ignore = "slow"]
 fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
-    let lab = Lab::new();
-    lab.succeed("lab up --memory 1G");
+    let lab = Lab::bare("--memory 1G");
     lab.succeed("setup00000 lab sim --host_dep");
     let as_found = lab.shell(STATE);
 

@@ -1,9 +1,7 @@
 #!/bin/sh
 # Runs inside the lab's new root, once its packages are installed.
 
-# Setup installs QEMU, as it does on any host. Its dozens of libraries stay, since installing
-# them under emulation takes minutes.
-dpkg --purge qemu-system-x86
+rm /etc/dpkg/dpkg.cfg.d/lab
 
 echo lab > /etc/hostname
 echo '127.0.0.1 localhost lab' > /etc/hosts
@@ -21,6 +19,17 @@ systemctl enable systemd-networkd.service
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer \
     e2scrub_all.timer e2scrub_reap.service fstrim.timer systemd-tmpfiles-clean.timer \
     getty.target systemd-networkd-wait-online.service
+# Each program and module of the boot takes a good part of a second to emulate.
+systemctl mask modprobe@configfs.service modprobe@dm_mod.service modprobe@drm.service \
+    modprobe@fuse.service modprobe@loop.service systemd-network-generator.service \
+    systemd-random-seed.service systemd-sysusers.service systemd-update-utmp.service \
+    systemd-update-utmp-runlevel.service
+mkdir -p /etc/systemd/system-generators
+for name in cryptsetup getty gpt-auto hibernate-resume integritysetup rc-local system-update sysv \
+    veritysetup; do
+    ln -s /dev/null "/etc/systemd/system-generators/systemd-$name-generator"
+done
+echo 'blacklist aesni_intel' > /etc/modprobe.d/lab.conf
 
 useradd --create-home --shell /bin/bash --password '*' sim
 echo 'sim ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/sim
@@ -43,11 +52,12 @@ cat > /etc/grub.d/01_lab <<'EOF'
 echo 'insmod smbios; smbios --type 11 --get-string 4 --set lab_options; export lab_options'
 EOF
 chmod +x /etc/grub.d/01_lab
+# Mitigations, the clearing of each new page and self-tests are all slow to emulate.
 cat > /etc/default/grub <<'EOF'
 GRUB_TIMEOUT=0
 GRUB_TERMINAL=console
 GRUB_DISABLE_RECOVERY=true
-GRUB_CMDLINE_LINUX='console=ttyS0 loglevel=5 mitigations=off $lab_options'
+GRUB_CMDLINE_LINUX='console=ttyS0 loglevel=5 mitigations=off init_on_alloc=0 cryptomgr.notests $lab_options'
 EOF
 
 # grub-install and update-grub both want the real disk, so do their work for the first boot.

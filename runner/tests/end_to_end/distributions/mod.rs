@@ -38,8 +38,7 @@ fn each_style_keeps_its_drivers_and_loses_its_keys() {
 #[test]
 #[ignore = "builds a second kernel"]
 fn a_host_that_needs_more_drivers_gets_its_own_kernel_from_runners_that_are_killed() {
-    let lab = Lab::new();
-    lab.succeed("lab up --memory 1G");
+    let lab = Lab::bare("--memory 1G");
     lab.shell(BRIDGE);
     lab.succeed("manual lab sim --reboot");
     setup_is_finished_after(&lab, Signal::KILL);
