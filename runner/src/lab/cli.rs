@@ -50,8 +50,13 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Up { which, shape } => {
-                let host = Lab::named(&which.name)?.up_as(|old| old.with(&shape))?;
+                let lab = Lab::named(&which.name)?;
+                let was_up = matches!(lab.status()?, Status::Up(_));
+                let host = lab.up_as(|old| old.with(&shape))?;
                 ui::note(format_args!("{} is up; its user is {USER}", host.name()));
+                if was_up {
+                    ui::note(format_args!("It is {}", lab.state()?.processor));
+                }
                 Ok(())
             }
             Self::Down(which) => with_existing(&which.name, Lab::down),
@@ -84,7 +89,7 @@ fn print_status(lab: &Lab) -> Result<()> {
     let status = match lab.status()? {
         Status::Absent => "absent".into(),
         Status::Down(shape) => format!("down  {shape}"),
-        Status::Up(shape) => format!("up    {shape}"),
+        Status::Up(shape) => format!("up    {shape}  ({})", lab.state()?.processor),
     };
     let host = lab.name.as_host();
     Ok(writeln!(io::stdout(), "{host:<16} {status}")?)

@@ -5,6 +5,7 @@
 pub mod cli;
 mod image;
 mod name;
+mod processor;
 mod qemu;
 mod qemu_loop;
 mod shape;
@@ -24,13 +25,14 @@ pub use name::LabName;
 pub use shape::{LabClock, Shape};
 
 use crate::error::usage;
-use crate::remote::{Cmd, Endpoint, Host, Shell};
+use crate::remote::{Clock, Cmd, Endpoint, Host, Shell};
 use crate::ui;
 use crate::versioned::Versioned;
 use crate::wait::{self, Attempt};
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
 use image::Image;
+use processor::{Processor, Workstation};
 use state::State;
 
 /// The account that every lab has.
@@ -42,6 +44,8 @@ const KNOWN_HOSTS: &str = "known_hosts";
 const HOST_KEY_ALIAS: &str = "lab";
 const SPARE_SIZE: &str = "16G";
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
+/// KVM that cannot boot a lab in this time is no match for the emulator.
+const KVM_TRIAL_LIMIT: Duration = Duration::from_secs(120);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,16 +109,19 @@ impl Lab {
         match self.status()? {
             Status::Absent => {
                 let shape = change(Shape::default());
-                shape.check(workstation_memory())?;
+                let processor = processor_for(&shape)?;
                 self.create(&shape)?;
-                self.start(shape)?;
+                self.start(shape, processor)?;
             }
             Status::Down(shape) | Status::Up(shape) if !shape.can_become(&change(shape)) => {
                 return Err(usage(format_args!(
                     "{host} keeps the --debian and --firmware that it was made with; name another lab"
                 )));
             }
-            Status::Down(shape) => self.start(change(shape))?,
+            Status::Down(shape) => {
+                let shape = change(shape);
+                self.start(shape, processor_for(&shape)?)?;
+            }
             Status::Up(shape) if change(shape) == shape => {}
             Status::Up(shape) => {
                 return Err(usage(format_args!(
@@ -123,7 +130,7 @@ impl Lab {
             }
         }
         drop(lock);
-        self.log_in()
+        self.log_in(BOOT_LIMIT)
     }
 
     /// Shuts the lab down and keeps its disk.
@@ -173,27 +180,54 @@ impl Lab {
             .map(drop)
     }
 
-    fn start(&self, shape: Shape) -> Result<()> {
-        shape.check(workstation_memory())?;
+    /// Falls back to the emulator if KVM was our choice and it fails.
+    fn start(&self, shape: Shape, processor: Processor) -> Result<()> {
+        let host = self.name.as_host();
+        ui::note(format_args!("Starting {host} with {shape}"));
+        // Reboots append to it, as does a second try.
+        fs::write(self.console(), "")?;
+        if processor.clock != Clock::Nested {
+            return self.power_on(shape, processor);
+        }
+        let may_fall_back = shape.clock == LabClock::Real;
+        let limit = if may_fall_back {
+            KVM_TRIAL_LIMIT
+        } else {
+            BOOT_LIMIT
+        };
+        let booted = (self.power_on(shape, processor)).and_then(|()| self.log_in(limit));
+        let Err(error) = booted.and_then(|host| require_virtualization(&host)) else {
+            return Ok(());
+        };
+        self.cut_power()?;
+        if !may_fall_back {
+            return Err(error.context("nested KVM failed; try --clock emulated"));
+        }
+        ui::warn(format_args!("nested KVM failed: {error:#}"));
+        let reason = "nested KVM failed; --clock emulated does not try it";
+        self.power_on(shape, Processor::emulated_because(reason))
+    }
+
+    fn power_on(&self, shape: Shape, processor: Processor) -> Result<()> {
+        ui::note(format_args!("It is {processor}"));
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let (clock, ssh_port) = (qemu::clock_for(&shape), free.port());
+        let (clock, ssh_port) = (processor.clock, free.port());
         let state = State {
             shape,
-            clock,
+            processor,
             ssh_port,
         };
         state.save(&self.dir.join(state::FILE))?;
         let (host, name) = (self.name.as_host(), &self.name);
-        ui::note(format_args!("Starting {host} with {shape}"));
         qemu::start(&self.dir, &shape, clock, ssh_port).with_context(|| {
             format!("cannot start {host}; if its disk is lost, run `runner lab destroy {name}`")
         })
     }
 
-    fn log_in(&self) -> Result<Host> {
+    fn log_in(&self, limit: Duration) -> Result<Host> {
         let endpoint = self.endpoint()?;
         let mut booting = None;
-        let host = wait::until(&endpoint.name, BOOT_LIMIT, || {
+        let host = wait::until(&endpoint.name, limit, || {
             ensure!(self.is_running(), "QEMU has stopped");
             let attempt = Host::attempt(&endpoint)?;
             if let Attempt::NotYet(_) = attempt {
@@ -210,8 +244,12 @@ impl Lab {
         Ok(host)
     }
 
+    fn state(&self) -> Result<State> {
+        State::of(&self.dir)?.context("the lab has been destroyed")
+    }
+
     fn endpoint(&self) -> Result<Endpoint> {
-        let state = State::of(&self.dir)?.context("the lab has been destroyed")?;
+        let state = self.state()?;
         Ok(Endpoint {
             name: self.name.as_host(),
             address: Ipv4Addr::LOCALHOST.to_string(),
@@ -220,7 +258,7 @@ impl Lab {
             key_files: vec![self.dir.join(CLIENT_KEY)],
             known_hosts_files: vec![self.dir.join(KNOWN_HOSTS)],
             host_key_alias: Some(HOST_KEY_ALIAS.into()),
-            clock: state.clock,
+            clock: state.processor.clock,
             ..Endpoint::default()
         })
     }
@@ -260,7 +298,15 @@ fn labs_dir() -> Result<PathBuf> {
     Ok(labs.canonicalize()?)
 }
 
-fn workstation_memory() -> u64 {
+/// Refuses a shape that this workstation cannot give a lab.
+fn processor_for(shape: &Shape) -> Result<Processor> {
     let info = rustix::system::sysinfo();
-    info.totalram * u64::from(info.mem_unit)
+    shape.check(info.totalram * u64::from(info.mem_unit))?;
+    Processor::choose(shape, Workstation::probe())
+}
+
+fn require_virtualization(lab: &Host) -> Result<()> {
+    let has_flag = Cmd::new("grep").args(["-qwE", "vmx|svm", "/proc/cpuinfo"]);
+    ensure!(lab.test(&has_flag)?, "the lab got neither VT-x nor SVM");
+    Ok(())
 }

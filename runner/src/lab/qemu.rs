@@ -1,6 +1,5 @@
 //! The QEMU process that is a lab.
 
-use std::fs;
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,7 +8,7 @@ use anyhow::Result;
 use formats::size::MIB;
 
 use super::qemu_loop;
-use super::shape::{Firmware, LabClock, Shape};
+use super::shape::{Firmware, Shape};
 use crate::remote::Clock;
 
 pub const DISK: &str = "disk.qcow2";
@@ -19,23 +18,12 @@ pub const EFI_PARTITION: &str = "esp.img";
 pub const CONSOLE: &str = "console.log";
 const COUNTED_TSC_KHZ: u64 = 1_000_000;
 
-/// The clock that a lab of this shape gets on this workstation.
-pub fn clock_for(shape: &Shape) -> Clock {
-    match shape.clock {
-        LabClock::Counted => Clock::Counted,
-        LabClock::Real if has_nested_kvm() => Clock::Nested,
-        LabClock::Real => Clock::Emulated,
-    }
-}
-
 /// Starts the lab whose files are in `dir`. QEMU outlives the runner.
 pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<()> {
     let tsc_khz = match clock {
         Clock::Counted => COUNTED_TSC_KHZ,
         _ => measure_tsc_khz(),
     };
-    // Reboots append to it.
-    fs::write(dir.join(CONSOLE), "")?;
     let words = [processor(shape, clock), machine(shape, ssh_port)].join(" ");
     let mut args: Vec<_> = words.split_whitespace().collect();
     // Left to calibrate, the lab's kernel can be off by enough to make its guests' timers late.
@@ -78,17 +66,6 @@ fn machine(shape: &Shape, ssh_port: u16) -> String {
         args += &format!(" -bios OVMF.fd -drive file={EFI_PARTITION},format=raw,if=virtio");
     }
     args
-}
-
-/// `/dev/kvm` alone proves nothing: some virtual machines have the device but not the processor.
-fn has_nested_kvm() -> bool {
-    let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
-    let cpuinfo = read("/proc/cpuinfo");
-    let vendors = [("vmx", "kvm_intel"), ("svm", "kvm_amd")];
-    vendors.iter().any(|(flag, module)| {
-        cpuinfo.split_whitespace().any(|word| word == *flag)
-            && read(&format!("/sys/module/{module}/parameters/nested")).starts_with(['Y', '1'])
-    }) && (fs::File::options().read(true).write(true).open("/dev/kvm")).is_ok()
 }
 
 /// The rate of this machine's cycle counter, which a real-time lab shares.

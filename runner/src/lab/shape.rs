@@ -17,8 +17,12 @@ const LEAST_MEMORY: Size = Size::mib(256);
 #[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum LabClock {
-    /// Time passes as it does outside.
+    /// Time passes as it does outside: on nested KVM where that will work, and emulated elsewhere.
     Real,
+    /// Real time, always on nested KVM, even if this machine is itself virtual.
+    Nested,
+    /// Real time, always on an emulated processor.
+    Emulated,
     /// One cycle for each instruction, so that timings repeat. Slower, and one core only.
     Counted,
 }

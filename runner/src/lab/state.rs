@@ -6,16 +6,17 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Shape;
-use crate::remote::Clock;
+use super::processor::Processor;
 use crate::versioned::Versioned;
 
 pub const FILE: &str = "lab.json";
 
 /// The lab as it was last started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
     pub shape: Shape,
-    pub clock: Clock,
+    #[serde(flatten)]
+    pub processor: Processor,
     pub ssh_port: u16,
 }
 
@@ -41,7 +42,9 @@ mod tests {
     fn format_1_stays_readable() {
         let text = r#"{"format": 1, "clock": "emulated", "ssh_port": 2222,
             "shape": {"memory": 2147483648, "cores": 1, "clock": "real", "phys_bits": 46}}"#;
-        assert_eq!(State::parse(text).unwrap().shape, Shape::default());
+        let state = State::parse(text).unwrap();
+        assert_eq!(state.shape, Shape::default());
+        assert_eq!(state.processor.to_string(), "emulated");
     }
 
     #[test]

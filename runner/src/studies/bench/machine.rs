@@ -41,8 +41,8 @@ impl BenchLab {
         if let Some(options) = self.setup_to_do.take() {
             // On the counted clock, setup would take several times as long.
             let host = match shape.clock {
-                LabClock::Real => self.reshape(shape)?,
                 LabClock::Counted => self.reshape(Shape::default())?,
+                _ => self.reshape(shape)?,
             };
             setup::Plan::new(&options)?.apply(host)?;
         }
