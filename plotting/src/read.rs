@@ -7,8 +7,9 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use formats::lines::Marker;
 use formats::summary::{Clock, Outcome, Summary};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
+use crate::kernels::Kernels;
 use crate::run::read_summary;
 use crate::{Input, Run, text};
 
@@ -22,6 +23,7 @@ pub struct Remarks {
     pub warnings: Vec<String>,
     /// Notes to print on the figure, for whoever looks at it.
     pub(crate) caveats: BTreeSet<&'static str>,
+    kernels: Kernels,
 }
 
 /// What a reader of a figure or table of these runs must know, if anything.
@@ -44,6 +46,7 @@ impl Remarks {
         if !summary.fidelity.marks.is_empty() {
             self.caveats.insert("marked timings");
         }
+        self.kernels.note(summary);
     }
 
     pub(crate) fn warn(&mut self, warning: impl ToString) {
@@ -68,7 +71,8 @@ impl Remarks {
     }
 
     pub(crate) fn caveat(&self) -> Option<String> {
-        (!self.caveats.is_empty()).then(|| self.caveats.iter().join(", "))
+        let short = (!self.caveats.is_empty()).then(|| self.caveats.iter().join(", "));
+        chain(short, self.kernels.mark()).reduce(|short, mark| format!("{short}; {mark}"))
     }
 
     pub(crate) fn known_cycles_per_second(&mut self, input: &Input) -> Result<Option<f64>> {

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use maud::Markup;
 
 use crate::figures::ReadTimes;
+use crate::kernels::Kernels;
 use crate::report;
 use crate::run::NamedRun;
 use crate::{Distribution, Figure, Input, Remarks, Run, Tabulation, Tail};
@@ -93,7 +94,7 @@ pub struct Judgement {
     pub holds: Option<bool>,
     /// What our runs show, in sentences.
     pub ours: String,
-    /// Whether the verdict rests on a marked run.
+    /// Whether the verdict rests on a marked run, or on runs whose kernels should agree and do not.
     #[new(default)]
     pub is_marked: bool,
     #[new(into)]
@@ -132,6 +133,10 @@ impl Finding {
             let (name, marks) = (first.name(), first.marks().join("; "));
             let (count, all) = (marked.len(), runs.len());
             *ours += &format!(" Marked runs: {count} of {all}, such as {name} ({marks}).");
+            judgement.is_marked = true;
+        }
+        if let Some(mark) = Kernels::of(runs).mark() {
+            *ours += &format!(" The {mark}.");
             judgement.is_marked = true;
         }
         judgement

@@ -141,3 +141,35 @@ fn a_report_has_the_label_and_the_marks() {
         assert!(page.contains(words), "{words}");
     }
 }
+
+#[test]
+fn a_guest_on_another_kernel_than_its_reference_is_marked_with_both() {
+    let fig3a = FINDINGS.iter().find(|it| it.id == "fig3a").unwrap();
+    for (guest_kernel, is_marked) in [("6.12-amd64", false), ("6.12-cloud-amd64", true)] {
+        let folders = [(1, guest_kernel), (0, "")].map(|(guest_bytes, guest_kernel)| {
+            let summary = json!({
+                "outcome": "completed",
+                "tsc_khz": 1_000_000,
+                "guest_bytes": guest_bytes,
+                "machine": {"host_kernel": "6.12-amd64", "guest_kernel": guest_kernel},
+            });
+            crate::folder_of(&[("a.json", &summary.to_string()), ("a.out", "5\n7\n9\n")])
+        });
+        let files = folders.each_ref().map(|dir| dir.path().join("a.out"));
+        let [guest, host] = files.each_ref().map(|file| Run::of(file).unwrap());
+        let args = files.map(|file| file.display().to_string());
+
+        let (chart, _) = Figure::DerivCyclesCdf.draw_from_args(&args).unwrap();
+        let marks = plotting::marks([&guest, &host]).pop_first();
+        let runs = [
+            (PaperRun::TimeLoop, guest),
+            (PaperRun::TimeLoopOnHost, host),
+        ];
+        let judgement = fig3a.judge(&RunSet(runs.into()));
+        assert_eq!(judgement.verdict() == "holds, on marked runs", is_marked);
+        for text in [chart.caveat, marks, Some(judgement.ours)] {
+            let both = "6.12-cloud-amd64 in the guest, 6.12-amd64 with no guest";
+            assert_eq!(text.is_some_and(|text| text.contains(both)), is_marked);
+        }
+    }
+}

@@ -7,11 +7,11 @@ use anyhow::Result;
 use formats::job::{Guest, OwnKernel};
 use formats::paths::{self, DEFAULT_KERNEL, GUEST_KERNEL_CHOICE};
 
-use crate::error::usage;
+use crate::error::{Failure, usage};
 use crate::kernel::{GuestKernel, Recipe, Source, debian, perf};
 use crate::remote::{Cmd, Host, Shell};
 use crate::setup::guest;
-use crate::spec::{Inputs, KernelChoice};
+use crate::spec::{HOSTS_KERNEL, Inputs, KernelChoice};
 use crate::ui;
 
 /// Gives `guest` the places on the host of its kernel and its layers. Returns whether the
@@ -32,6 +32,7 @@ pub fn supply(inputs: &Inputs, guest: &mut Guest, stem: &str, host: &Host) -> Re
         Some(KernelChoice::Installed(name)) => {
             match OwnKernel::ALL.into_iter().find(|own| own.name() == name) {
                 Some(own) => provide(host, own)?,
+                None if name == HOSTS_KERNEL => provide_hosts(host)?,
                 None => paths::guest_kernel(name),
             }
         }
@@ -101,6 +102,32 @@ fn provide_debian(host: &Host, name: &str) -> Result<String> {
     let kernel = debian::fetch(name)?;
     let image = path(kernel.release());
     guest::install_kernel(host, &kernel, &image).map(|()| image)
+}
+
+/// The kernel that the host runs. Without one for guests, comparisons with no guest are marked.
+fn provide_hosts(host: &Host) -> Result<String> {
+    let running = host.run(&Cmd::new("uname").arg("-r"))?;
+    let running = running.trim();
+    // A kernel that the user installed under this name comes first.
+    let named = paths::guest_kernel(HOSTS_KERNEL);
+    if exists(host, &named)? {
+        return Ok(named);
+    }
+    let own = paths::guest_kernel(OwnKernel::Plain.name());
+    if exists(host, &own)? && release(host, &own)? == running {
+        return Ok(own);
+    }
+    if debian::is_release(running) {
+        match provide_debian(host, running) {
+            // Debian has dropped it from its archive.
+            Err(error) if error.is::<Failure>() => {}
+            result => return result,
+        }
+    }
+    ui::warn(format_args!(
+        "the host's kernel {running} is not to be had for guests, so this one boots the default"
+    ));
+    Ok(paths::GUEST_KERNEL.into())
 }
 
 fn exists(host: &Host, path: &str) -> Result<bool> {

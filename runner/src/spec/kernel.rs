@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::inputs::require_plain;
 use crate::kernel::debian;
 
+/// The name for whichever kernel the host itself is running.
+pub const HOSTS_KERNEL: &str = "host";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum KernelChoice {
@@ -46,7 +49,9 @@ impl KernelChoice {
             .is_some_and(|it| it.eq_ignore_ascii_case("deb"))
         {
             Ok(Self::Deb(path))
-        } else if text == DEFAULT_KERNEL || OwnKernel::ALL.iter().any(|own| own.name() == text) {
+        } else if [DEFAULT_KERNEL, HOSTS_KERNEL].contains(&text)
+            || OwnKernel::ALL.iter().any(|own| own.name() == text)
+        {
             Self::named(text)
         } else {
             Err(anyhow!(

@@ -20,7 +20,7 @@ use serde_json::{Map, Value};
 
 pub use guest::GuestArgs;
 pub use inputs::Inputs;
-pub use kernel::KernelChoice;
+pub use kernel::{HOSTS_KERNEL, KernelChoice};
 pub use name::Name;
 pub use options::{GuestOptions, Options};
 

@@ -98,8 +98,8 @@ pub struct GuestOptions {
     #[arg(value_parser = clap::value_parser!(u64).range(..=1_000_000_000))]
     pub delay: Option<u64>,
 
-    /// The guest's kernel: debian:VERSION, debian:latest, an installed name, or a .deb, a bzImage or
-    /// a source tree [default: Debian's stable one, or the last that setup installed].
+    /// The guest's kernel: debian:VERSION, debian:latest, host, an installed name, or a .deb, a
+    /// bzImage or a source tree [default: Debian's stable one, or the last that setup installed].
     #[arg(long, conflicts_with = "guest_kernel", help_heading = "Kernel")]
     pub kernel: Option<KernelChoice>,
 

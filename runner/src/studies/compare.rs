@@ -136,7 +136,7 @@ impl Command {
         if !self.allow_unlike {
             self.require_likeness(a, b)?;
         }
-        let marks: BTreeSet<String> = a.iter().chain(b).flat_map(Run::marks).cloned().collect();
+        let marks = plotting::marks(a.iter().chain(b));
         let mut comparisons = Vec::new();
         for metric in &self.metric {
             let values = |runs: &[Run]| runs.iter().map(|run| metric.of(run)).try_collect();
@@ -289,6 +289,17 @@ mod tests {
         command: Command,
     }
 
+    /// A folder of two completed runs that are alike.
+    fn twice(mut summary: serde_json::Value, params: serde_json::Value) -> tempfile::TempDir {
+        (summary["outcome"], summary["guest_seconds"]) = (json!("completed"), json!(1.0));
+        let dir = tempfile::tempdir().unwrap();
+        for stem in ["0", "1"].map(|name| dir.path().join(name)) {
+            std::fs::write(stem.with_extension("json"), summary.to_string()).unwrap();
+            std::fs::write(stem.with_extension("params"), params.to_string()).unwrap();
+        }
+        dir
+    }
+
     /// A folder of completed runs, each with its seconds, its guest's bytes and any mark.
     fn folder(runs: &[(f64, u64, Option<&str>)]) -> tempfile::TempDir {
         let dir = tempfile::tempdir().unwrap();
@@ -332,17 +343,31 @@ mod tests {
     }
 
     #[test]
+    fn a_run_with_no_guest_is_compared_only_with_guests_on_its_kernel() {
+        for (guest_kernel, is_refused) in [("6.12-amd64", false), ("6.12-cloud-amd64", true)] {
+            let [a, b] = [(0, ""), (1, guest_kernel)].map(|(guest_bytes, guest_kernel)| {
+                let machine = json!({ "host_kernel": "6.12-amd64", "guest_kernel": guest_kernel });
+                twice(
+                    json!({ "guest_bytes": guest_bytes, "machine": machine }),
+                    json!({}),
+                )
+            });
+            let line = [
+                "compare".as_ref(),
+                a.path(),
+                b.path(),
+                "--allow_unlike".as_ref(),
+            ];
+            assert_eq!(Line::parse_from(line).command.run().is_err(), is_refused);
+        }
+    }
+
+    #[test]
     fn kernels_may_differ_only_if_the_user_chose_them() {
         for (is_implied, is_refused) in [(false, false), (true, true)] {
             let [a, b] = ["debian", "cbmm"].map(|kernel| {
-                let dir = tempfile::tempdir().unwrap();
-                let summary = json!({ "outcome": "completed", "guest_seconds": 1.0, "machine": { "guest_kernel": kernel } });
                 let params = json!({ KERNEL_IS_IMPLIED: is_implied && kernel == "cbmm" });
-                for stem in ["0", "1"].map(|name| dir.path().join(name)) {
-                    std::fs::write(stem.with_extension("json"), summary.to_string()).unwrap();
-                    std::fs::write(stem.with_extension("params"), params.to_string()).unwrap();
-                }
-                dir
+                twice(json!({ "machine": { "guest_kernel": kernel } }), params)
             });
             let line = Line::parse_from(["compare".as_ref(), a.path(), b.path()]);
             assert_eq!(line.command.run().is_err(), is_refused);

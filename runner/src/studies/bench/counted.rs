@@ -4,7 +4,6 @@
 use anyhow::{Context, Result};
 use formats::Size;
 use formats::far_memory::{self, Measured};
-use formats::job::OwnKernel;
 use formats::lines::HistogramLine;
 use plotting::{Input, Output, Remarks, Run, Tail, statistics};
 
@@ -16,6 +15,7 @@ use crate::exp::exp00009::BusyFill;
 use crate::exp::exp00010::{BareMetal, Baseline};
 use crate::exp::exp00013::Dime;
 use crate::lab::LabClock;
+use crate::spec::HOSTS_KERNEL;
 use crate::ui;
 
 /// The guest is over four times the small lab, which has just room for a compiler beside it.
@@ -44,8 +44,8 @@ struct Ways {
     shown: LabRun,
     busy: LabRun,
     busy_shown: LabRun,
-    /// Hidden and shown on the kernel that a lab boots, since kernels differ by more than the target.
-    on_labs_kernel: [LabRun; 2],
+    /// Hidden and shown on the host's own kernel, since kernels differ by more than the target.
+    on_hosts_kernel: [LabRun; 2],
 }
 
 impl Ways {
@@ -63,10 +63,9 @@ impl Ways {
     fn new(setting: &Setting, filling: Filling, bare: fn(Size) -> Baseline) -> Result<Self> {
         let [large, roomy, hidden, shown] = &settings(setting);
         let fill = |setting: &Setting| setting.fill(GUEST, 1, filling, Some(FILLED_GIB));
-        let on_labs_kernel =
-            |it: &Setting| it.with_kernel(OwnKernel::Plain.name())?.case(&fill(it));
+        let on_hosts_kernel = |it: &Setting| it.with_kernel(HOSTS_KERNEL)?.case(&fill(it));
         Ok(Self {
-            on_labs_kernel: [on_labs_kernel(hidden)?, on_labs_kernel(shown)?],
+            on_hosts_kernel: [on_hosts_kernel(hidden)?, on_hosts_kernel(shown)?],
             bare: large.case(&BareMetal::from(bare(large.size(Size::gib(FILLED_GIB)))))?,
             roomy: roomy.case(&fill(roomy))?,
             hidden: hidden.case(&fill(hidden))?,
@@ -94,10 +93,14 @@ impl Ways {
 
     fn against_bare(&self, name: &'static str) -> Benchmark {
         let means = [over(1, 0, mean), over(2, 0, mean)];
-        let [hidden, shown] = &self.on_labs_kernel;
-        Benchmark::new(name, &[&self.bare, hidden, shown, &self.hidden])
-            .twins("mean, % over", Within(3.0), means)
-            .measure("  on the default kernel", over(3, 0, mean))
+        let [hidden, shown] = &self.on_hosts_kernel;
+        Benchmark::new(name, &[&self.bare, hidden, shown]).twins("mean, % over", Within(3.0), means)
+    }
+
+    /// It is apart from [`Ways::against_bare`], so that its mark for unlike kernels is its own.
+    fn default_kernel_against_bare(&self, name: &'static str) -> Benchmark {
+        Benchmark::new(name, &[&self.bare, &self.hidden])
+            .measure("  on the default kernel", over(1, 0, mean))
     }
 
     fn against_idle(&self, name: &'static str) -> Benchmark {
@@ -122,6 +125,7 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
     Ok(vec![
         touch.against_roomy("touch-roomy"),
         touch.against_bare("touch-bare"),
+        touch.default_kernel_against_bare("touch-bare"),
         boot([
             [&touch.roomy, &touch.hidden, &touch.shown],
             [&memcached.roomy, &memcached.hidden, &memcached.shown],
@@ -132,10 +136,12 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
         far_memory(&[&hidden.case(&gups)?, &shown.case(&gups)?]),
         memcached.against_roomy("memcached-roomy"),
         memcached.against_bare("memcached-bare"),
+        memcached.default_kernel_against_bare("memcached-bare"),
         touch.against_idle("touch-busy"),
         memcached.against_idle("memcached-busy"),
         small_pages.against_roomy("4k-roomy").large(),
         small_pages.against_bare("4k-bare").large(),
+        small_pages.default_kernel_against_bare("4k-bare").large(),
     ])
 }
 

@@ -115,7 +115,7 @@ impl Command {
             Suite::Speed => speed::rows(setting)?,
             Suite::Fidelity => concat([counted::rows(setting)?, real_time::rows(setting)?]),
         };
-        let names = rows.iter().map(|row| row.name).collect_vec();
+        let names = rows.iter().map(|row| row.name).dedup().collect_vec();
         if let Some(unknown) = self.only.iter().find(|it| !names.contains(&it.as_str())) {
             let names = names.join(", ");
             return Err(usage(format_args!(

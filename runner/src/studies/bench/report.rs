@@ -83,7 +83,7 @@ impl Reading {
             median,
             met: measure.target.zip(median).map(|(to, it)| to.admits(it)),
             runs: runs.iter().map(|run| run.stem()).collect(),
-            marks: runs.iter().flat_map(|run| run.marks()).cloned().collect(),
+            marks: plotting::marks(runs.iter().copied()),
         }
     }
 

@@ -24,7 +24,7 @@ use crate::kernel::Recipe;
 use crate::remote::Host;
 use crate::setup::guest_kernel;
 use crate::setup::{Plan, SetupOptions};
-use crate::spec::{GuestArgs, RunSpec};
+use crate::spec::{GuestArgs, HOSTS_KERNEL, RunSpec};
 use crate::studies::batch::Batch;
 
 const READINGS: u64 = 1_000_000;
@@ -51,12 +51,7 @@ impl<'a> Zerosim<'a> {
         let bare = |baseline| BareMetal::from(baseline).spec(&self.args.options());
         // Whatever the host's guests boot otherwise, and with the vCPUs' clocks as in the paper.
         let mut options = self.args.options();
-        let kernel = if is_instrumented(role) {
-            OwnKernel::Instrumented
-        } else {
-            OwnKernel::Plain
-        };
-        options.guest.guest_kernel = Some(kernel.name().into());
+        options.guest.guest_kernel = Some(kernel_for(role).into());
         options.guest.no_multicore_offsetting = true;
         let options = &options;
 
@@ -160,6 +155,15 @@ impl Paper for Zerosim<'_> {
             guest_kernel::install(host, &Recipe::own(kernel, None)?.build()?, kernel.name())?;
         }
         Ok(())
+    }
+}
+
+/// The runs that validate the simulator are compared with runs that have no guest, or with each other.
+fn kernel_for(role: PaperRun) -> &'static str {
+    match role {
+        _ if is_instrumented(role) => OwnKernel::Instrumented.name(),
+        FragmentedByRedis | FragmentedByMix | NoCompaction | Compaction => OwnKernel::Plain.name(),
+        _ => HOSTS_KERNEL,
     }
 }
 
