@@ -83,6 +83,22 @@ pub struct RunStatus {
     pub summary: Option<Summary>,
 }
 
+impl RunStatus {
+    pub fn is_paused(&self) -> bool {
+        self.kept.is_some_and(|lease| lease.state == Kept::Paused)
+    }
+
+    /// Whether its guest is past what a further command must not disturb, such as its boot.
+    pub fn admits_visitors(&self) -> bool {
+        use Phase::{PipedProgram, Program, Terminal, Workload};
+        self.kept.is_some()
+            || matches!(
+                self.phase,
+                Some(Workload | Program | PipedProgram | Terminal)
+            )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
     pub state: Kept,

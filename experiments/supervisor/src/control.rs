@@ -9,6 +9,7 @@ use std::{mem, process, thread};
 use anyhow::{Context, Result, anyhow, ensure};
 use formats::event::{Event, RunStatus};
 use formats::job::{self, Job};
+use formats::message;
 use formats::paths::{GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL, RUNS};
 use rustix::process::Pid;
 
@@ -117,6 +118,23 @@ pub fn live_guest(name: &str) -> Result<Option<RunStatus>> {
     let run = status(stem, started)?;
     let is_live = run.guest.is_some() && (run.supervised || run.kept.is_some());
     Ok((is_live && owner == Destination::of_caller()?.uid).then_some(run))
+}
+
+/// Reports on [`live_guest`] until it admits visitors, and then joins the caller to a new command
+/// in it. The run's own limits bound the wait.
+pub fn visit(name: &str) -> Result<()> {
+    let mut name = name.to_owned();
+    loop {
+        let run = live_guest(&name)?;
+        message::send(relay::unbuffered_stdout()?, &run, &[])?;
+        match run {
+            None => return Ok(()),
+            Some(run) if run.is_paused() => return Ok(()),
+            Some(run) if run.admits_visitors() => return relay::connect(relay::EXEC),
+            Some(run) => name = run.stem,
+        }
+        thread::sleep(HEARTBEAT_INTERVAL);
+    }
 }
 
 /// The latest runs whose stem or id is `name`, the newest first. An empty name fits any.

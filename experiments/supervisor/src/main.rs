@@ -43,8 +43,9 @@ usage: supervisor start < JOB        start a run and leave it; prints the verdic
        supervisor list NAME          print the latest runs with this stem or id, or any if empty
        supervisor ended NAME AGE     print the stems of those of yours that ended AGE seconds ago
        supervisor output STEM O E    print a program's output and error, from these offsets on
-       supervisor connect NAME       talk to the guest's `terminal` or `debugger`, or `exec` in it
+       supervisor connect NAME       talk to the guest's `terminal` or `debugger`
        supervisor guest NAME         print that run, or the latest, if its guest is yours and lives
+       supervisor visit NAME         print as `guest` does, in frames, then start a command in it
        supervisor survey             print what this host could run
        supervisor snapshots          print the snapshots
        supervisor remove_snapshot N  remove the snapshot named N
@@ -82,6 +83,7 @@ fn dispatch(args: &[&str]) -> Result<()> {
         ["output", stem, out, err] => relay::output(stem, [out.parse()?, err.parse()?]),
         ["connect", name] => relay::connect(name),
         ["guest", name] => answer(control::live_guest(name)?),
+        ["visit", name] => control::visit(name),
         ["survey"] => answer(plan::survey(&Facts::probe(Kvm::AsFound)?)),
         ["snapshots"] => answer(snapshot::list()?),
         ["remove_snapshot", name] => snapshot::remove(name),

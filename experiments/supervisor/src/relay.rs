@@ -103,6 +103,6 @@ pub fn output(stem: &str, mut offsets: [u64; 2]) -> Result<()> {
 }
 
 /// Rust's own would hold back all that follows the last newline.
-fn unbuffered_stdout() -> io::Result<File> {
+pub fn unbuffered_stdout() -> io::Result<File> {
     Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }

@@ -9,7 +9,7 @@ use formats::paths::DEFAULT_KERNEL;
 use plotting::Run;
 
 use crate::error::usage;
-use crate::exec::visit::LiveGuest;
+use crate::exec::visit::Visit;
 use crate::exec::{self, Audience, link};
 use crate::exp::{self, Mode, Request};
 use crate::kernel::debian;
@@ -26,7 +26,7 @@ pub fn run(Request { target, spec, mode }: &Request, print_results_path: bool) -
     if let Some(program) = spec.job.workload.program()
         && spec.may_join
         && !mode.detach
-        && let Some(guest) = LiveGuest::find(link::open(|| target.connect())?, "")
+        && let Some(guest) = Visit::open(link::open(|| target.connect())?, "")
             .ok()
             .flatten()
     {

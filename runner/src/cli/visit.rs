@@ -3,7 +3,7 @@
 use anyhow::Result;
 use formats::program::{Input, Program};
 
-use crate::exec::visit::LiveGuest;
+use crate::exec::visit::{self, Visit};
 use crate::exp::run::{Variable, terminal_variable};
 use crate::target::Target;
 
@@ -17,8 +17,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn guest(&self) -> Result<LiveGuest> {
-        LiveGuest::require(&self.target, self.run.as_deref().unwrap_or_default())
+    fn name(&self) -> &str {
+        self.run.as_deref().unwrap_or_default()
     }
 }
 
@@ -46,7 +46,7 @@ pub struct Exec {
 
 impl Exec {
     pub fn run(self) -> Result<()> {
-        let guest = self.selection.guest()?;
+        let guest = Visit::require(&self.selection.target, self.selection.name())?;
         let variables = self.tty.then(terminal_variable).into_iter().chain(self.env);
         guest.exec(&Program {
             env: variables.map(|it| (it.name, it.value)).collect(),
@@ -72,6 +72,6 @@ pub struct Gdb {
 
 impl Gdb {
     pub fn run(self) -> Result<()> {
-        self.selection.guest()?.debug(self.port)
+        visit::debug(&self.selection.target, self.selection.name(), self.port)
     }
 }

@@ -106,7 +106,12 @@ pub fn output(stem: &str, offsets: [u64; 2]) -> Cmd {
         .deadline(Duration::MAX)
 }
 
-/// Talks to the guest's `terminal` or `debugger`, or to a new `exec` in it.
+/// Reports on [`live_guest`], in frames, until it admits visitors. Then talks to a new command in it.
+pub fn visit(name: &str) -> Cmd {
+    supervisor("visit").arg(name).deadline(Duration::MAX)
+}
+
+/// Talks to the guest's `terminal` or `debugger`.
 pub fn connect(name: &str) -> Cmd {
     supervisor("connect").arg(name).deadline(Duration::MAX)
 }

@@ -1,14 +1,13 @@
 //! Going into a guest that is running or kept: with a further command, or with a debugger.
 
-use std::io::{self, Read, Write};
-use std::thread;
+use std::io::{self, PipeReader, Read, Write};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
-use formats::event::{Phase, RunStatus};
+use formats::event::RunStatus;
 use formats::message;
 use formats::program::{GUEST_BYTES, Input, Program, Shown};
-use formats::summary::Kept;
 
 use super::input::{Keyboard, RawMode};
 use super::{debugger, link, supervisor};
@@ -19,30 +18,35 @@ use crate::ui;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(3);
 
-/// A guest of the user's that has not ended.
-pub struct LiveGuest {
-    host: Host,
+/// A line to a guest of the user's that has not ended. One command on the host both finds the
+/// guest and goes into it, since starting one is most of the cost.
+pub struct Visit {
     run: RunStatus,
+    keyboard: Keyboard,
+    replies: PipeReader,
+    link: JoinHandle<Result<()>>,
 }
 
-impl LiveGuest {
-    /// That of the run `name`, or with an empty name, of the host's latest run.
-    pub fn find(host: Host, name: &str) -> Result<Option<Self>> {
-        Ok(supervisor::live_guest(&host, name)?.map(|run| Self { host, run }))
+impl Visit {
+    /// To the guest of the run `name`, or with an empty name, of the host's latest run.
+    pub fn open(host: Host, name: &str) -> Result<Option<Self>> {
+        let (keyboard, frames) = Keyboard::new()?;
+        let (replies, mut to_replies) = io::pipe()?;
+        let visit = supervisor::visit(name);
+        let link = thread::spawn(move || host.converse(&visit, &frames, &mut to_replies));
+        match next_report(&replies) {
+            Ok(run) => Ok(run.map(|run| Self {
+                run,
+                keyboard,
+                replies,
+                link,
+            })),
+            Err(error) => Err(explain(error, link)),
+        }
     }
 
     pub fn require(target: &Target, name: &str) -> Result<Self> {
-        Self::find(supervisor::connect_to(target)?, name)?.ok_or_else(|| {
-            let which = if name.is_empty() {
-                "of yours".into()
-            } else {
-                format!("of your run {name}")
-            };
-            usage(format_args!(
-                "{} has no guest {which} that is running; `runner run {target} --keep` leaves one",
-                target.host
-            ))
-        })
+        Self::open(supervisor::connect_to(target)?, name)?.ok_or_else(|| no_guest(target, name))
     }
 
     pub fn stem(&self) -> &str {
@@ -52,86 +56,88 @@ impl LiveGuest {
     /// Fails with the program's status, unless that is zero.
     pub fn exec(mut self, program: &Program) -> Result<()> {
         // Once the terminal is raw, Ctrl-C can no longer end a wait.
-        if !self.admits_visitors() {
-            ui::step("Waiting for the guest", |_| self.await_admission())?;
+        if !self.run.admits_visitors() {
+            let step = ui::Step::start("Waiting for the guest");
+            while !self.run.admits_visitors() {
+                self.run = match next_report(&self.replies) {
+                    Ok(Some(run)) => run,
+                    Ok(None) => {
+                        return Err(error::workload(
+                            "the guest ended before it could take a command",
+                        ));
+                    }
+                    Err(error) => return Err(explain(error, self.link)),
+                };
+            }
+            step.finish();
         }
-        if self
-            .run
-            .kept
-            .is_some_and(|lease| lease.state == Kept::Paused)
-        {
+        if self.run.is_paused() {
             return Err(usage(
                 "the guest has crashed or hung, and is paused; `runner gdb` can look into it",
             ));
         }
-        let mut program = program.clone();
-        program.env.extend(
-            self.run
-                .guest
-                .map(|size| (GUEST_BYTES.into(), size.bytes().to_string())),
-        );
+        let mut sized = program.clone();
+        let size = self.run.guest.map(|size| size.bytes().to_string());
+        sized
+            .env
+            .extend(size.map(|size| (GUEST_BYTES.into(), size)));
         let _raw = (program.input == Input::Terminal)
             .then(RawMode::enter)
             .transpose()?;
-        let (keyboard, frames) = Keyboard::new()?;
-        let (replies, mut to_replies) = io::pipe()?;
-        let (link, status) = thread::scope(|scope| {
-            let printer = scope.spawn(|| print(replies));
-            // The program's description may be more than a pipe holds.
-            scope.spawn(|| {
-                keyboard
-                    .send(&program, &[])
-                    .and_then(|()| keyboard.start(program.input))
-            });
-            let link = self
-                .host
-                .converse(&supervisor::connect("exec"), &frames, &mut to_replies);
-            drop((frames, to_replies));
-            (link, printer.join().expect("printing does not panic"))
+        // The program's description may be more than a pipe holds.
+        let keyboard = self.keyboard.clone();
+        thread::spawn(move || {
+            keyboard
+                .send(&sized, &[])
+                .and_then(|()| keyboard.start(sized.input))
         });
-        match status {
+        match print(&self.replies) {
             Ok(0) => Ok(()),
             Ok(status) => Err(error::with_status(
                 status,
                 format_args!("{} ended with status {status}", program.words[0]),
             )),
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => link.and(Err(
-                error::workload("the guest ended or crashed before the command did"),
-            )),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(explain(error, self.link)),
         }
     }
+}
 
-    fn admits_visitors(&self) -> bool {
-        use Phase::{PipedProgram, Program, Terminal, Workload};
-        self.run.kept.is_some()
-            || matches!(
-                self.run.phase,
-                Some(Workload | Program | PipedProgram | Terminal)
-            )
-    }
+fn next_report(replies: &PipeReader) -> io::Result<Option<RunStatus>> {
+    message::receive(replies).map(|(run, _)| run)
+}
 
-    /// The run's own limits bound this wait.
-    fn await_admission(&mut self) -> Result<()> {
-        while !self.admits_visitors() {
-            thread::sleep(POLL_INTERVAL);
-            let run = supervisor::live_guest(&self.host, &self.run.stem)?;
-            self.run = run
-                .ok_or_else(|| error::workload("the guest ended before it could take a command"))?;
-        }
-        Ok(())
+/// Replies that stop short may be the link's fault, or else are the guest's.
+fn explain(error: io::Error, link: JoinHandle<Result<()>>) -> anyhow::Error {
+    if error.kind() != io::ErrorKind::UnexpectedEof {
+        return error.into();
     }
+    let link = link.join().expect("the link does not panic");
+    link.err()
+        .unwrap_or_else(|| error::workload("the guest ended or crashed before the command did"))
+}
 
-    /// Serves a debugger for as long as the guest lasts.
-    pub fn debug(mut self, port: u16) -> Result<()> {
-        debugger::serve(port, self.host.endpoint().clone())?;
-        let stem = &self.run.stem;
-        while link::persist(&mut self.host, |host| supervisor::live_guest(host, stem))?.is_some() {
-            thread::sleep(POLL_INTERVAL);
-        }
-        ui::note("The guest has ended");
-        Ok(())
+fn no_guest(target: &Target, name: &str) -> anyhow::Error {
+    let which = if name.is_empty() {
+        "of yours".into()
+    } else {
+        format!("of your run {name}")
+    };
+    usage(format_args!(
+        "{} has no guest {which} that is running; `runner run {target} --keep` leaves one",
+        target.host
+    ))
+}
+
+/// Serves a debugger for as long as the guest of the run `name` lasts.
+pub fn debug(target: &Target, name: &str, port: u16) -> Result<()> {
+    let mut host = supervisor::connect_to(target)?;
+    let run = supervisor::live_guest(&host, name)?.ok_or_else(|| no_guest(target, name))?;
+    debugger::serve(port, host.endpoint().clone())?;
+    while link::persist(&mut host, |host| supervisor::live_guest(host, &run.stem))?.is_some() {
+        thread::sleep(POLL_INTERVAL);
     }
+    ui::note("The guest has ended");
+    Ok(())
 }
 
 /// Returns the program's status.

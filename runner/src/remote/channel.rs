@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ssh2::BlockDirections;
 
-use super::cmd::{START_MARK, STATUS_MARK};
+use super::cmd::{START_MARK, STATUS_MARK, Sudo};
 use super::{Cmd, Host, Output, Shell, Unreachable};
 use crate::wait::Deadline;
 
@@ -27,7 +27,7 @@ pub struct Running<'a> {
     channel: ssh2::Channel,
     deadline: Deadline,
     last_heard: Instant,
-    /// `None` once the command has been told that no more will come.
+    /// `None` while another try may need it, and once the command has been told that it has ended.
     stdin: Option<&'a mut dyn Read>,
     /// Becomes readable when `stdin` has more, if that can be waited for.
     pub alarm: Option<BorrowedFd<'a>>,
@@ -39,8 +39,30 @@ pub struct Running<'a> {
 
 impl<'a> Running<'a> {
     pub fn start(host: &'a Host, cmd: &'a Cmd, stdin: &'a mut dyn Read) -> Result<Self> {
-        let password = cmd.sudo.then(|| host.sudo_password()).transpose()?;
-        let (line, script) = cmd.launch(password.flatten().as_deref())?;
+        // Asking sudo first would cost as much as most commands do.
+        if cmd.sudo && !host.has_tried_sudo() {
+            let mut trial = Self::launch(host, cmd, Sudo::Untried)?;
+            if trial.next_chunk()?.is_some() {
+                host.note_that_sudo_is_free()?;
+                return Ok(trial.reading(stdin));
+            }
+        }
+        let password = cmd
+            .sudo
+            .then(|| host.sudo_password())
+            .transpose()?
+            .flatten();
+        let sudo = password.as_deref().map_or(Sudo::NoPassword, Sudo::Password);
+        Ok(Self::launch(host, cmd, sudo)?.reading(stdin))
+    }
+
+    fn reading(mut self, stdin: &'a mut dyn Read) -> Self {
+        self.stdin = Some(stdin);
+        self
+    }
+
+    fn launch(host: &'a Host, cmd: &'a Cmd, sudo: Sudo) -> Result<Self> {
+        let (line, script) = cmd.launch(sudo)?;
         let patience = cmd.deadline.min(SILENCE_LIMIT).as_millis().max(1);
         host.session.set_timeout(patience.try_into()?);
         host.session.set_blocking(true);
@@ -54,7 +76,7 @@ impl<'a> Running<'a> {
             channel,
             deadline: Deadline::after(cmd.deadline),
             last_heard: Instant::now(),
-            stdin: Some(stdin),
+            stdin: None,
             alarm: None,
             unsent: script.into(),
             has_started: false,
@@ -63,7 +85,7 @@ impl<'a> Running<'a> {
         })
     }
 
-    /// The next piece of stdout, or `None` when the command has ended.
+    /// The next piece of stdout, or `None` when the command has ended. The first piece is empty.
     pub fn next_chunk(&mut self) -> Result<Option<&[u8]>> {
         loop {
             ensure!(
@@ -74,30 +96,25 @@ impl<'a> Running<'a> {
                 self.cmd.deadline
             );
             let moved = self.feed_stdin()? | self.drain_stderr()?;
-            let read = self.channel.read(&mut self.buffer);
+            // What precedes the mark is from the user's profile, and what follows must be left.
+            let room = if self.has_started { CHUNK_BYTES } else { 1 };
+            let read = self.channel.read(&mut self.buffer[..room]);
             match self.unless_blocked(read)?.unwrap_or(0) {
                 0 if self.channel.eof() => return Ok(None),
                 0 if !moved && self.channel.read_window().available == 0 => self.sleep()?,
                 0 => self.last_heard = Instant::now(),
                 length => {
                     self.last_heard = Instant::now();
-                    let start = self.profile_bytes(length);
-                    if start < length {
-                        return Ok(Some(&self.buffer[start..length]));
+                    if self.has_started {
+                        return Ok(Some(&self.buffer[..length]));
+                    }
+                    if self.buffer[0] == START_MARK {
+                        self.has_started = true;
+                        return Ok(Some(&[]));
                     }
                 }
             }
         }
-    }
-
-    /// How much of the `length` bytes just read came before the command's own output.
-    fn profile_bytes(&mut self, length: usize) -> usize {
-        if self.has_started {
-            return 0;
-        }
-        let mark = (self.buffer[..length].iter()).position(|&byte| byte == START_MARK);
-        self.has_started = mark.is_some();
-        mark.map_or(length, |mark| mark + 1)
     }
 
     /// The output has no stdout, since [`Running::next_chunk`] has given all of that.
@@ -129,10 +146,10 @@ impl<'a> Running<'a> {
     }
 
     fn feed_stdin(&mut self) -> Result<bool> {
-        let Some(stdin) = &mut self.stdin else {
-            return Ok(false);
-        };
         if self.unsent.is_empty() {
+            let Some(stdin) = &mut self.stdin else {
+                return Ok(false);
+            };
             match stdin.take(CHUNK_BYTES as u64).read_to_end(&mut self.unsent) {
                 Err(error) if error.kind() != ErrorKind::WouldBlock => {
                     return Err(error).context(format!("cannot read the input of `{}`", self.cmd));
@@ -148,6 +165,7 @@ impl<'a> Running<'a> {
         // A command may end without reading its input; its status then tells the story.
         if self.channel.eof() {
             self.stdin = None;
+            self.unsent.clear();
             return Ok(false);
         }
         let Some(length) = self.unless_blocked(sent)? else {

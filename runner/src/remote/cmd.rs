@@ -20,7 +20,19 @@ const INPUT_MARK: &str = "0sim-input-follows";
 const SKIP_PASSWORD: &str =
     r#"while read -r line; do [ "$line" != "$0" ] || exec "$@"; done; exit 1"#;
 
+/// Prints the start mark `$0` as root, which shows that sudo has let the command through.
+const MARK_START: &str = r#"printf "$0"; exec "$@""#;
+
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);
+
+/// What is known of whether sudo wants a password.
+#[derive(Clone, Copy)]
+pub(super) enum Sudo<'a> {
+    /// The command starts only if it wants none.
+    Untried,
+    NoPassword,
+    Password(&'a str),
+}
 
 /// A program and its arguments, which reach it exactly as given.
 #[derive(Clone, Debug)]
@@ -100,20 +112,25 @@ impl Cmd {
     ///
     /// Only the line has to mean the same to sh, csh and fish. The brackets make a script that
     /// was cut short a syntax error.
-    pub(super) fn launch(&self, password: Option<&str>) -> Result<(String, String)> {
-        // Input is the one way to give a password that sudo and every sudo-rs share. It also keeps
-        // the password out of files, arguments and the environment.
-        let sudo = ["sudo", "-kS", "-p", "", "--"];
-        let asking = [&sudo[..], &["sh", "-c", SKIP_PASSWORD, INPUT_MARK]].concat();
-        let (command, answer) = match password {
-            Some(password) => (
-                self.quoted_with(&asking)?,
-                format!("{password}\n{INPUT_MARK}\n"),
-            ),
-            None => (self.quoted()?, String::new()),
+    pub(super) fn launch(&self, sudo: Sudo) -> Result<(String, String)> {
+        let mark = format!(r"\{START_MARK:o}");
+        let marked = |command| format!("printf '{mark}'; ({command})");
+        let (command, answer) = match sudo {
+            Sudo::Untried => {
+                let trying = ["sudo", "-kn", "--", "sh", "-c", MARK_START, &mark];
+                (self.quoted_with(&trying)?, String::new())
+            }
+            Sudo::NoPassword => (marked(self.quoted()?), String::new()),
+            // Input is the one way to give a password that sudo and every sudo-rs share. It also
+            // keeps the password out of files, arguments and the environment.
+            Sudo::Password(password) => {
+                let sudo = ["sudo", "-kS", "-p", "", "--"];
+                let asking = [&sudo[..], &["sh", "-c", SKIP_PASSWORD, INPUT_MARK]].concat();
+                let answer = format!("{password}\n{INPUT_MARK}\n");
+                (marked(self.quoted_with(&asking)?), answer)
+            }
         };
-        let script =
-            format!(r#"printf '\{START_MARK:o}'; ({command}); echo "{STATUS_MARK}$?" >&2"#);
+        let script = format!(r#"{command}; echo "{STATUS_MARK}$?" >&2"#);
         let read = format!("dd bs={} count=1 iflag=fullblock status=none", script.len());
         Ok((format!(r#"sh -c 'eval "$({read})"'"#), script + &answer))
     }

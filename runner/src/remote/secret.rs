@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 
@@ -12,12 +12,19 @@ use crate::workstation::tool::{Tool, command};
 /// By question. `None` records that there is no such secret.
 static KNOWN: Mutex<BTreeMap<String, Option<String>>> = Mutex::new(BTreeMap::new());
 
+fn known() -> MutexGuard<'static, BTreeMap<String, Option<String>>> {
+    KNOWN.lock().expect("a map does not panic")
+}
+
+pub fn is_settled(question: &str) -> bool {
+    known().contains_key(question)
+}
+
 /// What `find` gave the first time that it succeeded for this question.
 pub fn once(
     question: &str,
     find: impl FnOnce() -> Result<Option<String>>,
 ) -> Result<Option<String>> {
-    let known = || KNOWN.lock().expect("a map does not panic");
     if let Some(answer) = known().get(question) {
         return Ok(answer.clone());
     }

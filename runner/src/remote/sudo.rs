@@ -9,10 +9,23 @@ use crate::error::Problem;
 const WANTS_PASSWORD: &str = r#"[ -u "$(command -v sudo)" ] && ! sudo -kn true"#;
 
 impl Host {
+    pub(super) fn has_tried_sudo(&self) -> bool {
+        secret::is_settled(&self.sudo_question())
+    }
+
+    pub(super) fn note_that_sudo_is_free(&self) -> Result<()> {
+        secret::once(&self.sudo_question(), || Ok(None)).map(drop)
+    }
+
+    fn sudo_question(&self) -> String {
+        let (name, user) = (self.name(), &self.endpoint.user);
+        format!("The password for sudo of {user} on {name}: ")
+    }
+
     /// `None` if sudo needs none, or is not there to take one.
     pub(super) fn sudo_password(&self) -> Result<Option<String>> {
         let (name, user) = (self.name(), &self.endpoint.user);
-        let question = format!("The password for sudo of {user} on {name}: ");
+        let question = self.sudo_question();
         secret::once(&question, || {
             if !self.test(&Cmd::script(WANTS_PASSWORD))? {
                 return Ok(None);
