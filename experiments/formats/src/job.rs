@@ -119,7 +119,10 @@ pub enum OwnKernel {
 }
 
 impl OwnKernel {
-    pub const ALL: [Self; 3] = [Self::Plain, Self::Instrumented, Self::Cbmm];
+    pub fn named(name: &str) -> Option<Self> {
+        let all = [Self::Plain, Self::Instrumented, Self::Cbmm];
+        all.into_iter().find(|own| own.name() == name)
+    }
 
     /// What it is installed as.
     pub const fn name(self) -> &'static str {

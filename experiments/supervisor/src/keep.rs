@@ -10,6 +10,7 @@ use formats::summary::Kept;
 
 use crate::agent::{Agent, PING_INTERVAL};
 use crate::journal::RunDir;
+use crate::qemu::qmp::State;
 use crate::signals::{Order, Orders};
 
 /// How long a guest may take to end. Freeing the tables of terabytes is slow.
@@ -47,11 +48,12 @@ impl KeptGuest {
             if self.lease.state == Kept::Paused {
                 continue;
             }
+            let state = guest.qmp.state()?;
             // A guest that a debugger has stopped does not hang.
-            if has_spoken || !guest.qmp.is_running()? {
+            if has_spoken || state != State::Running {
                 (last_heard, last_ping) = (Instant::now(), Instant::now());
             }
-            let has_crashed = guest.qmp.has_shut_down()? || guest.qemu.fatal_message().is_some();
+            let has_crashed = state == State::Shutdown || guest.qemu.fatal_message().is_some();
             if has_crashed || last_heard.elapsed() > PING_INTERVAL + hang_limit {
                 guest.qmp.stop()?;
                 self.lease.state = Kept::Paused;

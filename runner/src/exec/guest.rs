@@ -17,35 +17,29 @@ use crate::ui;
 /// Gives `guest` the places on the host of its kernel and its layers. Returns whether the
 /// experiment's need, and no choice of the user's, decided the kernel.
 pub fn supply(inputs: &Inputs, guest: &mut Guest, stem: &str, host: &Host) -> Result<bool> {
-    let private = format!("{}/kernel", paths::uploads(stem));
-    let mut image = match &inputs.kernel {
-        Some(KernelChoice::Debian(name)) => provide_debian(host, name)?,
-        Some(KernelChoice::Deb(deb)) => send(host, &GuestKernel::of_deb(deb)?, private)?,
-        Some(KernelChoice::Tree(tree)) => send(
-            host,
-            &build(tree, inputs.kernel_config.as_deref())?,
-            private,
-        )?,
-        Some(KernelChoice::Image(image)) => {
-            host.upload_as_root(image, &private).map(|()| private)?
-        }
-        Some(KernelChoice::Installed(name)) => {
-            match OwnKernel::ALL.into_iter().find(|own| own.name() == name) {
-                Some(own) => provide(host, own)?,
-                None if name == HOSTS_KERNEL => provide_hosts(host)?,
-                None => paths::guest_kernel(name),
-            }
-        }
-        None => guest
-            .kernel
-            .image
-            .clone()
-            .map_or_else(|| chosen(host), Ok)?,
+    if !inputs.packages.is_empty() {
+        let disk = guest::disk()?;
+        let layer = guest::layer(&disk, &inputs.packages)?;
+        guest::install_disk(host, &disk)?;
+        guest.vm.layers.push(guest::install_layer(host, &layer)?);
+    }
+
+    let named = match &inputs.kernel {
+        Some(choice) => Some(provide_choice(host, choice, inputs, stem)?),
+        None => guest.kernel.image.clone(),
+    };
+    // `default` names the kernels of setup00000, of which `0sim` is one.
+    let is_open = named
+        .as_deref()
+        .is_none_or(|image| image == paths::GUEST_KERNEL);
+    let needs_release = inputs.perf || inputs.symbols;
+    let mut image = match named {
+        Some(image) => image,
+        None if needs_release || guest.kernel.needs.is_some() => chosen(host)?,
+        // The supervisor looks up the host's choice.
+        None => return Ok(false),
     };
 
-    // `default` names the kernels of setup00000, of which `0sim` is one.
-    let is_open =
-        image == paths::GUEST_KERNEL || (inputs.kernel.is_none() && guest.kernel.image.is_none());
     let mut is_implied = false;
     if let Some(own) = guest.kernel.needs.filter(|_| is_open)
         && !host.test(&Cmd::new("grep").args(["-qsx", own.option(), &paths::config_of(&image)]))?
@@ -59,28 +53,47 @@ pub fn supply(inputs: &Inputs, guest: &mut Guest, stem: &str, host: &Host) -> Re
         (image, is_implied) = (provide(host, own)?, true);
     }
 
-    if !inputs.packages.is_empty() {
-        let disk = guest::disk()?;
-        let layer = guest::layer(&disk, &inputs.packages)?;
-        guest::install_disk(host, &disk)?;
-        guest.vm.layers.push(guest::install_layer(host, &layer)?);
-    }
-    if inputs.perf {
-        let layer = perf::layer(&release(host, &image)?)?;
-        guest
-            .vm
-            .layers
-            .insert(0, guest::install_layer(host, &layer)?);
-    }
-    if inputs.symbols {
-        let vmlinux = debian::symbols(&release(host, &image)?)?;
-        ui::note(format_args!(
-            "The kernel's symbols are in {}",
-            vmlinux.display()
-        ));
+    if needs_release {
+        let release = release(host, &image)?;
+        if inputs.perf {
+            let layer = guest::install_layer(host, &perf::layer(&release)?)?;
+            guest.vm.layers.insert(0, layer);
+        }
+        if inputs.symbols {
+            let vmlinux = debian::symbols(&release)?;
+            ui::note(format_args!(
+                "The kernel's symbols are in {}",
+                vmlinux.display()
+            ));
+        }
     }
     guest.kernel.image = Some(image);
     Ok(is_implied)
+}
+
+/// Returns the image's place on the host.
+fn provide_choice(
+    host: &Host,
+    choice: &KernelChoice,
+    inputs: &Inputs,
+    stem: &str,
+) -> Result<String> {
+    let private = format!("{}/kernel", paths::uploads(stem));
+    match choice {
+        KernelChoice::Debian(name) => provide_debian(host, name),
+        KernelChoice::Deb(deb) => send(host, &GuestKernel::of_deb(deb)?, private),
+        KernelChoice::Tree(tree) => send(
+            host,
+            &build(tree, inputs.kernel_config.as_deref())?,
+            private,
+        ),
+        KernelChoice::Image(image) => host.upload_as_root(image, &private).map(|()| private),
+        KernelChoice::Installed(name) => match OwnKernel::named(name) {
+            Some(own) => provide(host, own),
+            None if name == HOSTS_KERNEL => provide_hosts(host),
+            None => Ok(paths::guest_kernel(name)),
+        },
+    }
 }
 
 /// The image that the host's guests boot unless they are told otherwise.

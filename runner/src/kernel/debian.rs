@@ -41,27 +41,24 @@ const NAME_LIFE: Duration = Duration::from_secs(24 * 3600);
 pub fn fetch(name: &str) -> Result<GuestKernel> {
     let names = cache::shelf("debian-kernel-names")?;
     let memo = names.join(name);
-    let age = memo
-        .metadata()
-        .and_then(|memo| memo.modified())
-        .ok()
-        .and_then(|time| time.elapsed().ok());
+    let lock = cache::lock(&memo)?;
+    let mut archive = None;
     let release = match fs::read_to_string(&memo) {
-        Ok(release) if release == name || age.is_some_and(|age| age < NAME_LIFE) => release,
+        Ok(release) if release == name || cache::is_younger(&memo, NAME_LIFE) => release,
         _ => {
             let title = format_args!("Looking for the kernel {PREFIX}{name}");
-            let release = ui::step(title, |step| Archive::open(name, step)?.image(name))?
-                .release()
-                .to_owned();
+            let look = |step: &Step| archive.insert(Archive::open(name, step)?).image(name);
+            let release = ui::step(title, look)?.release().to_owned();
             fs::write(memo, &release)?;
             // Debian drops old releases from its archive, but the cache may keep them.
             fs::write(names.join(&release), &release)?;
             release
         }
     };
+    drop(lock);
     GuestKernel::cached(&release, |root| {
         ui::step(format_args!("Fetching Debian's {release}"), |step| {
-            let archive = Archive::open(name, step)?;
+            let archive = archive.map_or_else(|| Archive::open(name, step), Ok)?;
             archive.unpack(&archive.image(&release)?.parts(), root, step)
         })
     })

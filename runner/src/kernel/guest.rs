@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use cpio::NewcBuilder;
 use formats::paths;
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
@@ -166,21 +167,13 @@ fn initrd(base: &Path, release: &str) -> Result<Vec<u8>> {
         .arg("--all")
         .args(BOOT_MODULES)
         .run()?;
-    let mut modules: Vec<&str> = Vec::new();
-    for module in plan
-        .lines()
-        .filter_map(|line| line.trim().strip_prefix("insmod "))
-    {
-        if !modules.contains(&module) {
-            modules.push(module);
-        }
-    }
+    let modules = (plan.lines()).filter_map(|line| line.trim().strip_prefix("insmod "));
 
     let mut entries = vec![(
         NewcBuilder::new("modules").mode(0o040_755),
         Cursor::default(),
     )];
-    for (index, module) in modules.into_iter().enumerate() {
+    for (index, module) in modules.unique().enumerate() {
         // Not every kernel can decompress its own modules.
         let plain = tempfile::NamedTempFile::new()?;
         let decompress = r#"zstd -dcf "$1" > "$2""#;

@@ -97,11 +97,10 @@ fn install_bundle(host: &Host, what: &str, bundle: &Bundle, path: &str) -> Resul
     if is_installed(host, bundle, path)? {
         return Ok(());
     }
-    // Snapshots that released versions saved hold no link to the disk that this may replace.
-    if path == paths::GUEST_DISK {
-        programs::install(host)?;
-        host.run(&Cmd::new(paths::SUPERVISOR).arg("keep_disks").sudo())?;
-    }
+    send(host, what, bundle, path)
+}
+
+fn send(host: &Host, what: &str, bundle: &Bundle, path: &str) -> Result<()> {
     let receive = Cmd::script(RECEIVE).args([path, &paths::recipe_of(path), &bundle.recipe]);
     ui::step(format_args!("Installing {what}"), |_| {
         files::feed(host, &bundle.archive(), receive)
@@ -109,8 +108,15 @@ fn install_bundle(host: &Host, what: &str, bundle: &Bundle, path: &str) -> Resul
     .with_context(|| format!("cannot unpack {what}, which needs --host_dep done and 300M free"))
 }
 
-pub fn install_disk(host: &Host, disk: &Bundle) -> Result<()> {
-    install_bundle(host, "the guest's disk", disk, paths::GUEST_DISK)
+/// Returns whether the host lacked it.
+pub fn install_disk(host: &Host, disk: &Bundle) -> Result<bool> {
+    if is_installed(host, disk, paths::GUEST_DISK)? {
+        return Ok(false);
+    }
+    // Snapshots that released versions saved hold no link to the disk that this may replace.
+    programs::install(host)?;
+    host.run(&Cmd::new(paths::SUPERVISOR).arg("keep_disks").sudo())?;
+    send(host, "the guest's disk", disk, paths::GUEST_DISK).map(|()| true)
 }
 
 /// Returns its path on the host, which keeps it.
@@ -146,10 +152,8 @@ impl Basics {
     }
 
     pub fn install(&self, host: &Host) -> Result<()> {
-        if is_installed(host, &self.disk, paths::GUEST_DISK)? {
+        if !install_disk(host, &self.disk)? {
             super::already_done("Installing the guest's disk");
-        } else {
-            install_disk(host, &self.disk)?;
         }
         install_kernel(host, &self.default_kernel, paths::GUEST_KERNEL)?;
         let path = paths::guest_kernel(OwnKernel::Plain.name());

@@ -49,8 +49,7 @@ impl KernelChoice {
             .is_some_and(|it| it.eq_ignore_ascii_case("deb"))
         {
             Ok(Self::Deb(path))
-        } else if [DEFAULT_KERNEL, HOSTS_KERNEL].contains(&text)
-            || OwnKernel::ALL.iter().any(|own| own.name() == text)
+        } else if [DEFAULT_KERNEL, HOSTS_KERNEL].contains(&text) || OwnKernel::named(text).is_some()
         {
             Self::named(text)
         } else {

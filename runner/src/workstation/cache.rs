@@ -78,6 +78,12 @@ pub fn unused_for(entry: &Path) -> Result<Duration> {
     Ok(metadata.modified()?.elapsed().unwrap_or_default())
 }
 
+/// Whether `file` exists, and was written less than `age` ago.
+pub fn is_younger(file: &Path, age: Duration) -> bool {
+    let written = file.metadata().and_then(|file| file.modified());
+    written.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed < age))
+}
+
 /// Removes an entry, unless another runner has it locked.
 pub fn remove(entry: &Path) -> Result<bool> {
     let lock = File::options()

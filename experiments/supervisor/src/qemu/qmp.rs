@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// Long, because a command waits for QEMU to set up terabytes of bitmaps.
@@ -18,6 +19,15 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a QEMU that has let go of its guest may take to end.
 const EXIT_PATIENCE: Duration = Duration::from_secs(60);
 const MIGRATION_URI: &str = "fd:migration";
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Running,
+    Shutdown,
+    #[serde(other)]
+    Stopped,
+}
 
 pub struct Qmp {
     socket: BufReader<UnixStream>,
@@ -45,11 +55,13 @@ impl Qmp {
 
     /// Whether the guest has ended itself, in a QEMU with `-no-shutdown`.
     pub fn has_shut_down(&mut self) -> Result<bool> {
-        Ok(self.execute("query-status", json!({}))?["status"] == "shutdown")
+        Ok(self.state()? == State::Shutdown)
     }
 
-    pub fn is_running(&mut self) -> Result<bool> {
-        Ok(self.execute("query-status", json!({}))?["running"] == true)
+    pub fn state(&mut self) -> Result<State> {
+        Ok(State::deserialize(
+            &self.execute("query-status", json!({}))?["status"],
+        )?)
     }
 
     /// Why the guest has ended, such as `guest-reset`. It waits for a QEMU that is yet to say.
