@@ -17,6 +17,7 @@ use crate::setup::{self, SetupOptions};
 use crate::spec::{GuestArgs, Options};
 use crate::target::Target;
 use crate::ui;
+use crate::workstation::{self, Need};
 
 /// Small, so that memcached fills many times as much within minutes, even under emulation.
 const LAB_MEMORY: Size = Size::gib(1);
@@ -32,6 +33,7 @@ pub struct Command {
 
 impl Command {
     pub fn run(self) -> Result<()> {
+        workstation::require(&[Need::Lab, Need::Disks, Need::Kernels])?;
         results::prepare_dir(&self.results.results_dir)?;
         let name: LabName = LAB.parse()?;
         let lab = Lab::named(&name)?;

@@ -128,15 +128,8 @@ impl Archive {
     fn unpack(&self, packages: &[String], root: &Path, step: &Step) -> Result<()> {
         let downloads = tempfile::tempdir()?;
         self.0.fetch(packages, downloads.path(), step)?;
-        guest::unpack(&debs_in(downloads.path())?, root)
+        guest::unpack(&apt::debs_in(downloads.path())?, root)
     }
-}
-
-pub(super) fn debs_in(dir: &Path) -> Result<Vec<PathBuf>> {
-    let files = fs::read_dir(dir)?.flatten().map(|entry| entry.path());
-    Ok(files
-        .filter(|path| path.extension() == Some("deb".as_ref()))
-        .collect())
 }
 
 /// Linux's own version, such as `6.12.9`, from a package's version or a kernel's release.

@@ -16,7 +16,7 @@ use crate::error::usage;
 use crate::ui;
 use crate::workstation::bundle::{self, Bundle, MAIN};
 use crate::workstation::tool::{Tool, command, script};
-use crate::workstation::{cache, packages};
+use crate::workstation::{self, Need, cache};
 
 /// Raise this when the same kernel would give different files.
 const PACKING_VERSION: &str = "1";
@@ -60,7 +60,7 @@ impl GuestKernel {
     pub(super) fn cached(key: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
         let key = cache::fingerprint([key, PACKING_VERSION]);
         let bundle = Bundle::cached(KIND, &key, |dir| {
-            packages::require(&["kmod"])?;
+            workstation::require(&[Need::GuestKernels])?;
             let root = dir.join("root");
             fs::create_dir(&root)?;
             fill(&root)?;

@@ -8,8 +8,8 @@ use super::debian::{self, Archive};
 use super::guest;
 use crate::ui;
 use crate::workstation::bundle::{self, Bundle, MAIN};
-use crate::workstation::cache;
 use crate::workstation::tool::{Tool, script};
+use crate::workstation::{apt, cache};
 
 /// A newer Debian's perf needs that Debian's libraries, so it brings them and their loader.
 const TRIM: &str = r#"
@@ -41,7 +41,7 @@ pub fn layer(release: &str) -> Result<Bundle> {
             let debs = apt.download(&[&format!("linux-perf={}", perf.version)], step)?;
             let scratch = tempfile::tempdir()?;
             fs::create_dir(scratch.path().join("root"))?;
-            guest::unpack(&debian::debs_in(&debs)?, &scratch.path().join("root"))?;
+            guest::unpack(&apt::debs_in(&debs)?, &scratch.path().join("root"))?;
             script(TRIM).current_dir(&scratch).run()?;
             bundle::make_image(&scratch.path().join("layer"), &dir.join(MAIN))
         })?;

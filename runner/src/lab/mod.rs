@@ -30,7 +30,7 @@ use crate::ui;
 use crate::versioned::Versioned;
 use crate::wait::{self, Attempt};
 use crate::workstation::tool::{Tool, command};
-use crate::workstation::{cache, packages};
+use crate::workstation::{self, Need, cache, packages};
 use image::Image;
 use processor::{Processor, Workstation};
 use state::State;
@@ -38,7 +38,6 @@ use state::State;
 /// The account that every lab has.
 pub const USER: &str = "sim";
 
-const PACKAGES: &[&str] = &["openssh-client", "qemu-system-x86", "qemu-utils"];
 const CLIENT_KEY: &str = "client_key";
 const KNOWN_HOSTS: &str = "known_hosts";
 const HOST_KEY_ALIAS: &str = "lab";
@@ -158,7 +157,7 @@ impl Lab {
     }
 
     fn create(&self, shape: &Shape) -> Result<()> {
-        packages::require(PACKAGES)?;
+        workstation::require(&[Need::Lab, Need::Disks])?;
         let image = Image::build(shape)?;
         let dir = &self.dir;
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;

@@ -40,8 +40,9 @@ pub use probe::require_no_guests;
 pub use trial::reboot;
 
 use crate::remote::Shell;
-use crate::target::Target;
+use crate::target::{HostName, Target};
 use crate::ui::{self, Step};
+use crate::workstation::{self, Need};
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -64,6 +65,9 @@ impl Command {
                  --kernel_source names another tree"
             ));
         }
+        if !self.options.dry_run {
+            workstation::require(&needs(&self.options.steps.chosen(), &self.target))?;
+        }
         let host = self.target.connect()?;
         if self.options.dry_run {
             return plan.print(&host);
@@ -72,6 +76,16 @@ impl Command {
         ui::note(format_args!("Setup of {} is complete", host.name()));
         Ok(())
     }
+}
+
+fn needs(steps: &Steps, target: &Target) -> Vec<Need> {
+    let is_lab = matches!(target.host, HostName::Lab(_));
+    let needs = [
+        is_lab.then_some(Need::Lab),
+        (is_lab || steps.create_vm).then_some(Need::Disks),
+        (steps.host_kernel || steps.host_bmks).then_some(Need::Kernels),
+    ];
+    needs.into_iter().flatten().collect()
 }
 
 /// Shows a step while it works, or says that there is nothing to do.

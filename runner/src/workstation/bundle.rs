@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::tool::{Tool, command, script};
-use super::{cache, packages};
+use super::{Need, cache, require};
 
 /// The name of a bundle's main file. The others are named `file.EXTENSION`.
 pub const MAIN: &str = "file";
@@ -35,7 +35,7 @@ impl Bundle {
         build: impl FnOnce(&Path) -> Result<String>,
     ) -> Result<Self> {
         let dir = cache::entry(kind, &format!("bundle-{key}"), |dir| {
-            packages::require(&["e2fsprogs", "fakeroot", "zstd"])?;
+            require(&[Need::Bundles])?;
             fs::write(dir.join("recipe"), build(dir)?)?;
             let pack =
                 format!("tar --create --sparse -I 'zstd -T0' --remove-files -f {ARCHIVE} {MAIN}*");

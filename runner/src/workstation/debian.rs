@@ -1,13 +1,16 @@
 //! Debian file systems, fetched through the workstation's own mirrors.
 
+use std::fs::File;
+use std::io::Seek;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
-use super::apt::{Apt, proxy_settings, sources};
+use super::apt::{self, Apt};
+use super::mirror::proxy_settings;
 use super::tool::{Tool, command};
-use super::{cache, packages};
+use super::{Need, cache, require};
 use crate::ui::Step;
 
 /// Leaves documentation out. Given as `--dpkgopt`, that would send each package through Python.
@@ -21,6 +24,9 @@ const AFTER_EXTRACTION: &str = r#"
     echo force-unsafe-io > etc/dpkg/dpkg.cfg.d/unsafe
 "#;
 
+/// An ordinary user's mmdebstrap works under other ids, and cannot open the cache's files.
+const UNPACK_INPUT: &str = r#"tar --extract --numeric-owner --directory "$1""#;
+
 /// Some packages fail to install without their documentation, or without the manual's folders.
 const BEFORE_LAYER: &str = r#"
     cd "$1"
@@ -28,7 +34,11 @@ const BEFORE_LAYER: &str = r#"
     touch tmp/start
     for section in 1 2 3 4 5 6 7 8; do mkdir -p "usr/share/man/man$section"; done
 "#;
-const INSTALL_LAYER: &str = r#"APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get --yes install -oDPkg::Chroot-Directory="$1" $PACKAGES"#;
+/// There are no files if the base has the packages already.
+const INSTALL_LAYER: &str = r#"
+    APT_CONFIG=$MMDEBSTRAP_APT_CONFIG find "$1/var/cache/apt/archives" -name '*.deb' \
+        -exec apt-get --yes install -oDPkg::Chroot-Directory="$1" -oDPkg::Options::=--force-unsafe-io {} +
+"#;
 /// Folders are kept for their owners and modes. What mmdebstrap and apt have put there is not.
 const ARCHIVE_CHANGES: &str = r#"
     cd "$1"
@@ -61,7 +71,8 @@ impl Bootstrap<'_> {
     ///
     /// `pack` sees the true owners and modes, through fakeroot, so none of this needs root.
     pub fn build(&self, dir: &Path, pack: &str, step: &Step) -> Result<()> {
-        self.mmdebstrap(self.variant, "root.tar", dir)?
+        require(&[Need::Disks])?;
+        self.mmdebstrap(self.variant, "root.tar", dir, step)?
             .args(["--include", &self.packages.join(",")])
             .args(["--setup-hook", r#"sh -euc "$BEFORE" sh "$1""#])
             .args(["--extract-hook", AFTER_EXTRACTION])
@@ -85,33 +96,61 @@ impl Bootstrap<'_> {
         pack: &str,
         step: &Step,
     ) -> Result<()> {
-        Apt::new(self.suite, "", step)?.check(self.suite, packages)?;
-        self.mmdebstrap("custom", "/dev/null", dir)?
-            .args([
-                "--setup-hook",
-                &format!("tar-in {} /", shlex::try_quote(&base.to_string_lossy())?),
-            ])
+        require(&[Need::Disks])?;
+        let mut tar = command("tar");
+        tar.args(["--extract", "--to-stdout", "--occurrence", "--file"]);
+        let status = tar.arg(base).arg("./var/lib/dpkg/status").run()?;
+        let apt = Apt::new(self.suite, &status, step)?;
+        let debs = apt.download_named(self.suite, packages, step)?;
+        let add_debs = format!(
+            "sync-in {} /{}",
+            shlex::try_quote(&debs.to_string_lossy())?,
+            apt::ARCHIVES
+        );
+        self.over(File::open(base)?, &apt, "custom", "/dev/null", dir)?
+            .args(["--setup-hook", &add_debs])
             .args(["--setup-hook", BEFORE_LAYER])
             .args(["--customize-hook", INSTALL_LAYER])
             .args(["--customize-hook", ARCHIVE_CHANGES])
             .args(["--customize-hook", "download /tmp/layer.tar root.tar"])
-            .arg("--skip=cleanup/apt")
-            .env("PACKAGES", packages.join(" "))
+            .arg("--skip=cleanup")
             .run_logged(&log(&cache::fingerprint(packages))?, step)?;
         unpack_and(pack, dir, step)
     }
 
-    fn mmdebstrap(&self, variant: &str, target: &str, dir: &Path) -> Result<Command> {
-        packages::require(&["e2fsprogs", "fakeroot", "mmdebstrap", "uidmap"])?;
+    /// Starts from the cache's lists, and from the packages that every file system has. It
+    /// downloads the rest, and checks them against those lists.
+    fn mmdebstrap(&self, variant: &str, target: &str, dir: &Path, step: &Step) -> Result<Command> {
+        require(&[Need::Root])?;
+        let apt = Apt::new(self.suite, "", step)?;
+        let essential = apt.download_once(&["?essential"], step)?;
+        let mut start = tar::Builder::new(tempfile::tempfile()?);
+        start.mode(tar::HeaderMode::Deterministic);
+        start.append_dir_all(apt::LISTS, apt.path(apt::LISTS))?;
+        start.append_dir_all(apt::ARCHIVES, essential)?;
+        let mut start = start.into_inner()?;
+        start.rewind()?;
+        self.over(start, &apt, variant, target, dir)
+    }
+
+    /// An mmdebstrap that begins by unpacking `archive`. It needs no keys, as it fetches no lists.
+    fn over(
+        &self,
+        archive: File,
+        apt: &Apt,
+        variant: &str,
+        target: &str,
+        dir: &Path,
+    ) -> Result<Command> {
         let mut mmdebstrap = command("mmdebstrap");
         mmdebstrap
             .args(["--verbose", "--architectures=amd64", "--variant", variant])
+            .args(["--skip=update", "--skip=check/signed-by"])
+            .args(["--setup-hook", UNPACK_INPUT])
             .args(proxy_settings()?.lines().map(|l| format!("--aptopt={l}")))
             .args([self.suite, target])
-            .args(sources(
-                &[self.suite, &format!("{}-security", self.suite)],
-                "",
-            )?)
+            .args(apt.sources())
+            .stdin(archive)
             .current_dir(dir);
         Ok(mmdebstrap)
     }

@@ -5,6 +5,11 @@ pub mod bundle;
 pub mod cache;
 pub mod debian;
 pub mod draft;
+mod keyring;
+mod mirror;
 pub mod mongodb;
+mod needs;
 pub mod packages;
 pub mod tool;
+
+pub use needs::{Need, require};

@@ -6,16 +6,19 @@ use std::io::{Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::ui::Step;
-use crate::wait;
+use crate::wait::Deadline;
 
 /// Far longer than a kernel build on a slow machine.
 const LIMIT: Duration = Duration::from_secs(3 * 3600);
+const SHOW_INTERVAL: Duration = Duration::from_millis(500);
 const TAIL_BYTES: u64 = 3000;
 
 /// A local command that finds `mke2fs` and the like even when the user is not root.
@@ -70,11 +73,26 @@ fn supervise(command: &mut Command, stderr: &File, show: &dyn Fn(&str)) -> Resul
     let program = command.get_program().display().to_string();
     let mut child = (command.stderr(stderr.try_clone()?).spawn())
         .with_context(|| format!("cannot run {program}; is it installed?"))?;
-    let status = wait::until(&program, LIMIT, || {
-        show(tail(stderr)?.lines().last().unwrap_or_default().trim());
-        Ok(child.try_wait()?.ok_or(anyhow!("still running")).into())
-    })
-    .inspect_err(|_| _ = kill_process(Pid::from_child(&child), Signal::TERM))?;
+    let (pid, deadline) = (Pid::from_child(&child), Deadline::after(LIMIT));
+    let (sender, ended) = mpsc::channel();
+    thread::spawn(move || sender.send(child.wait()));
+    let status = loop {
+        if let Ok(status) = ended.recv_timeout(SHOW_INTERVAL) {
+            break status?;
+        }
+        if deadline.has_passed() {
+            kill_process(pid, Signal::TERM)?;
+            bail!("gave up waiting for {program} after {LIMIT:?}");
+        }
+        show(
+            tail(stderr)
+                .unwrap_or_default()
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim(),
+        );
+    };
     ensure!(
         status.success(),
         "{program} failed ({status}):\n{}",
