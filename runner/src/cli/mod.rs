@@ -38,7 +38,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[expect(clippy::large_enum_variant, reason = "only one is ever made")]
 enum Command {
-    /// Go from nothing to a figure: make a lab, set it up, and fill memcached in 8 times its memory.
+    /// Go from nothing to a figure: make a lab, fill 8 times its memory, and boot a terabyte in it.
     #[command(after_help = examples(&["demo"]))]
     Demo(demo::Command),
     /// Manage local virtual machines that stand in for a server.

@@ -19,7 +19,7 @@ pub use variable::Variable;
 use super::{Experiment, Id};
 use crate::spec::{GuestArgs, Name, Options, RunSpec};
 
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(Default, clap::Args, Serialize, Deserialize)]
 pub struct Run {
     #[command(flatten)]
     #[serde(flatten)]
@@ -67,6 +67,15 @@ impl FileAndFlags {
             Some(file) => flags.over(file.args.clone()),
             None => flags,
         }
+    }
+}
+
+impl Run {
+    pub fn new(shape: GuestArgs, command: &[&str]) -> Self {
+        let mut run = Self::default();
+        run.args.flags.shape = shape;
+        run.command = command.iter().map(ToString::to_string).collect();
+        run
     }
 }
 
