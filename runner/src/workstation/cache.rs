@@ -8,9 +8,10 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use crate::ui::Step;
-use crate::wait::{self, Attempt};
+use crate::wait::{self, Attempt, Deadline};
 
 const LOCK_LIMIT: Duration = Duration::from_secs(4 * 3600);
+const UNREMARKABLE_WAIT: Duration = Duration::from_secs(2);
 
 /// A short name for a list of inputs.
 pub fn fingerprint(inputs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
@@ -46,17 +47,19 @@ pub fn entry(kind: &str, key: &str, build: impl FnOnce(&Path) -> Result<()>) -> 
     Ok(entry)
 }
 
-/// Keeps other runners away from `path` until the returned file is dropped.
+/// Keeps other runners and threads away from `path` until the returned file is dropped.
 pub fn lock(path: &Path) -> Result<File> {
     let name = lock_file(path);
     let file = File::create(&name).with_context(|| format!("cannot write {}", name.display()))?;
-    let what = format!("another runner to finish with {}", path.display());
-    let mut waiting = None;
+    let what = format!("other work to finish with {}", path.display());
+    let (mut waiting, silence) = (None, Deadline::after(UNREMARKABLE_WAIT));
     wait::until(&what, LOCK_LIMIT, || match file.try_lock() {
         Ok(()) => Ok(Attempt::Ready(())),
         Err(TryLockError::Error(error)) => Err(error.into()),
         Err(busy) => {
-            waiting.get_or_insert_with(|| Step::start(format_args!("Waiting for {what}")));
+            if silence.has_passed() {
+                waiting.get_or_insert_with(|| Step::start(format_args!("Waiting for {what}")));
+            }
             Ok(Attempt::NotYet(busy.into()))
         }
     })?;
