@@ -48,7 +48,7 @@ enum Command {
     /// Say what would work on a host, and what to do about the rest. It changes nothing.
     #[command(after_help = examples(&["doctor rack7 ann"]))]
     Doctor(setup::doctor::Command),
-    /// Make a host ready for experiments: packages, swap, the guest and the patched kernel.
+    /// Make a host ready for experiments: packages, swap, the guest, the store and the guest clock.
     #[command(visible_alias = "setup")]
     #[command(after_help = examples(&["setup00000 rack7 ann --swap_size 100G"]))]
     Setup00000(setup::Command),

@@ -14,7 +14,7 @@ pub fn export(name: &str, dir: &Path) -> Result<Vec<PathBuf>> {
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let mut paths = Vec::new();
     for patch in patches {
-        let mut diff = patch.hooks().to_owned();
+        let mut diff = patch.hooks;
         for file in &patch.files {
             let missing = || format!("{name}/series names {file}, which {name}/files lacks");
             diff += &creation(file, files.remove(file).with_context(missing)?);
@@ -26,7 +26,7 @@ pub fn export(name: &str, dir: &Path) -> Result<Vec<PathBuf>> {
             .args(["-C", "/", "apply", "--stat", "--summary"])
             .arg(&path)
             .run()?;
-        let message = patch.message();
+        let message = patch.message;
         fs::write(&path, format!("{message}{END_OF_MESSAGE}{summary}\n{diff}"))?;
         paths.push(path);
     }

@@ -5,11 +5,14 @@ pub mod debian;
 mod export;
 mod git;
 mod guest;
+mod modules;
 pub mod perf;
+pub mod release;
 mod sample;
 mod series;
 mod source;
 mod tree;
+mod upstream;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -21,12 +24,14 @@ use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
 use crate::ui;
+use crate::workstation::cache;
 use crate::workstation::tool::{Tool, command};
-use crate::workstation::{cache, packages};
+use crate::workstation::toolchain::Toolchain;
 use config::Config;
 pub use export::export;
 pub use git::Revision;
 pub use guest::GuestKernel;
+pub use modules::{DebianKernel, ModuleRecipe};
 pub use sample::Sample;
 use series::Series;
 pub use source::Source;
@@ -36,19 +41,8 @@ static KERNEL_PATCHES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../kernel-patches
 
 /// Raise this when the same inputs would give different files.
 const RECIPE_VERSION: &str = "1";
-const BUILD_PACKAGES: &[&str] = &[
-    "bc",
-    "bison",
-    "flex",
-    "gcc",
-    "libc6-dev",
-    "libelf-dev",
-    "libssl-dev",
-    "make",
-    "patch",
-    "perl",
-    "xz-utils",
-];
+/// The release of Debian whose compiler builds whole kernels.
+const COMPILER_SUITE: &str = "bookworm";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Kernel")]
@@ -95,7 +89,7 @@ pub struct DistroConfig {
 
 /// What a kernel is for. Each purpose has a build tree of its own.
 enum Purpose {
-    /// Guests, and a host that needs no more than they do.
+    /// Guests, and a lab that needs no more than they do.
     Shared,
     /// The same with this series on top, which may change every object.
     Addon(&'static str),
@@ -272,11 +266,10 @@ impl Recipe {
     }
 
     fn source(&self) -> Result<Source> {
-        self.source.clone().map_or_else(Source::debian, Ok)
+        self.source.clone().map_or_else(release::usual, Ok)
     }
 
     fn patched_tree(&self, source: &Source) -> Result<Tree> {
-        packages::require(BUILD_PACKAGES)?;
         let tree = match self.purpose {
             Purpose::Shared => Tree::open(source)?,
             Purpose::Addon(series) => Tree::open_for(series, source)?,
@@ -285,6 +278,10 @@ impl Recipe {
         };
         tree.patch(&self.series).map(|()| tree)
     }
+}
+
+fn toolchain() -> Result<Toolchain> {
+    Toolchain::of(COMPILER_SUITE)
 }
 
 /// The folders of `kernel-patches` that hold a series.

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{BUILD_PACKAGES, Recipe, Tree};
+use super::{Recipe, Tree, toolchain};
 use crate::ui;
-use crate::workstation::tool::{Tool, script};
-use crate::workstation::{cache, packages};
+use crate::workstation::cache;
+use crate::workstation::tool::Tool;
 
 const PACK: &str = include_str!("files/pack-sample.sh");
 const REBUILD: &str = include_str!("files/rebuild.sh");
@@ -24,13 +24,12 @@ impl Recipe {
         let source = self.source()?;
         let recipe = cache::fingerprint([&source.stamp, PACK, REBUILD]);
         let dir = cache::entry("kernel-samples", &recipe, |dir| {
-            packages::require(&[BUILD_PACKAGES, &["zstd"]].concat())?;
             let tree = Tree::open(&source)?;
             fs::create_dir(dir.join("linux"))?;
             fs::write(dir.join("linux/rebuild.sh"), REBUILD)?;
             ui::step("Packing a kernel for the host to build", |step| {
-                let mut pack = script(PACK);
-                pack.arg(tree.source_dir()).current_dir(dir);
+                let mut pack = toolchain()?.command(&[dir, &tree.source_dir()], "sh");
+                pack.args(["-euc", PACK, "sh"]).arg(tree.source_dir());
                 pack.run_logged(&dir.join("log"), step)
             })
         })?;

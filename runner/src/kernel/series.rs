@@ -10,8 +10,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, DirEntry};
+use itertools::Itertools;
+use tempfile::TempDir;
 
-use super::{KERNEL_PATCHES, embedded};
+use super::{KERNEL_PATCHES, embedded, release};
 use crate::workstation::cache;
 use crate::workstation::tool::{Tool, command};
 
@@ -19,8 +21,9 @@ pub const END_OF_MESSAGE: &str = "\n---\n";
 
 pub struct Patch {
     pub name: &'static str,
-    /// A commit message, and then any hooks.
-    pub text: &'static str,
+    pub message: &'static str,
+    /// Its changes to files that Linux already has.
+    pub hooks: String,
     /// The new files that go with it when the series is exported.
     pub files: Vec<&'static str>,
 }
@@ -41,11 +44,9 @@ impl Series {
                 Some(patch) if line.starts_with(char::is_whitespace) => {
                     patch.files.push(line.trim())
                 }
-                _ => series.patches.push(Patch {
-                    name: line,
-                    text: embedded(&format!("{folder}/{line}"))?,
-                    files: Vec::new(),
-                }),
+                _ => {
+                    (series.patches).push(Patch::new(line, embedded(&format!("{folder}/{line}"))?))
+                }
             }
         }
         if let Some(top) = KERNEL_PATCHES.get_dir(format!("{folder}/files")) {
@@ -74,11 +75,24 @@ impl Series {
         self.files.extend(more.files);
     }
 
+    /// Only what it changes or adds under these paths.
+    pub fn within(mut self, paths: &[&str]) -> Self {
+        const START_OF_FILE: &str = "diff --git a/";
+
+        let is_within = |file: &&str| paths.iter().any(|path| file.starts_with(path));
+        for Patch { hooks, .. } in &mut self.patches {
+            let kept = hooks.split(START_OF_FILE).filter(is_within);
+            *hooks = kept.flat_map(|diff| [START_OF_FILE, diff]).collect();
+        }
+        self.files.retain(|file, _| is_within(file));
+        self
+    }
+
     /// All that decides what a patched tree holds. Commit messages do not.
     pub fn texts(&self) -> Vec<&str> {
         let files = self.files.iter().flat_map(|(&path, &text)| [path, text]);
-        let texts = self.patches.iter().map(Patch::hooks).chain(files);
-        texts.collect()
+        let texts = self.patches.iter().map(|patch| &*patch.hooks);
+        texts.filter(|text| !text.is_empty()).chain(files).collect()
     }
 
     /// Makes `tree` hold this series in place of any earlier one.
@@ -90,7 +104,11 @@ impl Series {
         let index = originals.with_extension("list");
         let listed = String::from_utf8(read_if_present(&index)?.unwrap_or_default())?;
         let mut touched: BTreeSet<_> = listed.lines().collect();
-        for file in self.touched_files() {
+        for file in self
+            .hooked_files()
+            .into_iter()
+            .chain(self.files.keys().copied())
+        {
             if touched.insert(file) {
                 mirror(&tree.join(file), &originals.join(file))?;
             }
@@ -99,13 +117,7 @@ impl Series {
         fs::write(&new_index, Vec::from_iter(touched.clone()).join("\n"))?;
         fs::rename(new_index, &index)?;
 
-        let staging = tempfile::tempdir()?;
-        for file in &touched {
-            mirror(&originals.join(file), &staging.path().join(file))?;
-        }
-        for patch in self.patches.iter().filter(|it| !it.hooks().is_empty()) {
-            patch.apply(staging.path())?;
-        }
+        let staging = self.stage(originals, touched.iter().copied())?;
         for (file, text) in &self.files {
             let path = staging.path().join(file);
             fs::create_dir_all(path.parent().context("a new file has a folder")?)?;
@@ -114,42 +126,59 @@ impl Series {
         (touched.iter()).try_for_each(|file| mirror(&staging.path().join(file), &tree.join(file)))
     }
 
+    /// Finds out whether the hooks apply to `tree`, without changing it.
+    pub fn try_on(&self, tree: &Path) -> Result<()> {
+        self.stage(tree, self.hooked_files()).map(drop)
+    }
+
+    /// Applies the hooks to copies of these `files` of `tree`.
+    fn stage<'a>(&self, tree: &Path, files: impl IntoIterator<Item = &'a str>) -> Result<TempDir> {
+        let staging = tempfile::tempdir()?;
+        for file in files {
+            mirror(&tree.join(file), &staging.path().join(file))?;
+        }
+        for patch in self.patches.iter().filter(|it| !it.hooks.is_empty()) {
+            patch.apply(staging.path())?;
+        }
+        Ok(staging)
+    }
+
     /// Drops the record of what was patched, for a tree whose files have all been replaced.
     pub fn forget(originals: &Path) -> Result<()> {
         cache::empty_dir(originals)?;
         Ok(fs::write(originals.with_extension("list"), "")?)
     }
 
-    fn touched_files(&self) -> impl Iterator<Item = &str> {
-        let lines = self.patches.iter().flat_map(|patch| patch.hooks().lines());
-        let hooked = lines.filter_map(|line| line.strip_prefix("+++ b/")?.split('\t').next());
-        hooked.chain(self.files.keys().copied())
+    pub fn hooked_files(&self) -> Vec<&str> {
+        let lines = self.patches.iter().flat_map(|patch| patch.hooks.lines());
+        let files = lines.filter_map(|line| line.strip_prefix("+++ b/")?.split('\t').next());
+        files.unique().collect()
     }
 }
 
 impl Patch {
-    pub fn message(&self) -> &'static str {
-        self.text
-            .split_once(END_OF_MESSAGE)
-            .map_or(self.text, |parts| parts.0)
-    }
-
-    pub fn hooks(&self) -> &'static str {
-        self.text
-            .split_once(END_OF_MESSAGE)
-            .map_or("", |parts| parts.1)
+    /// `text` is a commit message, and then any hooks.
+    fn new(name: &'static str, text: &'static str) -> Self {
+        let (message, hooks) = text.split_once(END_OF_MESSAGE).unwrap_or((text, ""));
+        Self {
+            name,
+            message,
+            hooks: hooks.into(),
+            files: Vec::new(),
+        }
     }
 
     fn apply(&self, dir: &Path) -> Result<()> {
         let file = tempfile::NamedTempFile::new()?;
-        fs::write(&file, self.hooks())?;
+        fs::write(&file, &self.hooks)?;
+        let known = release::known()?.join(", ");
         command("patch")
             .args(["-p1", "--batch", "--forward", "--input"])
             .arg(file.path())
             .current_dir(dir)
             .run()
             .map(drop)
-            .with_context(|| format!("{} does not apply; it is made for Linux 6.12", self.name))
+            .with_context(|| format!("{} does not apply; it is made for Linux {known}", self.name))
     }
 }
 
@@ -189,11 +218,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let (old, new) = (dir.path().join("old.c"), dir.path().join("mm/new.c"));
         let apply = |edits: usize, files: &[(&'static str, &'static str)]| {
-            let edit = |_| Patch {
-                name: "test",
-                text: EDIT,
-                files: Vec::new(),
-            };
+            let edit = |_| Patch::new("test", EDIT);
             let (patches, files) = (
                 (0..edits).map(edit).collect(),
                 files.iter().copied().collect(),

@@ -4,13 +4,12 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use super::toolchain;
 use crate::error::usage;
+use crate::workstation::cache;
 use crate::workstation::tool::{Tool, command};
-use crate::workstation::{cache, packages};
-
-const DEBIAN_PACKAGE: &str = "linux-source-6.12";
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -22,12 +21,6 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn debian() -> Result<Self> {
-        let remedy = "no kernel source; name a Linux 6.12 folder or tarball with --kernel_source";
-        packages::require(&[DEBIAN_PACKAGE]).context(remedy)?;
-        Self::at(format!("/usr/src/{DEBIAN_PACKAGE}.tar.xz").as_ref()).context(remedy)
-    }
-
     pub fn named(path: &Path) -> Result<Self> {
         let is_linux = if path.is_dir() {
             path.join("arch/x86/kvm").exists()
@@ -52,7 +45,7 @@ impl Source {
         Self::at(path)
     }
 
-    fn at(path: &Path) -> Result<Self> {
+    pub(super) fn at(path: &Path) -> Result<Self> {
         let path = fs::canonicalize(path)?;
         let listing = command("find")
             .arg(&path)
@@ -85,21 +78,28 @@ impl Source {
 
     /// Fills the empty folder `dir`. The original is never written to.
     pub fn unpack(&self, dir: &Path) -> Result<()> {
-        if self.path.is_dir() {
-            let entries = fs::read_dir(&self.path)?.map(|entry| Ok(entry?.path()));
-            let mut entries = entries.collect::<Result<Vec<_>>>()?;
-            entries.retain(|path| !path.ends_with(".git"));
-            command("cp").arg("-at").arg(dir).args(entries).run()?;
-            command("make").arg("-C").arg(dir).arg("mrproper").run()?;
-        } else {
-            command("tar")
-                .args(["--extract", "--strip-components=1", "--no-same-owner"])
-                .arg("--file")
-                .arg(&self.path)
-                .current_dir(dir)
-                .run()?;
+        if !self.path.is_dir() {
+            return self.extract(&[], dir);
         }
-        Ok(())
+        let entries = fs::read_dir(&self.path)?.map(|entry| Ok(entry?.path()));
+        let mut entries = entries.collect::<Result<Vec<_>>>()?;
+        entries.retain(|path| !path.ends_with(".git"));
+        command("cp").arg("-at").arg(dir).args(entries).run()?;
+        let mut make = toolchain()?.make(&[dir]);
+        make.arg("mrproper").run().map(drop)
+    }
+
+    /// Puts these `paths` of a tarball in `dir`, or with none, all of it.
+    pub(super) fn extract(&self, paths: &[&str], dir: &Path) -> Result<()> {
+        command("tar")
+            .args(["--extract", "--strip-components=1", "--no-same-owner"])
+            .args(["--wildcards", "--no-wildcards-match-slash", "--file"])
+            .arg(&self.path)
+            .args(paths.iter().map(|path| format!("*/{path}")))
+            .env("XZ_OPT", "--threads=0")
+            .current_dir(dir)
+            .run()
+            .map(drop)
     }
 }
 

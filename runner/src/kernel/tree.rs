@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread;
 
 use anyhow::Result;
 
-use super::{Config, DistroConfig, Series, Source};
+use super::{Config, DistroConfig, Series, Source, toolchain};
 use crate::ui::{self, Step};
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
@@ -178,7 +177,7 @@ impl Tree {
     }
 
     fn make_tiny_config(&self, step: &Step) -> Result<()> {
-        self.make()
+        self.make()?
             .arg("tinyconfig")
             .run_logged(&self.log(), step)?;
         fs::copy(self.dir.join(CONFIG), self.dir.join(TINY_CONFIG))?;
@@ -214,7 +213,7 @@ impl Tree {
             .iter()
             .map(|module| format!("{module} 0 0\n"));
         fs::write(&lsmod, lines.collect::<String>())?;
-        (self.make().arg("localmodconfig").env("LSMOD", lsmod)).run_logged(&self.log(), step)?;
+        (self.make()?.arg("localmodconfig").env("LSMOD", lsmod)).run_logged(&self.log(), step)?;
         let trimmed = fs::read_to_string(self.dir.join(CONFIG))?;
         self.resolve(&format!("{trimmed}{config}"), step)
     }
@@ -222,7 +221,7 @@ impl Tree {
     fn resolve(&self, wanted: &str, step: &Step) -> Result<String> {
         let path = self.dir.join(CONFIG);
         fs::write(&path, wanted)?;
-        self.make()
+        self.make()?
             .arg("olddefconfig")
             .run_logged(&self.log(), step)?;
         Ok(fs::read_to_string(path)?)
@@ -230,7 +229,7 @@ impl Tree {
 
     /// Builds, and puts the files of a [`super::Kernel`] in `out`.
     pub fn build(&self, release_suffix: &str, out: &Path, step: &Step) -> Result<()> {
-        let staging = tempfile::tempdir()?;
+        let staging = tempfile::tempdir_in(&self.dir)?;
         let config = fs::read_to_string(self.dir.join(CONFIG))?;
         let options = config
             .lines()
@@ -245,7 +244,7 @@ impl Tree {
             step.progress(done as u64, total.max(done) as u64, message);
         };
         for targets in [&["bzImage", "modules"][..], &["modules_install"]] {
-            self.make()
+            self.make()?
                 // The host runs depmod.
                 .args(["DEPMOD=true", "INSTALL_MOD_STRIP=1"])
                 .arg(format!("LOCALVERSION={release_suffix}"))
@@ -274,8 +273,8 @@ impl Tree {
 
     /// Builds the series' self-tests, statically, and puts them in `out`.
     pub fn build_self_tests(&self, series: &Series, out: &Path, step: &Step) -> Result<()> {
-        self.make().arg("headers").run_logged(&self.log(), step)?;
-        let objects = tempfile::tempdir()?;
+        self.make()?.arg("headers").run_logged(&self.log(), step)?;
+        let objects = tempfile::tempdir_in(&self.dir)?;
         let suites = self.source_dir().join(SELF_TESTS);
         let suite_and_name = |file: &&'static str| {
             file.strip_prefix(SELF_TESTS)?
@@ -285,8 +284,8 @@ impl Tree {
         };
         for (suite, name) in series.files.keys().filter_map(suite_and_name) {
             let program = objects.path().join(name);
-            command("make")
-                .current_dir(suites.join(suite))
+            toolchain()?
+                .make(&[&suites.join(suite), &self.dir])
                 .arg(format!("OUTPUT={}", objects.path().display()))
                 .args(["KHDR_INCLUDES=-isystem ../../../../../obj/usr/include"])
                 .arg("USERLDFLAGS=-static")
@@ -297,13 +296,11 @@ impl Tree {
         Ok(())
     }
 
-    fn make(&self) -> Command {
-        let jobs = thread::available_parallelism().map_or(1, usize::from);
-        let mut make = command("make");
-        make.current_dir(self.dir.join("linux"))
-            .args(["O=../obj", "ARCH=x86_64", &format!("-j{jobs}")])
+    fn make(&self) -> Result<Command> {
+        let mut make = toolchain()?.make(&[&self.source_dir(), &self.dir]);
+        make.args(["O=../obj", "ARCH=x86_64"])
             .envs([("KBUILD_BUILD_USER", "0sim"), ("KBUILD_BUILD_HOST", "0sim")]);
-        make
+        Ok(make)
     }
 
     fn log(&self) -> PathBuf {

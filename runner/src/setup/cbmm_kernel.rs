@@ -35,7 +35,7 @@ pub struct Plain {
     #[arg(long = "guest_only", conflicts_with_all = ["host_config", "trial_time"])]
     guest_only: bool,
 
-    /// Start the host's kernel from its distribution's configuration, even in a virtual machine.
+    /// Start the host's kernel from its distribution's configuration, even in a lab.
     #[arg(long = "host_config")]
     host_config: bool,
 

@@ -8,7 +8,8 @@ use crate::remote::{Cmd, Host, Shell};
 /// The variable's value is its last byte.
 const SECURE_BOOT_IS_ON: &str =
     "cat /sys/firmware/efi/efivars/SecureBoot-* | tail -c 1 | od -An -tu1 | grep -qw 1";
-pub const WITHOUT_KERNEL: &str = "leave out --host_kernel and run experiments with --stock";
+pub const WITHOUT_KERNEL: &str =
+    "give only --host_dep --swap --create_vm, and run experiments with --stock";
 
 pub fn sudo(host: &Host) -> Result<String> {
     let (name, user) = (host.name(), &host.endpoint().user);
@@ -34,11 +35,14 @@ pub fn virtualization(host: &Host) -> Result<String> {
     }
 }
 
-pub fn secure_boot(host: &Host) -> Result<String> {
+pub fn secure_boot(host: &dyn Shell) -> Result<String> {
     ensure!(
         !host.test(&Cmd::script(SECURE_BOOT_IS_ON))?,
         Problem::new(
-            format!("Secure Boot on {} would reject the kernel", host.name()),
+            format!(
+                "Secure Boot on {} would reject 0sim's modules and its kernel",
+                host.name()
+            ),
             format!("turn it off in the firmware, or {WITHOUT_KERNEL}"),
         )
     );

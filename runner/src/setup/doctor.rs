@@ -12,7 +12,7 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::system::System;
-use super::{checks, host_kernel, probe};
+use super::{checks, host_kernel, host_modules, probe};
 use crate::error::Problem;
 use crate::programs::SUPERVISOR;
 use crate::remote::{Cmd, Host, Shell, Unreachable};
@@ -119,6 +119,7 @@ impl Examination<'_> {
         self.note("secure_boot", Warning, checks::secure_boot(host))?;
         if let Some(system) = &system {
             if has_sudo {
+                self.note("modules", Warning, modules(host, system))?;
                 self.note("boot_loader", Warning, system.boot_loader().check(host))?;
             }
             self.note("boot_space", Warning, host_kernel::boot_space(host, system))?;
@@ -216,8 +217,14 @@ impl Examination<'_> {
 
     fn kernel(&self, survey: &Survey) -> Result<String> {
         let release = probe::boot(self.host)?.release;
-        let cause = format!("{release} is not 0sim's, so only --stock works");
-        ensure!(survey.patched, self.needs_setup(cause, "--host_kernel"));
+        if !survey.patched {
+            let cause = match host_modules::installed_for(self.host)?.last() {
+                Some(old) if *old != release => format!("the modules are for {old}, not {release}"),
+                _ => format!("{release} lacks the store and the guest clock"),
+            };
+            let cause = format!("{cause}, so only --stock works");
+            bail!(Problem::new(cause, format!("run `{}`", self.setup)));
+        }
         Ok(format!("{release}, with the store and the guest clock"))
     }
 
@@ -247,6 +254,14 @@ impl Examination<'_> {
         );
         Ok(format!("{} free", HumanBytes(survey.free_swap_bytes)))
     }
+}
+
+fn modules(host: &Host, system: &System) -> Result<String> {
+    if host_kernel::is_ours(&probe::boot(host)?.release) {
+        return Ok("0sim's own kernel needs none".into());
+    }
+    let kernel = host_modules::examine(host, system)?;
+    Ok(format!("{} can take them", kernel.release))
 }
 
 /// What the check found, and how grave it is if it did not pass.
@@ -282,7 +297,7 @@ fn largest_guest(survey: &Survey) -> Result<String> {
     let spell = |size: Option<Size>| size.map_or("none".into(), |size| size.to_string());
     let (patched, stock) = (survey.largest_guest, survey.largest_stock_guest);
     let (ours, theirs) = (spell(patched), spell(stock));
-    let found = format!("{ours} on 0sim's kernel, {theirs} with --stock");
+    let found = format!("{ours} in the store, {theirs} with --stock");
     ensure!(
         if survey.patched { patched } else { stock }.is_some(),
         Problem::new(found, "free some of the host's memory")

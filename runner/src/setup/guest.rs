@@ -7,7 +7,7 @@ use formats::job::OwnKernel;
 use formats::paths;
 
 use super::{files, programs};
-use crate::kernel::{GuestKernel, Kernel, debian};
+use crate::kernel::{GuestKernel, debian};
 use crate::remote::{Cmd, Host, Shell};
 use crate::ui;
 use crate::workstation::bundle::{Bundle, MAIN, MAKE_IMAGE};
@@ -138,26 +138,24 @@ pub fn install_kernel(host: &Host, kernel: &GuestKernel, path: &str) -> Result<(
 pub struct Basics {
     disk: Bundle,
     default_kernel: GuestKernel,
-    own_kernel: Option<GuestKernel>,
 }
 
 impl Basics {
-    /// Without `own_kernel`, the first run that needs it builds it.
-    pub fn build(own_kernel: Option<&Kernel>) -> Result<Self> {
+    pub fn build() -> Result<Self> {
         Ok(Self {
             disk: disk()?,
             default_kernel: debian::fetch(debian::STABLE)?,
-            own_kernel: own_kernel.map(GuestKernel::of_build).transpose()?,
         })
     }
 
-    pub fn install(&self, host: &Host) -> Result<()> {
+    /// Without `own_kernel`, the first run that needs it builds it.
+    pub fn install(&self, host: &Host, own_kernel: Option<&GuestKernel>) -> Result<()> {
         if !install_disk(host, &self.disk)? {
             super::already_done("Installing the guest's disk");
         }
         install_kernel(host, &self.default_kernel, paths::GUEST_KERNEL)?;
         let path = paths::guest_kernel(OwnKernel::Plain.name());
-        match &self.own_kernel {
+        match own_kernel {
             Some(kernel) => install_kernel(host, kernel, &path),
             // It may have been built from older patches.
             None => host

@@ -1,22 +1,22 @@
 //! Which configuration the host's kernel starts from.
 //!
-//! A Debian virtual machine whose every need the guests' kernel meets can boot that, and is spared
-//! a second build. Any other host gets a kernel from its distribution's configuration.
+//! A lab whose every need the guests' kernel meets can boot that, and is spared a second build.
+//! That kernel has no mitigations and no firewall, so any other host gets one from its
+//! distribution's configuration.
 
 use anyhow::{Context, Result};
 
-use super::system::{Family, System};
 use super::{drivers, host_kernel, probe};
 use crate::error::Problem;
 use crate::kernel::{DistroConfig, Kernel, KernelOptions, Recipe};
 use crate::remote::{Cmd, Host, Shell};
+use crate::target::HostName;
 use crate::ui;
 
 /// Once our kernel runs, the host no longer shows what its distribution's had loaded.
 const SAVED_BASIS: &str = "/var/lib/0sim/kernel-distro.json";
 
 pub struct HostKernelChoice<'a> {
-    pub system: &'a System,
     pub options: &'a KernelOptions,
     /// Of the guests' kernel, with those options.
     pub shared: &'a Recipe,
@@ -57,9 +57,7 @@ impl HostKernelChoice<'_> {
     }
 
     fn shared_kernel(&self, host: &Host, needs: &drivers::Needs) -> Result<Option<Kernel>> {
-        let is_virtual = Cmd::new("grep").args(["-qw", "hypervisor", "/proc/cpuinfo"]);
-        let is_debian = matches!(self.system.family, Family::Debian { .. });
-        if self.insists_on_own || !is_debian || !host.test(&is_virtual)? {
+        if self.insists_on_own || !matches!(host.name().parse(), Ok(HostName::Lab(_))) {
             return Ok(None);
         }
         let kernel = self.shared.build()?;

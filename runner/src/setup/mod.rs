@@ -16,6 +16,7 @@ pub mod guest_kernel;
 mod home;
 mod host_build;
 mod host_kernel;
+mod host_modules;
 mod interfaces;
 mod kernel_choice;
 mod kernel_source;
@@ -31,6 +32,7 @@ mod system;
 pub mod teardown;
 mod thin;
 mod trial;
+mod way;
 
 use anyhow::Result;
 
@@ -83,7 +85,7 @@ fn needs(steps: &Steps, target: &Target) -> Vec<Need> {
     let needs = [
         is_lab.then_some(Need::Lab),
         (is_lab || steps.create_vm).then_some(Need::Disks),
-        (steps.host_kernel || steps.host_bmks).then_some(Need::Kernels),
+        (steps.host_modules || steps.host_kernel || steps.host_bmks).then_some(Need::Kernels),
     ];
     needs.into_iter().flatten().collect()
 }

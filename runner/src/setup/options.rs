@@ -26,8 +26,7 @@ pub struct SetupOptions {
     #[arg(long, value_name = "HOST:PORT", value_parser = proxy)]
     pub proxy: Option<String>,
 
-    /// Start the host's kernel from its distribution's configuration, even in a virtual machine
-    /// that the guests' kernel would serve.
+    /// Start the host's kernel from its distribution's configuration, even in a lab.
     #[arg(long = "host_config", help_heading = "Kernel")]
     pub host_config: bool,
 
@@ -44,7 +43,9 @@ pub struct SetupOptions {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
-#[command(next_help_heading = "Steps (with none: --host_dep --swap --create_vm --host_kernel)")]
+#[command(
+    next_help_heading = "Steps (with none: --host_dep --swap --create_vm, and --host_modules or else --host_kernel)"
+)]
 pub struct Steps {
     /// Install QEMU and the other packages that a host needs.
     #[arg(long = "host_dep")]
@@ -65,6 +66,11 @@ pub struct Steps {
     /// Install the guest's disk and kernel, the supervisor and the agent.
     #[arg(long = "create_vm")]
     pub create_vm: bool,
+
+    /// Load the store and the patched KVM into the kernel that the host runs, with no reboot.
+    #[arg(long = "host_modules")]
+    #[arg(conflicts_with_all = ["host_kernel", "host_config", "source", "fragments"])]
+    pub host_modules: bool,
 
     /// Install the patched kernel, and reboot the host into it.
     #[arg(long = "host_kernel")]
@@ -97,6 +103,13 @@ fn proxy(text: &str) -> Result<String, String> {
     }
 }
 
+impl SetupOptions {
+    /// Whether they ask for something that only a whole kernel can give.
+    pub(super) fn shapes_a_kernel(&self) -> bool {
+        self.host_config || self.kernel.source.is_some() || !self.kernel.fragments.is_empty()
+    }
+}
+
 impl Steps {
     /// The steps to take: those asked for, or else the usual ones.
     pub(super) fn chosen(&self) -> Self {
@@ -108,11 +121,14 @@ impl Steps {
     }
 
     /// Every step that all experiments need. None of them destroys anything.
+    ///
+    /// With both ways to the store allowed, the whole kernel is for a host that cannot take modules.
     pub fn usual() -> Self {
         Self {
             host_dep: true,
             swap: Some(Vec::new()),
             create_vm: true,
+            host_modules: true,
             host_kernel: true,
             ..Self::default()
         }

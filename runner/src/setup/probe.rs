@@ -12,7 +12,7 @@ pub struct Boot {
     pub id: String,
 }
 
-pub fn boot(host: &Host) -> Result<Boot> {
+pub fn boot(host: &dyn Shell) -> Result<Boot> {
     let files = [
         "/proc/sys/kernel/osrelease",
         "/proc/sys/kernel/random/boot_id",
@@ -38,7 +38,11 @@ pub fn free_bytes(host: &Host, path: &str) -> Result<u64> {
 
 /// Refuses to go on with something that would wreck a running virtual machine.
 pub fn require_no_guests(host: &Host, action: &str) -> Result<()> {
-    let search = Cmd::script("cat /proc/[0-9]*/comm 2>/dev/null | grep -q ^qemu-");
+    // Each virtual machine holds its vendor's module, whichever program runs it.
+    let search = Cmd::script(
+        "cat /proc/[0-9]*/comm 2> /dev/null | grep -q ^qemu- ||
+            cat /sys/module/kvm_*/refcnt 2> /dev/null | grep -qvx 0",
+    );
     ensure!(
         !host.test(&search.sudo())?,
         Problem::new(

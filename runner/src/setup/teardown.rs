@@ -6,7 +6,7 @@ use anyhow::Result;
 use formats::paths::{RESULTS, ROOT};
 
 use super::system::System;
-use super::{checks, host_kernel, probe, swap};
+use super::{checks, host_kernel, host_modules, probe, swap};
 use crate::remote::{Cmd, Shell};
 use crate::target::Target;
 use crate::ui;
@@ -26,6 +26,7 @@ impl Command {
 
         // Before the reboot, after which a volume can take a while to appear.
         ui::step("Removing swap space", |_| swap::remove(&host))?;
+        ui::step("Removing the modules", |_| host_modules::remove(&host))?;
         let host = host_kernel::remove(host, &system)?;
         ui::step("Removing the guest and snapshots", |_| {
             let remove = Cmd::new("rm").args(["-rf", "--one-file-system", ROOT, "/run/0sim"]);

@@ -11,5 +11,6 @@ pub mod mongodb;
 mod needs;
 pub mod packages;
 pub mod tool;
+pub mod toolchain;
 
 pub use needs::{Need, require};

@@ -39,7 +39,7 @@ impl Need {
     fn with_parts(self) -> Vec<Self> {
         let parts: &[Self] = match self {
             Self::Disks => &[Self::Root, Self::GuestKernels],
-            Self::Kernels => &[Self::Root],
+            Self::Kernels => &[Self::Archive],
             Self::GuestKernels => &[Self::Bundles],
             Self::Root => &[Self::Archive],
             Self::Lab | Self::Bundles | Self::Archive => &[],

@@ -1,5 +1,7 @@
 //! The kernel's own tests, and guests that try to make the store lose data.
 
+use std::path::PathBuf;
+
 use formats::size::GIB;
 use formats::summary::Outcome;
 use runner::kernel::{KernelOptions, Recipe};
@@ -15,25 +17,49 @@ const FREE_KIB: &str = "sync; echo 3 | sudo tee /proc/sys/vm/drop_caches > /dev/
 const EXCUSES: [&str; 2] = ["cannot load user mode's TLB", "no /dev/direct-segment"];
 
 #[test]
-fn the_kunit_suite_and_the_self_tests_pass() {
-    the_kernels_own_tests_pass(&Lab::shared());
+fn the_self_tests_pass_on_modules() {
+    let tests = ["irq_once_test", "simclock_test", "zerosim_test"];
+    the_self_tests_pass(&Lab::shared(), &tests);
 }
 
-pub fn the_kernels_own_tests_pass(lab: &Lab) {
-    let log = lab.shell("sudo modprobe zerosim_kunit && sudo dmesg");
-    assert!(log.contains("] ok 1 zerosim\n"), "{log}");
+#[test]
+fn the_whole_kernel_takes_over_from_modules_and_passes_its_own_tests() {
+    let lab = Lab::patched();
+    lab.succeed("setup00000 lab sim --host_kernel");
+    assert!(lab.shell("uname -r").contains("0sim"));
+    the_kernels_own_tests_pass(&lab);
+    let again = lab.start("setup00000 lab sim").end();
+    again.expect(0, "-0sim-");
+    crate::server::the_doctor_finds_nothing_wrong(&lab);
+    the_kernel_logged_no_fault(&lab);
+}
 
-    let recipe = Recipe::new(&KernelOptions::default()).unwrap();
-    for program in recipe.build_self_tests().unwrap() {
-        eprintln!("{}", program.display());
-        let output = lab.run_as_root(&program);
+fn the_kernels_own_tests_pass(lab: &Lab) {
+    let log = lab.shell("sudo modprobe zerosim_kunit && sudo dmesg && sudo rmmod zerosim_kunit");
+    assert!(log.contains("] ok 1 zerosim\n"), "{log}");
+    let tests = [
+        "irq_once_test",
+        "pagetrap_test",
+        "simclock_test",
+        "zerosim_test",
+    ];
+    the_self_tests_pass(lab, &tests);
+    a_direct_segment_is_contiguous(lab, self_test("pagetrap_test").to_str().unwrap());
+}
+
+pub fn the_self_tests_pass(lab: &Lab, names: &[&str]) {
+    for name in names {
+        let output = lab.run_as_root(&self_test(name));
         let mut skips = output.lines().filter(|line| line.contains("SKIP"));
         let is_excused = |line: &str| EXCUSES.iter().any(|excuse| line.contains(excuse));
         assert!(skips.all(is_excused), "{output}");
-        if program.ends_with("pagetrap_test") {
-            a_direct_segment_is_contiguous(lab, program.to_str().unwrap());
-        }
     }
+}
+
+fn self_test(name: &str) -> PathBuf {
+    let recipe = Recipe::new(&KernelOptions::default()).unwrap();
+    let mut programs = recipe.build_self_tests().unwrap().into_iter();
+    programs.find(|it| it.ends_with(name)).unwrap()
 }
 
 fn a_direct_segment_is_contiguous(lab: &Lab, self_test: &str) {
@@ -51,14 +77,17 @@ fn the_store_loses_no_byte_and_keeps_no_memory() {
 }
 
 pub fn no_byte_is_lost_and_no_memory_kept(lab: &Lab) {
-    let free_kib = || lab.shell(FREE_KIB).trim().parse::<u64>().unwrap();
-    let before = free_kib();
+    let before = free_kib(lab);
     lab.succeed("stress lab sim 1280M 2 --zswap 10 --results_dir stress");
     let summary = lab.results("stress").summary;
     assert!(summary.workload["checked_bytes"].as_u64() > Some(GIB));
     assert!(summary.workload["disk_bytes"].as_u64() > Some(0));
     assert!(summary.spilled_bytes_peak > 0);
-    assert!(free_kib() + 16 * 1024 > before);
+    assert!(free_kib(lab) + 16 * 1024 > before);
+}
+
+pub fn free_kib(lab: &Lab) -> u64 {
+    lab.shell(FREE_KIB).trim().parse().unwrap()
 }
 
 pub fn the_kernel_logged_no_fault(lab: &Lab) {
@@ -93,10 +122,7 @@ fn data_larger_than_the_host_comes_back_until_swap_is_full() {
 #[ignore = "slow"]
 fn a_counted_lab_delivers_each_interrupt_once() {
     let lab = Lab::patched_as("--clock counted");
-    let recipe = Recipe::new(&KernelOptions::default()).unwrap();
-    let programs = recipe.build_self_tests().unwrap();
-    let program = programs.iter().find(|it| it.ends_with("irq_once_test"));
-    assert!(!lab.run_as_root(program.unwrap()).contains("SKIP"));
+    the_self_tests_pass(&lab, &["irq_once_test"]);
 }
 
 #[test]
@@ -108,5 +134,5 @@ fn kasan_and_lockdep_find_nothing() {
     lab.succeed("setup00000 lab sim --host_kernel --kernel_config debug.config --trial_time 1h");
     the_kernels_own_tests_pass(&lab);
     no_byte_is_lost_and_no_memory_kept(&lab);
-    the_kernel_logged_no_fault(&lab);
+    crate::modules::loading_and_unloading_leak_nothing(&lab, 1);
 }

@@ -88,14 +88,14 @@ impl Lab {
     }
 
     pub fn shell(&self, line: &str) -> String {
-        self.shell_with_input(line, Stdio::null())
+        self.shell_with_input(line, "/dev/null".as_ref())
     }
 
-    fn shell_with_input(&self, line: &str, input: Stdio) -> String {
+    pub fn shell_with_input(&self, line: &str, input: &Path) -> String {
         let output = self
             .runner()
             .args(["lab", "ssh", "--", line])
-            .stdin(input)
+            .stdin(fs::File::open(input).unwrap())
             .output()
             .unwrap();
         assert!(output.status.success(), "{line}: {output:?}");
@@ -105,7 +105,7 @@ impl Lab {
     /// Copies a static program into the lab, where it must succeed, and returns its output.
     pub fn run_as_root(&self, program: &Path) -> String {
         let line = "cat > program && chmod +x program && sudo timeout 1800 ./program 2>&1";
-        self.shell_with_input(line, fs::File::open(program).unwrap().into())
+        self.shell_with_input(line, program)
     }
 
     /// The only run in a results folder.

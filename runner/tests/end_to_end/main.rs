@@ -15,6 +15,7 @@ mod kernel;
 mod lab;
 mod labs;
 mod manual;
+mod modules;
 mod own;
 mod paper;
 mod policies;

@@ -213,7 +213,10 @@ fn an_edit_to_a_tree_reaches_the_guest_with_its_modules() {
     let lab = Lab::patched();
     let tree = lab.dir.path().join("linux");
     fs::create_dir(&tree).unwrap();
-    Source::debian().unwrap().unpack(&tree).unwrap();
+    runner::kernel::release::usual()
+        .unwrap()
+        .unpack(&tree)
+        .unwrap();
     let log = || {
         let line = "run lab sim -v 64 --kernel linux -- sh -c";
         let running = lab.start_words(&words(line, &["modprobe kunit && test -d /sys/kernel/mm/ksm -a -d /sys/kernel/tracing/events && dmesg"]));

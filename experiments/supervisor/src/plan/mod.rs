@@ -105,7 +105,8 @@ impl Plan {
         let uses_store = matches!(guest.memory, Memory::Store { .. });
         if (uses_store || guest.hiding.is_some()) && !host.patched {
             return Err(Blame::Host.because(format!(
-                "the host's kernel, {}, is not 0sim's; run `runner setup00000`, or add --stock",
+                "the host's kernel, {}, lacks 0sim's modules, as it will after each upgrade; run \
+                 `runner setup00000`, or add --stock",
                 host.kernel
             )));
         }

@@ -9,6 +9,7 @@
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <linux/miscdevice.h>
+#include <linux/module.h>
 #include <linux/mount.h>
 #include <linux/pseudo_fs.h>
 #include <linux/slab.h>
@@ -21,7 +22,9 @@ struct window {
 	struct zerosim_window range;
 };
 
-static struct vfsmount *zsim_mount __ro_after_init;
+/* Every open device and window holds the mount, and the mount holds the module. */
+static struct vfsmount *zsim_mount;
+static int zsim_mount_users;
 
 static bool frame_aligned(u64 value)
 {
@@ -140,6 +143,28 @@ static void zsim_evict_inode(struct inode *inode)
 	}
 }
 
+static const struct super_operations zsim_super_ops = {
+	.statfs		= simple_statfs,
+	.evict_inode	= zsim_evict_inode,
+};
+
+static int zsim_init_fs_context(struct fs_context *fc)
+{
+	struct pseudo_fs_context *ctx = init_pseudo(fc, ANON_INODE_FS_MAGIC);
+
+	if (!ctx)
+		return -ENOMEM;
+	ctx->ops = &zsim_super_ops;
+	return 0;
+}
+
+static struct file_system_type zsim_fs_type = {
+	.owner			= THIS_MODULE,
+	.name			= "zerosim",
+	.init_fs_context	= zsim_init_fs_context,
+	.kill_sb		= kill_anon_super,
+};
+
 static long ioctl_open_window(struct zsim_store *store, void __user *arg)
 {
 	u64 size = store->nr_frames * ZEROSIM_FRAME_SIZE;
@@ -234,17 +259,19 @@ static long zsim_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 static int zsim_open(struct inode *inode, struct file *file)
 {
 	file->private_data = NULL;
-	return 0;
+	return simple_pin_fs(&zsim_fs_type, &zsim_mount, &zsim_mount_users);
 }
 
 static int zsim_release(struct inode *inode, struct file *file)
 {
 	if (file->private_data)
 		zsim_store_put(file->private_data);
+	simple_release_fs(&zsim_mount, &zsim_mount_users);
 	return 0;
 }
 
 static const struct file_operations zsim_fops = {
+	.owner		= THIS_MODULE,
 	.open		= zsim_open,
 	.release	= zsim_release,
 	.unlocked_ioctl	= zsim_ioctl,
@@ -256,34 +283,21 @@ static struct miscdevice zsim_device = {
 	.fops	= &zsim_fops,
 };
 
-static const struct super_operations zsim_super_ops = {
-	.statfs		= simple_statfs,
-	.evict_inode	= zsim_evict_inode,
-};
-
-static int zsim_init_fs_context(struct fs_context *fc)
-{
-	struct pseudo_fs_context *ctx = init_pseudo(fc, ANON_INODE_FS_MAGIC);
-
-	if (!ctx)
-		return -ENOMEM;
-	ctx->ops = &zsim_super_ops;
-	return 0;
-}
-
-static struct file_system_type zsim_fs_type = {
-	.name			= "zerosim",
-	.init_fs_context	= zsim_init_fs_context,
-	.kill_sb		= kill_anon_super,
-};
-
 static int __init zsim_init(void)
 {
 	BUILD_BUG_ON(ZEROSIM_FRAME_SIZE != PMD_SIZE);
 
-	zsim_mount = kern_mount(&zsim_fs_type);
-	if (IS_ERR(zsim_mount))
-		return PTR_ERR(zsim_mount);
 	return misc_register(&zsim_device);
 }
-device_initcall(zsim_init);
+module_init(zsim_init);
+
+static void __exit zsim_exit(void)
+{
+	misc_deregister(&zsim_device);
+	/* Page tables may still be on their way to being freed. */
+	rcu_barrier();
+}
+module_exit(zsim_exit);
+
+MODULE_DESCRIPTION("Memory for guests far larger than the host");
+MODULE_LICENSE("GPL");

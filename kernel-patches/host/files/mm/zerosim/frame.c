@@ -4,11 +4,8 @@
  */
 #include <linux/fs.h>
 #include <linux/highmem.h>
-#include <linux/pgalloc.h>
-#include <linux/rmap.h>
 #include <linux/slab.h>
 
-#include "../internal.h"
 #include "store.h"
 
 /* Mapping small pages takes a table in the host, one in KVM, and some slab. */
@@ -145,49 +142,15 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 	return 0;
 }
 
-/*
- * As in khugepaged's retract_page_tables(), no mmap_lock is needed. The table
- * is empty, and stays so because it is only filled under the frame's lock.
- */
-static void retract_page_table(struct vm_area_struct *vma, unsigned long addr)
-{
-	struct mm_struct *mm = vma->vm_mm;
-	pmd_t *pmd = mm_find_pmd(mm, addr);
-	spinlock_t *pml, *ptl;
-	pmd_t table;
-
-	if (!pmd || pmd_none(pmdp_get_lockless(pmd)))
-		return;
-
-	pml = pmd_lock(mm, pmd);
-	ptl = pte_lockptr(mm, pmd);
-	if (ptl != pml)
-		spin_lock_nested(ptl, SINGLE_DEPTH_NESTING);
-	table = pmdp_collapse_flush(vma, addr, pmd);
-	pmdp_get_lockless_sync();
-	if (ptl != pml)
-		spin_unlock(ptl);
-	spin_unlock(pml);
-
-	mm_dec_nr_ptes(mm);
-	pte_free_defer(mm, pmd_pgtable(table));
-}
-
 /* Removes every mapping of @frame, and the page tables that held them. */
 void zsim_frame_unmap(struct zsim_store *store, struct zsim_frame *frame)
 {
 	struct address_space *mapping = store->inode->i_mapping;
 	pgoff_t pgoff = frame->index * ZSIM_FRAME_PAGES;
-	struct vm_area_struct *vma;
 
 	unmap_mapping_pages(mapping, pgoff, ZSIM_FRAME_PAGES, true);
-	if (frame->huge)
-		return;
-
-	i_mmap_lock_read(mapping);
-	vma_interval_tree_foreach(vma, &mapping->i_mmap, pgoff, pgoff)
-		retract_page_table(vma, vma_address(vma, pgoff, 1));
-	i_mmap_unlock_read(mapping);
+	if (!frame->huge)
+		zsim_retract_tables(mapping, pgoff);
 }
 
 static void *frame_page_address(void *frame, unsigned int nr)

@@ -128,6 +128,9 @@ bool zsim_needs_spare(struct zsim_store *store);
 long zsim_save_frame(struct zsim_store *store, struct zerosim_image __user *arg);
 long zsim_load_frame(struct zsim_store *store, struct zerosim_image __user *arg);
 
+/* pgtable.c */
+void zsim_retract_tables(struct address_space *mapping, pgoff_t pgoff);
+
 /* reclaim.c */
 int zsim_make_room(struct zsim_store *store);
 void zsim_reclaim_work(struct work_struct *work);
