@@ -12,7 +12,7 @@ use plotting::{Figure, Output, Run, Tail};
 use crate::exec::{self, Audience};
 use crate::exp::exp00000::{Fill, Filling};
 use crate::exp::{self, Experiment};
-use crate::lab::{Lab, LabName, Shape};
+use crate::lab::{Lab, LabName, Shape, Status};
 use crate::remote::{Cmd, Shell};
 use crate::results::{self, ResultsDir};
 use crate::setup::{self, SetupOptions};
@@ -70,8 +70,12 @@ impl Command {
 fn prepare_lab() -> Result<Target> {
     let name: LabName = LAB.parse()?;
     let setup = setup::Plan::new(&SetupOptions::default())?;
-    let memory = LAB_MEMORY;
-    setup.apply(Lab::named(&name)?.up_as(|shape| Shape { memory, ..shape })?)?;
+    let (lab, memory) = (Lab::named(&name)?, LAB_MEMORY);
+    let start = || lab.up_as(|shape| Shape { memory, ..shape });
+    match lab.status()? {
+        Status::Absent => setup.apply_to_new_lab(Shape::default().debian.suite(), start)?,
+        _ => setup.apply(start()?)?,
+    };
     Ok(Target::lab(name))
 }
 

@@ -48,9 +48,9 @@ impl Image {
     /// Builds the image, unless the cache has it.
     pub fn build(shape: &Shape) -> Result<Self> {
         // The smaller cloud flavour of the kernel has no zswap, which stock mode needs.
-        let (suite, kernel) = match shape.debian {
-            Release::Bookworm => ("bookworm", "linux-image-6.12-amd64"),
-            Release::Trixie => ("trixie", "linux-image-amd64"),
+        let kernel = match shape.debian {
+            Release::Bookworm => "linux-image-6.12-amd64",
+            Release::Trixie => "linux-image-amd64",
         };
         let mut packages = [&PACKAGES[..], &[kernel]].concat();
         let mut after = String::from(include_str!("files/after.sh"));
@@ -63,7 +63,7 @@ impl Image {
         }
         packages.sort_unstable();
         let debian = Bootstrap {
-            suite,
+            suite: shape.debian.suite(),
             variant: "apt",
             packages: &packages,
             before: include_str!("files/before.sh"),

@@ -8,12 +8,14 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::lab::{Lab, words};
 
-const STEPS: [&str; 5] = [
-    "Installing the host's packages: ",
-    "Making swap space",
-    "Installing the guest's disk",
-    "Installing the kernel",
-    "Booting it on trial",
+const WHOLE_KERNEL: &str = "setup00000 lab sim --host_dep --swap --create_vm --host_kernel";
+const STEPS: [(&str, &str); 6] = [
+    ("setup00000 lab sim", "Installing the host's packages: "),
+    ("setup00000 lab sim", "Making swap space"),
+    ("setup00000 lab sim", "Installing the guest's disk"),
+    ("setup00000 lab sim", "Loading the modules"),
+    (WHOLE_KERNEL, "Installing the kernel"),
+    (WHOLE_KERNEL, "Booting it on trial"),
 ];
 
 const DROP_LINK: &str = "sudo systemd-run sh -c 'sleep 5; cd /sys/bus/virtio/drivers/virtio_net; \
@@ -79,8 +81,8 @@ fn debian_13_with_uefi_is_set_up_over_a_bad_link() {
 
 /// Each setup has to finish the step in which the one before it was cut off.
 pub fn setup_is_finished_after(lab: &Lab, signal: Signal) {
-    let victims = STEPS.map(|step| {
-        let mut setup = lab.start("setup00000 lab sim");
+    let victims = STEPS.map(|(line, step)| {
+        let mut setup = lab.start(line);
         setup.await_line(step);
         sleep(Duration::from_millis(500));
         kill_process(Pid::from_child(&setup.child), signal).unwrap();
@@ -88,7 +90,7 @@ pub fn setup_is_finished_after(lab: &Lab, signal: Signal) {
     });
     // A host that is going down turns its users away.
     sleep(Duration::from_secs(20));
-    lab.succeed("setup00000 lab sim");
+    lab.succeed(WHOLE_KERNEL);
     for mut victim in victims {
         victim.child.kill().unwrap();
     }

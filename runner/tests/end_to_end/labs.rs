@@ -57,7 +57,7 @@ impl Lab {
         lab
     }
 
-    /// A lab of the test's own, with all but the patched kernel. It is down.
+    /// A lab of the test's own, with all but the store and the guest clock. It is down.
     pub fn unpatched() -> Self {
         Self::copy_of("unpatched-lab", || {
             thread::scope(|scope| {
@@ -81,7 +81,7 @@ impl Lab {
             lab
         });
         lab.succeed(&format!("lab up {shape}"));
-        // The kernel may have changed since the copy was made.
+        // The modules may have changed since the copy was made.
         lab.succeed("setup00000 lab sim");
         lab
     }

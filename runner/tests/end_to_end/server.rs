@@ -60,7 +60,10 @@ fn the_doctor_names_a_full_disk_and_needs_none() {
 #[ignore = "slow"]
 fn the_plan_lists_the_modules_that_would_be_lost() {
     let lab = Lab::patched();
-    let plan = || lab.succeed("setup00000 lab sim --dry_run").stdout;
+    let plan = || {
+        lab.succeed("setup00000 lab sim --host_kernel --dry_run")
+            .stdout
+    };
     assert!(!plan().contains("LEAVE OUT"));
     lab.shell(
         "sudo sh -c 'mount -t tmpfs x /sys/module; cd /sys/module; mkdir nvidia staged; \
@@ -124,7 +127,8 @@ fn an_unfit_host_is_refused_before_any_change() {
         ),
     ] {
         lab.shell(&format!("sudo sh -c '{break_it}'"));
-        lab.start("setup00000 lab sim").end().expect(3, refusal);
+        let setup = lab.start("setup00000 lab sim --host_dep --host_kernel");
+        setup.end().expect(3, refusal);
         lab.shell(&format!("sudo {mend_it}"));
     }
     lab.shell("sudo sh -c 'echo ID=arch > /run/os; mount --bind /run/os /etc/os-release'");
@@ -178,7 +182,8 @@ fn a_bad_kernel_strands_nobody_and_teardown_undoes_the_rest() {
     assert_eq!(lab.shell("cat /proc/sys/kernel/panic_on_oops"), "0\n");
     lab.shell("sudo rm /etc/grub.d/99_fault");
 
-    lab.succeed("setup00000 lab sim --trial_time 2m");
+    lab.succeed("setup00000 lab sim");
+    lab.succeed("setup00000 lab sim --host_kernel --trial_time 2m");
     lab.succeed("run lab sim -v 1 -- sleep 120");
     lab.succeed("teardown lab sim");
     assert_eq!(lab.shell(STATE), as_found);
