@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::debian::by_version;
 use super::release::{LINUX, Sources};
-use super::{Series, embedded, guest};
+use super::{Series, embedded, guest, module_names};
 use crate::error::Problem;
 use crate::ui::{self, Step};
 use crate::workstation::apt::{self, Apt, Package, debs_in};
@@ -125,6 +125,13 @@ impl ModuleRecipe {
             series,
             kit,
         })
+    }
+
+    /// Whether `name`, as `lsmod` spells it, is one of the modules.
+    pub fn makes(name: &str) -> bool {
+        module_names(&MODULES.join("\n"))
+            .iter()
+            .any(|it| it == name)
     }
 
     /// Changes whenever the modules would.

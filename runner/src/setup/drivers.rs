@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use crate::kernel::Kernel;
+use super::checks::WITHOUT_KERNEL;
+use crate::kernel::{Kernel, ModuleRecipe};
 use crate::remote::{Cmd, Host, Shell};
 
 /// Prints a line for each need: a module's name, then what it is needed for.
@@ -43,7 +44,7 @@ impl Needs {
             bail!(
                 "{host} needs what the new kernel lacks: {missing}. Nothing has been changed. Put \
                  their options in a file, as CONFIG_NAME=y lines, and add --kernel_config FILE; \
-                 or leave out --host_kernel and run experiments with --stock"
+                 or {WITHOUT_KERNEL}"
             );
         }
         Ok(())
@@ -53,7 +54,9 @@ impl Needs {
 /// Says which loaded modules are not Linux's own, if any. Nothing rebuilds those for a new kernel.
 pub fn left_behind(host: &Host) -> Result<Option<String>> {
     let outsiders = Cmd::script("grep -ls O /sys/module/*/taint | cut -d / -f 4");
-    let names = host.run(&outsiders)?.lines().join(", ");
+    let loaded = host.run(&outsiders)?;
+    let is_theirs = |name: &&str| !ModuleRecipe::makes(name);
+    let names = loaded.lines().filter(is_theirs).join(", ");
     Ok((!names.is_empty())
         .then(|| format!("these modules from outside Linux's tree, such as DKMS builds: {names}")))
 }

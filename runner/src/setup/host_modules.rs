@@ -2,6 +2,7 @@
 //!
 //! They go in `updates`, which depmod prefers to the distribution's own modules.
 
+use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,7 +17,6 @@ use crate::kernel::{DebianKernel, ModuleRecipe};
 use crate::remote::{Cmd, Host, Shell};
 
 const LIMIT: Duration = Duration::from_secs(1800);
-const STAGED: &str = "/var/lib/0sim/modules.tar";
 
 /// A package may bring another build of the same release, whose KVM ours would keep from loading.
 const FORGET_RELEASE: &[u8] = b"#!/bin/sh\nrm -rf \"/lib/modules/$1/updates/0sim\"\n";
@@ -136,8 +136,10 @@ pub fn check(host: &Host, recipe: &ModuleRecipe) -> Result<()> {
 pub fn install(host: &Host, recipe: &ModuleRecipe, archive: &Path) -> Result<()> {
     super::step_unless(is_current(host, recipe)?, "Loading the modules", |_| {
         check(host, recipe)?;
-        host.upload_as_root(archive, STAGED)?;
-        swap(host, &[STAGED, &recipe.key()])
+        // An earlier setup that was cut off may still be using its own.
+        let staged = format!("/run/0sim-modules-{}.tar", std::process::id());
+        host.write_as_root(&staged, &fs::read(archive)?, 0o600)?;
+        swap(host, &[&staged, &recipe.key()])
             .context("cannot load the modules; `dmesg` may say why, and --host_kernel needs none")
     })?;
     files::install(host, &SETTINGS)

@@ -25,7 +25,8 @@ fn the_self_tests_pass_on_modules() {
 #[test]
 fn the_whole_kernel_takes_over_from_modules_and_passes_its_own_tests() {
     let lab = Lab::patched();
-    lab.succeed("setup00000 lab sim --host_kernel");
+    let setup = lab.succeed("setup00000 lab sim --host_kernel");
+    assert!(!setup.stderr.contains("will lack"));
     assert!(lab.shell("uname -r").contains("0sim"));
     the_kernels_own_tests_pass(&lab);
     let again = lab.start("setup00000 lab sim").end();
