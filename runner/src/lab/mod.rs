@@ -43,7 +43,7 @@ const KNOWN_HOSTS: &str = "known_hosts";
 const HOST_KEY_ALIAS: &str = "lab";
 const SPARE_SIZE: &str = "16G";
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
-/// KVM that cannot boot a lab in this time is no match for the emulator.
+/// On a real processor, KVM that cannot boot a lab in this time is no match for the emulator.
 const KVM_TRIAL_LIMIT: Duration = Duration::from_secs(120);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(90);
 
@@ -181,15 +181,20 @@ impl Lab {
 
     /// Falls back to the emulator if KVM was our choice and it fails.
     fn start(&self, shape: Shape, processor: Processor) -> Result<()> {
-        let host = self.name.as_host();
+        let (host, name) = (self.name.as_host(), &self.name);
         ui::note(format_args!("Starting {host} with {shape}"));
         // Reboots append to it, as does a second try.
         fs::write(self.console(), "")?;
+        let emulate = |processor| {
+            self.power_on(shape, processor).with_context(|| {
+                format!("cannot start {host}; if its disk is lost, run `runner lab destroy {name}`")
+            })
+        };
         if processor.clock != Clock::Nested {
-            return self.power_on(shape, processor);
+            return emulate(processor);
         }
         let may_fall_back = shape.clock == LabClock::Real;
-        let limit = if may_fall_back {
+        let limit = if may_fall_back && !Workstation::probe().is_emulated {
             KVM_TRIAL_LIMIT
         } else {
             BOOT_LIMIT
@@ -204,7 +209,7 @@ impl Lab {
         }
         ui::warn(format_args!("nested KVM failed: {error:#}"));
         let reason = "nested KVM failed; --clock emulated does not try it";
-        self.power_on(shape, Processor::emulated_because(reason))
+        emulate(Processor::emulated_because(reason))
     }
 
     fn power_on(&self, shape: Shape, processor: Processor) -> Result<()> {
@@ -217,10 +222,7 @@ impl Lab {
             ssh_port,
         };
         state.save(&self.dir.join(state::FILE))?;
-        let (host, name) = (self.name.as_host(), &self.name);
-        qemu::start(&self.dir, &shape, clock, ssh_port).with_context(|| {
-            format!("cannot start {host}; if its disk is lost, run `runner lab destroy {name}`")
-        })
+        qemu::start(&self.dir, &shape, clock, ssh_port)
     }
 
     fn log_in(&self, limit: Duration) -> Result<Host> {

@@ -24,6 +24,7 @@ pub struct Workstation {
     kvm: Kvm,
     phys_bits: u8,
     is_virtual: bool,
+    pub is_emulated: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,15 +49,24 @@ impl Processor {
                 return Err(usage(format_args!("--clock nested cannot work: {problem}")));
             }
             (LabClock::Real, Some(problem)) => Self::emulated_because(problem),
+            (LabClock::Real, None) if workstation.is_emulated => Self::nested_because(
+                "this machine is itself emulated, and an emulator on it would be too slow",
+            ),
             // Guests would be three hypervisors deep, and each level multiplies the cost of an exit.
             (LabClock::Real, None) if workstation.is_virtual => Self::emulated_because(
                 "this machine is itself virtual; --clock nested uses its KVM anyway",
             ),
-            (LabClock::Real, None) => Self {
-                clock: Clock::Nested,
-                reason: Some("this machine has it, with enough address bits".into()),
-            },
+            (LabClock::Real, None) => {
+                Self::nested_because("this machine has it, with enough address bits")
+            }
         })
+    }
+
+    fn nested_because(reason: &str) -> Self {
+        Self {
+            clock: Clock::Nested,
+            reason: Some(reason.into()),
+        }
     }
 
     pub fn emulated_because(reason: impl ToString) -> Self {
@@ -108,6 +118,7 @@ impl Workstation {
             // Every x86-64 processor has that many.
             phys_bits: phys_bits.unwrap_or(36),
             is_virtual: has_flag("hypervisor"),
+            is_emulated: field("model name").any(|word| word == "TCG"),
         }
     }
 
@@ -167,6 +178,11 @@ mod tests {
         let server = machine("svm", 46, Kvm::Nested);
         let laptop = machine("vmx", 39, Kvm::Nested);
         let cloud = machine("vmx hypervisor", 46, Kvm::Nested);
+        let lab = machine(
+            "svm hypervisor\nmodel name\t: QEMU TCG CPU",
+            46,
+            Kvm::Nested,
+        );
         let only_the_device = machine("svm_lock", 46, Kvm::Nested);
         let not_nested = machine("vmx", 46, Kvm::NotNested);
         let no_access = machine("vmx", 46, Kvm::NoAccess);
@@ -177,6 +193,7 @@ mod tests {
             (Real, 39, laptop, "Nested", "enough address bits"),
             (Real, 46, cloud, "Emulated", "itself virtual"),
             (Real, 36, cloud, "Emulated", "--clock nested"),
+            (Real, 46, lab, "Nested", "itself emulated"),
             (Real, 46, only_the_device, "Emulated", "no virtualization"),
             (Real, 46, not_nested, "Emulated", "nested=1"),
             (Real, 46, no_access, "Emulated", "/dev/kvm"),

@@ -16,6 +16,7 @@ mod lab;
 mod labs;
 mod manual;
 mod modules;
+mod nested;
 mod own;
 mod paper;
 mod policies;
