@@ -23,6 +23,7 @@ use unicode_width::UnicodeWidthChar;
 use crate::chart::{Chart, Mark, Scale, Series};
 use span::Span;
 
+const CAVEAT_COLUMNS: usize = 56;
 const LEFT_MARGIN: f64 = 80.0;
 const RIGHT_MARGIN: f64 = 30.0;
 /// Along an axis, the steps within which two corners of a line, or two markers, look the same.
@@ -224,6 +225,7 @@ impl Chart {
         (layout.log_x, layout.log_y) = (x.scale == Scale::Log, y.scale == Scale::Log);
         (layout.x_tick_step, layout.y_tick_step) = (x.tick_step(), y.tick_step());
         layout.subtitle = self.caveat.as_deref().map(literal);
+        layout.subtitle_wrap = Some(CAVEAT_COLUMNS);
         if let Style::Slide { title } = style {
             layout.title = Some(literal(title));
         }

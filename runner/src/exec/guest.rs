@@ -143,6 +143,22 @@ fn provide_hosts(host: &Host) -> Result<String> {
     Ok(paths::GUEST_KERNEL.into())
 }
 
+/// What a guest on the host's kernel needs on its command line to do the same work as the host.
+pub fn hosts_arguments(inputs: &Inputs, host: &Host) -> Result<Vec<String>> {
+    const LIST: &str = r#"
+        default=$(grep -sx CONFIG_INIT_ON_ALLOC_DEFAULT_ON=y "/boot/config-$(uname -r)" || true)
+        for name in init_on_alloc mitigations; do
+            echo "${default:+init_on_alloc=1} $(cat /proc/cmdline)" | grep -oE "\<$name=\S+" | tail -1
+        done
+    "#;
+
+    if inputs.kernel != Some(KernelChoice::Installed(HOSTS_KERNEL.into())) {
+        return Ok(Vec::new());
+    }
+    let list = host.run(&Cmd::script(LIST))?;
+    Ok(list.lines().map(String::from).collect())
+}
+
 fn exists(host: &Host, path: &str) -> Result<bool> {
     host.test(&Cmd::new("test").args(["-e", path]))
 }

@@ -49,6 +49,12 @@ pub fn supply(spec: &RunSpec, mut job: Job, host: &Host, target: &Target) -> Res
     {
         job.params[KERNEL_IS_IMPLIED] =
             super::guest::supply(&spec.inputs, guest, &job.stem, host)?.into();
+        // They go first, so that the user's override them, and into `.params` for `rerun`.
+        let arguments = super::guest::hosts_arguments(&spec.inputs, host)?;
+        if let Some(recorded) = job.params["append"].as_array_mut() {
+            recorded.splice(..0, arguments.iter().map(|it| it.as_str().into()));
+        }
+        guest.kernel.args.splice(..0, arguments);
     }
     if !files.is_empty() {
         let on_host = format!("{}/{}", paths::uploads(&job.stem), paths::UPLOADED_FILES);

@@ -21,7 +21,7 @@ pub const STABLE: &str = "stable";
 const LATEST: &str = "latest";
 
 /// The first two are those of [`STABLE`].
-const SUITES: [&str; 9] = [
+const SUITES: [&str; 11] = [
     "stable",
     "stable-security",
     "stable-backports",
@@ -31,6 +31,9 @@ const SUITES: [&str; 9] = [
     "testing",
     "unstable",
     "experimental",
+    // Labs get their kernels under these names, and a mirror's aliases can lag behind them.
+    "bookworm-security",
+    "trixie-security",
 ];
 /// It manages memory as the generic flavour does, and has a third of the drivers.
 const FLAVOUR: &str = "-cloud-amd64";

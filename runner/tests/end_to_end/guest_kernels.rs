@@ -8,6 +8,23 @@ use runner::kernel::debian;
 use crate::lab::Lab;
 
 #[test]
+fn a_guest_can_have_the_kernel_of_a_run_with_no_guest() {
+    let lab = Lab::shared();
+    lab.succeed("exp00010 lab sim time_loop 100 --results_dir host");
+    let run = "run lab sim -v 1 --kernel host --results_dir guest";
+    assert!(
+        lab.script(run, "cat /proc/cmdline")
+            .contains("mitigations=off")
+    );
+    let [host, guest] = ["host", "guest"].map(|dir| lab.results(dir));
+    assert_eq!(
+        guest.summary.machine.guest_kernel,
+        host.summary.machine.host_kernel
+    );
+    assert!(guest.read("params").contains("mitigations=off"));
+}
+
+#[test]
 fn debians_newest_kernel_boots_and_is_recorded_exactly() {
     let lab = &Lab::shared();
     // The kernel asks for the file system's module by itself.
