@@ -15,7 +15,7 @@ const STATE: &str = "cat /sys/module/kvm*/taint; ls /dev/kvm* /dev/zero*; cd /li
 const START_VM: &str = r#"sudo systemd-run --quiet --unit theirs perl -e \
     'open KVM, "+</dev/kvm" or die; ioctl(KVM, $KVM_CREATE_VM = 0xAE01, 0) or die; sleep' &&
     timeout 60 sh -c 'until grep -qvx 0 /sys/module/kvm_*/refcnt; do sleep 0.2; done'"#;
-const STOP_VM: &str = "systemctl is-active theirs && sudo systemctl stop theirs";
+const STOP_VM: &str = "sudo systemctl is-active theirs && sudo systemctl stop theirs";
 
 #[test]
 fn every_series_applies_to_each_known_release() {
