@@ -18,8 +18,7 @@ use crate::remote::{Cmd, Host, Shell};
 
 const LIMIT: Duration = Duration::from_secs(1800);
 
-/// A package may bring another build of the same release, whose KVM ours would keep from loading.
-const FORGET_RELEASE: &[u8] = b"#!/bin/sh\nrm -rf \"/lib/modules/$1/updates/0sim\"\n";
+const FORGET_RELEASE: &[u8] = include_bytes!("forget-modules.sh");
 const SETTINGS: [HostFile; 3] = [
     HostFile {
         path: "/etc/modules-load.d/0sim.conf",
