@@ -10,6 +10,7 @@ use formats::size::MIB;
 use super::qemu_loop;
 use super::shape::{Firmware, Shape};
 use crate::remote::Clock;
+use crate::workstation::tool::{Tool, command};
 
 pub const DISK: &str = "disk.qcow2";
 /// Blank, for trying `--swap`, `--mapper_device` and `--home_device`.
@@ -27,9 +28,20 @@ pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<(
     let words = [processor(shape, clock), machine(shape, ssh_port)].join(" ");
     let mut args: Vec<_> = words.split_whitespace().collect();
     // Left to calibrate, the lab's kernel can be off by enough to make its guests' timers late.
-    let kernel_args = format!("type=11,value=tsc=reliable tsc_early_khz={tsc_khz}");
+    let mut kernel_args = format!("type=11,value=tsc=reliable tsc_early_khz={tsc_khz}");
+    // KVM then hides it from guests too. It still works, so their snapshots go on running.
+    if clock.is_emulated() && spoils_flags_in_cmpxchg16b()? {
+        kernel_args += " clearcpuid=cx16";
+    }
     args.extend(["-smbios", &kernel_args]);
     qemu_loop::start(dir, &args)
+}
+
+/// The emulator did before version 8, and an interrupt could make the damage last.
+fn spoils_flags_in_cmpxchg16b() -> Result<bool> {
+    let banner = command("qemu-system-x86_64").arg("--version").run()?;
+    let major = (banner.split([' ', '.'])).find_map(|word| word.parse::<u32>().ok());
+    Ok(major < Some(8))
 }
 
 fn processor(shape: &Shape, clock: Clock) -> String {

@@ -110,3 +110,23 @@ fn a_guest_with_two_cores_survives_patching_its_scheduler() {
         script,
     );
 }
+
+#[test]
+fn no_kernel_is_offered_a_cmpxchg16b_that_spoils_the_flags() {
+    let lab = Lab::shared();
+    let count = "grep -c -w cx16 /proc/cpuinfo || true";
+    let version = std::process::Command::new("qemu-system-x86_64")
+        .arg("--version")
+        .output();
+    let is_faulty = String::from_utf8(version.unwrap().stdout)
+        .unwrap()
+        .contains("version 7.");
+    let is_emulated = lab.shell("cat /proc/cpuinfo").contains("QEMU TCG");
+    let expected = if is_faulty && is_emulated {
+        "0\n"
+    } else {
+        "1\n"
+    };
+    assert_eq!(lab.shell(count), expected);
+    assert_eq!(lab.script("run lab sim -v 1", count), expected);
+}

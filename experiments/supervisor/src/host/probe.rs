@@ -63,6 +63,8 @@ pub struct Facts {
     pub nested_paging: bool,
     /// Guests can use XSAVE, and so AVX. Under QEMU's emulator that takes the patched KVM.
     pub xsave: bool,
+    /// A lab hides it where its emulator gets it wrong.
+    pub cmpxchg16b: bool,
     pub clock: Clock,
     pub tsc_khz: u64,
     pub total_bytes: u64,
@@ -128,6 +130,7 @@ impl Facts {
             nested_paging: vendor.nested_paging().read()? == "Y",
             xsave: !clock.is_emulated()
                 || fs::read_to_string(TCG_QUIRKS).is_ok_and(|on| on == "Y\n"),
+            cmpxchg16b: has_flag("cx16"),
             clock,
             tsc_khz,
             total_bytes: meminfo.or_zero("MemTotal"),
@@ -206,6 +209,7 @@ impl Facts {
             five_level_paging: false,
             nested_paging: true,
             xsave: true,
+            cmpxchg16b: true,
             clock: Clock::Hardware,
             tsc_khz: 2_000_000,
             total_bytes: (gib << 30) / 100 * 97,

@@ -63,6 +63,7 @@ mod tests {
         let host = Facts {
             clock: Clock::Emulated,
             xsave: false,
+            cmpxchg16b: false,
             phys_bits: 39,
             ..Facts::example(64)
         };

@@ -112,6 +112,8 @@ fn cpu(plan: &GuestPlan, counters: bool, host: &Facts) -> String {
     // Unless the host's kernel is ours, the emulator may deliver an injected interrupt again
     // until the guest next exits. A real EOI is an exit, and comes early in the handler.
     let eoi = if is_emulated { ",-kvm-pv-eoi" } else { "" };
+    // KVM would leave it out anyway. Saying so puts it among the departures.
+    let cx16 = if host.cmpxchg16b { "" } else { ",-cx16" };
     let pmu = if counters && !is_emulated {
         "on"
     } else {
@@ -120,6 +122,6 @@ fn cpu(plan: &GuestPlan, counters: bool, host: &Facts) -> String {
     // The paravirtual features reveal the host's time or its faults. Nested virtualization
     // would make KVM allocate reverse maps.
     format!(
-        "host,{width},pmu={pmu},-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx{eoi}"
+        "host,{width},pmu={pmu},-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx{eoi}{cx16}"
     )
 }

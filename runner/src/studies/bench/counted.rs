@@ -19,7 +19,7 @@ use crate::spec::HOSTS_KERNEL;
 use crate::ui;
 
 /// The guest is over four times the small lab, which has just room for a compiler beside it.
-const SMALL_LAB: Size = Size::mib(672);
+const SMALL_LAB: Size = Size::mib(720);
 const ROOMY_LAB: Size = Size::mib(3584);
 const GUEST: Size = Size::mib(2688);
 const FILLED_GIB: u64 = 2;
