@@ -46,7 +46,7 @@ fn a_kernel_that_does_not_exist_is_refused_with_those_that_do() {
             .end()
     };
     refused("debian:2.6").expect(2, " 6.12, ");
-    refused("mine").expect(2, "it has 0sim, ");
+    refused("mine").expect(2, "it has ").expect(2, "default");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use formats::Size;
 use formats::far_memory::{self, Measured};
 use formats::lines::HistogramLine;
-use plotting::{Input, Output, Remarks, Run, Tail, statistics};
+use plotting::{Input, Output, Remarks, Run, Tail};
 
 use super::row::Bound::{AtLeast, AtMost, Within};
 use super::row::*;
@@ -14,6 +14,7 @@ use crate::exp::exp00000::Filling;
 use crate::exp::exp00009::BusyFill;
 use crate::exp::exp00010::{BareMetal, Baseline};
 use crate::exp::exp00013::Dime;
+use crate::exp::run::Run as Command;
 use crate::lab::LabClock;
 use crate::spec::HOSTS_KERNEL;
 use crate::ui;
@@ -126,11 +127,7 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
         touch.against_roomy("touch-roomy"),
         touch.against_bare("touch-bare"),
         touch.default_kernel_against_bare("touch-bare"),
-        boot([
-            [&touch.roomy, &touch.hidden, &touch.shown],
-            [&memcached.roomy, &memcached.hidden, &memcached.shown],
-            [&faults(roomy)?, &faults(hidden)?, &faults(shown)?],
-        ]),
+        boot([roomy, hidden, shown])?,
         exits(&[&faults(hidden)?, &faults(shown)?]),
         timers(&[&faults(hidden)?, &faults(shown)?, &faults(roomy)?]),
         far_memory(&[&hidden.case(&gups)?, &shown.case(&gups)?]),
@@ -154,22 +151,21 @@ fn faults(setting: &Setting) -> Result<LabRun> {
     })
 }
 
-/// Debian's boot has random parts, so this takes medians of several roomy, hidden and shown runs.
-fn boot(trios: [[&LabRun; 3]; 3]) -> Benchmark {
-    let median = |runs: &[&Run], way: usize| -> Result<f64> {
-        let boot = |run: &&Run| {
-            run.summary()?
-                .boot_seconds
-                .context("the guest's log has no boot")
-        };
-        let boots: Result<Vec<f64>> = runs.iter().skip(way).step_by(3).map(boot).collect();
-        Ok(statistics::median(&boots?))
+fn boot(settings: [&Setting; 3]) -> Result<Benchmark> {
+    /// Self-tests with random keys and a random layout make Debian's boot vary by a tenth.
+    const REPEATABLE: &str = "cryptomgr.notests nokaslr";
+
+    let [roomy, hidden, shown] = settings.map(|setting| {
+        let setting = setting.with(|options| options.guest.append.push(REPEATABLE.into()));
+        setting.case(&Command::new(setting.guest(GUEST, 1), &["true"]))
+    });
+    let seconds: Number = |run| {
+        let seconds = run.summary()?.boot_seconds;
+        seconds.context("the guest's log has no boot")
     };
-    let over_roomy = |way| -> Formula {
-        Box::new(move |runs| Ok(percent_over(median(runs, way)?, median(runs, 0)?)))
-    };
-    let row = Benchmark::new("boot-roomy", trios.as_flattened());
-    row.twins("time to init, % over", Within(1.0), [1, 2].map(over_roomy))
+    let row = Benchmark::new("boot-roomy", &[&roomy?, &hidden?, &shown?]);
+    let over_roomy = [1, 2].map(|run| over(run, 0, seconds));
+    Ok(row.twins("time to init, % over", Within(1.0), over_roomy))
 }
 
 fn exits(cases: &[&LabRun]) -> Benchmark {
