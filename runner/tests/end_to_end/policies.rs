@@ -76,7 +76,8 @@ fn a_users_command_is_watched_under_a_policy() {
 fn the_smaps_monitor_follows_a_built_in_workload() {
     let lab = &Lab::shared();
     for (place, dir) in [("", "host"), (" --vm_size 512M", "guest")] {
-        let line = format!("exp00010 thp_ubmk 16M 2000 --monitor smaps{place}");
+        // The mapping must outlast the first sample, which is due after a second.
+        let line = format!("exp00010 thp_ubmk 16M 40000 --monitor smaps{place}");
         let smaps = run(lab, &line, dir).read("smaps");
         assert!(smaps.contains("7f5707200000-7f5708200000"), "{dir}");
     }
