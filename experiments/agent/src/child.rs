@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufReader, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{self, ChildStdin, Command, ExitStatus, Stdio};
+use std::process::{self, ChildStdin, ExitStatus, Stdio};
 use std::thread;
 
 use anyhow::{Context, Result};
@@ -12,7 +12,7 @@ use formats::program::PID_FILE;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::serve::{PATH, Replies};
-use crate::{monitors, procfs, tsc};
+use crate::{monitors, orphans, procfs, tsc};
 
 pub const VERB: &str = "workload";
 const STDERR: &str = "/run/workload.stderr";
@@ -30,7 +30,7 @@ impl Child {
         }
         let monitors = monitors::start(&run.monitors, &replies)?;
         let start = tsc::now();
-        let mut process = Command::new("/proc/self/exe")
+        let mut process = orphans::command("/proc/self/exe")
             .args([VERB, &serde_json::to_string(run)?])
             .env("PATH", PATH)
             .stdin(Stdio::piped())

@@ -1,5 +1,7 @@
 //! Reaping the processes whose parents have gone, as any init must.
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::{mem, ptr, thread};
 
 /// Runs `work` in a new thread, and reaps for ever.
@@ -18,4 +20,18 @@ pub fn reap_beside(work: impl FnOnce() + Send + 'static) -> ! {
             libc::sigwaitinfo(&raw const signals, ptr::null_mut());
         }
     }
+}
+
+/// A command for init to start. Any other would inherit the signal that the reaper has blocked.
+pub fn command(program: &str) -> Command {
+    let mut command = Command::new(program);
+    // SAFETY: between fork and exec, the closure makes only a plain system call.
+    unsafe {
+        command.pre_exec(|| {
+            let none = mem::zeroed();
+            libc::sigprocmask(libc::SIG_SETMASK, &raw const none, ptr::null_mut());
+            Ok(())
+        })
+    };
+    command
 }

@@ -45,11 +45,10 @@ fn a_kept_guest_takes_commands_until_it_crashes_and_is_cancelled() {
     );
     waiting.end().expect(7, "");
     lab.script("exec lab sim", "sleep 999 &> /dev/null &");
-    let signals = "grep -x 'SigBlk:.0*' /proc/self/status; pkill -x sleep";
-    lab.script(
-        "exec lab sim",
-        &format!("{signals}; timeout 30 sh -c 'while pgrep -x sleep; do :; done'"),
-    );
+    let reaped = "pkill -x sleep; timeout 30 sh -c 'while pgrep -x sleep; do :; done'";
+    lab.script("exec lab sim", reaped);
+    // Not in bash, which unblocks SIGCHLD for itself.
+    lab.succeed("exec lab sim -- grep -x SigBlk:.0* /proc/self/status");
     lab.start("exec lab sim -- absent")
         .end()
         .expect(127, "absent");

@@ -3,7 +3,7 @@
 mod schedule;
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,7 @@ use formats::message::Reply;
 use formats::monitor::{Monitor, Source, times_extension};
 
 pub use self::schedule::{Sampler, Schedule, Turn};
+use crate::orphans;
 use crate::procfs::{self, Stats};
 use crate::serve::{PATH, Replies};
 
@@ -62,7 +63,7 @@ fn read(source: &Source) -> Result<Vec<u8>> {
 }
 
 fn output_of(words: &[String]) -> Result<Vec<u8>> {
-    let output = Command::new("timeout")
+    let output = orphans::command("timeout")
         .args(["--verbose", "--signal=KILL", COMMAND_LIMIT])
         .args(words)
         .env("PATH", PATH)

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::thread;
 
 use anyhow::Result;
@@ -15,12 +15,13 @@ use rustix::process::{Signal, kill_process};
 
 use super::input;
 use super::process::{self, Ended, NotStarted};
+use crate::orphans;
 
 pub const VERB: &str = "exec";
 
 /// In init, hands a new channel to a process that will [`serve`] it.
 pub fn start(channel: UnixStream) -> io::Result<()> {
-    let mut agent = Command::new("/proc/self/exe");
+    let mut agent = orphans::command("/proc/self/exe");
     agent.arg(VERB).process_group(0).stderr(Stdio::null());
     let mut agent = agent.stdin(OwnedFd::from(channel)).spawn()?;
     thread::Builder::new().spawn(move || agent.wait()).map(drop)

@@ -17,11 +17,12 @@ use super::process::Process;
 
 /// Starts `command` with the input that `frames` bring. If they stop early, this process's group is
 /// killed, so that part of the input never passes for the whole. With `needs_sender`, that also
-/// happens if they stop later.
+/// happens if they stop later, while the program runs.
 pub fn start_piped(mut command: Command, frames: File, needs_sender: bool) -> Result<Process> {
     let (reader, writer) = io::pipe()?;
     command.stdin(reader);
     let process = Process::piped(command)?;
+    let has_ended = process.watch()?;
     thread::spawn(move || {
         let mut writer = Some(writer);
         while let Ok((typed, bytes)) = message::receive::<Typed>(&frames) {
@@ -30,6 +31,10 @@ pub fn start_piped(mut command: Command, frames: File, needs_sender: bool) -> Re
             }
             // A program need not read all of its input.
             writer.take_if(|pipe| typed == Typed::End || pipe.write_all(&bytes).is_err());
+        }
+        // The runner leaves once it has the status, and the program's daemons must outlive that.
+        if has_ended() {
+            return Ok(());
         }
         eprintln!("the runner that sent its input has gone");
         kill_process_group(rustix::process::getpgrp(), Signal::KILL)

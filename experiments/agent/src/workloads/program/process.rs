@@ -10,7 +10,7 @@ use std::{fmt, mem};
 
 use anyhow::Result;
 use formats::program::{Environment, WORK_DIR};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, getpid, set_child_subreaper};
 
 use super::reserve::OomShield;
@@ -115,6 +115,15 @@ impl Process {
 
     pub fn pid(&self) -> Pid {
         Pid::from_child(&self.child)
+    }
+
+    /// Returns a test of whether the program has ended, for another thread.
+    pub fn watch(&self) -> io::Result<impl Fn() -> bool + use<>> {
+        let alive = self.alive.try_clone()?;
+        Ok(move || {
+            let now = Timespec::default();
+            poll(&mut [PollFd::new(&alive, PollFlags::IN)], Some(&now)) == Ok(1)
+        })
     }
 
     /// Takes the piped output and error.
