@@ -104,3 +104,8 @@ pub fn words<T: clap::Parser>(words: &[String]) -> Result<T> {
     let text = |error: clap::Error| error.to_string().replacen("error: ", "", 1);
     parsed.map_err(|error| anyhow!("{}", text(error).trim_end()))
 }
+
+/// The major version in what `qemu-system-x86_64 --version` prints.
+pub fn qemu_major(banner: &str) -> Option<u32> {
+    banner.split([' ', '.']).find_map(|word| word.parse().ok())
+}

@@ -62,7 +62,7 @@ pub fn fetch(name: &str) -> Result<GuestKernel> {
     GuestKernel::cached(&release, |root| {
         ui::step(format_args!("Fetching Debian's {release}"), |step| {
             let archive = archive.map_or_else(|| Archive::open(name, step), Ok)?;
-            archive.unpack(&archive.image(&release)?.parts(), root, step)
+            unpack(&archive.0, &archive.image(&release)?.parts(), root, step)
         })
     })
 }
@@ -84,8 +84,7 @@ pub fn symbols(release: &str) -> Result<PathBuf> {
         ui::step(format_args!("Fetching the symbols of {release}"), |step| {
             let archive = Archive::open(release, step)?;
             let name = format!("linux-image-{release}-dbg");
-            let found = archive.0.search(&format!("^{}$", name.replace('+', "[+]")));
-            let Some(Package { version, .. }) = found.unwrap_or_default().pop() else {
+            let Some(Package { version, .. }) = archive.0.versions_of(&name).pop() else {
                 return Err(usage(format_args!(
                     "Debian has no {name}, since it keeps symbols only for its newest kernels; \
                      choose one of those, as with --kernel {PREFIX}{STABLE}"
@@ -127,12 +126,13 @@ impl Archive {
     fn image(&self, name: &str) -> Result<Image> {
         choose(name, self.0.search("^linux-image-[0-9].*-amd64$")?)
     }
+}
 
-    fn unpack(&self, packages: &[String], root: &Path, step: &Step) -> Result<()> {
-        let downloads = tempfile::tempdir()?;
-        self.0.fetch(packages, downloads.path(), step)?;
-        guest::unpack(&apt::debs_in(downloads.path())?, root)
-    }
+/// Downloads `packages`, each as `NAME=VERSION`, and puts their files under `root`.
+pub(super) fn unpack(apt: &Apt, packages: &[String], root: &Path, step: &Step) -> Result<()> {
+    let downloads = tempfile::tempdir()?;
+    apt.fetch(packages, downloads.path(), step)?;
+    guest::unpack(&apt::debs_in(downloads.path())?, root)
 }
 
 /// Linux's own version, such as `6.12.9`, from a package's version or a kernel's release.

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::debian::by_version;
+use super::debian::{self, by_version};
 use super::release::{LINUX, Sources};
-use super::{Series, embedded, guest, module_names};
+use super::{Series, embedded, module_names};
 use crate::error::Problem;
 use crate::ui::{self, Step};
-use crate::workstation::apt::{self, Apt, Package, debs_in};
+use crate::workstation::apt::{self, Apt, Package};
 use crate::workstation::cache;
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::toolchain::Toolchain;
@@ -30,7 +30,7 @@ const MODULES: [&str; 5] = [
     "arch/x86/kvm/kvm-intel.ko",
     "mm/zerosim/zerosim.ko",
 ];
-/// Debugging information would make the build half as long again.
+/// Debugging information would only slow the build.
 const MAKE_FLAGS: [&str; 2] = ["KCFLAGS=-g0", "CONFIG_DEBUG_INFO_BTF_MODULES="];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,8 +65,7 @@ impl DebianKernel {
     fn fetch_kit(&self, dir: &Path, step: &Step) -> Result<()> {
         let (archive, release) = (self.archive(step)?, &self.release);
         let is_ours = |package: &Package| package.version == self.version;
-        let pattern = format!("^linux-headers-{}$", release.replace('+', "[+]"));
-        let headers = archive.0.search(&pattern).unwrap_or_default();
+        let headers = archive.0.versions_of(&format!("linux-headers-{release}"));
         let headers = headers.into_iter().find(is_ours);
         let source = archive.list().into_iter().find(is_ours);
         let (headers, source) = headers.zip(source).ok_or_else(|| {
@@ -80,9 +79,7 @@ impl DebianKernel {
         let parts = headers.depends.iter().filter(is_part);
         let exactly = |name| format!("{name}={}", self.version);
         let parts: Vec<_> = parts.chain([&headers.name]).map(exactly).collect();
-        let downloads = tempfile::tempdir()?;
-        archive.0.fetch(&parts, downloads.path(), step)?;
-        guest::unpack(&debs_in(downloads.path())?, dir)?;
+        debian::unpack(&archive.0, &parts, dir, step)?;
 
         fs::create_dir(dir.join("linux"))?;
         let source = archive.fetch(&source, step)?;

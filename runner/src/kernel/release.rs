@@ -94,9 +94,7 @@ impl Sources {
     }
 
     pub fn list(&self) -> Vec<Package> {
-        // apt takes a search that finds nothing for an error.
-        let found = self.0.search(&format!("^linux-source-{LINUX}$"));
-        found.unwrap_or_default()
+        self.0.versions_of(&format!("linux-source-{LINUX}"))
     }
 
     /// Debian's if it still has `release`, and otherwise upstream's.

@@ -9,6 +9,7 @@ use formats::size::MIB;
 
 use super::qemu_loop;
 use super::shape::{Firmware, Shape};
+use crate::parse;
 use crate::remote::Clock;
 use crate::workstation::tool::{Tool, command};
 
@@ -40,8 +41,7 @@ pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<(
 /// The emulator did before version 8, and an interrupt could make the damage last.
 fn spoils_flags_in_cmpxchg16b() -> Result<bool> {
     let banner = command("qemu-system-x86_64").arg("--version").run()?;
-    let major = (banner.split([' ', '.'])).find_map(|word| word.parse::<u32>().ok());
-    Ok(major < Some(8))
+    Ok(parse::qemu_major(&banner) < Some(8))
 }
 
 fn processor(shape: &Shape, clock: Clock) -> String {

@@ -14,6 +14,7 @@ use serde::Serialize;
 use super::system::System;
 use super::{checks, host_kernel, host_modules, probe};
 use crate::error::Problem;
+use crate::parse;
 use crate::programs::SUPERVISOR;
 use crate::remote::{Cmd, Host, Shell, Unreachable};
 use crate::target::Target;
@@ -182,9 +183,8 @@ impl Examination<'_> {
         let Some(line) = version.stdout.lines().find(|line| line.starts_with("QEMU")) else {
             bail!(self.needs_setup("it is not installed", "--host_dep"))
         };
-        let major = (line.split([' ', '.'])).find_map(|word| word.parse::<u32>().ok());
         ensure!(
-            major >= Some(OLDEST_QEMU),
+            parse::qemu_major(line) >= Some(OLDEST_QEMU),
             Problem::new(
                 format!("{line} cannot describe a guest of terabytes"),
                 format!("install QEMU {OLDEST_QEMU} or later, from backports if need be"),

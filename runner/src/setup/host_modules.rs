@@ -129,12 +129,17 @@ pub fn check(host: &Host, recipe: &ModuleRecipe) -> Result<()> {
     if is_current(host, recipe)? {
         return Ok(());
     }
+    require_no_guests(host)
+}
+
+fn require_no_guests(host: &Host) -> Result<()> {
     probe::require_no_guests(host, "replace KVM under it")
 }
 
 pub fn install(host: &Host, recipe: &ModuleRecipe, archive: &Path) -> Result<()> {
     super::step_unless(is_current(host, recipe)?, "Loading the modules", |_| {
-        check(host, recipe)?;
+        // One may have started during the build.
+        require_no_guests(host)?;
         // An earlier setup that was cut off may still be using its own.
         let staged = format!("/run/0sim-modules-{}.tar", std::process::id());
         host.write_as_root(&staged, &fs::read(archive)?, 0o600)?;

@@ -25,29 +25,30 @@ impl Way {
             host_kernel,
             ..
         } = options.steps.chosen();
-        let needs_kernel =
-            options.shapes_a_kernel() || host_kernel::is_ours(&probe::boot(host)?.release);
-        if host_modules && !(host_kernel && needs_kernel) {
-            let recipe = host_modules::examine(host, system).and_then(ModuleRecipe::new);
-            let obstacle = match recipe {
-                Ok(recipe) => {
-                    return host_modules::check(host, &recipe).map(|()| Self::Modules(recipe));
-                }
-                // A download that failed is no reason to reboot a server.
-                Err(error) => error.downcast::<Problem>()?,
-            };
-            if !host_kernel {
-                bail!("{obstacle}, or give --host_kernel in place of --host_modules");
-            }
-            host_kernel::check_host(host, system)?;
-            ui::note(format_args!(
-                "The host gets a whole kernel and a reboot, since modules cannot work: {obstacle}"
-            ));
-        } else if host_kernel {
-            host_kernel::check_host(host, system)?;
-        } else {
+        if !host_modules && !host_kernel {
             return Ok(Self::NotAtAll);
         }
+        let needs_kernel = !host_modules
+            || host_kernel
+                && (options.shapes_a_kernel() || host_kernel::is_ours(&probe::boot(host)?.release));
+        if needs_kernel {
+            return host_kernel::check_host(host, system).map(|()| Self::Kernel);
+        }
+
+        let obstacle = match host_modules::examine(host, system).and_then(ModuleRecipe::new) {
+            Ok(recipe) => {
+                return host_modules::check(host, &recipe).map(|()| Self::Modules(recipe));
+            }
+            // A download that failed is no reason to reboot a server.
+            Err(error) => error.downcast::<Problem>()?,
+        };
+        if !host_kernel {
+            bail!("{obstacle}, or give --host_kernel in place of --host_modules");
+        }
+        host_kernel::check_host(host, system)?;
+        ui::note(format_args!(
+            "The host gets a whole kernel and a reboot, since modules cannot work: {obstacle}"
+        ));
         Ok(Self::Kernel)
     }
 }

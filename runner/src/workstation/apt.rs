@@ -139,6 +139,13 @@ impl Apt {
         Ok(stanzas.split("\n\n").filter_map(Package::parse).collect())
     }
 
+    /// Each version of the package `name`.
+    pub fn versions_of(&self, name: &str) -> Vec<Package> {
+        // apt takes a search that finds nothing for an error.
+        let found = self.search(&format!("^{}$", name.replace('+', "[+]")));
+        found.unwrap_or_default()
+    }
+
     /// Does as [`Apt::download`] with names that the user gave. It refuses those that `suite` does
     /// not have, or that cannot be installed together.
     pub fn download_named(&self, suite: &str, wanted: &[&str], step: &Step) -> Result<PathBuf> {

@@ -121,7 +121,6 @@ impl Bootstrap<'_> {
     /// Starts from the cache's lists, and from the packages that every file system has. It
     /// downloads the rest, and checks them against those lists.
     fn mmdebstrap(&self, variant: &str, target: &str, dir: &Path, step: &Step) -> Result<Command> {
-        require(&[Need::Root])?;
         let apt = Apt::new(self.suite, "", step)?;
         let essential = apt.download_once(&["?essential"], step)?;
         let mut start = tar::Builder::new(tempfile::tempfile()?);
