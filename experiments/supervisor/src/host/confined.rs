@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -22,7 +22,7 @@ impl Confined {
     /// `script` sees `args` as `"$1"` and onwards.
     pub fn start(script: &str, args: &[&str], stdin: Stdio, log: &Path) -> Result<Confined> {
         let output = File::create(log)?;
-        let mut unshare = Command::new("unshare");
+        let mut unshare = super::session::scoped("unshare");
         unshare
             .args(["--mount", "--pid", "--kill-child", "sh", "-euc"])
             .args([&format!("{PROLOGUE}; {script}"), "sh"])

@@ -1,6 +1,7 @@
 //! Freeing a run from the login session that started it, and from that session's limits.
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
@@ -16,17 +17,26 @@ pub fn leave() {
         .any(|line| line.contains("/session-") && line.ends_with(".scope"));
     if is_in_session {
         // This returns only on a host with no systemd-run, whose sessions are not systemd's.
-        let _ = Command::new("systemd-run")
-            .args([
-                "--scope",
-                "--quiet",
-                "--collect",
-                "--description=0sim run",
-                "--",
-            ])
-            .args(env::args_os())
-            .exec();
+        let _ = systemd_run().args(env::args_os()).exec();
     }
+}
+
+/// A command that runs in a scope of its own, if the host has systemd.
+pub fn scoped(program: &str) -> Command {
+    if !Path::new("/run/systemd/system").exists() {
+        return Command::new(program);
+    }
+    let mut command = systemd_run();
+    command.arg(program);
+    command
+}
+
+/// The scope is at the top, as a guest's is. Each level above it would charge for memory again.
+fn systemd_run() -> Command {
+    let mut command = Command::new("systemd-run");
+    command.args(["--scope", "--slice=-.slice", "--quiet", "--collect"]);
+    command.args(["--description=0sim run", "--"]);
+    command
 }
 
 /// `limits.conf` may have given the session a limit that would end QEMU hours from now.
