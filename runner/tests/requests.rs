@@ -169,7 +169,8 @@ fn the_originals_command_line_becomes_a_job() {
         guest.hiding,
         Some(ClockConfig {
             drift_cycles: Some(10000),
-            spin_ns: Some(0)
+            spin_ns: Some(0),
+            quantum_ns: None
         })
     );
     assert!(

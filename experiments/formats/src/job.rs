@@ -173,6 +173,8 @@ impl Compression {
 pub struct ClockConfig {
     /// How far vCPUs may drift apart: zero for no limit, `None` for what suits the host.
     pub drift_cycles: Option<u64>,
-    /// How long a vCPU that is too far ahead spins; `None` for what suits the host.
+    /// How long a vCPU that waits for its turn spins; `None` for what suits the host.
     pub spin_ns: Option<u64>,
+    /// The shortest turn; `None` for what suits the host.
+    pub quantum_ns: Option<u64>,
 }

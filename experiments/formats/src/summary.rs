@@ -186,9 +186,14 @@ pub struct Fidelity {
     pub residue_cycles: u64,
     pub drift_limit_cycles: u64,
     pub max_drift_cycles: u64,
-    /// Host time shown to vCPUs during the workload to keep them within the drift limit.
+    /// The length of a turn while vCPUs are in contact.
+    pub quantum_cycles: u64,
+    /// During the workload, the time in which contact between vCPUs may have been misplaced.
+    pub uncertain_seconds: f64,
+    /// That time's share of the guest's.
+    pub uncertain_share: f64,
+    /// Host time that vCPUs were shown. It is zero, except in the results of earlier releases.
     pub forced_cycles: u64,
-    /// That time's share of the guest's, on the vCPU that was shown the most.
     pub forced_share: f64,
     /// A sleep of one second in the guest, measured on its TSC.
     pub sleep_seconds: Option<f64>,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use derive_more::{Display, FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
@@ -26,6 +27,7 @@ macro_rules! built_in_workloads {
             Locality(Locality) in locality,
             Faults(Faults) in faults,
             Drift(Drift) in drift,
+            Contention(Contention) in contention,
             Redis(Redis) in redis,
             Matrix(Matrix) in matrix,
             Cg(Cg) in cg,
@@ -115,6 +117,7 @@ impl Workload {
             | Workload::Drift(Drift { size, .. }) => *size,
             Workload::Cg(Cg { class, .. }) => Some(Size::mib(class.bytes().div_ceil(MIB))),
             Workload::Compaction(Compaction { size, .. }) => Some(*size),
+            Workload::Contention(_) => Some(Contention::SIZE),
             Workload::MemInit(_) | Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Prepare(_) | Workload::Program(_) | Workload::Collect { .. } => None,
             Workload::UnderPressure { .. } | Workload::FarMemory(_) | Workload::Translation(_) => {
@@ -251,6 +254,49 @@ impl Locality {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Faults {
     pub size: Option<Size>,
+}
+
+/// Times work that all cores share, whose true length is known.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contention {
+    pub kinds: Vec<Sharing>,
+}
+
+impl Contention {
+    pub const SIZE: Size = Size::mib(32);
+}
+
+/// How the threads of a [`Contention`] workload depend on one another.
+#[derive(Clone, Copy, Debug, Display, FromStr, PartialEq, Eq, Serialize, Deserialize)]
+#[display(rename_all = "snake_case")]
+#[from_str(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum Sharing {
+    Nothing,
+    /// A ticket lock that is held for 1 µs.
+    ShortLock,
+    /// For 10 µs.
+    Lock,
+    /// For 200 µs.
+    LongLock,
+    /// A mutex that sleeps, held for 10 µs in every 20.
+    Futex,
+    /// A token whose holder touches new pages.
+    Token,
+    /// An address space in which one thread changes permissions.
+    Shootdown,
+}
+
+impl Sharing {
+    pub const NAMES: [&str; 7] = [
+        "nothing",
+        "short_lock",
+        "lock",
+        "long_lock",
+        "futex",
+        "token",
+        "shootdown",
+    ];
 }
 
 /// Passes timestamps between all cores while one of them faults.

@@ -58,7 +58,7 @@ unsafe extern "C" {
     safe static TIME_EXITS: [u8; CODE_BYTES];
 }
 
-/// An exit from this VM costs about what one from Linux does: a tenth more, on the counted clock.
+/// The part of an exit that the host cannot time is the same for this VM as for Linux.
 pub fn time_exits() -> Result<ExitTimes> {
     let mut memory = Box::new(Memory {
         code: TIME_EXITS,

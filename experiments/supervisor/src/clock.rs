@@ -10,6 +10,7 @@ use crate::ioctl;
 pub const DEVICE: &str = "/dev/kvm-simclock";
 
 const HIDE: u64 = 1 << 0;
+const TSC_UNSTABLE: u64 = 1 << 0;
 const KIND: u64 = 0xb9;
 const ATTACH: u64 = ioctl::plain(KIND, 0x40);
 const SET: u64 = ioctl::write::<Config>(KIND, 0x41);
@@ -21,7 +22,9 @@ struct Config {
     exit_cycles: u64,
     drift_cycles: u64,
     spin_ns: u64,
-    reserved: [u64; 4],
+    quantum_cycles: u64,
+    max_running: u64,
+    reserved: [u64; 2],
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,13 +36,25 @@ pub struct Stats {
     pub max_drift_cycles: u64,
     pub forced_cycles: u64,
     pub waits: u64,
-    pub reserved: [u64; 10],
+    pub uncertain_cycles: u64,
+    pub flags: u64,
+    pub reserved: [u64; 8],
+}
+
+impl Stats {
+    pub fn has_unstable_tsc(&self) -> bool {
+        self.flags & TSC_UNSTABLE != 0
+    }
 }
 
 /// How vCPUs are kept together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Drift {
     pub limit_cycles: u64,
+    /// The shortest turn, which vCPUs take while they are in contact.
+    pub quantum_cycles: u64,
+    /// How many may run at once.
+    pub max_running: u32,
     pub spin_ns: u64,
 }
 
@@ -68,7 +83,9 @@ impl GuestClock {
             exit_cycles,
             drift_cycles: drift.limit_cycles,
             spin_ns: drift.spin_ns,
-            reserved: [0; 4],
+            quantum_cycles: drift.quantum_cycles,
+            max_running: drift.max_running.into(),
+            reserved: [0; 2],
         };
         // SAFETY: the request reads a `Config`.
         unsafe { ioctl::call(&self.device, SET, &raw const config) }.with_context(|| {

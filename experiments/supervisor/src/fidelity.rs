@@ -17,20 +17,17 @@ const STALL_MESSAGES: [&str; 6] = [
 const STALLS_KEPT: usize = 20;
 /// A sleep also includes the wake-up, which on an emulated processor takes milliseconds.
 const SLEEP_TOLERANCE: f64 = 0.05;
-const FORCED_TOLERANCE: f64 = 0.01;
+const UNCERTAIN_TOLERANCE: f64 = 0.05;
 
 /// The cycles to take off each exit. The margin keeps that below the cheapest real exit, or the
 /// guest's clock would go back.
-pub fn exit_cycles(times: ExitTimes, clock: Clock) -> u64 {
-    match clock {
-        Clock::Counted => times.exit.min.saturating_sub(times.empty.min + 10),
-        Clock::Hardware | Clock::Nested | Clock::Emulated => rough_exit_cycles(times),
-    }
-}
-
-/// The same from times that are noisy, or that are another VM's.
-pub fn rough_exit_cycles(ExitTimes { exit, empty }: ExitTimes) -> u64 {
-    let margin = (exit.median - exit.min).max(exit.min / 4);
+pub fn exit_cycles(ExitTimes { exit, empty }: ExitTimes, clock: Clock) -> u64 {
+    let margin = match clock {
+        Clock::Counted => 0,
+        Clock::Hardware | Clock::Nested | Clock::Emulated => {
+            (exit.median - exit.min).max(exit.min / 4)
+        }
+    };
     exit.min.saturating_sub(empty.min + margin)
 }
 
@@ -52,10 +49,13 @@ pub fn count(
     let hidden_cycles = growth(|vcpu| vcpu.hidden_cycles).max().unwrap_or(0);
     fidelity.hidden_seconds = seconds(hidden_cycles, tsc_khz);
     fidelity.exits = growth(|vcpu| vcpu.exits).sum();
-    fidelity.forced_cycles = growth(|vcpu| vcpu.forced_cycles).sum();
-    let most_forced = growth(|vcpu| vcpu.forced_cycles).max().unwrap_or(0);
-    let guest_seconds = wall_seconds - fidelity.hidden_seconds;
-    fidelity.forced_share = seconds(most_forced, tsc_khz) / guest_seconds.max(f64::MIN_POSITIVE);
+    let guest_seconds = (wall_seconds - fidelity.hidden_seconds).max(f64::MIN_POSITIVE);
+    fidelity.uncertain_seconds = seconds(growth(|vcpu| vcpu.uncertain_cycles).sum(), tsc_khz);
+    fidelity.uncertain_share = (fidelity.uncertain_seconds / guest_seconds).min(1.0);
+    if after.iter().any(Stats::has_unstable_tsc) {
+        let mark = "the host stopped trusting its TSC; see why in its kernel's log";
+        fidelity.marks.push(mark.into());
+    }
     let drifts = after.iter().map(|vcpu| vcpu.max_drift_cycles);
     fidelity.max_drift_cycles = drifts.max().unwrap_or(0);
 }
@@ -73,11 +73,11 @@ pub fn judge(fidelity: &mut Fidelity, guest_logs: [&str; 2]) {
         marks.push(format!("the guest logged a stall: {stall}"));
     }
 
-    if fidelity.forced_share > FORCED_TOLERANCE {
+    if fidelity.uncertain_share > UNCERTAIN_TOLERANCE {
         marks.push(format!(
-            "{:.0}% of the guest's time is the host's, shown to keep the vCPUs together; raise \
-             --drift_thresh",
-            fidelity.forced_share * 100.0
+            "contact between vCPUs may have put its time out by {:.0}%; lower --quantum, or use \
+             the counted clock",
+            fidelity.uncertain_share * 100.0
         ));
     }
 
@@ -114,26 +114,27 @@ mod tests {
                 clock,
             )
         };
-        assert_eq!(cycles(478, 478, Clock::Counted), 460);
+        assert_eq!(cycles(478, 478, Clock::Counted), 470);
         assert_eq!(cycles(1000, 1020, Clock::Hardware), 742);
         assert_eq!(cycles(1000, 1600, Clock::Emulated), 392);
         assert_eq!(cycles(1000, 5000, Clock::Emulated), 0);
     }
 
     #[test]
-    fn forced_time_marks_the_run_past_one_percent() {
-        let marks = |forced_cycles| {
+    fn uncertain_time_or_an_unstable_tsc_marks_the_run() {
+        let marks = |uncertain_cycles, flags| {
             let after = Stats {
                 hidden_cycles: 9000,
-                forced_cycles,
+                uncertain_cycles,
+                flags,
                 ..Stats::default()
             };
             let mut fidelity = Fidelity::default();
-            count(&mut fidelity, &[Stats::default()], &[after], 1, 10.0);
+            count(&mut fidelity, &[Stats::default(); 2], &[after; 2], 1, 10.0);
             judge(&mut fidelity, ["", ""]);
             fidelity.marks.len()
         };
-        assert_eq!((marks(9), marks(11)), (0, 1));
+        assert_eq!([marks(24, 0), marks(26, 0), marks(0, 1)], [0, 1, 1]);
     }
 
     #[test]

@@ -139,12 +139,13 @@ impl Guest {
         }
         if let Some((drift, times)) = plan.drift.zip(exit_times) {
             let clock = GuestClock::attach(guest.qemu.vm()?, plan.cores)?;
-            let exit_cycles = fidelity::rough_exit_cycles(times);
+            let exit_cycles = fidelity::exit_cycles(times, host.clock);
             clock.hide(exit_cycles, drift)?;
             guest.clock = Some(clock);
             let fidelity = &mut report.summary.fidelity;
             (fidelity.hiding, fidelity.boot_exit_cycles) = (true, exit_cycles);
             fidelity.drift_limit_cycles = drift.limit_cycles;
+            fidelity.quantum_cycles = drift.quantum_cycles;
         }
         guest.qmp.resume()?;
         if let Some(saved) = saved {

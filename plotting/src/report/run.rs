@@ -141,6 +141,7 @@ fn fidelity(summary: &Summary) -> Markup {
         (row("Slowdown", slowdown.as_deref().unwrap_or("unknown")))
         (row("Left by an exit", format!("{} cycles", fidelity.residue_cycles)))
         (row("Worst drift", format!("{} cycles", fidelity.max_drift_cycles)))
+        (row("Uncertain time", format!("{:.1}%", fidelity.uncertain_share * 100.0)))
         (row("A sleep of 1 s", sleep.as_deref().unwrap_or("unknown")))
         (row("Clock source", fidelity.clock_source_after.as_deref().unwrap_or("unknown")))
     }

@@ -1,6 +1,7 @@
-//! Measures what the host's page faults do to a guest's clock.
+//! Measures what the host's page faults, and contention, do to a guest's clock.
 
-use formats::workload::{Drift, Faults};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use formats::workload::{Contention, Drift, Faults, Sharing};
 
 use super::prelude::*;
 
@@ -21,21 +22,37 @@ pub struct ClockCheck {
     #[serde(with = "seconds")]
     pub drift: Option<Duration>,
 
+    /// Time work in which all cores share this, and the same work on one core.
+    #[arg(long, value_name = "WHAT,...", group = "check", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(Sharing::NAMES).try_map(|name| name.parse::<Sharing>()))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub share: Vec<Sharing>,
+
     /// The memory to fault in [default: all that the guest has available].
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "share")]
     #[serde(with = "gib")]
     pub size: Option<Size>,
 }
 
 impl Experiment for ClockCheck {
-    const ID: Id = Id::Workloads(&["clock_drift", "clock_faults"]);
-    const EXAMPLES: &[&str] = &["clock_check lab sim 4 8 --drift 250ms"];
+    const ID: Id = Id::Workloads(&["clock_drift", "clock_faults", "clock_contention"]);
+    const EXAMPLES: &[&str] = &[
+        "clock_check lab sim 4 8 --drift 250ms",
+        "clock_check lab sim 1 4 --share lock,futex",
+    ];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
         let size = self.size;
         let (name, workload) = match self.drift {
             Some(duration) => ("clock_drift", Workload::Drift(Drift { size, duration })),
-            None => ("clock_faults", Workload::Faults(Faults { size })),
+            None if self.faults => ("clock_faults", Workload::Faults(Faults { size })),
+            None => {
+                let kinds = self.share.clone();
+                (
+                    "clock_contention",
+                    Workload::Contention(Contention { kinds }),
+                )
+            }
         };
         let name = Name::workload(name)
             .size("vm_size", self.guest.vm_size)

@@ -22,7 +22,7 @@ use itertools::Itertools;
 use rustix::process::{Signal, kill_process_group};
 
 pub use name::LabName;
-pub use shape::{LabClock, Shape};
+pub use shape::{LabClock, Release, Shape};
 
 use crate::error::usage;
 use crate::remote::{Clock, Cmd, Endpoint, Host, Shell};

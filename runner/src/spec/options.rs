@@ -88,12 +88,19 @@ pub struct GuestOptions {
     #[arg(long = "no_multicore_offsetting", help_heading = "Clock")]
     pub no_multicore_offsetting: bool,
 
-    /// How far two vCPUs' clocks may differ [default: 100 µs' worth; 1 ms' on an emulated host].
+    /// How far two vCPUs' clocks may differ [default: 100 µs' worth; 4 ms' on an emulated host].
     #[arg(long = "drift_thresh", value_name = "CYCLES", conflicts_with_all = UNSYNCHRONIZED)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000_000), help_heading = "Clock")]
     pub drift_thresh: Option<u64>,
 
-    /// How long a vCPU that is too far ahead spins before it sleeps [default: 10000].
+    /// The turn that vCPUs take while they contend. Longer is faster, and shorter is truer
+    /// [default: 5000; 1000 on the counted clock; 25000 on nested KVM; 1000000 if emulated].
+    #[arg(long, value_name = "NS", conflicts_with_all = UNSYNCHRONIZED, help_heading = "Clock")]
+    #[arg(value_parser = clap::value_parser!(u64).range(250..=100_000_000))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quantum: Option<u64>,
+
+    /// How long a vCPU that waits for its turn spins before it sleeps [default: 10000].
     #[arg(long, value_name = "NS", conflicts_with_all = UNSYNCHRONIZED, help_heading = "Clock")]
     #[arg(value_parser = clap::value_parser!(u64).range(..=1_000_000_000))]
     pub delay: Option<u64>,
@@ -156,6 +163,7 @@ impl Options {
             multicore_offsetting: _,
             no_multicore_offsetting,
             drift_thresh,
+            quantum,
             delay,
             kernel: _,
             kernel_config: _,
@@ -173,6 +181,7 @@ impl Options {
         let hiding = ClockConfig {
             drift_cycles: no_multicore_offsetting.then_some(0).or(drift_thresh),
             spin_ns: delay,
+            quantum_ns: quantum,
         };
         Guest {
             size: shape.size(),
@@ -212,5 +221,6 @@ impl Options {
             .switch("multicore_offsetting", self.guest.multicore_offsetting)
             .part("zerosim_drift_threshold", self.guest.drift_thresh)
             .part("zerosim_delay", self.guest.delay)
+            .part("quantum", self.guest.quantum)
     }
 }

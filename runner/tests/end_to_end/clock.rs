@@ -42,16 +42,34 @@ fn single_operations_are_timed_with_and_without_a_guest() {
     busy.end().expect(3, "--host_bmks");
 }
 
-/// Its marks, but for forced time: busy vCPUs that share an emulated core always have some of that.
+/// Its marks, but for uncertain time: turns on an emulated core are too long to place contact.
 fn upsets(summary: &Summary) -> Vec<&str> {
     let marks = summary.fidelity.marks.iter().map(String::as_str);
     marks
-        .filter(|mark| !mark.contains("--drift_thresh"))
+        .filter(|mark| !mark.contains("--quantum"))
         .collect::<Vec<_>>()
 }
 
 fn seconds(summary: &Summary, fact: &str) -> f64 {
     summary.workload[fact].as_f64().unwrap() / (summary.tsc_khz as f64 * 1e3)
+}
+
+#[test]
+fn a_contended_lock_takes_the_sum_of_its_sections_or_the_run_is_marked() {
+    let lab = Lab::patched_as("--memory 1G --clock counted");
+    let timed = |dir: &str, flags: &str| {
+        let line = format!("clock_check lab sim 512M 4 --share lock --results_dir {dir}{flags}");
+        lab.succeed(&line);
+        let summary = lab.results(dir).summary;
+        let alone = seconds(&summary, "lock_alone_cycles");
+        let error = (seconds(&summary, "lock_cycles") - alone).abs();
+        assert!(error < summary.fidelity.uncertain_seconds, "{summary:?}");
+        (error / alone, summary.fidelity.marks)
+    };
+    let (error, _) = timed("usual", "");
+    assert!(error < 0.03, "{error}");
+    let (error, marks) = timed("coarse", " --quantum 100000");
+    assert!(error < 0.03 || marks.len() == 1, "{error}: {marks:?}");
 }
 
 #[test]

@@ -198,10 +198,8 @@ fn limit(minutes: u64, minutes_per_tib: u64, bytes: u64, host: &Facts) -> Durati
 
 /// About how long a boot takes because vCPUs have to share the host's processors.
 fn crowded_boot_time(cores: u32, host: &Facts) -> Duration {
-    // Each vCPU that starts waits for a turn of all the others.
-    let turns = u64::from(cores) * u64::from((cores - 1) / host.processors);
-    let turn = Duration::from_millis(if host.clock.is_emulated() { 100 } else { 4 });
-    turn.mul_f64(turns as f64)
+    let sharing = cores.saturating_sub(host.processors);
+    Duration::from_millis(if host.clock.is_emulated() { 1500 } else { 50 }) * sharing
 }
 
 fn crowding_warning(cores: u32, host: &Facts) -> Option<String> {
@@ -218,15 +216,24 @@ fn crowding_warning(cores: u32, host: &Facts) -> Option<String> {
 fn drift(hiding: ClockConfig, cores: u32, host: &Facts) -> Drift {
     const SPIN_NS: u64 = 10_000;
 
-    // An emulated exit alone can take 100 µs.
-    let micros = if host.clock == Clock::Emulated {
-        1000
-    } else {
-        100
+    if cores == 1 {
+        return Drift::default();
+    }
+    // A turn must be long beside what its exit leaves, which under emulation can be 100 µs.
+    let (quantum_micros, limit_micros) = match host.clock {
+        Clock::Counted => (1, 100),
+        Clock::Hardware => (5, 100),
+        Clock::Nested => (25, 100),
+        Clock::Emulated => (1000, 4000),
     };
-    let limit_cycles = hiding.drift_cycles.unwrap_or(host.tsc_khz * micros / 1000);
+    let cycles = |ns: u64| (host.tsc_khz * ns).div_ceil(1_000_000);
+    let quantum = cycles(hiding.quantum_ns.unwrap_or(quantum_micros * 1000));
+    let usual_limit = cycles(limit_micros * 1000).max(2 * quantum);
+    let limit_cycles = hiding.drift_cycles.unwrap_or(usual_limit);
     Drift {
-        limit_cycles: if cores > 1 { limit_cycles } else { 0 },
+        limit_cycles,
+        quantum_cycles: quantum.min(limit_cycles.div_ceil(2)),
+        max_running: host.processors,
         spin_ns: hiding.spin_ns.unwrap_or(SPIN_NS),
     }
 }

@@ -11,6 +11,7 @@ const STOCK: Memory = Memory::Stock { compression: HALF };
 const HIDING: ClockConfig = ClockConfig {
     drift_cycles: None,
     spin_ns: None,
+    quantum_ns: None,
 };
 
 pub fn guest_plan(job: &Job, host: &Facts) -> GuestPlan {
@@ -178,7 +179,26 @@ fn drift_is_limited_only_between_vcpus() {
     };
     assert_eq!(limit(1, Clock::Hardware), 0);
     assert_eq!(limit(8, Clock::Hardware), 200_000);
-    assert_eq!(limit(8, Clock::Emulated), 2_000_000);
+    assert_eq!(limit(8, Clock::Emulated), 8_000_000);
+}
+
+#[test]
+fn a_quantum_raises_the_usual_limit_but_not_a_given_one() {
+    let limits = |drift_cycles| {
+        let hiding = ClockConfig {
+            drift_cycles,
+            quantum_ns: Some(1_000_000),
+            ..HIDING
+        };
+        let host = Facts {
+            clock: Clock::Hardware,
+            ..Facts::example(2)
+        };
+        let drift = drift(hiding, 2, &host);
+        (drift.quantum_cycles, drift.limit_cycles)
+    };
+    assert_eq!(limits(None), (2_000_000, 4_000_000));
+    assert_eq!(limits(Some(1000)), (500, 1000));
 }
 
 #[test]

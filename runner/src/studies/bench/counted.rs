@@ -28,7 +28,7 @@ const MOST_RESIDUE: Bound = AtMost(25.0);
 
 /// The counted labs with their flags: for no guest, with real memory, and with the host's time
 /// hidden and shown.
-fn settings(setting: &Setting) -> [Setting; 4] {
+pub(super) fn settings(setting: &Setting) -> [Setting; 4] {
     let mut counted = setting.clone();
     counted.lab.clock = LabClock::Counted;
     let (large, hidden) = (counted.in_lab(ROOMY_LAB), counted.in_lab(SMALL_LAB));
@@ -147,6 +147,7 @@ fn faults(setting: &Setting) -> Result<LabRun> {
         guest: setting.guest(GUEST, 1),
         faults: true,
         drift: None,
+        share: Vec::new(),
         size: Some(setting.size(Size::gib(FILLED_GIB))),
     })
 }
@@ -201,14 +202,6 @@ fn far_memory(cases: &[&LabRun]) -> Benchmark {
 
 fn of_both(number: Number) -> [Formula; 2] {
     [of(0, number), of(1, number)]
-}
-
-fn over(run: usize, reference: usize, number: Number) -> Formula {
-    Box::new(move |runs| Ok(percent_over(number(runs[run])?, number(runs[reference])?)))
-}
-
-fn percent_over(value: f64, reference: f64) -> f64 {
-    (value / reference - 1.0) * 100.0
 }
 
 fn delay_over(run: &Run, delay: fn(&Measured) -> Option<f64>) -> Result<f64> {

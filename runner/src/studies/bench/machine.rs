@@ -3,12 +3,11 @@
 use anyhow::Result;
 use formats::Size;
 
-use crate::lab::{Lab, LabClock, LabName, Shape, Status};
+use crate::lab::{Lab, LabClock, LabName, Release, Shape, Status};
 use crate::remote::Host;
 use crate::setup::{self, SetupOptions, Steps};
 use crate::target::Target;
 
-const NAME: &str = "bench";
 /// Stock mode needs a swap slot for each page that the guest has touched.
 const SWAP: Size = Size::gib(64);
 
@@ -20,8 +19,12 @@ pub struct BenchLab {
 
 impl BenchLab {
     /// `host_bmks` says that some case builds a kernel on the host.
-    pub fn new(host_bmks: bool) -> Result<Self> {
-        let name: LabName = NAME.parse()?;
+    pub fn new(debian: Release, host_bmks: bool) -> Result<Self> {
+        // A lab keeps its release for life.
+        let name: LabName = match debian {
+            Release::Bookworm => "bench".parse()?,
+            Release::Trixie => "bench13".parse()?,
+        };
         let setup = SetupOptions {
             steps: Steps {
                 host_bmks,
@@ -41,7 +44,10 @@ impl BenchLab {
         if let Some(options) = self.setup_to_do.take() {
             // On the counted clock, setup would take several times as long.
             let host = match shape.clock {
-                LabClock::Counted => self.reshape(Shape::default())?,
+                LabClock::Counted => self.reshape(Shape {
+                    debian: shape.debian,
+                    ..Shape::default()
+                })?,
                 _ => self.reshape(shape)?,
             };
             setup::Plan::new(&options)?.apply(host)?;

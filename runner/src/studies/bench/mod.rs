@@ -1,6 +1,7 @@
 //! `runner bench`: the project's targets, each measured beside its baseline in one run.
 
 mod capacity;
+mod contention;
 mod counted;
 mod machine;
 mod real_time;
@@ -16,6 +17,7 @@ use itertools::{Itertools, concat};
 
 use super::batch::{Batch, Case, OnFailure};
 use crate::error::usage;
+use crate::lab::Release;
 use crate::results::ResultsDir;
 use crate::target::{HostName, Target};
 use machine::BenchLab;
@@ -40,6 +42,9 @@ pub struct Command {
     host: Option<HostName>,
     /// The account on the host.
     user: Option<String>,
+    /// The release of Debian that the lab runs [default: 12].
+    #[arg(long, value_name = "RELEASE", conflicts_with = "host")]
+    debian: Option<Release>,
     /// Add the large rows, which take hours.
     #[arg(long)]
     full: bool,
@@ -61,6 +66,7 @@ pub struct Command {
 impl Command {
     pub fn run(self) -> Result<()> {
         let mut setting = Setting::default();
+        setting.lab.debian = self.debian.unwrap_or_default();
         setting.options.results = self.results.clone();
         let mut rows = self.rows(&setting)?;
         let mut batch = Batch::new("bench", &self.results.results_dir, OnFailure::Stop)?;
@@ -73,7 +79,8 @@ impl Command {
             }
             None => {
                 let mut cases = rows.iter().flat_map(|row| &row.cases);
-                let lab = BenchLab::new(cases.any(|case| case.spec.job.busy_host))?;
+                let host_bmks = cases.any(|case| case.spec.job.busy_host);
+                let lab = BenchLab::new(setting.lab.debian, host_bmks)?;
                 (lab.target.clone(), Some(lab))
             }
         };
@@ -113,7 +120,11 @@ impl Command {
         let mut rows = match self.suite {
             Suite::Capacity => capacity::rows(setting)?,
             Suite::Speed => speed::rows(setting)?,
-            Suite::Fidelity => concat([counted::rows(setting)?, real_time::rows(setting)?]),
+            Suite::Fidelity => concat([
+                counted::rows(setting)?,
+                contention::rows(setting)?,
+                real_time::rows(setting)?,
+            ]),
         };
         let names = rows.iter().map(|row| row.name).dedup().collect_vec();
         if let Some(unknown) = self.only.iter().find(|it| !names.contains(&it.as_str())) {
@@ -137,7 +148,13 @@ mod tests {
     #[test]
     fn no_row_compares_a_run_with_itself() {
         let setting = Setting::default();
-        for rows in [capacity::rows, speed::rows, counted::rows, real_time::rows] {
+        for rows in [
+            capacity::rows,
+            speed::rows,
+            counted::rows,
+            contention::rows,
+            real_time::rows,
+        ] {
             for row in rows(&setting).unwrap() {
                 let distinct = row::distinct_cases(std::slice::from_ref(&row), 1);
                 assert_eq!(distinct.len(), row.cases.len(), "{}", row.name);

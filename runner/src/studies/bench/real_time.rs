@@ -44,6 +44,7 @@ fn drift(name: &'static str, setting: &Setting, cores: u32) -> Result<Benchmark>
         guest: setting.guest(GUEST, cores),
         faults: false,
         drift: Some(Duration::from_millis(250)),
+        share: Vec::new(),
         size: None,
     };
     let row = twins(name, setting, &check)?

@@ -108,6 +108,14 @@ pub fn ratio(run: usize, reference: usize, number: Number) -> Formula {
     Box::new(move |runs| Ok(number(runs[run])? / number(runs[reference])?))
 }
 
+pub fn over(run: usize, reference: usize, number: Number) -> Formula {
+    Box::new(move |runs| Ok(percent_over(number(runs[run])?, number(runs[reference])?)))
+}
+
+pub fn percent_over(value: f64, reference: f64) -> f64 {
+    (value / reference - 1.0) * 100.0
+}
+
 impl Setting {
     pub fn in_lab(&self, memory: Size) -> Self {
         let mut setting = self.clone();

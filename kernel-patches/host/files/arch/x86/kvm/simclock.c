@@ -4,116 +4,41 @@
  *
  * Each vCPU has a clock, in cycles of the host's TSC, that runs in guest mode
  * and stops outside it; on entry the TSC offset takes up the difference. The
- * local APIC timer expires on that clock and not on the host's. See
- * Documentation/virt/kvm/x86/simclock.rst for halts and for several vCPUs.
+ * local APIC timer expires on that clock and not on the host's. The clocks of
+ * several vCPUs are kept together by simclock_sched.c.
  */
-#include <linux/hrtimer.h>
 #include <linux/kvm_host.h>
 #include <linux/nospec.h>
-#include <linux/rcuwait.h>
 
 #include "lapic.h"
-#include "simclock.h"
+#include "simclock_sched.h"
 #include "x86.h"
 
-#define NEVER		S64_MAX
 /* Days. Later deadlines are approached in steps, so that sums cannot overflow. */
 #define FAR_CYCLES	BIT_ULL(50)
 /* Lets the guest get somewhere before even the nearest deadline stops it. */
-#define MIN_RUN_NS	1000
-
-enum simclock_state {
-	SIMCLOCK_OFF,
-	SIMCLOCK_RUNNING,	/* in guest mode */
-	SIMCLOCK_STOPPED,	/* has work to do, and waits for the host */
-	SIMCLOCK_HALTED,	/* holds nobody back */
-};
-
-struct kvm_vcpu_simclock {
-	struct kvm_vcpu *vcpu;
-	enum simclock_state state;
-	s64 clock;		/* while running, its value on entry */
-	s64 hidden;		/* what has been taken off the TSC offset */
-	s64 deadline;		/* of the APIC timer, while halted */
-
-	s64 first_clock;	/* one moment on both scales, for the APIC */
-	ktime_t first_ktime;
-
-	struct hrtimer kick;
-	s64 kick_tsc;
-	struct rcuwait wait;
-	bool waiting;
-	struct kvm_simclock_stats stats;
-};
-
-struct kvm_simclock {
-	raw_spinlock_t lock;	/* covers the VM's and the vCPUs' fields */
-	struct kvm_simclock_config config;
-	bool owned;
-	s64 latest;		/* the furthest any clock is known to have been */
-	s64 final_hidden;	/* every vCPU's, once hiding has ended */
-
-	struct hrtimer idle;	/* passes time while all vCPUs are halted */
-	s64 idle_until;
-
-	unsigned int nr_vcpus;
-	struct kvm_vcpu_simclock vcpus[] __counted_by(nr_vcpus);
-};
-
-#define for_each_clock(v, sc) \
-	for ((v) = (sc)->vcpus; (v) < (sc)->vcpus + (sc)->nr_vcpus; (v)++)
-
-/* The vCPUs' clocks at one moment. */
-struct survey {
-	s64 slowest;		/* of those not halted */
-	s64 next_deadline;	/* of those halted */
-	unsigned int nr_busy;
-};
-
-static u64 cycles_to_ns(u64 cycles)
-{
-	return mul_u64_u32_div(cycles, NSEC_PER_MSEC, tsc_khz);
-}
-
-static bool hiding(struct kvm_simclock *sc)
-{
-	return READ_ONCE(sc->config.flags) & KVM_SIMCLOCK_HIDE;
-}
-
-static s64 clock_at(struct kvm_vcpu_simclock *v, s64 tsc)
-{
-	return v->state == SIMCLOCK_RUNNING ? tsc - v->hidden : v->clock;
-}
-
-static void note_latest(struct kvm_simclock *sc, s64 tsc)
-{
-	struct kvm_vcpu_simclock *v;
-
-	for_each_clock(v, sc)
-		if (v->state != SIMCLOCK_OFF)
-			sc->latest = max(sc->latest, clock_at(v, tsc));
-}
+#define MIN_RUN_CYCLES	200LL
 
 u64 kvm_simclock_stopped_tsc(struct kvm_vcpu *vcpu)
 {
-	struct kvm_vcpu_simclock *v = vcpu->arch.simclock;
+	struct kvm_vcpu_simclock *c = vcpu->arch.simclock;
 
-	return READ_ONCE(v->clock) + v->hidden;
+	return READ_ONCE(c->clock) + c->hidden;
 }
 
 ktime_t kvm_simclock_stopped_ktime(struct kvm_vcpu *vcpu)
 {
-	struct kvm_vcpu_simclock *v = vcpu->arch.simclock;
+	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
 
 	return ktime_add_ns(v->first_ktime,
-			    cycles_to_ns(READ_ONCE(v->clock) - v->first_clock));
+			    simclock_ns(READ_ONCE(v->time.clock) - v->first_clock));
 }
 
-static s64 timer_deadline(struct kvm_vcpu_simclock *v)
+s64 simclock_timer_deadline(struct simclock_vcpu *v)
 {
 	u64 deadline = kvm_lapic_timer_deadline(v->vcpu);
-	s64 clock = READ_ONCE(v->clock);
-	u64 guest_tsc = kvm_read_l1_tsc(v->vcpu, clock + v->hidden);
+	s64 clock = READ_ONCE(v->time.clock);
+	u64 guest_tsc = kvm_read_l1_tsc(v->vcpu, clock + v->time.hidden);
 
 	if (!deadline)
 		return NEVER;
@@ -122,283 +47,98 @@ static s64 timer_deadline(struct kvm_vcpu_simclock *v)
 
 static enum hrtimer_restart kick_fn(struct hrtimer *timer)
 {
-	struct kvm_vcpu_simclock *v = container_of(timer, typeof(*v), kick);
+	struct simclock_vcpu *v = container_of(timer, typeof(*v), kick);
 
 	WRITE_ONCE(v->kick_tsc, NEVER);
 	kvm_vcpu_kick(v->vcpu);
 	return HRTIMER_NORESTART;
 }
 
-/*
- * Gets @v out of guest mode when its clock reaches @limit. A timer that is
- * due sooner stays: a spare exit now and then is cheaper than reprogramming
- * the hardware on every entry.
- */
-static void exit_by(struct kvm_simclock *sc, struct kvm_vcpu_simclock *v,
-		    s64 limit, s64 tsc)
+void simclock_cancel_kick(struct simclock_vcpu *v)
 {
-	s64 cycles;
-
-	if (limit == NEVER)
-		return;
-	cycles = max(limit - clock_at(v, tsc), 0LL) + sc->config.exit_cycles;
-	if (tsc + cycles >= READ_ONCE(v->kick_tsc))
-		return;
-
-	WRITE_ONCE(v->kick_tsc, tsc + cycles);
-	hrtimer_start(&v->kick, cycles_to_ns(cycles) + MIN_RUN_NS, HRTIMER_MODE_REL_HARD);
-}
-
-static void resume(struct kvm_simclock *sc, struct kvm_vcpu_simclock *v, s64 clock)
-{
-	WRITE_ONCE(v->clock, max(v->clock, clock));
-	WRITE_ONCE(v->state, SIMCLOCK_STOPPED);
-
-	if (sc->idle_until != NEVER) {
-		sc->idle_until = NEVER;
-		hrtimer_try_to_cancel(&sc->idle);
-	}
-}
-
-/* The request makes it halt anew, and say so, if it finds nothing to do. */
-static void wake(struct kvm_simclock *sc, struct kvm_vcpu_simclock *v, s64 clock)
-{
-	resume(sc, v, clock);
-	kvm_make_request(KVM_REQ_UNBLOCK, v->vcpu);
-	kvm_vcpu_wake_up(v->vcpu);
-}
-
-/* Wakes the halted vCPUs whose timers the VM has reached, and looks around. */
-static struct survey survey(struct kvm_simclock *sc, s64 tsc)
-{
-	struct survey s = { .slowest = NEVER, .next_deadline = NEVER };
-	struct kvm_vcpu_simclock *v;
-
-	note_latest(sc, tsc);
-	for_each_clock(v, sc) {
-		if (v->state == SIMCLOCK_HALTED && v->deadline <= sc->latest)
-			wake(sc, v, v->deadline);
-
-		if (v->state == SIMCLOCK_HALTED) {
-			s.next_deadline = min(s.next_deadline, v->deadline);
-		} else if (v->state != SIMCLOCK_OFF) {
-			s.slowest = min(s.slowest, clock_at(v, tsc));
-			s.nr_busy++;
-		}
-	}
-	return s;
+	hrtimer_try_to_cancel(&v->kick);
+	WRITE_ONCE(v->kick_tsc, NEVER);
 }
 
 /*
- * A vCPU may enter with a lead of half the allowed drift and is stopped at
- * three quarters. The last quarter is for the host timer's latency.
- */
-static bool too_far_ahead(struct kvm_simclock *sc, struct kvm_vcpu_simclock *v,
-			  const struct survey *s)
-{
-	s64 drift = sc->config.drift_cycles;
-
-	return hiding(sc) && drift && v->clock - s->slowest > drift / 2;
-}
-
-static s64 horizon(struct kvm_simclock *sc, const struct survey *s)
-{
-	s64 drift = sc->config.drift_cycles;
-
-	if (!drift || s->nr_busy < 2)
-		return s->next_deadline;
-	return min(s->next_deadline, s->slowest + drift * 3 / 4);
-}
-
-/* Acts on a change of any vCPU's state or clock. */
-static struct survey settle(struct kvm_simclock *sc, s64 tsc)
-{
-	struct survey s = survey(sc, tsc);
-	struct kvm_vcpu_simclock *v;
-
-	for_each_clock(v, sc) {
-		if (v->state == SIMCLOCK_RUNNING) {
-			exit_by(sc, v, horizon(sc, &s), tsc);
-		} else if (v->waiting && !too_far_ahead(sc, v, &s)) {
-			WRITE_ONCE(v->waiting, false);
-			rcuwait_wake_up(&v->wait);
-		}
-	}
-
-	/* Time passes at its real rate, because a device may answer first. */
-	if (!s.nr_busy && s.next_deadline < sc->idle_until) {
-		sc->idle_until = s.next_deadline;
-		hrtimer_start(&sc->idle, cycles_to_ns(s.next_deadline - sc->latest),
-			      HRTIMER_MODE_REL_HARD);
-	}
-	return s;
-}
-
-static enum hrtimer_restart idle_fn(struct hrtimer *timer)
-{
-	struct kvm_simclock *sc = container_of(timer, struct kvm_simclock, idle);
-
-	guard(raw_spinlock_irqsave)(&sc->lock);
-	/* It may have been cancelled, or started anew, while we took the lock. */
-	if (sc->idle_until != NEVER && !hrtimer_is_queued(timer)) {
-		sc->latest = max(sc->latest, sc->idle_until);
-		sc->idle_until = NEVER;
-		settle(sc, rdtsc());
-	}
-	return HRTIMER_NORESTART;
-}
-
-static void set_hidden(struct kvm_vcpu_simclock *v, s64 hidden)
-{
-	adjust_tsc_offset_guest(v->vcpu, v->hidden - hidden);
-	v->hidden = hidden;
-}
-
-/*
- * From the second reading of the TSC here to the one in kvm_simclock_exit(),
- * the host's work is hidden only as the constant exit_cycles. Keep it short,
- * and the same for every kind of exit.
+ * Gets the vCPU out of guest mode when its turn ends or its timer is due. A
+ * host timer that is due sooner stays: a spare exit now and then is cheaper
+ * than reprogramming the hardware on every entry.
  */
 void kvm_simclock_enter(struct kvm_vcpu *vcpu)
 {
 	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
-	struct kvm_vcpu_simclock *v = vcpu->arch.simclock;
-	s64 tsc, behind, drift;
-	struct survey s;
+	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
+	s64 limit = min(simclock_sched_prepare_entry(sc, v), simclock_timer_deadline(v));
+	s64 cycles, tsc;
 
-	guard(raw_spinlock)(&sc->lock);
+	v->armed_tsc = NEVER;
+	if (limit == NEVER)
+		return;
+
+	cycles = max(limit - v->time.clock, MIN_RUN_CYCLES) + v->entry_cycles +
+		 READ_ONCE(sc->config.exit_cycles);
 	tsc = rdtsc();
-	s = survey(sc, tsc);
-	exit_by(sc, v, min(horizon(sc, &s), timer_deadline(v)), tsc);
+	if (tsc + cycles >= READ_ONCE(v->kick_tsc))
+		return;
 
-	tsc = rdtsc_ordered();
-	note_latest(sc, tsc);
-	behind = sc->latest - v->clock;
-	drift = sc->config.drift_cycles;
-	/* A peer overran the horizon. Showing a little host time keeps order. */
-	if (unlikely(drift && behind > drift)) {
-		v->stats.forced_cycles += behind - drift;
-		v->clock += behind - drift;
-		behind = drift;
-	}
-	v->stats.max_drift_cycles = max_t(u64, v->stats.max_drift_cycles, behind);
-	v->state = SIMCLOCK_RUNNING;
-	set_hidden(v, tsc - v->clock);
+	v->armed_tsc = tsc;
+	WRITE_ONCE(v->kick_tsc, tsc + cycles);
+	hrtimer_start(&v->kick, simclock_ns(cycles), HRTIMER_MODE_REL_PINNED_HARD);
 }
 
 void kvm_simclock_exit(struct kvm_vcpu *vcpu)
 {
-	s64 tsc = rdtsc_ordered();
 	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
-	struct kvm_vcpu_simclock *v = vcpu->arch.simclock;
+	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
+	struct kvm_vcpu_simclock *c = &v->time;
+	s64 entry_tsc = c->clock + c->hidden;
+	s64 ran = c->exit_tsc - entry_tsc - (s64)READ_ONCE(sc->config.exit_cycles);
 
-	guard(raw_spinlock)(&sc->lock);
-	v->clock = max_t(s64, v->clock, clock_at(v, tsc) - sc->config.exit_cycles);
-	v->state = SIMCLOCK_STOPPED;
+	/* One slow entry must not make the next turn overrun by as much. */
+	if (entry_tsc > v->armed_tsc)
+		v->entry_cycles = min(entry_tsc - v->armed_tsc,
+				      v->entry_cycles * 5 / 4 + MIN_RUN_CYCLES);
+	if (ran > 0)
+		WRITE_ONCE(c->clock, c->clock + ran);
 	v->stats.exits++;
-	settle(sc, tsc);
 }
 
-void kvm_simclock_halt(struct kvm_vcpu *vcpu)
-{
-	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
-	struct kvm_vcpu_simclock *v = vcpu->arch.simclock;
-
-	guard(raw_spinlock_irqsave)(&sc->lock);
-	v->deadline = timer_deadline(v);
-	v->state = SIMCLOCK_HALTED;
-	settle(sc, rdtsc());
-}
-
-/*
- * A halted vCPU is busy from the moment that it is sent an interrupt, not
- * from when the host gets round to running it. It wakes at the sender's time.
- */
-void kvm_simclock_interrupt(struct kvm_vcpu *vcpu)
-{
-	struct kvm_vcpu *sender = in_task() ? kvm_get_running_vcpu() : NULL;
-	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
-	struct kvm_vcpu_simclock *v = &sc->vcpus[vcpu->vcpu_idx];
-	s64 tsc;
-
-	guard(raw_spinlock_irqsave)(&sc->lock);
-	if (v->state != SIMCLOCK_HALTED)
-		return;
-
-	tsc = rdtsc();
-	note_latest(sc, tsc);
-	if (sender && sender->kvm == vcpu->kvm && kvm_simclock_active(sender))
-		wake(sc, v, sender->arch.simclock->clock);
-	else
-		wake(sc, v, sc->latest);
-	settle(sc, tsc);
-}
-
-static bool must_wait(struct kvm_simclock *sc, struct kvm_vcpu_simclock *v)
-{
-	struct survey s;
-	s64 tsc;
-
-	guard(raw_spinlock_irqsave)(&sc->lock);
-	tsc = rdtsc();
-	/* Not every wake-up goes through kvm_simclock_interrupt(). */
-	if (v->state == SIMCLOCK_HALTED) {
-		note_latest(sc, tsc);
-		resume(sc, v, sc->latest);
-	}
-	s = settle(sc, tsc);
-	v->waiting = too_far_ahead(sc, v, &s);
-	v->stats.waits += v->waiting;
-	return v->waiting;
-}
-
-/* Before each entry. Returns true if it waited: look for signals, then retry. */
-bool kvm_simclock_wait(struct kvm_vcpu *vcpu)
-{
-	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
-	struct kvm_vcpu_simclock *v = vcpu->arch.simclock;
-	ktime_t stop;
-
-	if (!must_wait(sc, v))
-		return false;
-
-	kvm_vcpu_srcu_read_unlock(vcpu);
-	stop = ktime_add_ns(ktime_get(), READ_ONCE(sc->config.spin_ns));
-	while (READ_ONCE(v->waiting) && kvm_vcpu_can_poll(ktime_get(), stop))
-		cpu_relax();
-	rcuwait_wait_event(&v->wait, !READ_ONCE(v->waiting), TASK_INTERRUPTIBLE);
-	kvm_vcpu_srcu_read_lock(vcpu);
-	return true;
-}
-
-static void start_hiding(struct kvm_simclock *sc, struct kvm_vcpu_simclock *v)
+static void start_hiding(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
 	struct kvm_vcpu *vcpu = v->vcpu;
+	s64 seen = 0;
 
 	kvm_lapic_stop_host_timer(vcpu);
+	if (kvm_vcpu_has_run(vcpu))
+		seen = min_t(u64, vcpu->arch.last_guest_tsc - vcpu->arch.l1_tsc_offset,
+			     rdtsc()) - v->time.hidden;
 
 	guard(raw_spinlock_irqsave)(&sc->lock);
 	/* Join the others' time, unless the guest has already seen a later one. */
-	v->clock = 0;
-	if (kvm_vcpu_has_run(vcpu))
-		v->clock = min_t(u64, vcpu->arch.last_guest_tsc - vcpu->arch.l1_tsc_offset,
-				 rdtsc()) - v->hidden;
-	resume(sc, v, sc->latest);
-	v->first_clock = v->clock;
+	v->time.clock = max(seen, simclock_sched_present(sc));
+	v->time.ipi_time = 0;
+	v->first_clock = v->time.clock;
 	v->first_ktime = ktime_get();
-	vcpu->arch.simclock = v;
+	vcpu->arch.simclock = &v->time;
+	simclock_sched_set_state(sc, v, SIMCLOCK_HALTED, NEVER);
 }
 
-static void stop_hiding(struct kvm_simclock *sc, struct kvm_vcpu_simclock *v)
+static void stop_hiding(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
 	struct kvm_vcpu *vcpu = v->vcpu;
 	ktime_t lag = ktime_sub(ktime_get(), kvm_simclock_stopped_ktime(vcpu));
 
 	scoped_guard(raw_spinlock_irqsave, &sc->lock) {
-		set_hidden(v, min_t(s64, sc->final_hidden, rdtsc() - v->clock));
-		v->state = SIMCLOCK_OFF;
+		s64 hidden = min_t(s64, sc->final_hidden, rdtsc() - v->time.clock);
+
+		adjust_tsc_offset_guest(vcpu, v->time.hidden - hidden);
+		v->time.hidden = hidden;
 		vcpu->arch.simclock = NULL;
+		simclock_sched_set_state(sc, v, SIMCLOCK_OFF, NEVER);
+		simclock_sched_dispatch(sc);
 	}
+	kvm_make_request(KVM_REQ_EVENT, vcpu);
 	kvm_lapic_start_host_timer(vcpu, lag);
 }
 
@@ -406,23 +146,21 @@ static void stop_hiding(struct kvm_simclock *sc, struct kvm_vcpu_simclock *v)
 void kvm_simclock_follow_switch(struct kvm_vcpu *vcpu)
 {
 	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
-	struct kvm_vcpu_simclock *v = &sc->vcpus[vcpu->vcpu_idx];
-	bool hide = hiding(sc);
+	bool hide = simclock_hiding(sc);
 
 	if (hide && !kvm_simclock_active(vcpu))
-		start_hiding(sc, v);
+		start_hiding(sc, to_simclock_vcpu(vcpu));
 	else if (!hide && kvm_simclock_active(vcpu))
-		stop_hiding(sc, v);
+		stop_hiding(sc, to_simclock_vcpu(vcpu));
 }
 
 /* After each exit or halt, before timer interrupts are injected. */
 void kvm_simclock_poll(struct kvm_vcpu *vcpu)
 {
-	struct kvm_vcpu_simclock *v;
+	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
 
 	kvm_simclock_follow_switch(vcpu);
-	v = vcpu->arch.simclock;
-	if (v && timer_deadline(v) <= READ_ONCE(v->clock))
+	if (kvm_simclock_active(vcpu) && simclock_timer_deadline(v) <= READ_ONCE(v->time.clock))
 		kvm_lapic_expire_timer(vcpu);
 }
 
@@ -434,16 +172,16 @@ void kvm_simclock_configure(struct kvm *kvm, const struct kvm_simclock_config *c
 				       config->flags & KVM_SIMCLOCK_HIDE);
 
 	scoped_guard(raw_spinlock_irqsave, &sc->lock) {
-		s64 tsc = rdtsc();
+		s64 present = simclock_sched_present(sc);
 
-		if (hiding(sc)) {
-			note_latest(sc, tsc);
-			sc->final_hidden = tsc - sc->latest;
-		} else {
-			sc->latest = tsc - sc->final_hidden;
-		}
+		if (simclock_hiding(sc))
+			sc->final_hidden = rdtsc() - present;
+		else
+			sc->latest = rdtsc() - sc->final_hidden;
 		sc->config = *config;
-		settle(sc, tsc);
+		/* The window that is open may be too long for the new limits. */
+		WRITE_ONCE(sc->window_end, 0);
+		simclock_sched_dispatch(sc);
 	}
 	kvm_make_all_cpus_request(kvm, KVM_REQ_UNBLOCK);
 }
@@ -451,23 +189,24 @@ void kvm_simclock_configure(struct kvm *kvm, const struct kvm_simclock_config *c
 int kvm_simclock_get_stats(struct kvm *kvm, struct kvm_simclock_stats *stats)
 {
 	struct kvm_simclock *sc = kvm->arch.simclock;
-	struct kvm_vcpu_simclock *v;
-	s64 tsc, hidden;
+	struct simclock_vcpu *v;
+	s64 hidden;
 
 	if (stats->vcpu >= sc->nr_vcpus)
 		return -ENOENT;
 	v = &sc->vcpus[array_index_nospec(stats->vcpu, sc->nr_vcpus)];
 
 	guard(raw_spinlock_irqsave)(&sc->lock);
-	tsc = rdtsc();
-	note_latest(sc, tsc);
 	if (v->state == SIMCLOCK_OFF)
-		hidden = v->hidden;
+		hidden = v->time.hidden;
+	else if (v->state == SIMCLOCK_HALTED)
+		hidden = rdtsc() - simclock_sched_present(sc);
 	else
-		hidden = tsc - (v->state == SIMCLOCK_HALTED ? sc->latest : clock_at(v, tsc));
+		hidden = rdtsc() - simclock_read(v);
 
 	*stats = v->stats;
 	stats->hidden_cycles = max(hidden, 0LL);
+	stats->flags = check_tsc_unstable() ? KVM_SIMCLOCK_TSC_UNSTABLE : 0;
 	return 0;
 }
 
@@ -497,20 +236,17 @@ static int create(struct kvm *kvm)
 	if (!sc)
 		return -ENOMEM;
 	raw_spin_lock_init(&sc->lock);
-	hrtimer_init(&sc->idle, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
-	sc->idle.function = idle_fn;
-	sc->idle_until = NEVER;
 	sc->nr_vcpus = nr_vcpus;
+	simclock_sched_init(sc);
 
 	kvm_for_each_vcpu(i, vcpu, kvm) {
-		struct kvm_vcpu_simclock *v = &sc->vcpus[i];
+		struct simclock_vcpu *v = &sc->vcpus[i];
 
 		v->vcpu = vcpu;
 		v->stats.vcpu = i;
-		hrtimer_init(&v->kick, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+		hrtimer_init(&v->kick, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
 		v->kick.function = kick_fn;
 		v->kick_tsc = NEVER;
-		rcuwait_init(&v->wait);
 	}
 
 	/* Pairs with the READ_ONCE() in kvm_simclock_attached(). */
@@ -545,12 +281,11 @@ void kvm_simclock_detach(struct kvm *kvm)
 void kvm_simclock_destroy(struct kvm *kvm)
 {
 	struct kvm_simclock *sc = kvm->arch.simclock;
-	struct kvm_vcpu_simclock *v;
 
 	hrtimer_cancel(&sc->idle);
-	for_each_clock(v, sc) {
-		hrtimer_cancel(&v->kick);
-		v->vcpu->arch.simclock = NULL;
+	for (unsigned int i = 0; i < sc->nr_vcpus; i++) {
+		hrtimer_cancel(&sc->vcpus[i].kick);
+		sc->vcpus[i].vcpu->arch.simclock = NULL;
 	}
 	kvm->arch.simclock = NULL;
 	kvfree(sc);

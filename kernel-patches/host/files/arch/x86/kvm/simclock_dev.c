@@ -45,6 +45,7 @@ static long ioctl_set(struct kvm *kvm, void __user *arg)
 		return -EFAULT;
 	if (config.flags & ~KVM_SIMCLOCK_HIDE || config.exit_cycles > U32_MAX ||
 	    config.drift_cycles > MAX_CYCLES || config.spin_ns > NSEC_PER_SEC ||
+	    config.quantum_cycles > MAX_CYCLES ||
 	    memchr_inv(config.reserved, 0, sizeof(config.reserved)))
 		return -EINVAL;
 

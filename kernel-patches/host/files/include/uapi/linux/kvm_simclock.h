@@ -18,7 +18,9 @@
  * @exit_cycles: cost of an exit and entry that the host cannot see. More than
  *	the cheapest real one would let the guest's clock go back.
  * @drift_cycles: how far two vCPUs' clocks may differ; zero for no limit
- * @spin_ns: how long a vCPU that is too far ahead spins before it sleeps
+ * @spin_ns: how long a vCPU that waits for its turn spins before it sleeps
+ * @quantum_cycles: the shortest window; zero for the longest, half the drift
+ * @max_running: how many vCPUs may have a turn at once; zero for all
  * @reserved: must be zero
  */
 struct kvm_simclock_config {
@@ -26,17 +28,25 @@ struct kvm_simclock_config {
 	__u64 exit_cycles;
 	__u64 drift_cycles;
 	__u64 spin_ns;
-	__u64 reserved[4];
+	__u64 quantum_cycles;
+	__u64 max_running;
+	__u64 reserved[2];
 };
+
+/* The host has stopped trusting its TSC, so the guest's clock may be wrong. */
+#define KVM_SIMCLOCK_TSC_UNSTABLE	(1 << 0)
 
 /**
  * struct kvm_simclock_stats - one vCPU's totals while time was hidden
  * @vcpu: in: the vCPU's index
  * @hidden_cycles: how far its clock is behind the host's
  * @exits: exits whose time was hidden
- * @max_drift_cycles: the furthest it was behind another vCPU as it entered
- * @forced_cycles: host time that it had to be shown to keep within the drift
- * @waits: times it waited for a slower vCPU
+ * @max_drift_cycles: the furthest it was behind another vCPU as a turn began
+ * @forced_cycles: zero, since no clock is ever forced forward
+ * @waits: times it waited for a turn
+ * @uncertain_cycles: its part of the time in which contact between vCPUs may
+ *	have been misplaced. The parts do not overlap.
+ * @flags: KVM_SIMCLOCK_TSC_UNSTABLE or zero
  * @reserved: zero
  */
 struct kvm_simclock_stats {
@@ -46,7 +56,9 @@ struct kvm_simclock_stats {
 	__u64 max_drift_cycles;
 	__u64 forced_cycles;
 	__u64 waits;
-	__u64 reserved[10];
+	__u64 uncertain_cycles;
+	__u64 flags;
+	__u64 reserved[8];
 };
 
 #define KVM_SIMCLOCK_IOC	0xB9

@@ -1,0 +1,498 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Which vCPUs may run, and how far.
+ *
+ * Guest time is cut into windows. In each, the vCPUs take turns, lowest clock
+ * first, to run to its end, and the next opens when all have got there. Only
+ * contact between vCPUs can show that they did not really run at once, so a
+ * spin or an IPI makes the windows short, and quiet lets them grow. See
+ * Documentation/virt/kvm/x86/simclock.rst.
+ */
+#include <linux/kvm_host.h>
+
+#include "kvm_cache_regs.h"
+#include "simclock_sched.h"
+
+/* A contact is misplaced by at most a window, so by this part of the quiet before it. */
+#define QUIET_PER_WINDOW	32
+/* A loop's registers have settled by then, unless it counts. */
+#define MAX_PAUSES		3
+
+static bool in_windows(struct kvm_simclock *sc)
+{
+	return simclock_hiding(sc) && READ_ONCE(sc->config.drift_cycles);
+}
+
+/* The other half of the drift is for the host timer's latency. */
+static s64 longest_window(struct kvm_simclock *sc)
+{
+	return DIV_ROUND_UP(READ_ONCE(sc->config.drift_cycles), 2);
+}
+
+static s64 shortest_window(struct kvm_simclock *sc)
+{
+	s64 quantum = READ_ONCE(sc->config.quantum_cycles);
+
+	return min_not_zero(quantum, longest_window(sc));
+}
+
+static s64 window_after(struct kvm_simclock *sc, s64 time)
+{
+	s64 length = (time - sc->last_contact) / QUIET_PER_WINDOW;
+
+	return time + clamp(length, shortest_window(sc), longest_window(sc));
+}
+
+static struct simclock_vcpu *to_queued(const struct rb_node *node)
+{
+	return rb_entry_safe((struct rb_node *)node, struct simclock_vcpu, node);
+}
+
+static s64 due_time(struct rb_node *node)
+{
+	return node ? to_queued(node)->due : NEVER;
+}
+
+static s64 first_due(struct kvm_simclock *sc)
+{
+	return due_time(rb_first_cached(&sc->queue));
+}
+
+/*
+ * Spinners look before anyone else moves on, and the newest first. Otherwise the
+ * head of a queue could pass its lock to one that then looks at the earlier time.
+ */
+static s64 rank(struct simclock_vcpu *v)
+{
+	return v->spinning ? -v->spin_id : v->vcpu->vcpu_idx;
+}
+
+static bool due_before(struct rb_node *node, const struct rb_node *other)
+{
+	struct simclock_vcpu *a = to_queued(node), *b = to_queued(other);
+
+	return a->due != b->due ? a->due < b->due : rank(a) < rank(b);
+}
+
+static bool is_queued(struct simclock_vcpu *v)
+{
+	return v->state != SIMCLOCK_OFF && v->state != SIMCLOCK_RUNNING;
+}
+
+void simclock_sched_set_state(struct kvm_simclock *sc, struct simclock_vcpu *v,
+			      enum simclock_state state, s64 due)
+{
+	if (is_queued(v))
+		rb_erase_cached(&v->node, &sc->queue);
+	list_del_init(&v->link);
+	sc->latest = max(sc->latest, READ_ONCE(v->time.clock));
+	WRITE_ONCE(sc->nr[v->state], sc->nr[v->state] - 1);
+	WRITE_ONCE(sc->nr[state], sc->nr[state] + 1);
+
+	v->due = due;
+	/* Publishes the clock. Pairs with has_turn(). */
+	smp_store_release(&v->state, state);
+	if (is_queued(v))
+		rb_add_cached(&v->node, &sc->queue, due_before);
+	if (state == SIMCLOCK_RUNNING)
+		list_add(&v->link, &sc->running);
+	else if (state == SIMCLOCK_PARKED)
+		list_add(&v->link, &sc->parked);
+}
+
+static bool has_turn(struct simclock_vcpu *v)
+{
+	/* Pairs with simclock_sched_set_state(). */
+	return smp_load_acquire(&v->state) == SIMCLOCK_RUNNING;
+}
+
+/* Gives a queued vCPU work to do at @time, if nothing has given it some sooner. */
+static void rouse(struct kvm_simclock *sc, struct simclock_vcpu *v, s64 time)
+{
+	time = min(max(time, v->time.clock), v->due);
+	simclock_sched_set_state(sc, v, SIMCLOCK_READY, time);
+}
+
+static void poll_parked(struct kvm_simclock *sc, s64 time)
+{
+	struct simclock_vcpu *v, *next;
+
+	list_for_each_entry_safe(v, next, &sc->parked, link)
+		rouse(sc, v, time);
+	sc->stirred = false;
+}
+
+static void give_turn_to_first(struct kvm_simclock *sc)
+{
+	struct simclock_vcpu *v = to_queued(rb_first_cached(&sc->queue));
+
+	WRITE_ONCE(v->time.clock, v->due);
+	v->resumed = v->due;
+	v->nr_pauses = 0;
+	v->stats.max_drift_cycles = max_t(s64, v->stats.max_drift_cycles, sc->latest - v->due);
+	simclock_sched_set_state(sc, v, SIMCLOCK_RUNNING, NEVER);
+
+	/* The request makes it halt anew, and say so, if it finds nothing to do. */
+	kvm_make_request(KVM_REQ_UNBLOCK, v->vcpu);
+	kvm_vcpu_wake_up(v->vcpu);
+	rcuwait_wake_up(&v->wait);
+}
+
+static void end_window_by(struct kvm_simclock *sc, s64 time)
+{
+	struct simclock_vcpu *v;
+
+	if (time >= sc->window_end)
+		return;
+
+	WRITE_ONCE(sc->window_end, time);
+	/* Each sets its own timer, on its own processor. */
+	list_for_each_entry(v, &sc->running, link)
+		kvm_vcpu_kick(v->vcpu);
+}
+
+s64 simclock_sched_present(struct kvm_simclock *sc)
+{
+	struct simclock_vcpu *v;
+
+	list_for_each_entry(v, &sc->running, link)
+		sc->latest = max(sc->latest, simclock_read(v));
+	return sc->latest;
+}
+
+/* Time passes at its real rate, because a device may answer first. */
+static void idle_until(struct kvm_simclock *sc, s64 time)
+{
+	if (time >= sc->idle_until)
+		return;
+
+	sc->idle_until = time;
+	hrtimer_start(&sc->idle, simclock_ns(time - sc->latest), HRTIMER_MODE_REL_HARD);
+}
+
+static void stop_idling(struct kvm_simclock *sc)
+{
+	if (sc->idle_until == NEVER)
+		return;
+
+	sc->idle_until = NEVER;
+	hrtimer_try_to_cancel(&sc->idle);
+}
+
+static enum hrtimer_restart idle_fn(struct hrtimer *timer)
+{
+	struct kvm_simclock *sc = container_of(timer, struct kvm_simclock, idle);
+
+	guard(raw_spinlock_irqsave)(&sc->lock);
+	/* It may have been cancelled, or started anew, while we took the lock. */
+	if (sc->idle_until != NEVER && !hrtimer_is_queued(timer)) {
+		sc->latest = max(sc->latest, sc->idle_until);
+		sc->idle_until = NEVER;
+		sc->stirred = true;
+		simclock_sched_dispatch(sc);
+	}
+	return HRTIMER_NORESTART;
+}
+
+static void open_window(struct kvm_simclock *sc)
+{
+	s64 start = first_due(sc), second_due;
+
+	if (!sc->nr[SIMCLOCK_READY] && start > sc->latest) {
+		if (!sc->nr[SIMCLOCK_PARKED] || !sc->stirred) {
+			if (sc->nr[SIMCLOCK_PARKED])
+				start = min(start, window_after(sc, sc->latest));
+			WRITE_ONCE(sc->window_end, 0);
+			idle_until(sc, start);
+			return;
+		}
+		start = sc->latest;
+	}
+	stop_idling(sc);
+	poll_parked(sc, start);
+
+	/* One that is alone need not stop before another is due. */
+	second_due = due_time(rb_next(rb_first_cached(&sc->queue)));
+	sc->window_start = start;
+	WRITE_ONCE(sc->window_end, max(window_after(sc, start), second_due));
+}
+
+/* With no limit on drift nobody waits, and timers follow the furthest clock. */
+static void dispatch_freely(struct kvm_simclock *sc)
+{
+	poll_parked(sc, simclock_sched_present(sc));
+	while (first_due(sc) <= sc->latest)
+		give_turn_to_first(sc);
+
+	if (sc->nr[SIMCLOCK_RUNNING])
+		stop_idling(sc);
+	else
+		idle_until(sc, first_due(sc));
+	end_window_by(sc, first_due(sc));
+	WRITE_ONCE(sc->window_end, first_due(sc));
+}
+
+/* Acts on a change of any vCPU's state. */
+void simclock_sched_dispatch(struct kvm_simclock *sc)
+{
+	u64 max_running = sc->config.max_running ?: sc->nr_vcpus;
+
+	if (!in_windows(sc)) {
+		dispatch_freely(sc);
+		return;
+	}
+
+	if (!sc->nr[SIMCLOCK_RUNNING] &&
+	    (!sc->nr[SIMCLOCK_READY] || first_due(sc) >= sc->window_end))
+		open_window(sc);
+	while (sc->nr[SIMCLOCK_RUNNING] < max_running && first_due(sc) < sc->window_end)
+		give_turn_to_first(sc);
+}
+
+/*
+ * @v met another vCPU at some time from @from to @to, and we cannot tell when.
+ * Time that is uncertain for several vCPUs counts once.
+ */
+static void note_uncertain(struct kvm_simclock *sc, struct simclock_vcpu *v,
+			   s64 from, s64 to)
+{
+	s64 uncounted = to - max(from, sc->uncertain_until);
+
+	if (uncounted > 0) {
+		v->stats.uncertain_cycles += uncounted;
+		sc->uncertain_until = to;
+	}
+}
+
+static void shorten_windows(struct kvm_simclock *sc, s64 time)
+{
+	sc->last_contact = max(sc->last_contact, time);
+	end_window_by(sc, time + shortest_window(sc));
+}
+
+/* @v has done more than look at memory and find it unchanged. */
+static void note_progress(struct kvm_simclock *sc, struct simclock_vcpu *v)
+{
+	sc->stirred = true;
+	if (!v->spinning)
+		return;
+
+	v->spinning = false;
+	note_uncertain(sc, v, v->paused, v->resumed);
+	shorten_windows(sc, v->resumed);
+}
+
+static s64 wake_time(struct simclock_vcpu *v)
+{
+	s64 deadline = simclock_timer_deadline(v);
+
+	return v->time.ipi_time > v->time.clock ? min(deadline, v->time.ipi_time) : deadline;
+}
+
+void kvm_simclock_halt(struct kvm_vcpu *vcpu)
+{
+	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
+	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
+
+	simclock_cancel_kick(v);
+
+	guard(raw_spinlock_irqsave)(&sc->lock);
+	note_progress(sc, v);
+	simclock_sched_set_state(sc, v, SIMCLOCK_HALTED, wake_time(v));
+	simclock_sched_dispatch(sc);
+}
+
+static bool save_pause_regs(struct simclock_vcpu *v)
+{
+	unsigned long changed = 0;
+
+	for (int i = 0; i < NR_VCPU_REGS; i++) {
+		unsigned long value = kvm_register_read_raw(v->vcpu, i);
+
+		changed |= value ^ v->pause_regs[i];
+		v->pause_regs[i] = value;
+	}
+	return changed;
+}
+
+static void park(struct kvm_simclock *sc, struct simclock_vcpu *v)
+{
+	if (!v->spinning) {
+		v->spinning = true;
+		sc->stirred = true;
+		note_uncertain(sc, v, v->time.clock, simclock_sched_present(sc));
+		shorten_windows(sc, v->time.clock);
+	}
+	simclock_sched_set_state(sc, v, SIMCLOCK_PARKED, wake_time(v));
+}
+
+/*
+ * A vCPU that is soon back at a PAUSE with the same registers will go round
+ * until memory changes, so its loop need not be run. Any other spin has to be.
+ */
+int kvm_simclock_emulate_pause(struct kvm_vcpu *vcpu)
+{
+	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
+	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
+	int ret = kvm_skip_emulated_instruction(vcpu);
+	s64 clock = v->time.clock;
+	bool changed, soon;
+
+	if (!v->time.traps_pause)
+		return ret;
+	changed = save_pause_regs(v);
+
+	guard(raw_spinlock_irqsave)(&sc->lock);
+	soon = clock - (v->spinning ? v->resumed : v->paused) < shortest_window(sc) / 2;
+	if (soon && !changed) {
+		park(sc, v);
+	} else {
+		note_progress(sc, v);
+		if (!soon) {
+			v->spin_id = ++sc->nr_spins;
+			v->nr_pauses = 0;
+		}
+		if (++v->nr_pauses == MAX_PAUSES) {
+			shorten_windows(sc, clock);
+			note_uncertain(sc, v, clock, max(sc->latest, sc->window_end));
+		}
+	}
+	v->paused = clock;
+	simclock_sched_dispatch(sc);
+	return ret;
+}
+EXPORT_SYMBOL_GPL(kvm_simclock_emulate_pause);
+
+static void send_ipi(struct kvm_simclock *sc, struct simclock_vcpu *v, s64 time)
+{
+	s64 pending = v->time.ipi_time;
+
+	shorten_windows(sc, time);
+	/* It arrives late at a vCPU that is ahead, and early beside another. */
+	note_uncertain(sc, v, time, simclock_read(v));
+	if (pending >= sc->window_start) {
+		note_uncertain(sc, v, min(time, pending), max(time, pending));
+		time = min(time, pending);
+	}
+	WRITE_ONCE(v->time.ipi_time, time);
+	if (is_queued(v))
+		rouse(sc, v, time);
+}
+
+static void wake(struct kvm_simclock *sc, struct simclock_vcpu *v, s64 time)
+{
+	rouse(sc, v, time);
+	if (in_windows(sc))
+		end_window_by(sc, window_after(sc, time));
+}
+
+/*
+ * A halted vCPU is busy from the moment that it is sent an interrupt, not
+ * from when the host gets round to running it.
+ */
+void kvm_simclock_interrupt(struct kvm_vcpu *vcpu)
+{
+	struct kvm_vcpu *sender = in_task() ? kvm_get_running_vcpu() : NULL;
+	bool is_ipi = sender && sender->kvm == vcpu->kvm && kvm_simclock_active(sender);
+	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
+	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
+
+	if (sender == vcpu)
+		return;
+
+	guard(raw_spinlock_irqsave)(&sc->lock);
+	if (is_ipi && v->state != SIMCLOCK_OFF && in_windows(sc))
+		send_ipi(sc, v, sender->arch.simclock->clock);
+	else if (v->state == SIMCLOCK_HALTED)
+		wake(sc, v, is_ipi ? sender->arch.simclock->clock : simclock_sched_present(sc));
+	else
+		return;
+	simclock_sched_dispatch(sc);
+}
+
+/* A poll that gets further stops soon, so that the others' windows shorten too. */
+static s64 turn_end(struct kvm_simclock *sc, struct simclock_vcpu *v)
+{
+	s64 end = READ_ONCE(sc->window_end);
+
+	return v->spinning ? min(end, v->resumed + shortest_window(sc)) : end;
+}
+
+/* Returns the time by which @v must exit. */
+s64 simclock_sched_prepare_entry(struct kvm_simclock *sc, struct simclock_vcpu *v)
+{
+	unsigned int nr_awake = READ_ONCE(sc->nr[SIMCLOCK_RUNNING]) +
+				READ_ONCE(sc->nr[SIMCLOCK_READY]) +
+				READ_ONCE(sc->nr[SIMCLOCK_PARKED]);
+
+	v->time.traps_pause = in_windows(sc) && nr_awake > 1 && v->nr_pauses < MAX_PAUSES;
+	return min(turn_end(sc, v), READ_ONCE(v->time.ipi_time) ?: NEVER);
+}
+
+static bool ipi_is_due(struct simclock_vcpu *v)
+{
+	s64 ipi_time = READ_ONCE(v->time.ipi_time);
+
+	return ipi_time && ipi_time <= v->time.clock;
+}
+
+static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
+{
+	s64 ipi_time;
+
+	guard(raw_spinlock_irqsave)(&sc->lock);
+	ipi_time = v->time.ipi_time;
+	if (v->state == SIMCLOCK_HALTED) {
+		/* It halted anew before its IPI was recorded, or no hook saw the cause. */
+		wake(sc, v, ipi_time >= sc->window_start ? ipi_time : simclock_sched_present(sc));
+	} else if (v->state == SIMCLOCK_RUNNING && ipi_is_due(v)) {
+		WRITE_ONCE(v->time.ipi_time, 0);
+		kvm_make_request(KVM_REQ_EVENT, v->vcpu);
+	} else if (v->state == SIMCLOCK_RUNNING && v->time.clock >= turn_end(sc, v)) {
+		note_progress(sc, v);
+		simclock_sched_set_state(sc, v, SIMCLOCK_READY, v->time.clock);
+	}
+	simclock_sched_dispatch(sc);
+}
+
+/* Before each entry. Returns true if the vCPU must look for work and retry. */
+bool kvm_simclock_wait(struct kvm_vcpu *vcpu)
+{
+	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
+	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
+	ktime_t stop;
+
+	if (has_turn(v) && v->time.clock < turn_end(sc, v) && !ipi_is_due(v))
+		return false;
+
+	reschedule(sc, v);
+	if (has_turn(v))
+		return true;
+
+	v->stats.waits++;
+	simclock_cancel_kick(v);
+	kvm_vcpu_srcu_read_unlock(vcpu);
+	stop = ktime_add_ns(ktime_get(), READ_ONCE(sc->config.spin_ns));
+	while (!has_turn(v) && kvm_vcpu_can_poll(ktime_get(), stop))
+		cpu_relax();
+	rcuwait_wait_event(&v->wait, has_turn(v), TASK_INTERRUPTIBLE);
+	kvm_vcpu_srcu_read_lock(vcpu);
+	return true;
+}
+
+void simclock_sched_init(struct kvm_simclock *sc)
+{
+	sc->queue = RB_ROOT_CACHED;
+	INIT_LIST_HEAD(&sc->running);
+	INIT_LIST_HEAD(&sc->parked);
+	sc->nr[SIMCLOCK_OFF] = sc->nr_vcpus;
+	sc->window_start = 1;
+	hrtimer_init(&sc->idle, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	sc->idle.function = idle_fn;
+	sc->idle_until = NEVER;
+
+	for (unsigned int i = 0; i < sc->nr_vcpus; i++) {
+		INIT_LIST_HEAD(&sc->vcpus[i].link);
+		rcuwait_init(&sc->vcpus[i].wait);
+	}
+}
