@@ -17,6 +17,8 @@
 #define QUIET_PER_WINDOW	32
 /* A loop's registers have settled by then, unless it counts. */
 #define MAX_PAUSES		3
+/* A vCPU that was away from PAUSE for this many laps has done work, and spins anew. */
+#define MAX_LAPS		16
 
 static bool in_windows(struct kvm_simclock *sc)
 {
@@ -128,8 +130,9 @@ static void give_turn_to_first(struct kvm_simclock *sc)
 
 	WRITE_ONCE(v->time.clock, v->due);
 	v->resumed = v->due;
+	v->seen = max(v->due, sc->latest);
 	v->nr_pauses = 0;
-	v->stats.max_drift_cycles = max_t(s64, v->stats.max_drift_cycles, sc->latest - v->due);
+	v->stats.max_drift_cycles = max_t(s64, v->stats.max_drift_cycles, v->seen - v->due);
 	simclock_sched_set_state(sc, v, SIMCLOCK_RUNNING, NEVER);
 
 	/* The request makes it halt anew, and say so, if it finds nothing to do. */
@@ -278,7 +281,7 @@ static void note_progress(struct kvm_simclock *sc, struct simclock_vcpu *v)
 		return;
 
 	v->spinning = false;
-	note_uncertain(sc, v, v->paused, v->resumed);
+	note_uncertain(sc, v, v->paused, v->seen);
 	shorten_windows(sc, v->resumed);
 }
 
@@ -336,22 +339,23 @@ int kvm_simclock_emulate_pause(struct kvm_vcpu *vcpu)
 	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
 	int ret = kvm_skip_emulated_instruction(vcpu);
 	s64 clock = v->time.clock;
-	bool changed, soon;
+	s64 away = clock - (v->spinning ? v->resumed : v->paused);
+	bool changed, soon = away < shortest_window(sc) / 2;
 
 	if (!v->time.traps_pause)
 		return ret;
 	changed = save_pause_regs(v);
 
 	guard(raw_spinlock_irqsave)(&sc->lock);
-	soon = clock - (v->spinning ? v->resumed : v->paused) < shortest_window(sc) / 2;
 	if (soon && !changed) {
+		v->lap_cycles = away;
 		park(sc, v);
 	} else {
 		note_progress(sc, v);
-		if (!soon) {
+		if (!soon || away > MAX_LAPS * v->lap_cycles)
 			v->spin_id = ++sc->nr_spins;
+		if (!soon)
 			v->nr_pauses = 0;
-		}
 		if (++v->nr_pauses == MAX_PAUSES) {
 			shorten_windows(sc, clock);
 			note_uncertain(sc, v, clock, max(sc->latest, sc->window_end));

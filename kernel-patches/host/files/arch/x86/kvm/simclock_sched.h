@@ -42,6 +42,8 @@ struct simclock_vcpu {
 	unsigned long pause_regs[NR_VCPU_REGS];
 	s64 paused;		/* its clock at the last PAUSE */
 	s64 resumed;		/* and when it went on from there */
+	s64 seen;		/* the furthest clock then, whose stores it sees */
+	s64 lap_cycles;		/* once round its last loop */
 	s64 spin_id;		/* rises with each spin in the VM */
 	unsigned int nr_pauses;	/* close together, with registers that differ */
 	bool spinning;		/* was parked, and has not got further since */
