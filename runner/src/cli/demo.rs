@@ -91,8 +91,7 @@ fn draw(hidden: &Run, shown: &Run) -> Result<PathBuf> {
         hidden.input("Host's time hidden", "out"),
         shown.input("Not hidden", "out"),
     ];
-    let (mut chart, remarks) = Figure::TouchTimeElapsed.draw(&inputs, Tail::Linear)?;
-    remarks.warnings.iter().for_each(ui::warn);
+    let (mut chart, _) = Figure::TouchTimeElapsed.draw(&inputs, Tail::Linear)?;
     // The paper's runs take many minutes, and these take a fraction of one.
     chart.y.label = "Guest time (seconds)".into();
     let points = chart.series.iter_mut().flat_map(|it| &mut it.points);

@@ -9,11 +9,11 @@ use crate::kernel::Sample;
 use crate::remote::Cmd;
 
 const TITLE: &str = "Installing a kernel for the host to build";
-const NAMES: &[&str] = &["bc", "gcc", "make", "zstd"];
+/// Under another compiler than the sample's, make builds modpost again, which needs the C library.
 const PACKAGES: Packages = Packages {
     title: "Installing the host's compiler",
-    apt: NAMES,
-    dnf: NAMES,
+    apt: &["bc", "gcc", "libc6-dev", "make", "zstd"],
+    dnf: &["bc", "gcc", "make", "zstd"],
 };
 
 /// Replaces the folder of the script `$1`, and records its recipe `$2` there.
