@@ -419,7 +419,12 @@ static s64 turn_end(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
 	s64 end = READ_ONCE(sc->window_end);
 
-	return v->spinning ? min(end, v->resumed + shortest_window(sc)) : end;
+	if (v->spinning)
+		return min(end, v->resumed + shortest_window(sc));
+	/* Unless it gets to its next PAUSE and parks, it will wake in the past. */
+	if (v->nr_pauses && v->nr_pauses < MAX_PAUSES && v->paused >= end)
+		return end + shortest_window(sc) / 2;
+	return end;
 }
 
 /* Returns the time by which @v must exit. */
