@@ -1,18 +1,16 @@
 //! Several vCPUs against known answers, on the counted clock.
 
 use anyhow::Result;
-use formats::Size;
 use formats::workload::Sharing;
 use plotting::Run;
 
-use super::counted;
+use super::counted::{self, GUEST};
 use super::row::Bound::{AtMost, Within};
 use super::row::*;
 use crate::exp::clock_check::ClockCheck;
 
-const GUEST: Size = Size::mib(2688);
 const FINEST_NS: u64 = 250;
-/// Turns this long misplace a lock's handoff, which shows that the checks can fail.
+/// Turns this long test that a run still bounds its own error.
 const COARSE_NS: u64 = 100_000;
 
 pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {

@@ -22,7 +22,7 @@ use crate::ui;
 /// The guest is over four times the small lab, which has just room for a compiler beside it.
 const SMALL_LAB: Size = Size::mib(720);
 const ROOMY_LAB: Size = Size::mib(3584);
-const GUEST: Size = Size::mib(2688);
+pub(super) const GUEST: Size = Size::mib(2688);
 const FILLED_GIB: u64 = 2;
 const MOST_RESIDUE: Bound = AtMost(25.0);
 
