@@ -30,6 +30,8 @@ pub enum Scale {
     Log,
     /// Bytes, spaced logarithmically. An x axis has a tick at each size in the data.
     Sizes,
+    /// Whole numbers, spaced and ticked as sizes are.
+    Doublings,
     /// An even scale from 0 to 100.
     Percent,
     /// Percentages, with 90, 99, 99.9 and so on evenly spaced.

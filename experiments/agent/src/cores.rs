@@ -6,20 +6,29 @@ use std::thread;
 use anyhow::{Context, Result};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+pub fn allowed() -> Result<Vec<usize>> {
+    let set = sched_getaffinity(None)?;
+    Ok((0..CpuSet::MAX_CPU).filter(|&it| set.is_set(it)).collect())
+}
+
+/// Pins this thread.
+pub fn move_to(core: usize) -> Result<()> {
+    let mut only = CpuSet::new();
+    only.set(core);
+    sched_setaffinity(None, &only).context("cannot pin a thread")
+}
+
 /// Works on all `items` at once, dealing the threads out to the cores in turn.
 pub fn in_parallel<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let allowed = sched_getaffinity(None)?;
-    let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+    let cores = allowed()?.into_iter();
     let work = &work;
     thread::scope(|scope| {
         let threads = items.into_iter().zip(cores.cycle()).map(|(item, core)| {
             scope.spawn(move || {
-                let mut only = CpuSet::new();
-                only.set(core);
-                sched_setaffinity(None, &only).context("cannot pin a thread")?;
+                move_to(core)?;
                 work(item)
             })
         });

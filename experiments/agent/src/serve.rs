@@ -45,7 +45,7 @@ pub fn serve(port: File) -> Result<()> {
         let (request, payload) = message::receive(&port).context("cannot read from the host")?;
         match request {
             Request::Describe => replies.send(&Reply::State(describe()), &[])?,
-            Request::TimeExits => replies.send(&Reply::ExitTimes(calibrate::time_exits()), &[])?,
+            Request::TimeExits => replies.send(&Reply::ExitTimes(calibrate::time_exits()?), &[])?,
             Request::SleepOneSecond => {
                 let start = tsc::now();
                 thread::sleep(Duration::from_secs(1));

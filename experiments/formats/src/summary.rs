@@ -182,6 +182,9 @@ pub struct Fidelity {
     pub exit_cycles: u64,
     /// The same during the boot, as measured in a tiny VM beforehand.
     pub boot_exit_cycles: u64,
+    /// The same for a page fault, and for an interrupt of the host's, which that VM also measured.
+    pub fault_exit_cycles: u64,
+    pub interrupt_exit_cycles: u64,
     /// The median of what an exit still costs the guest.
     pub residue_cycles: u64,
     pub drift_limit_cycles: u64,

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use derive_more::{Display, FromStr};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
 
 use crate::Size;
 use crate::app::App;
@@ -117,7 +117,7 @@ impl Workload {
             | Workload::Drift(Drift { size, .. }) => *size,
             Workload::Cg(Cg { class, .. }) => Some(Size::mib(class.bytes().div_ceil(MIB))),
             Workload::Compaction(Compaction { size, .. }) => Some(*size),
-            Workload::Contention(_) => Some(Contention::SIZE),
+            Workload::Contention(contention) => Some(contention.size()),
             Workload::MemInit(_) | Workload::TimeLoop(_) => Some(Size::mib(1)),
             Workload::Prepare(_) | Workload::Program(_) | Workload::Collect { .. } => None,
             Workload::UnderPressure { .. } | Workload::FarMemory(_) | Workload::Translation(_) => {
@@ -260,16 +260,22 @@ pub struct Faults {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Contention {
     pub kinds: Vec<Sharing>,
+    /// Memory that is filled first and held, so that a small host must evict at each fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ballast: Option<Size>,
 }
 
 impl Contention {
-    pub const SIZE: Size = Size::mib(32);
+    pub fn size(&self) -> Size {
+        Size::mib(64 + self.ballast.map_or(0, Size::bytes) / MIB)
+    }
 }
 
 /// How the threads of a [`Contention`] workload depend on one another.
-#[derive(Clone, Copy, Debug, Display, FromStr, PartialEq, Eq, Serialize, Deserialize)]
-#[display(rename_all = "snake_case")]
-#[from_str(rename_all = "snake_case")]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Sharing {
     Nothing,
@@ -279,24 +285,16 @@ pub enum Sharing {
     Lock,
     /// For 200 µs.
     LongLock,
+    /// For 10 µs, and its waiters do not `PAUSE`.
+    BusyLock,
     /// A mutex that sleeps, held for 10 µs in every 20.
     Futex,
     /// A token whose holder touches new pages.
     Token,
     /// An address space in which one thread changes permissions.
     Shootdown,
-}
-
-impl Sharing {
-    pub const NAMES: [&str; 7] = [
-        "nothing",
-        "short_lock",
-        "lock",
-        "long_lock",
-        "futex",
-        "token",
-        "shootdown",
-    ];
+    /// A server of eight threads, with as many clients.
+    Memcached,
 }
 
 /// Passes timestamps between all cores while one of them faults.

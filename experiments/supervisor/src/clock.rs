@@ -24,7 +24,8 @@ struct Config {
     spin_ns: u64,
     quantum_cycles: u64,
     max_running: u64,
-    reserved: [u64; 2],
+    fault_cycles: u64,
+    interrupt_cycles: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +46,15 @@ impl Stats {
     pub fn has_unstable_tsc(&self) -> bool {
         self.flags & TSC_UNSTABLE != 0
     }
+}
+
+/// The part of each kind of exit that the host cannot time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ExitCycles {
+    pub instruction: u64,
+    /// Zero for the same as an instruction.
+    pub fault: u64,
+    pub interrupt: u64,
 }
 
 /// How vCPUs are kept together.
@@ -77,20 +87,20 @@ impl GuestClock {
         Ok(GuestClock { device, vcpus })
     }
 
-    pub fn hide(&self, exit_cycles: u64, drift: Drift) -> Result<()> {
+    pub fn hide(&self, exits: ExitCycles, drift: Drift) -> Result<()> {
         let config = Config {
             flags: HIDE,
-            exit_cycles,
+            exit_cycles: exits.instruction,
             drift_cycles: drift.limit_cycles,
             spin_ns: drift.spin_ns,
             quantum_cycles: drift.quantum_cycles,
             max_running: drift.max_running.into(),
-            reserved: [0; 2],
+            fault_cycles: exits.fault,
+            interrupt_cycles: exits.interrupt,
         };
         // SAFETY: the request reads a `Config`.
-        unsafe { ioctl::call(&self.device, SET, &raw const config) }.with_context(|| {
-            format!("cannot hide time with exits of {exit_cycles} cycles and {drift:?}")
-        })?;
+        unsafe { ioctl::call(&self.device, SET, &raw const config) }
+            .with_context(|| format!("cannot hide time with {exits:?} and {drift:?}"))?;
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Calibrating the guest's clock, and judging whether a run's timings can be trusted.
 
 use formats::message::ExitTimes;
-use formats::summary::{Clock, Fidelity};
+use formats::summary::{Clock, Fidelity, Summary};
 
 use crate::clock::Stats;
 use crate::health;
@@ -58,6 +58,22 @@ pub fn count(
     }
     let drifts = after.iter().map(|vcpu| vcpu.max_drift_cycles);
     fidelity.max_drift_cycles = drifts.max().unwrap_or(0);
+}
+
+/// Where nothing keeps vCPUs together, nothing counts how far their contact is misplaced.
+pub fn mark_if_apart(summary: &mut Summary) {
+    let (fidelity, machine) = (&mut summary.fidelity, &summary.machine);
+    let cause = if machine.cores < 2 {
+        return;
+    } else if fidelity.hiding && fidelity.drift_limit_cycles == 0 {
+        "their clocks ran freely; leave out --no_multicore_offsetting"
+    } else if !fidelity.hiding && machine.pinned_to.is_empty() {
+        "they shared the host's processors with nothing hidden; use fewer --cores"
+    } else {
+        return;
+    };
+    let mark = format!("vCPUs that waited for one another can be wrong by any amount, as {cause}");
+    fidelity.marks.push(mark);
 }
 
 pub fn seconds(cycles: u64, tsc_khz: u64) -> f64 {
@@ -135,6 +151,21 @@ mod tests {
             fidelity.marks.len()
         };
         assert_eq!([marks(24, 0), marks(26, 0), marks(0, 1)], [0, 1, 1]);
+    }
+
+    #[test]
+    fn vcpus_that_nothing_keeps_together_mark_the_run() {
+        let is_marked = |cores, hiding, drift_limit_cycles, pinned_to: &[usize]| {
+            let mut summary = Summary::default();
+            (summary.machine.cores, summary.machine.pinned_to) = (cores, pinned_to.into());
+            summary.fidelity.hiding = hiding;
+            summary.fidelity.drift_limit_cycles = drift_limit_cycles;
+            mark_if_apart(&mut summary);
+            !summary.fidelity.marks.is_empty()
+        };
+        assert!(is_marked(2, true, 0, &[0, 1]) && is_marked(2, false, 0, &[]));
+        assert!(!is_marked(2, true, 100, &[]) && !is_marked(2, false, 0, &[0, 1]));
+        assert!(!is_marked(1, true, 0, &[0]));
     }
 
     #[test]

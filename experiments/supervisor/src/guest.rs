@@ -28,7 +28,7 @@ use crate::qemu::{self, Qemu, SCRATCH_DIR, args};
 use crate::report::Report;
 use crate::snapshot::{self, Disks, Header, Saved};
 use crate::store::Store;
-use crate::{calibration, fidelity, host, journal, relay};
+use crate::{calibration, host, journal, relay};
 
 /// What a guest must leave of the host's disk, so that its results can still be written.
 const DISK_RESERVE: u64 = 256 * MIB;
@@ -56,8 +56,10 @@ impl Guest {
         boot_limit: Duration,
         report: &mut Report,
     ) -> Result<(Self, UnixStream)> {
-        let exit_times = plan.drift.map(|_| calibration::time_exits()).transpose();
-        let exit_times = exit_times.context("cannot time the host's exits")?;
+        let mut processors = host::processors::ranked()?;
+        processors.truncate(plan.cores as usize);
+        let exits = (plan.drift).map(|_| calibration::exit_cycles(&processors, host.clock));
+        let exits = exits.transpose().context("cannot time the host's exits")?;
         let store = match plan.backing {
             Backing::Store(config) => Some(Store::create(config)?),
             Backing::Stock | Backing::Roomy => None,
@@ -133,17 +135,18 @@ impl Guest {
             let loaded = guest.qmp.load_devices(&saved.devices);
             loaded.with_context(|| format!("cannot restore the guest: {}", guest.qemu.log()))?;
         }
-        if let Some(processors) = host::processors::ranked()?.get(..plan.cores as usize) {
-            guest.qemu.pin_vcpus(processors)?;
-            report.summary.machine.pinned_to = processors.into();
+        if processors.len() == plan.cores as usize {
+            guest.qemu.pin_vcpus(&processors)?;
+            report.summary.machine.pinned_to = processors;
         }
-        if let Some((drift, times)) = plan.drift.zip(exit_times) {
+        if let Some((drift, exits)) = plan.drift.zip(exits) {
             let clock = GuestClock::attach(guest.qemu.vm()?, plan.cores)?;
-            let exit_cycles = fidelity::exit_cycles(times, host.clock);
-            clock.hide(exit_cycles, drift)?;
+            clock.hide(exits, drift)?;
             guest.clock = Some(clock);
             let fidelity = &mut report.summary.fidelity;
-            (fidelity.hiding, fidelity.boot_exit_cycles) = (true, exit_cycles);
+            (fidelity.hiding, fidelity.boot_exit_cycles) = (true, exits.instruction);
+            fidelity.fault_exit_cycles = exits.fault;
+            fidelity.interrupt_exit_cycles = exits.interrupt;
             fidelity.drift_limit_cycles = drift.limit_cycles;
             fidelity.quantum_cycles = drift.quantum_cycles;
         }

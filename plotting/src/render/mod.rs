@@ -176,7 +176,7 @@ impl Chart {
         let Mark::BarsAndLines { right, lines } = &self.mark else {
             let mut layout = self.layout(Layout::auto_from_plots(&plots), x, y, style);
             let mut ticks = Vec::new();
-            if x.scale == Scale::Sizes {
+            if matches!(x.scale, Scale::Sizes | Scale::Doublings) {
                 // No multiple of this step is on the axis, so the library draws no ticks.
                 layout.x_tick_step = Some(2.0 * x.high);
                 let sizes = points(&self.series).map(|point| point.0);

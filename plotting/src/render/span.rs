@@ -35,7 +35,7 @@ impl Span {
                 round_numbers_around(least / 1.05).0,
                 round_numbers_around(most * 1.05).1,
             ),
-            Scale::Sizes => {
+            Scale::Sizes | Scale::Doublings => {
                 let margin = ((most / least).log2() * 0.05).max(0.25);
                 (least.log2() - margin, most.log2() + margin)
             }
@@ -48,7 +48,7 @@ impl Span {
     pub fn place(&self, value: f64) -> f64 {
         let position = match self.scale {
             Scale::Nines => -(1.0 - value / 100.0).max(0.0).log10(),
-            Scale::Sizes => value.log2(),
+            Scale::Sizes | Scale::Doublings => value.log2(),
             _ => value,
         };
         position.clamp(self.low, self.high)
@@ -66,7 +66,9 @@ impl Span {
     pub fn tick_step(&self) -> Option<f64> {
         match self.scale {
             Scale::Linear | Scale::Log => None,
-            Scale::Count | Scale::Sizes => Some(((self.high - self.low) / 16.0).ceil()),
+            Scale::Count | Scale::Sizes | Scale::Doublings => {
+                Some(((self.high - self.low) / 16.0).ceil())
+            }
             Scale::Percent => Some(20.0),
             Scale::Nines => Some(1.0),
         }
@@ -78,6 +80,7 @@ impl Span {
             Scale::Sizes => {
                 return Size::mib(truncated(position.exp2() / MIB as f64 + 0.5)).to_string();
             }
+            Scale::Doublings => position.exp2().round(),
             _ => position,
         };
         // Written out in full, such numbers would run into one another.

@@ -2,6 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use formats::workload::{Contention, Drift, Faults, Sharing};
+use strum::VariantNames;
 
 use super::prelude::*;
 
@@ -24,12 +25,12 @@ pub struct ClockCheck {
 
     /// Time work in which all cores share this, and the same work on one core.
     #[arg(long, value_name = "WHAT,...", group = "check", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(Sharing::NAMES).try_map(|name| name.parse::<Sharing>()))]
+    #[arg(value_parser = PossibleValuesParser::new(Sharing::VARIANTS).try_map(|name| name.parse::<Sharing>()))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub share: Vec<Sharing>,
 
-    /// The memory to fault in [default: all that the guest has available].
-    #[arg(short, long, conflicts_with = "share")]
+    /// The memory to fault in [default: all that the guest has available; none with --share].
+    #[arg(short, long)]
     #[serde(with = "gib")]
     pub size: Option<Size>,
 }
@@ -47,11 +48,9 @@ impl Experiment for ClockCheck {
             Some(duration) => ("clock_drift", Workload::Drift(Drift { size, duration })),
             None if self.faults => ("clock_faults", Workload::Faults(Faults { size })),
             None => {
-                let kinds = self.share.clone();
-                (
-                    "clock_contention",
-                    Workload::Contention(Contention { kinds }),
-                )
+                let (kinds, ballast) = (self.share.clone(), size);
+                let contention = Contention { kinds, ballast };
+                ("clock_contention", Workload::Contention(contention))
             }
         };
         let name = Name::workload(name)

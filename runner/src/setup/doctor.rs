@@ -142,6 +142,12 @@ impl Examination<'_> {
         };
         self.note("kernel", Warning, self.kernel(&survey))?;
         self.note("tsc", Warning, self.tsc(&survey))?;
+        let l1tf = Cmd::new("cat").arg("/sys/devices/system/cpu/vulnerabilities/l1tf");
+        self.note(
+            "l1tf",
+            Warning,
+            host.run(&l1tf).and_then(|it| l1_flushes(&it)),
+        )?;
         self.note("address_bits", Warning, address_bits(&survey))?;
         self.note("swap", Warning, self.swap(&survey))?;
         self.note("largest_guest", Failure, largest_guest(&survey))?;
@@ -278,6 +284,18 @@ fn free_space(host: &Host) -> Result<(Severity, Result<String>)> {
     Ok((severity, Err(Problem::new(cause, remedy).into())))
 }
 
+/// `state` is the kernel's account of how it guards against L1TF.
+fn l1_flushes(state: &str) -> Result<String> {
+    ensure!(
+        !state.contains("cache flushes"),
+        Problem::new(
+            "KVM empties the L1 cache after the host's work, and the guest's clock shows the refills",
+            "if you trust all of the host's guests, boot it with kvm-intel.vmentry_l1d_flush=never",
+        )
+    );
+    Ok("KVM leaves the L1 cache alone".into())
+}
+
 fn address_bits(survey: &Survey) -> Result<String> {
     let bits = survey.phys_bits;
     ensure!(
@@ -303,4 +321,18 @@ fn largest_guest(survey: &Survey) -> Result<String> {
         Problem::new(found, "free some of the host's memory")
     );
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_host_that_flushes_its_cache_is_warned_of() {
+        let vmx = |state| l1_flushes(&format!("Mitigation: PTE Inversion; VMX: {state}\n"));
+        assert!(vmx("conditional cache flushes, SMT vulnerable").is_err());
+        assert!(vmx("cache flushes, SMT disabled").is_err());
+        assert!(vmx("vulnerable").is_ok() && vmx("flush not necessary, SMT disabled").is_ok());
+        assert!(l1_flushes("Not affected\n").is_ok());
+    }
 }

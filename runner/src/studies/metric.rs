@@ -58,7 +58,7 @@ impl Metric {
 
     /// The unit that its name ends in. A metric with none is a unit of its own, or a count.
     pub(super) fn unit(&self) -> &str {
-        let mut units = ["seconds", "bytes", "cycles"].into_iter();
+        let mut units = ["seconds", "bytes", "cycles", "per_second"].into_iter();
         match units.find(|unit| self.name.ends_with(unit)) {
             Some(unit) => unit,
             None if self.pattern.is_some() => &self.name,

@@ -3,6 +3,7 @@
 mod batch;
 pub mod bench;
 pub mod compare;
+mod dimension;
 mod ledger;
 mod metric;
 pub mod papers;

@@ -1,12 +1,10 @@
-//! `runner scale`: how does each of an experiment's figures grow with the size?
+//! `runner scale`: how does each of an experiment's figures grow with the size, or with the cores?
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use formats::Size;
-use formats::size::MIB;
 use itertools::Itertools;
 use plotting::statistics::{self, Estimate};
 use plotting::{Axis, Cell, Chart, Mark, Output, Run, Scale, Series, Table};
@@ -14,6 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::batch::{Batch, Case, OnFailure};
+use super::dimension::Dimension;
 use super::metric::Metric;
 use super::{completed_runs, fill_in};
 use crate::error::usage;
@@ -21,13 +20,12 @@ use crate::ui;
 
 /// Above this power of the size, growth is called faster than linear. n·log(n) stays below it.
 const MOST_LINEAR: f64 = 1.2;
-/// In a run's `.params`: what stood for `{size}`, in bytes, and the command line that it stood in.
-const SIZE_PARAM: &str = "scale_bytes";
+/// In a run's `.params`: the command line that had the blank.
 const TEMPLATE_PARAM: &str = "scale_template";
 
 #[derive(clap::Args)]
 pub struct Command {
-    /// What stands for {size} in the experiment; or, with no experiment, folders of earlier results.
+    /// What stands for {size} or {cores} in the experiment; or, with no experiment, folders of earlier results.
     #[arg(required = true, value_name = "SIZE|DIR")]
     sizes: Vec<String>,
     /// A number in the summary, or NAME=REGEX to find one in the output. May be repeated
@@ -64,8 +62,10 @@ struct Growth {
     metric: String,
     #[serde(skip)]
     unit: String,
-    /// By size in bytes.
-    means: BTreeMap<Size, f64>,
+    #[serde(skip)]
+    dimension: Dimension,
+    /// By size in bytes, or by cores.
+    means: BTreeMap<u64, f64>,
     exponent: Option<f64>,
     faster_than_linear: bool,
     marks: BTreeSet<String>,
@@ -94,11 +94,13 @@ impl Command {
         if self.sizes.len() < 2 {
             return Err(usage("growth needs at least two sizes; add another"));
         }
+        let dimension = Dimension::of_template(&self.experiment);
         let case = |text: &String| {
-            let size: Size = text.parse().context(text.clone()).map_err(usage)?;
-            let mut case = fill_in(&self.experiment, "{size}", &size.to_string())?;
-            (case.label, case.repeats) = (size.to_string(), self.repeats);
-            case.spec = case.spec.record(json!({ SIZE_PARAM: size }))?;
+            let size = dimension.parse(text).context(text.clone()).map_err(usage)?;
+            let label = dimension.spell(size);
+            let mut case = fill_in(&self.experiment, dimension.blank(), &label)?;
+            (case.label, case.repeats) = (label, self.repeats);
+            case.spec = case.spec.record(json!({ dimension.param(): size }))?;
             let template = self.experiment.join(" ");
             case.spec
                 .notes
@@ -127,6 +129,12 @@ impl Command {
         let Some(first) = sweeps.first().and_then(|sweep| sweep.runs.first()) else {
             return Ok(());
         };
+        let all_runs = sweeps.iter().flat_map(|sweep| &sweep.runs);
+        if !all_runs.map(Dimension::of_run).all_equal() {
+            return Err(usage(
+                "some of these runs differ in size and others in cores; keep them in separate folders",
+            ));
+        }
         let metrics = if self.metric.is_empty() {
             Metric::all_of(first)
         } else {
@@ -172,7 +180,7 @@ impl Command {
                 path.set_extension(format!("{}.{extension}", unit.replace('/', "_")));
             }
             let chart = Chart {
-                x: Axis::new("Size", Scale::Sizes),
+                x: rows[0].dimension.axis(),
                 y: Axis::new(unit, Scale::Log),
                 mark: Mark::LinesAndPoints,
                 series,
@@ -210,15 +218,12 @@ fn sweeps_in(dir: &Path, suffix: String) -> Result<Vec<Sweep>> {
     Ok(sweeps)
 }
 
-/// What stood for `{size}`, or else the size of the guest.
-fn size_of(run: &Run) -> Size {
-    let recorded = run.params.get(SIZE_PARAM).and_then(|bytes| bytes.as_u64());
-    let guest = run.summary.as_ref().map(|summary| summary.guest_bytes);
-    Size::mib(recorded.or(guest).unwrap_or(0) / MIB)
+fn size_of(run: &Run) -> u64 {
+    Dimension::of_run(run).value_in(run)
 }
 
-fn points(values: impl IntoIterator<Item = (Size, f64)>) -> Vec<(f64, f64)> {
-    let point = |(size, value): (Size, _)| (size.bytes() as f64, value);
+fn points(values: impl IntoIterator<Item = (u64, f64)>) -> Vec<(f64, f64)> {
+    let point = |(size, value): (u64, _)| (size as f64, value);
     values.into_iter().map(point).collect()
 }
 
@@ -230,6 +235,11 @@ impl Growth {
         Ok(Self {
             metric: format!("{}{}", metric.name, sweep.suffix),
             unit: metric.unit().into(),
+            dimension: sweep
+                .runs
+                .first()
+                .map(Dimension::of_run)
+                .unwrap_or_default(),
             means: means(&values),
             exponent,
             faster_than_linear,
@@ -238,10 +248,11 @@ impl Growth {
     }
 
     fn verdict(&self) -> String {
+        let base = self.dimension;
         let fit = match self.exponent {
-            Some(k) if self.faster_than_linear => format!("size^{k:.2}, faster than linear"),
-            Some(k) if k > MOST_LINEAR => format!("size^{k:.2}, on too few runs to tell"),
-            Some(k) => format!("size^{k:.2}"),
+            Some(k) if self.faster_than_linear => format!("{base}^{k:.2}, faster than linear"),
+            Some(k) if k > MOST_LINEAR => format!("{base}^{k:.2}, on too few runs to tell"),
+            Some(k) => format!("{base}^{k:.2}"),
             None => "no fit".into(),
         };
         let mark = (!self.marks.is_empty()).then_some(" (marked)");
@@ -249,14 +260,14 @@ impl Growth {
     }
 }
 
-fn means(values: &[(Size, f64)]) -> BTreeMap<Size, f64> {
+fn means(values: &[(u64, f64)]) -> BTreeMap<u64, f64> {
     let by_size = values.iter().copied().into_group_map().into_iter();
     (by_size.map(|(size, all)| (size, statistics::mean(&all)))).collect()
 }
 
 /// The power of the size, and whether the runs show it to be above linear. They do if its confidence
 /// interval lies above 1, or if each of at least two steps between sizes is steeper than that.
-fn fit(values: &[(Size, f64)]) -> (Option<f64>, bool) {
+fn fit(values: &[(u64, f64)]) -> (Option<f64>, bool) {
     let (all, means) = (points(values.iter().copied()), points(means(values)));
     let power = |points: &[(f64, f64)]| Estimate::power(points).map(|power| power.value);
     let is_certain = Estimate::power(&all).is_some_and(|power| power.value - power.margin > 1.0);
@@ -266,9 +277,9 @@ fn fit(values: &[(Size, f64)]) -> (Option<f64>, bool) {
 }
 
 fn table(rows: &[Growth], caveat: Option<String>) -> Table {
-    let sizes: BTreeSet<&Size> = rows.iter().flat_map(|row| row.means.keys()).collect();
+    let sizes: BTreeSet<&u64> = rows.iter().flat_map(|row| row.means.keys()).collect();
     let mut headings = vec!["Metric".into()];
-    headings.extend(sizes.iter().map(ToString::to_string));
+    headings.extend(sizes.iter().map(|&&size| rows[0].dimension.spell(size)));
     headings.push("Growth".into());
     let cells = |row: &Growth| {
         let mean = |size| Cell::rounded(row.means.get(size).copied());
@@ -291,7 +302,7 @@ mod tests {
     fn is_faster_than_linear(runs: &[(u64, &[f64])]) -> bool {
         let values = runs
             .iter()
-            .flat_map(|&(gib, all)| all.iter().map(move |&it| (Size::gib(gib), it)));
+            .flat_map(|&(gib, all)| all.iter().map(move |&it| (gib << 30, it)));
         fit(&values.collect::<Vec<_>>()).1
     }
 

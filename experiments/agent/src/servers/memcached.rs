@@ -30,14 +30,25 @@ impl Memcached {
         Self::start_by(Command::new(Server::Memcached.program()), bytes, when_full)
     }
 
-    pub fn start_by(mut server: Command, bytes: u64, when_full: WhenFull) -> Result<Memcached> {
+    pub fn start_by(server: Command, bytes: u64, when_full: WhenFull) -> Result<Memcached> {
+        (Self::open(server, bytes, when_full)?.require_huge_pages()).map(Memcached)
+    }
+
+    /// Starts a server of `threads` threads, and returns a connection to each.
+    pub fn start_threads(threads: usize, bytes: u64) -> Result<Vec<Memcached>> {
+        let mut server = Command::new(Server::Memcached.program());
+        server.args(["-t", &threads.to_string()]);
+        let first = Self::open(server, bytes, WhenFull::Refuse)?;
+        // memcached deals its connections to its threads in turn.
+        (0..threads).map(|_| first.another().map(Self)).collect()
+    }
+
+    fn open(mut server: Command, bytes: u64, when_full: WhenFull) -> Result<Connection> {
         server
             .args(["-m", &(bytes / MIB + SPARE_MIB).to_string()])
             .args((when_full == WhenFull::Refuse).then_some("-M"))
             .args(["-f", "1.11", "-u", "root", "-s"]);
-        Connection::open(Server::Memcached, &mut server)?
-            .require_huge_pages()
-            .map(Memcached)
+        Connection::open(Server::Memcached, &mut server)
     }
 
     pub fn delete(&mut self, key: u64) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Key-value servers, each with one connection over a Unix socket.
+//! Key-value servers, and connections to them over a Unix socket.
 
 mod memcached;
 mod mongodb;
@@ -8,6 +8,7 @@ use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{self, Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -34,11 +35,11 @@ pub trait KeyValue {
     fn get(&mut self, key: u64) -> Result<Vec<u8>>;
 }
 
-/// Dropping it kills the server.
+/// Dropping the last one kills the server.
 struct Connection {
     stream: BufReader<UnixStream>,
     line: String,
-    process: Process,
+    process: Arc<Process>,
 }
 
 struct Process {
@@ -65,7 +66,17 @@ impl Connection {
             child,
             socket,
         };
-        let stream = process.connect()?;
+        Self::new(process.connect()?, Arc::new(process))
+    }
+
+    /// A further one to the same server.
+    fn another(&self) -> Result<Connection> {
+        let stream = UnixStream::connect(&self.process.socket);
+        let stream = stream.map_err(|error| self.process.gone(error))?;
+        Self::new(stream, self.process.clone())
+    }
+
+    fn new(stream: UnixStream, process: Arc<Process>) -> Result<Connection> {
         rustix::net::sockopt::set_socket_send_buffer_size_force(&stream, SOCKET_BUFFER_BYTES)?;
         Ok(Connection {
             stream: BufReader::new(stream),

@@ -1,10 +1,11 @@
 //! Which of the host's processors vCPUs should have.
 
 use std::cmp::Reverse;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 
-use anyhow::Result;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use anyhow::{Context, Result};
+use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 /// Only a hybrid Intel processor has this list, of its efficiency cores.
@@ -22,6 +23,25 @@ pub fn avoid_first() -> Result<()> {
         sched_setaffinity(None, &allowed)?;
     }
     Ok(())
+}
+
+/// Keeps idle processors out of deep sleep for as long as the file is open. A processor that
+/// slept while its vCPU waited would lose its caches, and the guest would pay to refill them.
+pub fn forbid_deep_sleep() -> Result<File> {
+    const REQUEST: &str = "/dev/cpu_dma_latency";
+    /// The time to wake from C1.
+    const MICROSECONDS: i32 = 2;
+
+    let mut request = File::options().write(true).open(REQUEST).context(REQUEST)?;
+    request.write_all(&MICROSECONDS.to_ne_bytes())?;
+    Ok(request)
+}
+
+/// Keeps a thread on one processor. `None` is this thread, and those that it starts.
+pub fn pin(thread: Option<Pid>, processor: usize) -> Result<()> {
+    let mut only = CpuSet::new();
+    only.set(processor);
+    Ok(sched_setaffinity(thread, &only)?)
 }
 
 /// Those that we may use, the best first.

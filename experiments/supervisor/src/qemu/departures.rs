@@ -18,9 +18,6 @@ pub fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
     if plan.backends.len() - vm.dimms.len() > 1 && vm.nodes.is_empty() {
         line += " numa=off";
     }
-    if plan.drift.is_some() && plan.cores > host.processors {
-        line += " cpuhp.parallel=0";
-    }
     if !host.xsave {
         line += " noxsave";
     }
@@ -71,7 +68,6 @@ mod tests {
             ..Facts::example(64)
         };
         let mut plan = guest_plan(&job("9T"), &host);
-        plan.cores = host.processors + 1;
         plan.vm.gdb_port = Some(1234);
         plan.kernel.args = vec!["init_on_alloc=1".into()];
         let command_line = kernel_command_line(&plan, &host);

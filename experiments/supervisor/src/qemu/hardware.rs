@@ -119,9 +119,20 @@ fn cpu(plan: &GuestPlan, counters: bool, host: &Facts) -> String {
     } else {
         "off"
     };
+    // Told nothing, Linux on AMD spends 80 ms timing a delay loop on each further core. QEMU saves
+    // such a machine only if it knows the rate, and the emulator does not offer the feature.
+    let mut tsc = String::new();
+    if plan.cores > 1 {
+        let force = if is_emulated {
+            ",x-force-features=on"
+        } else {
+            ""
+        };
+        tsc = format!(",+invtsc,tsc-frequency={}{force}", host.tsc_khz * 1000);
+    }
     // The paravirtual features reveal the host's time or its faults. Nested virtualization
     // would make KVM allocate reverse maps.
     format!(
-        "host,{width},pmu={pmu},-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx{eoi}{cx16}"
+        "host,{width},pmu={pmu},-kvmclock,-kvm-asyncpf,-kvm-asyncpf-int,-kvm-steal-time,-svm,-vmx{eoi}{cx16}{tsc}"
     )
 }

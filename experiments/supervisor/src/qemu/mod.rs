@@ -14,7 +14,6 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
-use rustix::thread::{CpuSet, sched_setaffinity};
 use tempfile::NamedTempFile;
 
 use crate::{host, journal};
@@ -114,10 +113,8 @@ impl Qemu {
             vcpus.len()
         );
         for (vcpu, &processor) in vcpus.iter().zip(processors) {
-            let mut only = CpuSet::new();
-            only.set(processor);
             let thread = Pid::from_raw(vcpu.file_name().to_string_lossy().parse()?);
-            sched_setaffinity(thread, &only)?;
+            host::processors::pin(thread, processor)?;
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ use crate::guest::Guest;
 use crate::host::knobs::Knobs;
 use crate::host::lock::HostLock;
 use crate::host::probe::Facts;
+use crate::host::processors;
 use crate::keep::KeptGuest;
 use crate::plan::Plan;
 use crate::report::{Report, Stopped};
@@ -48,6 +49,8 @@ pub fn run(
             report.begin(restore.map_or(Phase::Boot, |_| Phase::Restore))?;
         }
         Knobs::new(&lock).set(&plan.settings)?;
+        let is_hidden = (plan.guest.as_ref()).is_some_and(|guest| guest.drift.is_some());
+        let _awake = is_hidden.then(processors::forbid_deep_sleep).transpose()?;
         let complaint_before = prepare::tsc_complaint()?;
         let agent = Agent::start(job, plan, host, orders, visitors, &mut report)?;
         let mut session = Session {

@@ -7,6 +7,7 @@ use formats::kernel;
 use formats::message::{ExitTimes, GuestState, Reply, Request};
 
 use super::{Session, unexpected};
+use crate::clock::ExitCycles;
 use crate::host::build::KernelBuild;
 use crate::host::procfs::Stats;
 use crate::plan::GuestPlan;
@@ -64,11 +65,17 @@ impl Session<'_, '_> {
 
     pub(super) fn calibrate(&mut self, plan: &GuestPlan) -> Result<()> {
         if let Some((drift, clock)) = plan.drift.zip(self.guest()?.clock.take()) {
-            clock.hide(0, drift)?;
-            let exit_cycles = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
-            clock.hide(exit_cycles, drift)?;
+            clock.hide(ExitCycles::default(), drift)?;
+            let instruction = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
+            let fidelity = &mut self.report.summary.fidelity;
+            fidelity.exit_cycles = instruction;
+            let exits = ExitCycles {
+                instruction,
+                fault: fidelity.fault_exit_cycles,
+                interrupt: fidelity.interrupt_exit_cycles,
+            };
+            clock.hide(exits, drift)?;
             self.guest()?.clock = Some(clock);
-            self.report.summary.fidelity.exit_cycles = exit_cycles;
         }
         self.report.summary.fidelity.residue_cycles = fidelity::residue_cycles(self.time_exits()?);
         match self.ask(&Request::SleepOneSecond)? {

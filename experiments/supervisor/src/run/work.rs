@@ -39,6 +39,7 @@ impl Session<'_, '_> {
         summary.guest_seconds =
             guest_seconds.unwrap_or(wall_seconds - summary.fidelity.hidden_seconds);
         summary.fidelity.slowdown = summary.slowdown();
+        fidelity::mark_if_apart(summary);
         let is_shell = self
             .job
             .workload

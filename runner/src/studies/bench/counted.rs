@@ -111,14 +111,6 @@ impl Ways {
     }
 }
 
-impl Benchmark {
-    /// A measure with the host's time hidden, and the same with it shown.
-    fn twins(self, label: &'static str, target: Bound, [hidden, shown]: [Formula; 2]) -> Self {
-        let row = self.measure(label, hidden).target(target);
-        row.measure("  not hidden", shown)
-    }
-}
-
 pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
     let [touch, small_pages, memcached] = Ways::all(setting)?;
     let [_, roomy, hidden, shown] = &settings(setting);

@@ -126,7 +126,11 @@ impl Command {
                 real_time::rows(setting)?,
             ]),
         };
-        let names = rows.iter().map(|row| row.name).dedup().collect_vec();
+        let names = rows
+            .iter()
+            .map(|row| row.name.as_str())
+            .dedup()
+            .collect_vec();
         if let Some(unknown) = self.only.iter().find(|it| !names.contains(&it.as_str())) {
             let names = names.join(", ");
             return Err(usage(format_args!(
@@ -135,7 +139,7 @@ impl Command {
         }
         rows.retain(|row| match &self.only[..] {
             [] => self.full || !row.is_large,
-            only => only.iter().any(|name| name == row.name),
+            only => only.contains(&row.name),
         });
         Ok(rows)
     }

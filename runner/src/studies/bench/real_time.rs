@@ -11,17 +11,24 @@ use super::row::*;
 use crate::exp::Experiment;
 use crate::exp::clock_check::ClockCheck;
 use crate::exp::exp00000::Filling;
+use crate::exp::run::Run as Command;
 
 const GUEST: Size = Size::gib(4);
+const TERABYTE: Size = Size::gib(1024);
 
 pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
-    let (small, larger) = (&setting.in_lab(Size::gib(1)), setting.in_lab(Size::gib(2)));
+    let (small, larger) = (&setting.in_lab(Size::gib(1)), &setting.in_lab(Size::gib(2)));
+    let mut two_cores = larger.clone();
+    two_cores.lab.cores = 2;
     let fill = |cores| small.fill(GUEST, cores, Filling::Memcached, Some(1));
-    let terabyte = larger.fill(Size::gib(1024), 8, Filling::Zeros, Some(2));
+    let terabyte = larger.fill(TERABYTE, 8, Filling::Zeros, Some(2));
     let rows = [
         drift("drift-2", small, 2)?,
         drift("drift-8", small, 8)?,
         drift("drift-32", small, 32)?,
+        independent("turns-8", larger, 1.3)?,
+        independent("parallel-8", &two_cores, 0.7)?,
+        boot(larger)?,
         Benchmark::new("slowdown-1", &[&small.case(&fill(1))?])
             .measure("wall / guest time", of(0, slowdown)),
         cost(twins("slowdown-2", small, &fill(2))?),
@@ -33,13 +40,13 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
 }
 
 /// With the vCPUs kept together, then without.
-fn twins(name: &'static str, setting: &Setting, run: &impl Experiment) -> Result<Benchmark> {
+fn twins(name: &str, setting: &Setting, run: &impl Experiment) -> Result<Benchmark> {
     let apart = setting.with(|options| options.guest.no_multicore_offsetting = true);
     let cases = [&setting.case(run)?, &apart.case(run)?];
     Ok(Benchmark::new(name, &cases))
 }
 
-fn drift(name: &'static str, setting: &Setting, cores: u32) -> Result<Benchmark> {
+fn drift(name: &str, setting: &Setting, cores: u32) -> Result<Benchmark> {
     let check = ClockCheck {
         guest: setting.guest(GUEST, cores),
         faults: false,
@@ -47,17 +54,43 @@ fn drift(name: &'static str, setting: &Setting, cores: u32) -> Result<Benchmark>
         share: Vec::new(),
         size: None,
     };
-    let row = twins(name, setting, &check)?
+    // The lead has no target, since an emulated host's timer can be late by more than the limit.
+    Ok(twins(name, setting, &check)?
         .measure("worst lead / limit", lead(0))
-        .target(AtMost(1.0))
         .measure("  not kept together", lead(1))
         .measure("steps back", of(0, |run| fact(run, "backward_steps")))
-        .target(AtMost(0.0));
-    Ok(unmarked(row))
+        .target(AtMost(0.0)))
+}
+
+/// Eight processes that only compute, on eight vCPUs and on one.
+fn independent(name: &str, setting: &Setting, target: f64) -> Result<Benchmark> {
+    const SCRIPT: &str = "for _ in 1 2 3 4 5 6 7 8; do
+        awk 'BEGIN { for (i = 0; i < 8e6; i++); }' & done; wait";
+
+    let [one, eight] = [1, 8].map(|cores| {
+        let guest = setting.guest(GUEST, cores);
+        setting.case(&Command::new(guest, &["sh", "-c", SCRIPT]))
+    });
+    Ok(Benchmark::new(name, &[&one?, &eight?])
+        .repeated()
+        .measure("wall time, over one vCPU", ratio(1, 0, wall_time))
+        .target(AtMost(target)))
+}
+
+fn boot(setting: &Setting) -> Result<Benchmark> {
+    let [one, many] = [1, 64]
+        .map(|cores| setting.case(&Command::new(setting.guest(TERABYTE, cores), &["nproc"])));
+    Ok(Benchmark::new("1t-64", &[&one?, &many?])
+        .measure("seconds to boot", of(1, start_seconds))
+        .measure("  over one vCPU", ratio(1, 0, start_seconds))
+        .target(AtMost(3.0)))
+}
+
+fn wall_time(run: &Run) -> Result<f64> {
+    Ok(run.summary()?.wall_seconds)
 }
 
 fn cost(twins: Benchmark) -> Benchmark {
-    let wall_time: Number = |run| Ok(run.summary()?.wall_seconds);
     twins
         .measure("wall / guest time", of(0, slowdown))
         .measure("  not kept together", of(1, slowdown))

@@ -23,7 +23,7 @@ pub struct Report {
 
 #[derive(Serialize)]
 struct Reading {
-    row: &'static str,
+    row: String,
     label: &'static str,
     target: Option<Bound>,
     /// One for each round.
@@ -50,7 +50,7 @@ impl Report {
         let runs = rounds.concat();
         for measure in &row.measures {
             let values = rounds.iter().map(|runs| (measure.formula)(runs));
-            let reading = Reading::new(row.name, measure, values.try_collect()?, &runs);
+            let reading = Reading::new(&row.name, measure, values.try_collect()?, &runs);
             self.figures.push(reading);
         }
         for run in runs {
@@ -73,10 +73,10 @@ impl Report {
 }
 
 impl Reading {
-    fn new(row: &'static str, measure: &Measure, values: Vec<f64>, runs: &[&Run]) -> Self {
+    fn new(row: &str, measure: &Measure, values: Vec<f64>, runs: &[&Run]) -> Self {
         let median = (!values.is_empty()).then(|| statistics::median(&values));
         Self {
-            row,
+            row: row.into(),
             label: measure.label,
             target: measure.target,
             values,
@@ -95,7 +95,7 @@ impl Reading {
         let verdict = self.met.map(|met| if met { "met" } else { "MISSED" });
         let mark = (!self.marks.is_empty()).then_some("(marked)");
         vec![
-            Cell::text(self.row),
+            Cell::text(&self.row),
             Cell::text(self.label),
             (self.median).map_or(Cell::text("not measured"), Cell::rounded),
             spread.map_or(Cell::Empty, Cell::Text),

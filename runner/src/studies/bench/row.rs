@@ -1,8 +1,11 @@
 //! What a benchmark is made of: runs, and figures that are computed from them.
 
+use std::fs;
+
 use anyhow::{Context, Result};
 use derive_more::Display;
 use formats::Size;
+use formats::event::Phase;
 use formats::size::{GIB, MIB};
 use plotting::Run;
 use serde::Serialize;
@@ -14,7 +17,7 @@ use crate::spec::{GuestArgs, KernelChoice, Options, RunSpec};
 
 /// One of the rows that `--only` names.
 pub struct Benchmark {
-    pub name: &'static str,
+    pub name: String,
     /// Whether it is left to `--full`.
     pub is_large: bool,
     /// Whether its figures are times, which vary from run to run.
@@ -63,9 +66,9 @@ pub enum Bound {
 }
 
 impl Benchmark {
-    pub fn new(name: &'static str, cases: &[&LabRun]) -> Self {
+    pub fn new(name: &str, cases: &[&LabRun]) -> Self {
         Self {
-            name,
+            name: name.into(),
             is_large: false,
             repeats: false,
             cases: cases.iter().copied().cloned().collect(),
@@ -90,6 +93,12 @@ impl Benchmark {
             formula,
         });
         self
+    }
+
+    /// A measure with the host's time hidden, and the same with it shown.
+    pub fn twins(self, label: &'static str, target: Bound, [hidden, shown]: [Formula; 2]) -> Self {
+        let row = self.measure(label, hidden).target(target);
+        row.measure("  not hidden", shown)
     }
 
     /// Sets the target of the last measure.
@@ -158,6 +167,14 @@ impl Setting {
     }
 }
 
+impl LabRun {
+    /// Makes it a case of its own, by recording how it differs.
+    pub fn apart(mut self, difference: impl Serialize) -> Result<Self> {
+        self.spec = self.spec.record(difference)?;
+        Ok(self)
+    }
+}
+
 impl PartialEq for LabRun {
     fn eq(&self, other: &Self) -> bool {
         (self.lab, &self.spec.params) == (other.lab, &other.spec.params)
@@ -205,6 +222,15 @@ pub fn filled_gib(run: &Run) -> Result<f64> {
 
 pub fn seconds_per_gib(run: &Run) -> Result<f64> {
     Ok(run.summary()?.wall_seconds / filled_gib(run)?)
+}
+
+/// The boot, on the host's clock.
+pub fn start_seconds(run: &Run) -> Result<f64> {
+    let phases = fs::read_to_string(run.file("time"))?;
+    let time = phases
+        .lines()
+        .find_map(|line| line.strip_prefix(Phase::Boot.label())?.strip_prefix(": "));
+    Ok(humantime::parse_duration(time.context("the run did not boot")?)?.as_secs_f64())
 }
 
 pub fn overcommitment(run: &Run) -> Result<f64> {

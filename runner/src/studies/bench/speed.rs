@@ -1,10 +1,7 @@
 //! How fast a guest runs: against real memory, which is the limit, and against stock Linux.
 
-use std::fs;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use formats::Size;
-use formats::event::Phase;
 use formats::job::OwnKernel;
 use formats::size::MIB;
 use plotting::Run;
@@ -65,14 +62,6 @@ fn start(setting: &Setting) -> Result<Benchmark> {
             .target(AtMost(2.0));
     }
     Ok(row)
-}
-
-fn start_seconds(run: &Run) -> Result<f64> {
-    let phases = fs::read_to_string(run.file("time"))?;
-    let time = phases
-        .lines()
-        .find_map(|line| line.strip_prefix(Phase::Boot.label())?.strip_prefix(": "));
-    Ok(humantime::parse_duration(time.context("the run did not boot")?)?.as_secs_f64())
 }
 
 /// No time is hidden, so that the guest's cycles are wall time on both sides.

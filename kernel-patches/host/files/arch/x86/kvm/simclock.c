@@ -45,6 +45,20 @@ s64 simclock_timer_deadline(struct simclock_vcpu *v)
 	return clock + (deadline > guest_tsc ? min(deadline - guest_tsc, FAR_CYCLES) : 0);
 }
 
+static s64 exit_cycles(struct kvm_simclock *sc, enum kvm_simclock_exit_kind kind)
+{
+	u64 usual = READ_ONCE(sc->config.exit_cycles);
+
+	switch (kind) {
+	case SIMCLOCK_EXIT_FAULT:
+		return READ_ONCE(sc->config.fault_cycles) ?: usual;
+	case SIMCLOCK_EXIT_INTERRUPT:
+		return READ_ONCE(sc->config.interrupt_cycles) ?: usual;
+	default:
+		return usual;
+	}
+}
+
 static enum hrtimer_restart kick_fn(struct hrtimer *timer)
 {
 	struct simclock_vcpu *v = container_of(timer, typeof(*v), kick);
@@ -77,7 +91,7 @@ void kvm_simclock_enter(struct kvm_vcpu *vcpu)
 		return;
 
 	cycles = max(limit - v->time.clock, MIN_RUN_CYCLES) + v->entry_cycles +
-		 READ_ONCE(sc->config.exit_cycles);
+		 exit_cycles(sc, SIMCLOCK_EXIT_INTERRUPT);
 	tsc = rdtsc();
 	if (tsc + cycles >= READ_ONCE(v->kick_tsc))
 		return;
@@ -93,7 +107,7 @@ void kvm_simclock_exit(struct kvm_vcpu *vcpu)
 	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
 	struct kvm_vcpu_simclock *c = &v->time;
 	s64 entry_tsc = c->clock + c->hidden;
-	s64 ran = c->exit_tsc - entry_tsc - (s64)READ_ONCE(sc->config.exit_cycles);
+	s64 ran = c->exit_tsc - entry_tsc - exit_cycles(sc, c->exit_kind);
 
 	/* One slow entry must not make the next turn overrun by as much. */
 	if (entry_tsc > v->armed_tsc)
@@ -199,7 +213,7 @@ int kvm_simclock_get_stats(struct kvm *kvm, struct kvm_simclock_stats *stats)
 	guard(raw_spinlock_irqsave)(&sc->lock);
 	if (v->state == SIMCLOCK_OFF)
 		hidden = v->time.hidden;
-	else if (v->state == SIMCLOCK_HALTED)
+	else if (v->state == SIMCLOCK_HALTED || v->state == SIMCLOCK_PARKED)
 		hidden = rdtsc() - simclock_sched_present(sc);
 	else
 		hidden = rdtsc() - simclock_read(v);
@@ -213,6 +227,7 @@ int kvm_simclock_get_stats(struct kvm *kvm, struct kvm_simclock_stats *stats)
 static bool can_hide_time(struct kvm_vcpu *vcpu)
 {
 	return lapic_in_kernel(vcpu) && !vcpu->arch.guest_state_protected &&
+	       !kvm_hlt_in_guest(vcpu->kvm) && !kvm_mwait_in_guest(vcpu->kvm) &&
 	       !vcpu->arch.tsc_catchup &&
 	       vcpu->arch.l1_tsc_scaling_ratio == kvm_caps.default_tsc_scaling_ratio;
 }
@@ -247,6 +262,7 @@ static int create(struct kvm *kvm)
 		hrtimer_init(&v->kick, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
 		v->kick.function = kick_fn;
 		v->kick_tsc = NEVER;
+		simclock_watch_init(&v->watch, vcpu);
 	}
 
 	/* Pairs with the READ_ONCE() in kvm_simclock_attached(). */

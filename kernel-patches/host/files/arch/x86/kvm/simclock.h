@@ -5,11 +5,19 @@
 #include <linux/kvm_host.h>
 #include <uapi/linux/kvm_simclock.h>
 
+/* The processor takes longer over some exits than others. */
+enum kvm_simclock_exit_kind {
+	SIMCLOCK_EXIT_INSTRUCTION,
+	SIMCLOCK_EXIT_FAULT,
+	SIMCLOCK_EXIT_INTERRUPT,
+};
+
 /* Times are in cycles of the host's TSC, on the guest's clock unless named "tsc". */
 struct kvm_vcpu_simclock {
 	s64 clock;		/* in guest mode, its value on entry */
 	s64 hidden;		/* what has been taken off the TSC offset */
 	s64 exit_tsc;
+	enum kvm_simclock_exit_kind exit_kind;
 	bool in_guest;
 	bool traps_pause;
 	s64 ipi_time;		/* when the pending IPI was sent, or 0 */
@@ -70,6 +78,14 @@ static __always_inline void kvm_simclock_stop(struct kvm_vcpu *vcpu)
 
 	c->exit_tsc = rdtsc_ordered();
 	WRITE_ONCE(c->in_guest, false);
+}
+
+static inline void kvm_simclock_set_exit_kind(struct kvm_vcpu *vcpu, bool is_fault,
+					      bool is_interrupt)
+{
+	vcpu->arch.simclock->exit_kind = is_fault ? SIMCLOCK_EXIT_FAULT :
+					 is_interrupt ? SIMCLOCK_EXIT_INTERRUPT :
+					 SIMCLOCK_EXIT_INSTRUCTION;
 }
 
 static inline bool kvm_simclock_traps_pause(struct kvm_vcpu *vcpu)

@@ -19,6 +19,8 @@
 #define MAX_PAUSES		3
 /* A vCPU that was away from PAUSE for this many laps has done work, and spins anew. */
 #define MAX_LAPS		16
+/* One window in this many is short, so that a spin with no PAUSE can fill it. */
+#define PROBE_PERIOD		16
 
 static bool in_windows(struct kvm_simclock *sc)
 {
@@ -119,8 +121,12 @@ static void poll_parked(struct kvm_simclock *sc, s64 time)
 {
 	struct simclock_vcpu *v, *next;
 
-	list_for_each_entry_safe(v, next, &sc->parked, link)
-		rouse(sc, v, time);
+	list_for_each_entry_safe(v, next, &sc->parked, link) {
+		if (simclock_watch_unchanged(&v->watch))
+			v->paused = max(v->paused, time);
+		else
+			rouse(sc, v, time);
+	}
 	sc->stirred = false;
 }
 
@@ -197,27 +203,34 @@ static enum hrtimer_restart idle_fn(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
+static bool all_are_waiting(struct kvm_simclock *sc)
+{
+	return !sc->nr[SIMCLOCK_READY] && first_due(sc) > sc->latest;
+}
+
 static void open_window(struct kvm_simclock *sc)
 {
-	s64 start = first_due(sc), second_due;
+	s64 start = all_are_waiting(sc) ? sc->latest : first_due(sc), end;
 
-	if (!sc->nr[SIMCLOCK_READY] && start > sc->latest) {
-		if (!sc->nr[SIMCLOCK_PARKED] || !sc->stirred) {
-			if (sc->nr[SIMCLOCK_PARKED])
-				start = min(start, window_after(sc, sc->latest));
-			WRITE_ONCE(sc->window_end, 0);
-			idle_until(sc, start);
-			return;
-		}
-		start = sc->latest;
+	if (sc->stirred || !all_are_waiting(sc))
+		poll_parked(sc, start);
+
+	if (all_are_waiting(sc)) {
+		end = sc->nr[SIMCLOCK_PARKED] ? window_after(sc, start) : NEVER;
+		WRITE_ONCE(sc->window_end, 0);
+		idle_until(sc, min(first_due(sc), end));
+		return;
 	}
 	stop_idling(sc);
-	poll_parked(sc, start);
 
+	start = first_due(sc);
+	end = ++sc->nr_windows % PROBE_PERIOD ? window_after(sc, start) :
+						start + shortest_window(sc);
 	/* One that is alone need not stop before another is due. */
-	second_due = due_time(rb_next(rb_first_cached(&sc->queue)));
+	if (!sc->nr[SIMCLOCK_PARKED])
+		end = max(end, due_time(rb_next(rb_first_cached(&sc->queue))));
 	sc->window_start = start;
-	WRITE_ONCE(sc->window_end, max(window_after(sc, start), second_due));
+	WRITE_ONCE(sc->window_end, end);
 }
 
 /* With no limit on drift nobody waits, and timers follow the furthest clock. */
@@ -305,15 +318,16 @@ void kvm_simclock_halt(struct kvm_vcpu *vcpu)
 	simclock_sched_dispatch(sc);
 }
 
-static bool save_pause_regs(struct simclock_vcpu *v)
+/* Returns true if any differs from what was saved before. */
+static bool save_regs(struct simclock_vcpu *v, unsigned long *regs, int nr_regs)
 {
 	unsigned long changed = 0;
 
-	for (int i = 0; i < NR_VCPU_REGS; i++) {
+	for (int i = 0; i < nr_regs; i++) {
 		unsigned long value = kvm_register_read_raw(v->vcpu, i);
 
-		changed |= value ^ v->pause_regs[i];
-		v->pause_regs[i] = value;
+		changed |= value ^ regs[i];
+		regs[i] = value;
 	}
 	return changed;
 }
@@ -344,7 +358,9 @@ int kvm_simclock_emulate_pause(struct kvm_vcpu *vcpu)
 
 	if (!v->time.traps_pause)
 		return ret;
-	changed = save_pause_regs(v);
+	changed = save_regs(v, v->pause_regs, ARRAY_SIZE(v->pause_regs));
+	if (soon && !changed)
+		simclock_watch_loop(&v->watch);
 
 	guard(raw_spinlock_irqsave)(&sc->lock);
 	if (soon && !changed) {
@@ -445,6 +461,25 @@ static bool ipi_is_due(struct simclock_vcpu *v)
 	return ipi_time && ipi_time <= v->time.clock;
 }
 
+/*
+ * A turn that changes no register may be a spin with no PAUSE. It may also be a
+ * loop that counts in memory, so it is not parked. Its two ends are contact.
+ */
+static void check_if_stuck(struct kvm_simclock *sc, struct simclock_vcpu *v)
+{
+	bool stuck = !save_regs(v, v->turn_regs, ARRAY_SIZE(v->turn_regs));
+	s64 clock = v->time.clock, last_probe = clock - PROBE_PERIOD * longest_window(sc);
+
+	if (stuck == v->stuck || !v->time.traps_pause || v->nr_pauses ||
+	    clock - v->resumed < shortest_window(sc) / 2)
+		return;
+
+	v->stuck = stuck;
+	note_uncertain(sc, v, min(v->resumed, max(sc->last_contact, last_probe)),
+		       max(clock, sc->latest));
+	shorten_windows(sc, clock);
+}
+
 static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
 	s64 ipi_time;
@@ -459,6 +494,7 @@ static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
 		kvm_make_request(KVM_REQ_EVENT, v->vcpu);
 	} else if (v->state == SIMCLOCK_RUNNING && v->time.clock >= turn_end(sc, v)) {
 		note_progress(sc, v);
+		check_if_stuck(sc, v);
 		simclock_sched_set_state(sc, v, SIMCLOCK_READY, v->time.clock);
 	}
 	simclock_sched_dispatch(sc);
@@ -474,7 +510,8 @@ bool kvm_simclock_wait(struct kvm_vcpu *vcpu)
 	if (has_turn(v) && v->time.clock < turn_end(sc, v) && !ipi_is_due(v))
 		return false;
 
-	reschedule(sc, v);
+	if (READ_ONCE(v->state) != SIMCLOCK_PARKED)
+		reschedule(sc, v);
 	if (has_turn(v))
 		return true;
 

@@ -8,6 +8,7 @@
 #include <linux/rcuwait.h>
 
 #include "simclock.h"
+#include "simclock_watch.h"
 
 #define NEVER		S64_MAX
 
@@ -47,10 +48,14 @@ struct simclock_vcpu {
 	s64 spin_id;		/* rises with each spin in the VM */
 	unsigned int nr_pauses;	/* close together, with registers that differ */
 	bool spinning;		/* was parked, and has not got further since */
+	struct simclock_watch watch;
+
+	unsigned long turn_regs[VCPU_REGS_RIP];	/* as its last turn ran out */
+	bool stuck;		/* and that turn had changed none of them */
 };
 
 struct kvm_simclock {
-	raw_spinlock_t lock;	/* not taken by exits within a turn */
+	raw_spinlock_t lock;	/* for turns, halts, PAUSEs and interrupts */
 	struct kvm_simclock_config config;
 	bool owned;
 	s64 latest;		/* the furthest any clock is known to have been */
@@ -62,6 +67,7 @@ struct kvm_simclock {
 	unsigned int nr[NR_SIMCLOCK_STATES];
 	s64 nr_spins;
 
+	u64 nr_windows;
 	s64 window_start;
 	s64 window_end;
 	s64 last_contact;	/* between two vCPUs */

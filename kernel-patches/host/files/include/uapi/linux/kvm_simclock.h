@@ -21,7 +21,8 @@
  * @spin_ns: how long a vCPU that waits for its turn spins before it sleeps
  * @quantum_cycles: the shortest window; zero for the longest, half the drift
  * @max_running: how many vCPUs may have a turn at once; zero for all
- * @reserved: must be zero
+ * @fault_cycles: @exit_cycles for page faults; zero for the same
+ * @interrupt_cycles: @exit_cycles for the host's interrupts; zero for the same
  */
 struct kvm_simclock_config {
 	__u64 flags;
@@ -30,7 +31,8 @@ struct kvm_simclock_config {
 	__u64 spin_ns;
 	__u64 quantum_cycles;
 	__u64 max_running;
-	__u64 reserved[2];
+	__u64 fault_cycles;
+	__u64 interrupt_cycles;
 };
 
 /* The host has stopped trusting its TSC, so the guest's clock may be wrong. */

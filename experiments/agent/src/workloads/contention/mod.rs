@@ -1,0 +1,202 @@
+//! Work that all cores share, timed beside the same work on one core.
+
+mod team;
+
+use std::arch::asm;
+use std::hint::spin_loop;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Barrier, Mutex};
+use std::thread;
+
+use anyhow::Result;
+use formats::workload::{Contention, Sharing};
+use rustix::mm::{MprotectFlags, mprotect};
+
+use self::team::Team;
+use crate::memory::{self, Mapping, PAGE_BYTES};
+use crate::servers::{KeyValue, Memcached};
+use crate::sink::Sink;
+use crate::{cores, tsc};
+
+pub fn run(settings: &Contention, sink: &mut Sink) -> Result<()> {
+    let cores = thread::available_parallelism()?.get();
+    let bytes = settings.size().bytes();
+    let ballast = settings.ballast.map(|size| fill(size.bytes(), bytes, sink));
+    let _ballast = ballast.transpose()?;
+    // Clearing one huge page would take as long as a whole check.
+    rustix::thread::disable_transparent_huge_pages(true)?;
+
+    let pace = Pace::measure();
+    for &kind in &settings.kinds {
+        sink.progress(bytes, bytes)?;
+        let alone = time(kind, &Team::new(1, u64::MAX), pace)?;
+        sink.fact(&format!("{kind}_alone_cycles"), alone)?;
+
+        // With nothing hidden, vCPUs that share a processor could take hours.
+        let team = Team::new(cores, 10 * alone + 10 * tsc::khz());
+        sink.fact(&format!("{kind}_cycles"), time(kind, &team, pace)?)?;
+        if team.gave_up() {
+            sink.warn(format!("{kind} was cut short, at ten times its due time"))?;
+        }
+    }
+    sink.progress(bytes, bytes)
+}
+
+fn fill(bytes: u64, total_bytes: u64, sink: &mut Sink) -> Result<Mapping> {
+    const STEP_BYTES: usize = 256 << 20;
+
+    let mut mapping = Mapping::new(bytes, false)?;
+    for (done, part) in (0..)
+        .step_by(STEP_BYTES)
+        .zip(mapping.bytes().chunks_mut(STEP_BYTES))
+    {
+        sink.progress(done, total_bytes)?;
+        memory::touch(part, 1);
+    }
+    sink.fact("filled_bytes", bytes)?;
+    Ok(mapping)
+}
+
+fn time(kind: Sharing, team: &Team, pace: Pace) -> Result<u64> {
+    match kind {
+        Sharing::Nothing => team.time(|_| {
+            pace.work(8000);
+            Ok(())
+        }),
+        Sharing::ShortLock => ticket_lock(team, 1024, spin_loop, || pace.work(1)),
+        Sharing::Lock => ticket_lock(team, 256, spin_loop, || pace.work(10)),
+        Sharing::LongLock => ticket_lock(team, 64, spin_loop, || pace.work(200)),
+        Sharing::BusyLock => ticket_lock(team, 1024, || (), || pace.work(10)),
+        Sharing::Futex => futex(team, pace),
+        Sharing::Token => token(team),
+        Sharing::Shootdown => shootdown(team),
+        Sharing::Memcached => memcached(team.threads > 1),
+    }
+}
+
+/// How many rounds of an empty loop take a microsecond. Work is counted and not timed, since a
+/// loop that watched the clock would take the right time on any clock.
+#[derive(Clone, Copy)]
+struct Pace(u64);
+
+impl Pace {
+    fn measure() -> Self {
+        const ROUNDS: u64 = 200_000;
+
+        let time = |_| {
+            let start = tsc::now();
+            Self(ROUNDS).work(1);
+            tsc::since(start)
+        };
+        let cycles = (0..5).map(time).min().unwrap_or(0).max(1);
+        Self((ROUNDS * tsc::khz()).div_ceil(cycles * 1000))
+    }
+
+    fn work(self, micros: u64) {
+        // SAFETY: the loop changes only its counter and the flags.
+        unsafe { asm!("2: dec {0}", "jnz 2b", inout(reg) self.0 * micros => _, options(nostack)) };
+    }
+}
+
+fn ticket_lock(
+    team: &Team,
+    sections: usize,
+    relax: impl Fn() + Sync,
+    section: impl Fn() + Sync,
+) -> Result<u64> {
+    let (next, serving) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    team.time(|member| {
+        for _ in member.share(sections) {
+            let ticket = next.fetch_add(1, Ordering::Relaxed);
+            team.spin_until(&serving, ticket, &relax);
+            section();
+            member.check_time();
+            serving.store(ticket + 1, Ordering::Release);
+        }
+        Ok(())
+    })
+}
+
+fn futex(team: &Team, pace: Pace) -> Result<u64> {
+    let mutex = Mutex::new(());
+    team.time(|member| {
+        for _ in member.share(512) {
+            let held = mutex.lock();
+            pace.work(10);
+            drop(held);
+            pace.work(10);
+            member.check_time();
+        }
+        Ok(())
+    })
+}
+
+fn token(team: &Team) -> Result<u64> {
+    const PASSES: usize = 64;
+    const PAGES_EACH: usize = 64;
+
+    let mut mapping = Mapping::new((PASSES * PAGES_EACH * PAGE_BYTES) as u64, false)?;
+    let parts = mapping.bytes().chunks_mut(PAGES_EACH * PAGE_BYTES);
+    let parts: Vec<_> = parts.map(Mutex::new).collect();
+    let token = AtomicUsize::new(0);
+    team.time(|member| {
+        for pass in member.share(PASSES) {
+            let mut part = parts[pass].lock().expect("a panic ends the workload");
+            team.spin_until(&token, pass, spin_loop);
+            memory::touch(&mut part, 1);
+            member.check_time();
+            token.store(pass + 1, Ordering::Release);
+        }
+        Ok(())
+    })
+}
+
+/// The other threads spin meanwhile, so each change must interrupt them all.
+fn shootdown(team: &Team) -> Result<u64> {
+    const ROUNDS: usize = 128;
+
+    let page = Mutex::new(Mapping::new(PAGE_BYTES as u64, true)?);
+    team.time(|member| {
+        if member.index > 0 {
+            return Ok(());
+        }
+        let mut page = page.lock().expect("a panic ends the workload");
+        for _ in member.share(ROUNDS * team.threads) {
+            memory::store(page.bytes(), 1);
+            for flags in [
+                MprotectFlags::READ,
+                MprotectFlags::READ | MprotectFlags::WRITE,
+            ] {
+                // SAFETY: the page is ours alone, and is writable again before its next use.
+                unsafe { mprotect(page.bytes().as_mut_ptr().cast(), PAGE_BYTES, flags) }?;
+            }
+            member.check_time();
+        }
+        Ok(())
+    })
+}
+
+/// The mean time that a client takes over its share. Clients sleep, as the server needs the cores.
+fn memcached(is_shared: bool) -> Result<u64> {
+    const THREADS: usize = 8;
+    const ITEMS: u64 = 512;
+    const VALUE: [u8; 32 << 10] = [1; _];
+
+    let mut clients = Memcached::start_threads(THREADS, ITEMS * VALUE.len() as u64)?;
+    clients.truncate(if is_shared { THREADS } else { 1 });
+    let count = clients.len();
+    let all_ready = Barrier::new(count);
+    let spans = cores::in_parallel((0..).zip(&mut clients), |(index, client)| {
+        let is_served = client.stats();
+        all_ready.wait();
+        is_served?;
+        let start = tsc::now();
+        let sent = (index..ITEMS)
+            .step_by(count)
+            .try_for_each(|key| client.set(key, &VALUE));
+        let cycles = tsc::since(start);
+        all_ready.wait();
+        sent.map(|()| cycles)
+    })?;
+    Ok(spans.iter().sum::<u64>() / count as u64)
+}
