@@ -1,10 +1,10 @@
 //! Working in several threads.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
 
 pub fn allowed() -> Result<Vec<usize>> {
     let set = sched_getaffinity(None)?;
@@ -13,9 +13,23 @@ pub fn allowed() -> Result<Vec<usize>> {
 
 /// Pins this thread.
 pub fn move_to(core: usize) -> Result<()> {
+    pin(None, core)
+}
+
+/// Pins the threads of a process to the cores in turn, after skipping `first` of those.
+pub fn deal_out(pid: u32, first: usize) -> Result<()> {
+    let cores = allowed()?.into_iter().cycle().skip(first);
+    for (thread, core) in fs::read_dir(format!("/proc/{pid}/task"))?.zip(cores) {
+        let thread = thread?.file_name().to_string_lossy().parse()?;
+        pin(Pid::from_raw(thread), core)?;
+    }
+    Ok(())
+}
+
+fn pin(thread: Option<Pid>, core: usize) -> Result<()> {
     let mut only = CpuSet::new();
     only.set(core);
-    sched_setaffinity(None, &only).context("cannot pin a thread")
+    sched_setaffinity(thread, &only).context("cannot pin a thread")
 }
 
 /// Works on all `items` at once, dealing the threads out to the cores in turn.

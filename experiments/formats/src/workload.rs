@@ -267,7 +267,7 @@ pub struct Contention {
 
 impl Contention {
     pub fn size(&self) -> Size {
-        Size::mib(64 + self.ballast.map_or(0, Size::bytes) / MIB)
+        Size::mib(192 + self.ballast.map_or(0, Size::bytes) / MIB)
     }
 }
 

@@ -19,6 +19,10 @@ const COARSE_NS: u64 = 100_000;
 const WRONG_PERCENT: f64 = 5.0;
 /// More than the small lab has.
 const BALLAST: Size = Size::mib(768);
+/// A random layout, and lists of free pages that are refilled in thousands, each move the cost of
+/// a page fault from boot to boot.
+const REPEATABLE: &str =
+    "cryptomgr.notests nokaslr norandmaps sysctl.vm.percpu_pagelist_high_fraction=100000";
 
 const LOCKS: [(&str, Sharing, f64); 4] = [
     ("sharing nothing, % over one", Sharing::Nothing, 0.5),
@@ -33,7 +37,8 @@ const FAULTING: [(&str, Sharing); 3] = [
 ];
 
 pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
-    let [_, roomy, hidden, shown] = &counted::settings(setting);
+    let setting = setting.with(|options| options.guest.append.push(REPEATABLE.into()));
+    let [_, roomy, hidden, shown] = &counted::settings(&setting);
     let in_turns = |ns| hidden.with(|options| options.guest.quantum = Some(ns));
     let (finest, coarse) = (&in_turns(FINEST_NS), &in_turns(COARSE_NS));
     let mut rows = Vec::new();

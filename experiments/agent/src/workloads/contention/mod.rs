@@ -2,6 +2,7 @@
 
 mod team;
 
+use std::any::Any;
 use std::arch::asm;
 use std::hint::spin_loop;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,6 +10,7 @@ use std::sync::{Barrier, Mutex};
 use std::thread;
 
 use anyhow::Result;
+use formats::message::Spread;
 use formats::workload::{Contention, Sharing};
 use rustix::mm::{MprotectFlags, mprotect};
 
@@ -18,23 +20,27 @@ use crate::servers::{KeyValue, Memcached};
 use crate::sink::Sink;
 use crate::{cores, tsc};
 
+/// Memory that stays in use, so that each page that a later check touches is new to the host.
+type Held = Vec<Box<dyn Any>>;
+
 pub fn run(settings: &Contention, sink: &mut Sink) -> Result<()> {
     let cores = thread::available_parallelism()?.get();
     let bytes = settings.size().bytes();
     let ballast = settings.ballast.map(|size| fill(size.bytes(), bytes, sink));
-    let _ballast = ballast.transpose()?;
+    let mut held: Held = vec![Box::new(ballast.transpose()?)];
     // Clearing one huge page would take as long as a whole check.
     rustix::thread::disable_transparent_huge_pages(true)?;
 
     let pace = Pace::measure();
     for &kind in &settings.kinds {
         sink.progress(bytes, bytes)?;
-        let alone = time(kind, &Team::new(1, u64::MAX), pace)?;
+        let alone = median_time(kind, &Team::new(1, u64::MAX), pace, &mut held)?;
         sink.fact(&format!("{kind}_alone_cycles"), alone)?;
 
         // With nothing hidden, vCPUs that share a processor could take hours.
         let team = Team::new(cores, 10 * alone + 10 * tsc::khz());
-        sink.fact(&format!("{kind}_cycles"), time(kind, &team, pace)?)?;
+        let cycles = median_time(kind, &team, pace, &mut held)?;
+        sink.fact(&format!("{kind}_cycles"), cycles)?;
         if team.gave_up() {
             sink.warn(format!("{kind} was cut short, at ten times its due time"))?;
         }
@@ -57,20 +63,36 @@ fn fill(bytes: u64, total_bytes: u64, sink: &mut Sink) -> Result<Mapping> {
     Ok(mapping)
 }
 
-fn time(kind: Sharing, team: &Team, pace: Pace) -> Result<u64> {
+/// Work in the guest's kernel is timed several times, since the kernel's own chores can upset one.
+fn median_time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> {
+    let tries = match kind {
+        Sharing::Token | Sharing::Shootdown | Sharing::Memcached => 5,
+        _ => 1,
+    };
+    let mut times = Vec::new();
+    while times.len() < tries {
+        times.push(time(kind, team, pace, held)?);
+        if team.gave_up() {
+            return Ok(times[times.len() - 1]);
+        }
+    }
+    Ok(Spread::of(times).median)
+}
+
+fn time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> {
     match kind {
         Sharing::Nothing => team.time(|_| {
             pace.work(8000);
             Ok(())
         }),
         Sharing::ShortLock => ticket_lock(team, 1024, spin_loop, || pace.work(1)),
-        Sharing::Lock => ticket_lock(team, 256, spin_loop, || pace.work(10)),
+        Sharing::Lock => ticket_lock(team, 384, spin_loop, || pace.work(10)),
         Sharing::LongLock => ticket_lock(team, 64, spin_loop, || pace.work(200)),
         Sharing::BusyLock => ticket_lock(team, 1024, || (), || pace.work(10)),
         Sharing::Futex => futex(team, pace),
-        Sharing::Token => token(team),
+        Sharing::Token => token(team, held),
         Sharing::Shootdown => shootdown(team),
-        Sharing::Memcached => memcached(team.threads > 1),
+        Sharing::Memcached => memcached(team.threads > 1, held),
     }
 }
 
@@ -131,15 +153,15 @@ fn futex(team: &Team, pace: Pace) -> Result<u64> {
     })
 }
 
-fn token(team: &Team) -> Result<u64> {
+fn token(team: &Team, held: &mut Held) -> Result<u64> {
     const PASSES: usize = 64;
-    const PAGES_EACH: usize = 64;
+    const PAGES_EACH: usize = 16;
 
     let mut mapping = Mapping::new((PASSES * PAGES_EACH * PAGE_BYTES) as u64, false)?;
     let parts = mapping.bytes().chunks_mut(PAGES_EACH * PAGE_BYTES);
     let parts: Vec<_> = parts.map(Mutex::new).collect();
     let token = AtomicUsize::new(0);
-    team.time(|member| {
+    let cycles = team.time(|member| {
         for pass in member.share(PASSES) {
             let mut part = parts[pass].lock().expect("a panic ends the workload");
             team.spin_until(&token, pass, spin_loop);
@@ -148,12 +170,14 @@ fn token(team: &Team) -> Result<u64> {
             token.store(pass + 1, Ordering::Release);
         }
         Ok(())
-    })
+    });
+    held.push(Box::new(mapping));
+    cycles
 }
 
 /// The other threads spin meanwhile, so each change must interrupt them all.
 fn shootdown(team: &Team) -> Result<u64> {
-    const ROUNDS: usize = 128;
+    const ROUNDS: usize = 32;
 
     let page = Mutex::new(Mapping::new(PAGE_BYTES as u64, true)?);
     team.time(|member| {
@@ -176,27 +200,28 @@ fn shootdown(team: &Team) -> Result<u64> {
     })
 }
 
-/// The mean time that a client takes over its share. Clients sleep, as the server needs the cores.
-fn memcached(is_shared: bool) -> Result<u64> {
+/// The clients sleep where others would spin, since the server needs the cores too.
+fn memcached(is_shared: bool, held: &mut Held) -> Result<u64> {
     const THREADS: usize = 8;
-    const ITEMS: u64 = 512;
+    const ITEMS: u64 = 128;
     const VALUE: [u8; 32 << 10] = [1; _];
 
     let mut clients = Memcached::start_threads(THREADS, ITEMS * VALUE.len() as u64)?;
+    clients.iter_mut().try_for_each(|it| it.stats().map(drop))?;
+    // Where the scheduler happens to put the server would move the time by several percent.
+    cores::deal_out(clients[0].pid(), THREADS / 2)?;
     clients.truncate(if is_shared { THREADS } else { 1 });
     let count = clients.len();
     let all_ready = Barrier::new(count);
     let spans = cores::in_parallel((0..).zip(&mut clients), |(index, client)| {
-        let is_served = client.stats();
         all_ready.wait();
-        is_served?;
         let start = tsc::now();
-        let sent = (index..ITEMS)
-            .step_by(count)
-            .try_for_each(|key| client.set(key, &VALUE));
-        let cycles = tsc::since(start);
+        let mut keys = (index..ITEMS).step_by(count);
+        let sent = keys.try_for_each(|key| client.set(key, &VALUE));
+        let end = tsc::now();
         all_ready.wait();
-        sent.map(|()| cycles)
+        sent.map(|()| (start, end))
     })?;
-    Ok(spans.iter().sum::<u64>() / count as u64)
+    held.push(Box::new(clients));
+    Ok(team::whole_span(&spans))
 }

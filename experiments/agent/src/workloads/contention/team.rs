@@ -57,10 +57,15 @@ impl Team {
             meet(&finished);
             outcome.map(|()| (start, end))
         })?;
-        let start = spans.iter().map(|span| span.0).min().unwrap_or(0);
-        let end = spans.iter().map(|span| span.1).max().unwrap_or(0);
-        Ok(end - start)
+        Ok(whole_span(&spans))
     }
+}
+
+/// From the first start to the last end.
+pub fn whole_span(spans: &[(u64, u64)]) -> u64 {
+    let start = spans.iter().map(|span| span.0).min().unwrap_or(0);
+    let end = spans.iter().map(|span| span.1).max().unwrap_or(0);
+    end - start
 }
 
 impl Member<'_> {
