@@ -177,4 +177,7 @@ pub struct ClockConfig {
     pub spin_ns: Option<u64>,
     /// The shortest turn; `None` for what suits the host.
     pub quantum_ns: Option<u64>,
+    /// Hiding ends before the workload. vCPUs that share a processor take hours to boot without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub boot_only: bool,
 }

@@ -28,6 +28,10 @@ pub struct Summary {
     pub spilled_bytes_peak: u64,
     /// Bytes evicted over the bytes that they came to; absent if nothing was compressed.
     pub compression_ratio: Option<f64>,
+    /// What each further TiB cost as the run filled its memory; absent if it filled too little.
+    pub growth_bytes_per_tib: Option<u64>,
+    /// How much the host would hold at that rate, swap included.
+    pub largest_fill_bytes: Option<u64>,
     /// The size of the snapshot that the run saved, if it did.
     pub snapshot_bytes: Option<u64>,
     /// The delayed faults on far memory, at the first point of a sweep.

@@ -227,6 +227,23 @@ pub struct Integrity {
     /// Leave the data in the guest, or start by checking what an earlier run left there.
     #[serde(default)]
     pub lasting: bool,
+    /// One pattern over all of memory, which is written and read once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub regular: Option<Regular>,
+}
+
+/// Data of the kinds that programs fill memory with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Regular {
+    Byte,
+    Word,
+    Integers,
+    Doubles,
+    /// Three pages of noise, over and over.
+    Pages,
+    /// Of this many bytes, each with an index, a pointer to the next and a constant.
+    Records(u16),
 }
 
 /// Reads the TSC again and again.

@@ -93,6 +93,7 @@ impl Guest {
         let (qmp, qemus_end) = UnixStream::pair()?;
         let qmp = Qmp::new(qmp)?;
         let mut jail = Jail::default();
+        jail.is_mergeable = plan.merges_bitmaps;
         let open = |path: &String| File::open(path).with_context(|| path.clone());
         let files = args::Files {
             kernel: jail.give_copy([image.into()])?,
@@ -130,6 +131,9 @@ impl Guest {
         };
         if guest.qmp.await_machine(boot_limit).is_err() {
             return Err(guest.post_mortem(report));
+        }
+        if plan.merges_bitmaps {
+            host::ksm::finish(boot_limit)?;
         }
         if let Some(saved) = &saved {
             let loaded = guest.qmp.load_devices(&saved.devices);

@@ -5,6 +5,7 @@ mod calibration;
 mod clock;
 mod control;
 mod fidelity;
+mod growth;
 mod guest;
 mod health;
 mod host;

@@ -5,9 +5,10 @@ use std::time::Instant;
 use anyhow::Result;
 use bytesize::ByteSize;
 use formats::size::{MIB, PAGE};
-use formats::summary::{Blame, Stored};
+use formats::summary::{Blame, Stored, Summary};
 
-use crate::host::{procfs, thin};
+use crate::growth::Growth;
+use crate::host::{ksm, procfs, thin};
 use crate::report::Report;
 use crate::store::{Stats, Store};
 
@@ -22,6 +23,7 @@ pub struct MemoryMeter {
     kernel_before: u64,
     swapped_out_before: u64,
     window_start: Stats,
+    growth: Growth,
     /// The latest sample, as it is written to `.zswapstats`.
     counters: Vec<(&'static str, u64)>,
 }
@@ -37,6 +39,7 @@ impl MemoryMeter {
             meminfo_before,
             swapped_out_before: swapped_out()?,
             window_start: Stats::default(),
+            growth: Growth::default(),
             counters: Vec::new(),
         })
     }
@@ -59,7 +62,8 @@ impl MemoryMeter {
             kvm_page_table_bytes: growth("SecPageTables"),
             vmalloc_bytes: growth("VmallocUsed"),
             meminfo_bytes: kernel_memory(&meminfo)?.saturating_sub(self.kernel_before + in_store),
-            qemu_anonymous_bytes: qemu.or_zero("RssAnon"),
+            qemu_anonymous_bytes: (qemu.or_zero("RssAnon"))
+                .saturating_sub(ksm::saved_bytes(qemu_pid)),
         };
 
         let summary = &mut report.summary;
@@ -70,6 +74,7 @@ impl MemoryMeter {
             Some(stats) => {
                 summary.spilled_bytes_peak = stats.spilled_bytes_peak;
                 summary.compression_ratio = ratio(stats.evicted_pages * PAGE, stats.encoded_bytes);
+                self.note_growth(stats, &stored, summary);
                 store_counters(stats)
             }
             None => {
@@ -91,6 +96,18 @@ impl MemoryMeter {
             self.warn_of_shortage(&stats, report);
         }
         Ok(())
+    }
+
+    fn note_growth(&mut self, stats: &Stats, stored: &Stored, summary: &mut Summary) {
+        let Some(Store { config, .. }) = &self.store else {
+            return;
+        };
+        let filled = stats.fresh_bytes.saturating_sub(stats.resident_bytes);
+        self.growth
+            .add(filled, stored.total() + stats.spilled_bytes);
+        summary.growth_bytes_per_tib = self.growth.bytes_per_tib();
+        let room = config.pool_limit + config.spill_limit;
+        summary.largest_fill_bytes = self.growth.largest_fill(room);
     }
 
     /// Fails if the host has run out of room for the guest's memory.

@@ -1,6 +1,6 @@
 //! The patched kernel's memory store. The structures mirror `<linux/zerosim.h>`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
@@ -15,7 +15,7 @@ pub const MIN_BUDGET: u64 = 32 * MIB;
 pub const MAX_IMAGE: usize = (2 << 20) + 4096;
 /// The encoding of the frames that the kernel saves. Snapshots record it, and a kernel that writes
 /// a later one must go on loading every earlier one.
-pub const IMAGE_FORMAT: u32 = 1;
+pub const IMAGE_FORMAT: u32 = 2;
 pub const VERBATIM: u64 = 1 << 0;
 
 const KIND: u64 = 0xb9;
@@ -65,7 +65,9 @@ pub struct Stats {
     pub small_faults: u64,
     pub minor_faults: u64,
     pub failed_faults: u64,
-    pub reserved: [u64; 19],
+    pub unmaps: u64,
+    pub fresh_bytes: u64,
+    pub reserved: [u64; 17],
 }
 
 pub struct Store {
@@ -139,9 +141,14 @@ impl Store {
     }
 }
 
+/// Whether the kernel has a store, and no older a one than plans and snapshots count on.
+pub fn is_current() -> bool {
+    let format = fs::read_to_string("/sys/module/zerosim/parameters/image_format");
+    format.is_ok_and(|format| format.trim().parse().ok() >= Some(IMAGE_FORMAT))
+}
+
 fn explain(error: io::Error) -> anyhow::Error {
     let cause = match error.raw_os_error() {
-        Some(libc::ENOTTY) => "the host's kernel predates snapshots; run `runner setup00000`",
         Some(libc::ENOSPC) => {
             "the store is full; raise --zswap, or add swap with `runner setup00000`"
         }

@@ -182,6 +182,7 @@ impl Options {
             drift_cycles: no_multicore_offsetting.then_some(0).or(drift_thresh),
             spin_ns: delay,
             quantum_ns: quantum,
+            boot_only: false,
         };
         Guest {
             size: shape.size(),

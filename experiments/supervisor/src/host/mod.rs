@@ -4,6 +4,7 @@ pub mod build;
 pub mod confined;
 pub mod kernel;
 pub mod knobs;
+pub mod ksm;
 pub mod lock;
 pub mod probe;
 pub mod processors;

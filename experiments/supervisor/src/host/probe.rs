@@ -32,6 +32,11 @@ impl Vendor {
         }
     }
 
+    fn has_guests(self) -> bool {
+        let users = fs::read_to_string(format!("/sys/module/{}/refcnt", self.module()));
+        !users.is_ok_and(|users| users.trim() == "0")
+    }
+
     fn module(self) -> &'static str {
         match self {
             Vendor::Amd => "kvm_amd",
@@ -72,6 +77,7 @@ pub struct Facts {
     pub free_swap_bytes: u64,
     pub strict_overcommit: bool,
     pub zswap: bool,
+    pub ksm: bool,
     /// The frequency governors that can be set to `performance`.
     pub governors: Vec<PathBuf>,
 }
@@ -110,9 +116,7 @@ impl Facts {
             } else {
                 "qemu-system-x86_64"
             },
-            patched: [store::DEVICE, clock::DEVICE]
-                .iter()
-                .all(|path| Path::new(path).exists()),
+            patched: store::is_current() && Path::new(clock::DEVICE).exists(),
             can_build: Path::new(HOST_BUILD).exists(),
             processors: rustix::thread::sched_getaffinity(None)?.count(),
             vendor,
@@ -138,6 +142,7 @@ impl Facts {
             free_swap_bytes: meminfo.or_zero("SwapFree"),
             strict_overcommit: fs::read_to_string("/proc/sys/vm/overcommit_memory")?.trim() == "2",
             zswap: Path::new("/sys/module/zswap/parameters").exists(),
+            ksm: super::ksm::is_usable(vendor.has_guests()),
             governors: governors(),
         })
     }
@@ -217,6 +222,7 @@ impl Facts {
             free_swap_bytes: 0,
             strict_overcommit: false,
             zswap: true,
+            ksm: true,
             governors: Vec::new(),
         }
     }

@@ -11,12 +11,17 @@ use crate::store::{self, MIN_BUDGET};
 
 /// QEMU itself, and page cache enough to keep the host's programs in memory.
 const FIXED_RESERVE: u64 = 192 * MIB;
-/// QEMU's three dirty bitmaps and KVM's record of huge pages.
+/// QEMU's three dirty bitmaps and KVM's record of huge pages, and the same once KSM has run.
 const BITMAPS_PER_TIB: u64 = 100 * MIB;
-/// KVM's reverse map and write tracking, which only shadow paging needs.
+const MERGED_BITMAPS_PER_TIB: u64 = 8 * MIB;
+/// For a smaller guest, merging would take seconds and save little.
+const MERGED_FROM: u64 = 256 * GIB;
+/// KVM's reverse map and write tracking, which only shadow paging needs. Ours makes them sparse.
 const RMAPS_PER_TIB: u64 = 2560 * MIB;
+const SPARSE_RMAPS_PER_TIB: u64 = 10 * MIB;
 /// What an idle guest, mostly its `struct page`s, comes to in the store and in zswap.
-const STORED_PER_TIB: u64 = 200 * MIB;
+const STORED_PER_TIB: u64 = 40 * MIB;
+pub const IDLE_PER_TIB: u64 = STORED_PER_TIB + MERGED_BITMAPS_PER_TIB;
 const STOCK_STORED_PER_TIB: u64 = 3500 * MIB;
 /// What a full pool leaves resident, if it can. With less, a guest evicts its own kernel.
 const WORKING_SET: u64 = 128 * MIB;
@@ -58,6 +63,11 @@ pub fn check_without_guest(workload: &Workload, host: &Facts) -> Result<(), Stri
     need("memory and swap", size.map_or(0, Size::bytes), room)
 }
 
+/// Any other kind of guest memory is QEMU's own, and would be merged too.
+pub fn merges_bitmaps(guest: &Guest, ram: u64, host: &Facts) -> bool {
+    host.ksm && ram >= MERGED_FROM && matches!(guest.memory, Memory::Store { .. })
+}
+
 /// Backs a guest of `ram` bytes, or says what the host is short of.
 pub fn back(
     job: &Job,
@@ -67,9 +77,22 @@ pub fn back(
     host: &Facts,
 ) -> Result<Backing, String> {
     let scaled = |per_tib: u64| (ram / MIB) * (per_tib / MIB);
-    let mut reserve = FIXED_RESERVE + host.total_bytes / 32 + scaled(BITMAPS_PER_TIB);
+    let mut reserve = FIXED_RESERVE + host.total_bytes / 32;
+    if merges_bitmaps(guest, ram, host) {
+        // QEMU writes them all as it starts, while the store is still empty.
+        let peak = FIXED_RESERVE + scaled(BITMAPS_PER_TIB);
+        need("available memory", peak, host.available_bytes)?;
+        reserve += scaled(MERGED_BITMAPS_PER_TIB);
+    } else {
+        reserve += scaled(BITMAPS_PER_TIB);
+    }
     if shadow_paging {
-        reserve += scaled(RMAPS_PER_TIB) + shadow_table_bytes(host);
+        let rmaps = if host.patched {
+            SPARSE_RMAPS_PER_TIB
+        } else {
+            RMAPS_PER_TIB
+        };
+        reserve += scaled(rmaps) + shadow_table_bytes(host);
     }
     let need_memory = |bytes| need("available memory", reserve + bytes, host.available_bytes);
     need_memory(2 * MIN_BUDGET)?;

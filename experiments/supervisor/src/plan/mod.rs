@@ -13,7 +13,7 @@ use formats::kernel::COMMAND_LINE_BYTES;
 use formats::size::{GIB, MIB, TIB};
 use formats::summary::{Blame, Clock, Failure};
 
-pub use self::memory::Backing;
+pub use self::memory::{Backing, IDLE_PER_TIB};
 pub use self::survey::survey;
 pub use self::tuning::limits;
 use crate::clock::Drift;
@@ -48,6 +48,7 @@ pub struct GuestPlan {
     /// The sizes of the pieces of memory: those of the boot, then the DIMMs.
     pub backends: Vec<u64>,
     pub backing: Backing,
+    pub merges_bitmaps: bool,
     /// The guest's address width, which only shadow paging lets exceed the host's.
     pub phys_bits: u32,
     /// The cap on shadow page tables, if they are used.
@@ -145,6 +146,7 @@ impl Plan {
             ));
         }
         let shadow_paging = guest.shadow_paging || !host.nested_paging || bits > host.phys_bits;
+        let merges_bitmaps = memory::merges_bitmaps(guest, most_ram, host);
         let backing =
             memory::back(job, guest, most_ram, shadow_paging, host).map_err(|shortage| {
                 let cause = if shadow_paging {
@@ -166,6 +168,7 @@ impl Plan {
                 huge_pages: job.huge_pages,
                 backends: [layout::backends(ram, &vm.nodes), dimms].concat(),
                 backing,
+                merges_bitmaps,
                 phys_bits: bits.max(host.phys_bits),
                 shadow_table_bytes: shadow_paging.then(|| memory::shadow_table_bytes(host)),
                 drift: guest.hiding.map(|hiding| drift(hiding, guest.cores, host)),
@@ -174,7 +177,7 @@ impl Plan {
                 vm: vm.clone(),
             }),
             build_jobs: None,
-            settings: tuning::settings(guest.memory, shadow_paging, host),
+            settings: tuning::settings(guest.memory, shadow_paging, merges_bitmaps, host),
             warnings: [
                 memory::swap_warning(job, guest, ram, host),
                 crowding_warning(guest.cores, host),

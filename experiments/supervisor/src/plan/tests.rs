@@ -12,6 +12,7 @@ const HIDING: ClockConfig = ClockConfig {
     drift_cycles: None,
     spin_ns: None,
     quantum_ns: None,
+    boot_only: false,
 };
 
 pub fn guest_plan(job: &Job, host: &Facts) -> GuestPlan {

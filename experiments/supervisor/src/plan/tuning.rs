@@ -4,6 +4,7 @@ use formats::job::{Compression, Job, Memory};
 use formats::workload::Workload;
 
 use crate::host::knobs::{Knob, Setting};
+use crate::host::ksm;
 use crate::host::probe::Facts;
 
 const ZSWAP: &str = "/sys/module/zswap/parameters/enabled";
@@ -33,12 +34,15 @@ fn governors(host: &Facts) -> impl Iterator<Item = Setting> {
 }
 
 /// In the order in which they must be applied.
-pub fn settings(memory: Memory, shadow_paging: bool, host: &Facts) -> Vec<Setting> {
+pub fn settings(memory: Memory, shadow_paging: bool, merging: bool, host: &Facts) -> Vec<Setting> {
     let mut settings = Vec::new();
     if shadow_paging {
         settings.push((host.vendor.nested_paging(), "N".into()));
     }
     settings.extend(governors(host));
+    if merging {
+        settings.extend(ksm::settings());
+    }
 
     let mut set = |path: &str, value: &str| settings.push((Knob::File(path.into()), value.into()));
     match memory {

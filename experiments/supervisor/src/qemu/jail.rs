@@ -22,6 +22,8 @@ const ID: u32 = 2_147_000_000;
 #[derive(Default)]
 pub struct Jail {
     inherited: Vec<OwnedFd>,
+    /// Whether KSM may merge its memory.
+    pub is_mergeable: bool,
 }
 
 impl Jail {
@@ -79,6 +81,9 @@ impl Jail {
                     device,
                 )?;
                 chown(path, Some(uid), Some(gid))?;
+            }
+            if self.is_mergeable {
+                crate::host::ksm::offer_memory()?;
             }
             thread::set_thread_groups(&[])?;
             thread::set_thread_gid(gid)?;

@@ -64,6 +64,11 @@ impl Session<'_, '_> {
     }
 
     pub(super) fn calibrate(&mut self, plan: &GuestPlan) -> Result<()> {
+        let hiding = self.job.guest.as_ref().and_then(|guest| guest.hiding);
+        if hiding.is_some_and(|hiding| hiding.boot_only) {
+            self.guest()?.clock = None;
+            self.report.summary.fidelity.hiding = false;
+        }
         if let Some((drift, clock)) = plan.drift.zip(self.guest()?.clock.take()) {
             clock.hide(ExitCycles::default(), drift)?;
             let instruction = fidelity::exit_cycles(self.time_exits()?, self.host.clock);

@@ -84,13 +84,21 @@ impl Guest<'_> {
     }
 
     fn case(&self, setting: &Setting, share: &[Sharing], size: Option<Size>) -> Result<LabRun> {
-        setting.case(&ClockCheck {
+        let is_shown = setting.options.guest.disable_tsc;
+        let mut case = if is_shown { self.hidden } else { setting }.case(&ClockCheck {
             guest: self.hidden.guest(GUEST, self.cores),
             faults: false,
             drift: None,
             share: share.into(),
             size: size.map(|size| self.hidden.size(size)),
-        })
+        })?;
+        if is_shown
+            && let Some(hiding) = (case.spec.job.guest.as_mut()).and_then(|it| it.hiding.as_mut())
+        {
+            hiding.boot_only = true;
+            return case.apart(json!({ "hidden_in_boot_only": true }));
+        }
+        Ok(case)
     }
 
     /// Hidden, in long turns and not hidden.

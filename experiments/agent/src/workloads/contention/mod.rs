@@ -92,7 +92,7 @@ fn time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> 
         Sharing::Futex => futex(team, pace),
         Sharing::Token => token(team, held),
         Sharing::Shootdown => shootdown(team),
-        Sharing::Memcached => memcached(team.threads > 1, held),
+        Sharing::Memcached => memcached(team, held),
     }
 }
 
@@ -201,7 +201,7 @@ fn shootdown(team: &Team) -> Result<u64> {
 }
 
 /// The clients sleep where others would spin, since the server needs the cores too.
-fn memcached(is_shared: bool, held: &mut Held) -> Result<u64> {
+fn memcached(team: &Team, held: &mut Held) -> Result<u64> {
     const THREADS: usize = 8;
     const ITEMS: u64 = 128;
     const VALUE: [u8; 32 << 10] = [1; _];
@@ -210,13 +210,16 @@ fn memcached(is_shared: bool, held: &mut Held) -> Result<u64> {
     clients.iter_mut().try_for_each(|it| it.stats().map(drop))?;
     // Where the scheduler happens to put the server would move the time by several percent.
     cores::deal_out(clients[0].pid(), THREADS / 2)?;
-    clients.truncate(if is_shared { THREADS } else { 1 });
+    clients.truncate(if team.threads > 1 { THREADS } else { 1 });
     let count = clients.len();
     let all_ready = Barrier::new(count);
     let spans = cores::in_parallel((0..).zip(&mut clients), |(index, client)| {
         all_ready.wait();
         let start = tsc::now();
-        let mut keys = (index..ITEMS).step_by(count);
+        let keys = (index..ITEMS).step_by(count);
+        let mut keys = keys
+            .inspect(|_| team.check_time(start))
+            .take_while(|_| !team.gave_up());
         let sent = keys.try_for_each(|key| client.set(key, &VALUE));
         let end = tsc::now();
         all_ready.wait();

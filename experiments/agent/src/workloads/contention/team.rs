@@ -33,6 +33,13 @@ impl Team {
         self.gave_up.load(Ordering::Relaxed)
     }
 
+    /// Gives up if work that began at `start` has gone on too long.
+    pub fn check_time(&self, start: u64) {
+        if tsc::since(start) > self.limit_cycles {
+            self.gave_up.store(true, Ordering::Relaxed);
+        }
+    }
+
     pub fn spin_until(&self, counter: &AtomicUsize, value: usize, relax: impl Fn()) {
         while counter.load(Ordering::Acquire) != value && !self.gave_up() {
             relax();
@@ -76,8 +83,6 @@ impl Member<'_> {
     }
 
     pub fn check_time(&self) {
-        if tsc::since(self.start) > self.team.limit_cycles {
-            self.team.gave_up.store(true, Ordering::Relaxed);
-        }
+        self.team.check_time(self.start);
     }
 }

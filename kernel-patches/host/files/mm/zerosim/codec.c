@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Lossless encoding of one page.
+ * Lossless encoding of one page, or of a run of them (see stride.c).
  *
  * Most non-zero pages of a huge guest are struct page arrays, page tables or
  * a few words among zeros. Laid out as rows of eight words, each column of
@@ -15,6 +15,8 @@
 #include <kunit/visibility.h>
 
 #include "codec.h"
+#include "stride.h"
+#include "varint.h"
 
 #define WORDS		(PAGE_SIZE / sizeof(u64))
 #define COLUMNS		8U
@@ -22,13 +24,13 @@
 /* Past this many bytes the page has no regular columns; LZO does better. */
 #define COLUMN_CODE_MAX	(PAGE_SIZE / 4)
 
-enum method { METHOD_COLUMNS, METHOD_LZO };
+enum method { METHOD_COLUMNS, METHOD_LZO, METHOD_STRIDE };
 
 enum op {
 	OP_ZERO,
 	OP_STEP,	/* the word above plus a new step for the column */
 	OP_NEAR,	/* the last listed word plus a difference */
-	OP_BYTES,	/* a mask of the non-zero bytes, then those bytes */
+	OP_BYTES,
 };
 
 struct columns {
@@ -36,11 +38,6 @@ struct columns {
 	u64 last;
 	/* Columns that predict anything but zeros. */
 	unsigned long live;
-};
-
-struct reader {
-	const u8 *pos, *end;
-	bool overrun;
 };
 
 static u64 above(const u64 *words, unsigned int i)
@@ -65,28 +62,6 @@ static u64 zigzag(s64 value)
 static u64 unzigzag(u64 value)
 {
 	return (value >> 1) ^ -(value & 1);
-}
-
-static u8 *put_varint(u8 *out, u64 value)
-{
-	for (; value >= 0x80; value >>= 7)
-		*out++ = value | 0x80;
-	*out++ = value;
-	return out;
-}
-
-static u8 *put_bytes(u8 *out, u64 word)
-{
-	u8 *mask = out++;
-	unsigned int i;
-
-	for (*mask = 0, i = 0; word; word >>= 8, i++) {
-		if (word & 0xff) {
-			*mask |= BIT(i);
-			*out++ = word;
-		}
-	}
-	return out;
 }
 
 static u8 *put_word(u8 *out, struct columns *cols, const u64 *words,
@@ -175,19 +150,47 @@ static unsigned int encode_columns(u8 *code, const u64 *words, unsigned int i)
 	return out - code;
 }
 
+/* The method, the number of pages, and then their code. */
+static unsigned int encode_run(struct zsim_encoder *enc, const void *pages,
+			       unsigned int *nr_pages)
+{
+	struct zsim_stride stride;
+	unsigned int len, nr = 1;
+
+	if (*nr_pages == 1 || !zsim_stride_find(&enc->search, pages, &stride))
+		return 0;
+
+	while (nr < min(*nr_pages, ZSIM_MAX_RUN) &&
+	       skip_zero_rows(pages + nr * PAGE_SIZE, 0) < WORDS)
+		nr++;
+	len = zsim_stride_encode(stride, pages, &nr, enc->code + 2, ZSIM_MAX_CODE - 2);
+	if (nr < 2)
+		return 0;
+
+	enc->code[0] = METHOD_STRIDE;
+	enc->code[1] = nr;
+	*nr_pages = nr;
+	return 2 + len;
+}
+
 /**
- * zsim_encode - encode a page that nobody is writing to
+ * zsim_encode - encode at least one page that nobody is writing to
  * @enc: scratch space; receives the code
  * @page: the contents
+ * @nr_pages: how many pages lie there; receives how many were encoded
  *
  * Return: 0 for a page of zeros, PAGE_SIZE for one that must be kept as it
  * is, else the length of @enc->code.
  */
-unsigned int zsim_encode(struct zsim_encoder *enc, const void *page)
+unsigned int zsim_encode(struct zsim_encoder *enc, const void *page, unsigned int *nr_pages)
 {
 	unsigned int first = skip_zero_rows(page, 0);
-	size_t len;
+	size_t len = first == WORDS ? 0 : encode_run(enc, page, nr_pages);
 
+	if (len)
+		return len;
+
+	*nr_pages = 1;
 	if (first == WORDS)
 		return 0;
 
@@ -200,38 +203,6 @@ unsigned int zsim_encode(struct zsim_encoder *enc, const void *page)
 	return len < ZSIM_MAX_CODE ? len + 1 : PAGE_SIZE;
 }
 EXPORT_SYMBOL_IF_KUNIT(zsim_encode);
-
-static u64 get_byte(struct reader *in)
-{
-	if (in->pos < in->end)
-		return *in->pos++;
-	in->overrun = true;
-	return 0;
-}
-
-static u64 get_varint(struct reader *in)
-{
-	unsigned int shift = 0;
-	u64 value = 0, byte;
-
-	do {
-		byte = get_byte(in);
-		value |= (byte & 0x7f) << shift;
-		shift += 7;
-	} while ((byte & 0x80) && shift < 64);
-	return value;
-}
-
-static u64 get_bytes(struct reader *in)
-{
-	unsigned long mask = get_byte(in);
-	unsigned int i;
-	u64 word = 0;
-
-	for_each_set_bit(i, &mask, sizeof(word))
-		word |= get_byte(in) << (i * 8);
-	return word;
-}
 
 static void predict(const struct columns *cols, u64 *words, unsigned int from,
 		    unsigned int to)
@@ -280,21 +251,32 @@ static int decode_columns(struct reader *in, u64 *words)
 	return in->overrun ? -EINVAL : 0;
 }
 
+/* How many pages a code holds, which in a malformed one may be any number. */
+unsigned int zsim_code_pages(const u8 *code, unsigned int len)
+{
+	return len > 1 && code[0] == METHOD_STRIDE ? code[1] : 1;
+}
+EXPORT_SYMBOL_IF_KUNIT(zsim_code_pages);
+
 /**
  * zsim_decode - undo zsim_encode()
  * @code: the code
  * @len: its length
- * @zeroed_page: receives the contents; runs of zeros are not written
+ * @zeroed_page: receives the contents. Unless the code holds several pages,
+ *	runs of zeros are not written.
+ * @nr_pages: how many of the code's pages are wanted, from the first
  *
  * Return: 0, or -EINVAL if @code is malformed.
  */
-int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page)
+int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page, unsigned int nr_pages)
 {
 	struct reader in = { .pos = code + 1, .end = code + len };
 	size_t size = PAGE_SIZE;
 
 	if (!len)
 		return -EINVAL;
+	if (code[0] == METHOD_STRIDE && len > 1)
+		return zsim_stride_decode(code + 2, len - 2, zeroed_page, nr_pages);
 	if (code[0] == METHOD_COLUMNS)
 		return decode_columns(&in, zeroed_page);
 	if (code[0] != METHOD_LZO ||

@@ -5,15 +5,19 @@
 #include <linux/lzo.h>
 #include <linux/mm.h>
 
+#include "stride.h"
+
 /* A page that does not shrink to this is not worth decoding. */
 #define ZSIM_MAX_CODE	(PAGE_SIZE * 3 / 4)
 
 struct zsim_encoder {
+	struct zsim_stride_search search;
 	u8 dictionary[LZO1X_1_MEM_COMPRESS];
 	u8 code[1 + lzo1x_worst_compress(PAGE_SIZE)];
 };
 
-unsigned int zsim_encode(struct zsim_encoder *enc, const void *page);
-int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page);
+unsigned int zsim_encode(struct zsim_encoder *enc, const void *page, unsigned int *nr_pages);
+unsigned int zsim_code_pages(const u8 *code, unsigned int len);
+int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page, unsigned int nr_pages);
 
 #endif /* _MM_ZEROSIM_CODEC_H */

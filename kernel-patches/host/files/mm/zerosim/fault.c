@@ -7,94 +7,134 @@
  * huge after a burst of faults. A burst also starts a stream, whose next few
  * neighbouring frames are huge at once.
  */
+#include <linux/hash.h>
 #include <linux/mm.h>
 #include <linux/pfn_t.h>
 
 #include "store.h"
 
 #define BURST_FAULTS	8
-/* Faults elsewhere, by other vCPUs, that do not interrupt a burst. */
+/* A burst's faults are this close in time, counted in the store's faults, or in pages. */
 #define BURST_GAP	32
+#define BURST_REACH	8
+/* As many faults as hundreds of sweeps make between two of one's own. */
+#define SWEEP_GAP	2048
 #define STREAM_CREDIT	64
 /* A guest's buddy allocator may hand out pairs of frames in falling order. */
 #define STREAM_REACH	3
 
-static struct zsim_stream *find_stream(struct zsim_store *store, unsigned long index)
+static u64 fault_clock(struct zsim_store *store)
 {
-	struct zsim_stream *stream;
-
-	for (stream = store->streams; stream < store->streams + ZSIM_STREAMS; stream++)
-		if (stream->credit && abs_diff(stream->index, index) <= STREAM_REACH)
-			return stream;
-	return NULL;
+	return atomic64_read(&store->huge_faults) + atomic64_read(&store->small_faults) +
+	       atomic64_read(&store->minor_faults);
 }
 
-static bool deserves_huge_page(struct zsim_store *store, struct zsim_frame *frame)
+static u64 *stream_slot(struct zsim_store *store, u32 index)
 {
-	unsigned int resident = bitmap_weight(frame->resident, ZSIM_FRAME_PAGES);
+	return &store->streams[hash_32(index, ZSIM_STREAM_BITS)].word;
+}
+
+/* Ends any stream near @index, and returns its credit. */
+static unsigned int take_stream(struct zsim_store *store, u32 index, u16 now)
+{
+	for (u32 near = index - STREAM_REACH; near != index + STREAM_REACH + 1; near++) {
+		union zsim_stream stream = { .word = READ_ONCE(*stream_slot(store, near)) };
+
+		if (stream.credit && stream.index == near &&
+		    (u16)(now - stream.last_fault) <= SWEEP_GAP) {
+			WRITE_ONCE(*stream_slot(store, near), 0);
+			return stream.credit;
+		}
+	}
+	return 0;
+}
+
+static void put_stream(struct zsim_store *store, u32 index, u16 credit, u16 now)
+{
+	union zsim_stream stream = { .index = index, .credit = credit, .last_fault = now };
+
+	WRITE_ONCE(*stream_slot(store, index), stream.word);
+}
+
+static void note_fault(struct zsim_frame *frame, u16 nr, u64 now)
+{
+	bool in_line = nr != frame->last_page && abs_diff(nr, frame->last_page) <= BURST_REACH;
+
+	if (now - frame->last_fault > (in_line ? SWEEP_GAP : BURST_GAP))
+		frame->burst = 0;
+	frame->burst++;
+	frame->last_fault = now;
+	frame->last_page = nr;
+}
+
+static bool deserves_huge_page(struct zsim_store *store, struct zsim_frame *frame,
+			       unsigned int nr)
+{
 	/* The more there is to decode, the surer we want to be. */
 	unsigned int needed = BURST_FAULTS + (frame->record ? frame->record->nr_packs / 8 : 0);
-	struct zsim_stream *stream;
-	u64 now;
+	u64 now = fault_clock(store);
+	unsigned int credit = take_stream(store, frame->index, now);
 
-	guard(spinlock)(&store->lock);
-	now = store->stats.small_faults + store->stats.minor_faults;
-	frame->burst = now - frame->last_fault <= BURST_GAP ? frame->burst + 1 : 1;
-	frame->last_fault = now;
-
-	stream = find_stream(store, frame->index);
-	if (frame->burst >= needed) {
-		stream = stream ?: &store->streams[store->next_stream++ % ZSIM_STREAMS];
-		*stream = (struct zsim_stream){ frame->index, STREAM_CREDIT };
-		return true;
-	}
-	if (stream) {
-		stream->index = frame->index;
-		stream->credit--;
-		return true;
-	}
-	return resident >= ZSIM_FRAME_PAGES / 2;
-}
-
-static void count(struct zsim_store *store, u64 *counter)
-{
-	guard(spinlock)(&store->lock);
-	++*counter;
+	note_fault(frame, nr, now);
+	if (frame->burst >= needed)
+		put_stream(store, frame->index, STREAM_CREDIT, now);
+	else if (credit)
+		put_stream(store, frame->index, credit - 1, now);
+	else
+		return bitmap_weight(frame->resident, ZSIM_FRAME_PAGES) >= ZSIM_FRAME_PAGES / 2;
+	return true;
 }
 
 static vm_fault_t fail(struct zsim_store *store, int err)
 {
 	if (err != -EINTR)
-		count(store, &store->stats.failed_faults);
+		atomic64_inc(&store->failed_faults);
 	return vmf_error(err);
 }
 
-static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store,
-			      struct zsim_frame *frame)
+static vm_fault_t map_frame(struct vm_fault *vmf, struct zsim_store *store,
+			    struct zsim_frame *frame, bool *grew)
 {
 	unsigned int nr = vmf->pgoff % ZSIM_FRAME_PAGES;
-	u64 *counter = &store->stats.minor_faults;
+	atomic64_t *counter = &store->minor_faults;
 	struct page *page;
 
 	/* With no huge page to be had, a small one still does the job. */
-	if (!frame->huge && deserves_huge_page(store, frame) &&
+	if (!frame->huge && deserves_huge_page(store, frame, nr) &&
 	    !zsim_frame_load_huge(store, frame))
-		counter = &store->stats.huge_faults;
+		counter = &store->huge_faults;
 
 	page = zsim_frame_page(frame, nr);
 	if (!page) {
 		page = zsim_frame_load_page(store, frame, nr);
-		counter = &store->stats.small_faults;
+		counter = &store->small_faults;
 	}
-	zsim_frame_enqueue(store, frame, ZSIM_MAPPED);
 	if (IS_ERR(page))
 		return fail(store, PTR_ERR(page));
 
-	count(store, counter);
+	atomic64_inc(counter);
+	*grew = counter != &store->minor_faults;
 	if (frame->huge)
 		return vmf_insert_pfn_pmd(vmf, page_to_pfn_t(frame->huge),
 					  vmf->flags & FAULT_FLAG_WRITE);
 	return vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(page));
+}
+
+static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store, bool *grew)
+{
+	unsigned long index = vmf->pgoff / ZSIM_FRAME_PAGES;
+	struct zsim_frame *frame;
+	vm_fault_t ret;
+
+	guard(mutex)(zsim_frame_lock(store, index));
+	frame = zsim_frame_open(store, index);
+	if (!frame)
+		return fail(store, -ENOMEM);
+
+	ret = map_frame(vmf, store, frame, grew);
+	/* Only once it is mapped; see zsim_unmap_oldest(). */
+	zsim_frame_enqueue(store, frame, ZSIM_MAPPED);
+	return ret;
 }
 
 /*
@@ -104,15 +144,16 @@ static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store,
 vm_fault_t zsim_fault(struct vm_fault *vmf)
 {
 	struct zsim_store *store = vmf->vma->vm_private_data;
-	unsigned long index = vmf->pgoff / ZSIM_FRAME_PAGES;
-	struct zsim_frame *frame;
-	int err;
+	int err = zsim_make_room(store);
+	bool grew = false;
+	vm_fault_t ret;
 
-	err = zsim_make_room(store);
 	if (err)
 		return fail(store, err);
 
-	guard(mutex)(zsim_frame_lock(store, index));
-	frame = zsim_frame_open(store, index);
-	return frame ? fault_frame(vmf, store, frame) : fail(store, -ENOMEM);
+	ret = fault_frame(vmf, store, &grew);
+	/* If minor faults aged frames, a guest that just fits would never stop taking them. */
+	if (grew)
+		zsim_age(store);
+	return ret;
 }

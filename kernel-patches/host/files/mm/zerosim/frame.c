@@ -70,6 +70,7 @@ void zsim_frame_enqueue(struct zsim_store *store, struct zsim_frame *frame,
 	store->queues[frame->age].bytes -= frame->charge;
 	frame->age = age;
 	frame->charge = charge;
+	frame->batch = NULL;
 	store->queues[age].bytes += charge;
 	list_move_tail(&frame->link, &store->queues[age].frames);
 }
@@ -110,6 +111,8 @@ struct page *zsim_frame_load_page(struct zsim_store *store,
 	list_add(&page->lru, &frame->small);
 	__set_bit(nr, frame->resident);
 	atomic_long_inc(&store->resident_pages);
+	if (!frame->record)
+		atomic64_inc(&store->fresh_pages);
 	return page;
 }
 
@@ -135,6 +138,9 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 		copy_highpage(huge + page_private(page), page);
 	free_small_pages(store, frame);
 
+	if (!frame->record)
+		atomic64_add(ZSIM_FRAME_PAGES - bitmap_weight(frame->resident, ZSIM_FRAME_PAGES),
+			     &store->fresh_pages);
 	zsim_record_free(&store->archive, frame->record);
 	frame->record = NULL;
 	frame->huge = huge;
@@ -158,6 +164,15 @@ static void *frame_page_address(void *frame, unsigned int nr)
 	return page_address(zsim_frame_page(frame, nr));
 }
 
+/* KVM holds pages of a nested guest, and may write to them after they are unmapped. */
+static bool is_held_elsewhere(struct page *huge)
+{
+	for (unsigned int nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
+		if (page_ref_count(huge + nr) > 1)
+			return true;
+	return false;
+}
+
 /* Writes an unmapped frame to its record and frees it, or leaves it as it was. */
 int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
 {
@@ -174,9 +189,9 @@ int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
 		return err;
 
 	/* The record says what little must be cleared to use the memory again. */
-	if (frame->huge) {
-		if (frame->record)
-			for_each_set_bit(nr, frame->record->nonzero, ZSIM_FRAME_PAGES)
+	if (frame->huge && !is_held_elsewhere(frame->huge)) {
+		for (nr = 0; frame->record && nr < ZSIM_FRAME_PAGES; nr++)
+			if (zsim_record_has_page(frame->record, nr))
 				clear_highpage(frame->huge + nr);
 		zsim_add_spare(store, frame->huge);
 		frame->huge = NULL;

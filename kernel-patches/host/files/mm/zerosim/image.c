@@ -3,11 +3,16 @@
  * Saving and loading frames without decoding them. Images pass through a
  * kernel buffer, because a frame's lock nests inside mmap_lock.
  */
+#include <linux/moduleparam.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "store.h"
+
+static unsigned int image_format = 2;
+module_param(image_format, uint, 0444);
+MODULE_PARM_DESC(image_format, "The format of saved frames; all earlier ones still load");
 
 /* Evicts a frame and returns its image, or NULL if it holds only zeros. */
 static u8 *export_frame(struct zsim_store *store, unsigned long index, u64 *size)

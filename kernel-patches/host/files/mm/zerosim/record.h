@@ -3,6 +3,7 @@
 #define _MM_ZEROSIM_RECORD_H
 
 #include <linux/bitmap.h>
+#include <linux/spinlock.h>
 #include <uapi/linux/zerosim.h>
 
 #include "ztier.h"
@@ -12,8 +13,21 @@
 /* What is kept of an evicted frame. A frame of zeros has no record: NULL. */
 struct zsim_record {
 	DECLARE_BITMAP(nonzero, ZSIM_FRAME_PAGES);
-	unsigned int nr_packs;
+	u16 period;		/* only this many pages are kept, and then they repeat */
+	u16 nr_packs;
 	struct zsim_pack packs[] __counted_by(nr_packs);
+};
+
+static inline bool zsim_record_has_page(const struct zsim_record *record, unsigned int page)
+{
+	return test_bit(page % record->period, record->nonzero);
+}
+
+#define ZSIM_RECENT_PACKS	4096
+
+struct zsim_recent {
+	u64 hash;
+	struct zsim_copy *copy;
 };
 
 /* Holds one store's records. Callers serialize the use of any one record. */
@@ -22,6 +36,9 @@ struct zsim_archive {
 	bool verbatim;
 	unsigned int nr_desks;
 	struct zsim_desk *desks;
+
+	spinlock_t recent_lock;
+	struct zsim_recent recent[ZSIM_RECENT_PACKS];
 
 	atomic64_t record_bytes;
 	atomic64_t evicted_pages;

@@ -18,26 +18,32 @@ struct zsim_store *zsim_store_create(const struct zerosim_config *config,
 
 	store->nr_frames = config->size / ZEROSIM_FRAME_SIZE;
 	store->slots = kvcalloc(store->nr_frames, sizeof(*store->slots), GFP_KERNEL);
-	if (store->slots)
-		err = zsim_archive_init(&store->archive, config);
-	if (err) {
-		kvfree(store->slots);
-		kvfree(store);
-		return ERR_PTR(err);
-	}
+	if (!store->slots)
+		goto free_store;
+	err = zsim_archive_init(&store->archive, config);
+	if (err)
+		goto free_store;
 
 	kref_init(&store->ref);
 	store->inode = inode;
 	store->budget = config->budget;
 	for (i = 0; i < ZSIM_FRAME_LOCKS; i++)
 		mutex_init(&store->frame_locks[i]);
-	INIT_WORK(&store->reclaim_work, zsim_reclaim_work);
 	spin_lock_init(&store->lock);
 	for (i = 0; i < ZSIM_NR_AGES; i++)
 		INIT_LIST_HEAD(&store->queues[i].frames);
 	INIT_LIST_HEAD(&store->spares);
-	store->stats.stored_bytes_peak = zsim_stored_bytes(store);
-	return store;
+	store->stored_peak = zsim_stored_bytes(store);
+
+	err = zsim_reclaim_init(store);
+	if (!err)
+		return store;
+
+	zsim_archive_destroy(&store->archive);
+free_store:
+	kvfree(store->slots);
+	kvfree(store);
+	return ERR_PTR(err);
 }
 
 static void zsim_store_release(struct kref *ref)
@@ -45,13 +51,13 @@ static void zsim_store_release(struct kref *ref)
 	struct zsim_store *store = container_of(ref, struct zsim_store, ref);
 	unsigned long index;
 
-	cancel_work_sync(&store->reclaim_work);
+	zsim_reclaim_stop(store);
 	for (index = 0; index < store->nr_frames; index++) {
 		struct zsim_frame *frame = zsim_slot_frame(store, index);
 
 		if (frame)
 			zsim_frame_close(store, frame);
-		if (store->slots[index]) {
+		if (frame || store->slots[index] || index % SZ_64K == 0) {
 			zsim_record_free(&store->archive, store->slots[index]);
 			cond_resched();
 		}
@@ -75,14 +81,20 @@ void zsim_store_stats(struct zsim_store *store, struct zerosim_stats *stats)
 {
 	struct zsim_archive *ar = &store->archive;
 
-	scoped_guard(spinlock, &store->lock)
-		*stats = store->stats;
-
+	*stats = (struct zerosim_stats){};
 	stats->resident_bytes = atomic_long_read(&store->resident_pages) << PAGE_SHIFT;
 	stats->stored_bytes = zsim_stored_bytes(store);
-	stats->stored_bytes_peak = max(stats->stored_bytes_peak, stats->stored_bytes);
 	stats->spilled_bytes = ztier_spilled_bytes(&ar->tier);
-	stats->spilled_bytes_peak = max(stats->spilled_bytes_peak, stats->spilled_bytes);
+	scoped_guard(spinlock, &store->lock) {
+		stats->stored_bytes_peak = max(store->stored_peak, stats->stored_bytes);
+		stats->spilled_bytes_peak = max(store->spilled_peak, stats->spilled_bytes);
+	}
+	stats->huge_faults = atomic64_read(&store->huge_faults);
+	stats->small_faults = atomic64_read(&store->small_faults);
+	stats->minor_faults = atomic64_read(&store->minor_faults);
+	stats->failed_faults = atomic64_read(&store->failed_faults);
+	stats->unmaps = atomic64_read(&store->unmaps);
+	stats->fresh_bytes = atomic64_read(&store->fresh_pages) << PAGE_SHIFT;
 	stats->evicted_pages = atomic64_read(&ar->evicted_pages);
 	stats->zero_pages = atomic64_read(&ar->zero_pages);
 	stats->raw_pages = atomic64_read(&ar->raw_pages);

@@ -10,7 +10,7 @@
 #include "record.h"
 
 #define ZSIM_FRAME_LOCKS	256
-#define ZSIM_STREAMS		16
+#define ZSIM_STREAM_BITS	12
 
 /* Resident pages come and go, so keep them away from long-lived allocations. */
 #define GFP_ZEROSIM	(GFP_KERNEL | __GFP_RECLAIMABLE | __GFP_ZERO)
@@ -38,15 +38,21 @@ struct zsim_frame {
 	struct list_head link;
 	enum zsim_age age;
 	u32 charge;			/* its share of its queue's bytes */
+	const void *batch;		/* that is unmapping it, if no fault came since */
 
-	u32 burst;			/* faults in quick succession */
+	u16 burst;			/* faults in quick succession, or in a line */
+	u16 last_page;
 	u64 last_fault;
 };
 
 /* A sweep through memory that has earned whole frames for a while. */
-struct zsim_stream {
-	unsigned long index;
-	unsigned int credit;
+union zsim_stream {
+	struct {
+		u32 index;
+		u16 credit;
+		u16 last_fault;
+	};
+	u64 word;
 };
 
 /*
@@ -63,7 +69,11 @@ struct zsim_store {
 	struct mutex frame_locks[ZSIM_FRAME_LOCKS];	/* hashed by index */
 	struct zsim_archive archive;
 	struct work_struct reclaim_work;
+	struct shrinker *shrinker;
 	atomic_long_t resident_pages;
+	atomic64_t huge_faults, small_faults, minor_faults, failed_faults;
+	atomic64_t unmaps, fresh_pages;
+	union zsim_stream streams[1 << ZSIM_STREAM_BITS];	/* hashed by index; racy */
 
 	spinlock_t lock;		/* covers everything below */
 	struct zsim_queue queues[ZSIM_NR_AGES];
@@ -71,9 +81,7 @@ struct zsim_store {
 	long nr_spares;
 	long nr_huge;			/* spare or in a frame */
 	unsigned int huge_backoff;
-	struct zsim_stream streams[ZSIM_STREAMS];
-	unsigned int next_stream;
-	struct zerosim_stats stats;	/* peaks and fault counts */
+	u64 stored_peak, spilled_peak;
 };
 
 #define ZSIM_SLOT_FRAME	1UL
@@ -97,6 +105,15 @@ static inline u64 zsim_stored_bytes(struct zsim_store *store)
 	return zsim_archive_bytes(&store->archive) +
 	       store->nr_frames * sizeof(*store->slots);
 }
+
+static inline u64 zsim_queue_bytes(struct zsim_store *store, enum zsim_age age)
+{
+	return READ_ONCE(store->queues[age].bytes);
+}
+
+/* age.c */
+void zsim_unmap_oldest(struct zsim_store *store);
+void zsim_age(struct zsim_store *store);
 
 /* store.c */
 struct zsim_store *zsim_store_create(const struct zerosim_config *config,
@@ -132,8 +149,10 @@ long zsim_load_frame(struct zsim_store *store, struct zerosim_image __user *arg)
 void zsim_retract_tables(struct address_space *mapping, pgoff_t pgoff);
 
 /* reclaim.c */
+s64 zsim_room(struct zsim_store *store);
 int zsim_make_room(struct zsim_store *store);
-void zsim_reclaim_work(struct work_struct *work);
+int zsim_reclaim_init(struct zsim_store *store);
+void zsim_reclaim_stop(struct zsim_store *store);
 
 /* fault.c */
 vm_fault_t zsim_fault(struct vm_fault *vmf);

@@ -64,14 +64,14 @@ static void fill_page(struct fixture *f, void *page, enum shape shape)
 static unsigned int round_trip(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	unsigned int len = zsim_encode(&f->encoder, f->expected);
+	unsigned int nr = 1, len = zsim_encode(&f->encoder, f->expected, &nr);
 
 	if (len == PAGE_SIZE)
 		return len;
 
 	memset(f->actual, 0, PAGE_SIZE);
 	if (len)
-		KUNIT_ASSERT_EQ(test, zsim_decode(f->encoder.code, len, f->actual), 0);
+		KUNIT_ASSERT_EQ(test, zsim_decode(f->encoder.code, len, f->actual, 1), 0);
 	KUNIT_ASSERT_MEMEQ(test, f->actual, f->expected, PAGE_SIZE);
 	return len;
 }
@@ -127,8 +127,8 @@ static void codec_keeps_malformed_codes_within_the_page(struct kunit *test)
 
 	for (i = 0; i < 2000; i++) {
 		prandom_bytes_state(&f->rnd, code, sizeof(code));
-		code[0] %= 3;
-		refused += !!zsim_decode(code, below(f, sizeof(code)), f->actual);
+		code[0] %= 4;
+		refused += !!zsim_decode(code, below(f, sizeof(code)), f->actual, 1);
 	}
 	KUNIT_EXPECT_GT(test, refused, 1000);
 	KUNIT_EXPECT_NULL(test, memchr_inv(f->actual + PAGE_SIZE, 0, SZ_1M));
@@ -169,6 +169,125 @@ static void assert_pages(struct kunit *test, unsigned int from, unsigned int to)
 	memset(f->actual, 0, size);
 	KUNIT_ASSERT_EQ(test, zsim_record_read(&f->archive, f->record, from, to, f->actual), 0);
 	KUNIT_ASSERT_EQ(test, memcmp(f->actual, page_in(f->expected, from), size), 0);
+}
+
+/* An array of @size bytes an element, from any offset, with fields that step if they can. */
+static void fill_array(struct fixture *f, u8 *frame, unsigned int size)
+{
+	unsigned int count = ZEROSIM_FRAME_SIZE / size + 2, phase = below(f, size);
+
+	for (unsigned int field = 0, width; field < size; field += width) {
+		u64 value = any_word(f), step = 0;
+
+		width = 1 << below(f, 4);
+		width = min(width, size - field);
+		if (width >= 4 && !below(f, 3)) {
+			value = BIT_ULL(8 * width - 1) + below(f, SZ_1M);
+			step = (int)below(f, 1024) - 512;
+		}
+		for (unsigned int i = 0; i < count; i++, value += step) {
+			for (unsigned int byte = 0; byte < width; byte++) {
+				size_t at = (size_t)i * size + field + byte - phase;
+
+				if (at < ZEROSIM_FRAME_SIZE)
+					frame[at] = value >> 8 * byte;
+			}
+		}
+	}
+}
+
+static void fill_periodic(struct fixture *f, u8 *frame, unsigned int period, enum shape least)
+{
+	for (unsigned int page = 0; page < ZSIM_FRAME_PAGES; page++) {
+		if (page < period)
+			fill_page(f, page_in(frame, page), least + below(f, NR_SHAPES - least));
+		else
+			memcpy(page_in(frame, page), page_in(frame, page - period), PAGE_SIZE);
+	}
+}
+
+/* Makes a new record of the expected frame, and returns the bytes that it came to. */
+static u64 store_whole(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	DECLARE_BITMAP(all, ZSIM_FRAME_PAGES);
+	struct zsim_update update = { all, page_in, f->expected };
+	u64 before = atomic64_read(&f->archive.encoded_bytes);
+	struct zsim_record *record = NULL;
+
+	bitmap_fill(all, ZSIM_FRAME_PAGES);
+	KUNIT_ASSERT_EQ(test, zsim_record_update(&f->archive, &record, &update), 0);
+	zsim_record_free(&f->archive, f->record);
+	f->record = record;
+	assert_pages(test, 0, ZSIM_FRAME_PAGES);
+	return atomic64_read(&f->archive.encoded_bytes) - before;
+}
+
+static void assert_some_ranges(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	for (unsigned int i = 0; i < 8; i++) {
+		unsigned int from = below(f, ZSIM_FRAME_PAGES);
+		unsigned int to = from + 1 + below(f, 1 << i);
+
+		assert_pages(test, from, min(to, ZSIM_FRAME_PAGES));
+	}
+}
+
+/* Passes the record through its image, changes a few pages, and checks all the way. */
+static void exercise(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	u64 size;
+	u8 *image = zsim_record_export(&f->archive, f->record, &size);
+	struct zsim_record *record;
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, image);
+	record = zsim_record_import(&f->archive, image, size);
+	kvfree(image);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, record);
+	zsim_record_free(&f->archive, f->record);
+	f->record = record;
+	assert_some_ranges(test);
+
+	KUNIT_ASSERT_EQ(test, update_some(f, 16 << below(f, 8), NOISE), 0);
+	assert_pages(test, 0, ZSIM_FRAME_PAGES);
+	assert_some_ranges(test);
+}
+
+static void record_shrinks_arrays_a_hundredfold(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	for (unsigned int size = 512; size >= 4; size -= 1 + below(f, size / 3)) {
+		fill_array(f, f->expected, size);
+		KUNIT_EXPECT_LE_MSG(test, store_whole(test), ZEROSIM_FRAME_SIZE / 100,
+				    "elements of %u bytes", size);
+		exercise(test);
+	}
+}
+
+static void record_keeps_repeated_pages_once(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	for (unsigned int period = 1; period < 128; period += 1 + period / 2) {
+		fill_periodic(f, f->expected, period, NOISE);
+		/* The second of a kind becomes the shared copy. */
+		store_whole(test);
+		store_whole(test);
+		KUNIT_EXPECT_LE(test, store_whole(test), period < 64 ? SZ_1K : SZ_64K);
+		exercise(test);
+
+		fill_periodic(f, f->expected, period, ZEROS);
+		store_whole(test);
+		if (f->record)
+			exercise(test);
+	}
+	zsim_record_free(&f->archive, f->record);
+	f->record = NULL;
+	KUNIT_EXPECT_EQ(test, zsim_archive_bytes(&f->archive), 0);
 }
 
 static void record_follows_partial_updates(struct kunit *test)
@@ -241,6 +360,8 @@ static struct kunit_case zerosim_cases[] = {
 	KUNIT_CASE(codec_notices_one_word_anywhere),
 	KUNIT_CASE(codec_shrinks_struct_pages_a_hundredfold),
 	KUNIT_CASE(codec_keeps_malformed_codes_within_the_page),
+	KUNIT_CASE_SLOW(record_shrinks_arrays_a_hundredfold),
+	KUNIT_CASE_SLOW(record_keeps_repeated_pages_once),
 	KUNIT_CASE_SLOW(record_follows_partial_updates),
 	KUNIT_CASE(record_spills_and_leaves_nothing_behind),
 	KUNIT_CASE(record_survives_a_full_archive),

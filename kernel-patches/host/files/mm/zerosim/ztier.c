@@ -102,10 +102,23 @@ static int spill_store(struct ztier *tier, struct zsim_pack *pack,
 	return 0;
 }
 
+static bool pool_has_room(struct ztier *tier, unsigned int size)
+{
+	if (ztier_pool_bytes(tier) + size <= tier->pool_limit)
+		return true;
+
+	/* The limit counts holes. Closing them is slow, so wait until there may be many. */
+	if (atomic_long_read(&tier->freed_bytes) <= tier->pool_limit / 16)
+		return false;
+	atomic_long_set(&tier->freed_bytes, 0);
+	zs_compact(tier->pool);
+	return ztier_pool_bytes(tier) + size <= tier->pool_limit;
+}
+
 /* Stores @pack->size bytes. Returns -ENOSPC when both tiers are full. */
 int ztier_store(struct ztier *tier, struct zsim_pack *pack, const void *data)
 {
-	pack->spilled = ztier_pool_bytes(tier) + pack->size > tier->pool_limit;
+	pack->spilled = !pool_has_room(tier, pack->size);
 	return pack->spilled ? spill_store(tier, pack, data) :
 			       pool_store(tier, pack, data);
 }
@@ -136,6 +149,7 @@ void ztier_free(struct ztier *tier, const struct zsim_pack *pack)
 	if (!pack->spilled) {
 		zs_free(tier->pool, pack->handle);
 		atomic_long_dec(&tier->pooled_packs);
+		atomic_long_add(pack->size, &tier->freed_bytes);
 		return;
 	}
 

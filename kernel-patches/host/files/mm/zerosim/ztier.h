@@ -7,9 +7,10 @@
 
 /* Up to a page of encoded data. A frame can have 512, hence __packed. */
 struct zsim_pack {
-	unsigned long handle;	/* a zsmalloc handle, or a page of the spill file */
+	unsigned long handle;	/* of zsmalloc, a page of the spill file, or see @shared */
 	u16 size;
-	u16 first_page:15;
+	u16 first_page:14;
+	u16 shared:1;		/* @handle belongs to share.c */
 	u16 spilled:1;
 } __packed;
 
@@ -17,6 +18,7 @@ struct ztier {
 	struct zs_pool *pool;
 	u64 pool_limit;
 	atomic_long_t pooled_packs;
+	atomic_long_t freed_bytes;	/* since the pool was compacted */
 
 	struct file *spill;
 	struct ida spill_slots;

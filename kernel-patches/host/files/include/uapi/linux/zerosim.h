@@ -59,6 +59,8 @@ struct zerosim_window {
  * @small_faults: faults that brought in one page
  * @minor_faults: faults on memory that was still resident
  * @failed_faults: faults answered with SIGBUS because no room could be made
+ * @unmaps: ranges unmapped to age frames, each with a flush of the TLBs
+ * @fresh_bytes: memory brought in from frames that had nothing stored
  * @reserved: zero
  */
 struct zerosim_stats {
@@ -75,7 +77,9 @@ struct zerosim_stats {
 	__u64 small_faults;
 	__u64 minor_faults;
 	__u64 failed_faults;
-	__u64 reserved[19];
+	__u64 unmaps;
+	__u64 fresh_bytes;
+	__u64 reserved[17];
 };
 
 #define ZEROSIM_MAX_IMAGE	(ZEROSIM_FRAME_SIZE + 4096)

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <linux/zerosim.h>
 
 #include "../kselftest_harness.h"
@@ -180,6 +181,61 @@ TEST_F_TIMEOUT(store, a_sweep_of_zeros_takes_huge_pages_and_no_space, TIMEOUT)
 	EXPECT_LE(after.resident_bytes, ZEROSIM_MIN_BUDGET + FRAME);
 }
 
+TEST_F_TIMEOUT(store, interleaved_sweeps_take_huge_pages, TIMEOUT)
+{
+	const size_t sweeps = 64, each = 8 * FRAME;
+
+	CREATE(.size = sweeps * GiB, .budget = 4 * sweeps * FRAME);
+	for (size_t offset = 0; offset < each; offset += PAGE)
+		for (size_t i = 0; i < sweeps; i++)
+			WRITE_ONCE(self->mem[i * GiB + offset], 0);
+
+	EXPECT_LT(stats(self->fd).small_faults, sweeps * 16);
+}
+
+TEST_F_TIMEOUT(store, frames_age_in_batches_before_the_budget_is_used, TIMEOUT)
+{
+	const size_t budget = 400 * MiB;
+	uint64_t unmaps = 0, most = 0;
+
+	CREATE(.size = GiB, .budget = budget);
+	for (size_t offset = 0; offset < GiB; offset += PAGE) {
+		WRITE_ONCE(self->mem[offset], 0);
+		if (offset % FRAME)
+			continue;
+		if (offset == budget - budget / 8) {
+			EXPECT_GT(unmaps, 0);
+			EXPECT_EQ(0, stats(self->fd).evicted_pages);
+		}
+		most = MAX(most, stats(self->fd).unmaps - unmaps);
+		unmaps = stats(self->fd).unmaps;
+	}
+	EXPECT_LE(most, 2);
+	EXPECT_LT(unmaps, (GiB - budget) / FRAME / 3);
+}
+
+TEST_F_TIMEOUT(store, the_host_can_take_memory_back, TIMEOUT)
+{
+	const size_t budget = (read_bytes("/proc/meminfo", "MemAvailable:") - 64 * MiB) & -FRAME;
+	char *hog;
+
+	if (budget > 2 * GiB)
+		SKIP(return, "too much memory to fill");
+
+	CREATE(.size = budget, .budget = budget, .pool_limit = MiB);
+	for (size_t offset = 0; offset < budget; offset += PAGE)
+		WRITE_ONCE(self->mem[offset], offset % FRAME ? 0 : 1);
+
+	hog = mmap(NULL, budget / 2, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	ASSERT_EQ(0, mlock(hog, budget / 2));
+	EXPECT_LT(stats(self->fd).resident_bytes, budget * 3 / 4);
+
+	munmap(hog, budget / 2);
+	for (size_t offset = 0; offset < budget; offset += PAGE)
+		ASSERT_EQ(!(offset % FRAME), self->mem[offset]);
+	EXPECT_GT(stats(self->fd).resident_bytes, budget * 3 / 4);
+}
+
 TEST_F_TIMEOUT(store, scattered_access_takes_small_pages_and_frees_tables, TIMEOUT)
 {
 	const size_t size = 256 * GiB, touches = 20000;
@@ -325,8 +381,8 @@ TEST_F_TIMEOUT(store, running_out_fails_the_fault_and_keeps_what_is_mapped, TIME
 
 	CREATE(.size = GiB, .pool_limit = 4 * MiB, .spill_limit = 4 * MiB);
 	ASSERT_EQ(0, pipe(fds));
-	fill_page(page, RANDOM);
 	for (offset = 0; offset < GiB; offset += PAGE) {
+		fill_page(page, offset * NR_CONTENTS + RANDOM);
 		ASSERT_EQ(PAGE, write(fds[1], page, PAGE));
 		if (read(fds[0], self->mem + offset, PAGE) != PAGE)
 			break;
@@ -336,7 +392,8 @@ TEST_F_TIMEOUT(store, running_out_fails_the_fault_and_keeps_what_is_mapped, TIME
 	EXPECT_EQ(EFAULT, errno);
 	EXPECT_GT(stats(self->fd).failed_faults, 0);
 	EXPECT_LE(stats(self->fd).spilled_bytes_peak, 4 * MiB);
-	EXPECT_TRUE(page_holds(self->mem + offset - PAGE, RANDOM));
+	offset -= PAGE;
+	EXPECT_TRUE(page_holds(self->mem + offset, offset * NR_CONTENTS + RANDOM));
 }
 
 static char image[ZEROSIM_MAX_IMAGE];

@@ -1,12 +1,14 @@
 //! Writes seeded data from every core and through the disk, overwrites it, and checks every byte.
 
+mod regular;
+
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::{iter, thread};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use formats::workload::Integrity;
+use formats::workload::{Integrity, Regular};
 use rustix::fs::{Mode, OFlags, open};
 
 use crate::cores;
@@ -25,6 +27,9 @@ const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
 const TEXT: &[u8] = b"a host that loses one byte of its guest has lost the whole experiment; ";
 
 pub fn run(settings: &Integrity, sink: &mut Sink) -> Result<()> {
+    if let Some(kind) = settings.regular {
+        return regular::run(kind, settings, sink);
+    }
     let left: Option<Vec<u64>> = match fs::read(LASTING_SEEDS) {
         Ok(text) => Some(serde_json::from_slice(&text)?),
         Err(_) => None,
@@ -184,9 +189,22 @@ fn copy(disk: &File, from: &[u8], to: &mut [u8]) -> Result<u64> {
     Ok(from.len() as u64)
 }
 
-/// Each page holds zeros, one stray word, text or random bytes.
+/// Some blocks hold a pattern. In the others each page holds zeros, one stray word, text or noise.
 fn generate(block: &mut [u8], seed: u64, incompressible: bool) {
     let mut rng = Rng::with_seed(seed);
+    if !incompressible && rng.u8(..4) == 0 {
+        let records = Regular::Records(rng.u16(1..=512));
+        let kinds = [
+            Regular::Word,
+            Regular::Doubles,
+            Regular::Pages,
+            records,
+            records,
+        ];
+        // Few seeds, so that some blocks are alike and share their pages of noise.
+        let pattern = regular::Pattern::new(kinds[rng.usize(..kinds.len())], rng.u64(..4));
+        return pattern.write(block, rng.usize(..1 << 20) * PAGE_BYTES);
+    }
     for page in block.chunks_exact_mut(PAGE_BYTES) {
         match if incompressible { 0 } else { rng.u8(..8) } {
             0 => rng.fill(page),

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _MM_ZEROSIM_STRIDE_H
+#define _MM_ZEROSIM_STRIDE_H
+
+#include <linux/types.h>
+
+/* The most pages in one code. Reading one means decoding those before it. */
+#define ZSIM_MAX_RUN	64U
+
+struct zsim_stride {
+	unsigned int bytes;
+	bool carries;		/* some field may lie across two words */
+};
+
+/* Makes searches rare in data where they fail. */
+struct zsim_stride_search {
+	unsigned int backoff;
+	unsigned int to_skip;
+};
+
+bool zsim_stride_find(struct zsim_stride_search *search, const void *page,
+		      struct zsim_stride *stride);
+unsigned int zsim_stride_encode(struct zsim_stride stride, const void *pages,
+				unsigned int *nr_pages, u8 *code, unsigned int room);
+int zsim_stride_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages);
+
+#endif /* _MM_ZEROSIM_STRIDE_H */
