@@ -177,7 +177,10 @@ pub struct ClockConfig {
     pub spin_ns: Option<u64>,
     /// The shortest turn; `None` for what suits the host.
     pub quantum_ns: Option<u64>,
-    /// Hiding ends before the workload. vCPUs that share a processor take hours to boot without it.
+    /// The same until the guest has booted; `None` for no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot_quantum_ns: Option<u64>,
+    /// Hiding ends before the workload. vCPUs that share a processor are slow to boot without it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub boot_only: bool,
 }

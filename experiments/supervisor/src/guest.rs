@@ -143,7 +143,7 @@ impl Guest {
             guest.qemu.pin_vcpus(&processors)?;
             report.summary.machine.pinned_to = processors;
         }
-        if let Some((drift, exits)) = plan.drift.zip(exits) {
+        if let Some((drift, exits)) = plan.boot_drift.zip(exits) {
             let clock = GuestClock::attach(guest.qemu.vm()?, plan.cores)?;
             clock.hide(exits, drift)?;
             guest.clock = Some(clock);
@@ -151,8 +151,6 @@ impl Guest {
             (fidelity.hiding, fidelity.boot_exit_cycles) = (true, exits.instruction);
             fidelity.fault_exit_cycles = exits.fault;
             fidelity.interrupt_exit_cycles = exits.interrupt;
-            fidelity.drift_limit_cycles = drift.limit_cycles;
-            fidelity.quantum_cycles = drift.quantum_cycles;
         }
         guest.qmp.resume()?;
         if let Some(saved) = saved {

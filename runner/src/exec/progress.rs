@@ -131,6 +131,12 @@ pub fn conclude(summary: &Summary) {
             HumanBytes(summary.spilled_bytes_peak),
         ));
     }
+    if let Some(bytes) = summary.largest_fill_bytes {
+        ui::note(format_args!(
+            "At that rate, the host would hold a fill of about {}",
+            HumanBytes(bytes)
+        ));
+    }
     if let Some(bytes) = summary.snapshot_bytes {
         ui::note(format_args!("The snapshot takes {}", HumanBytes(bytes)));
     }

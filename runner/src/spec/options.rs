@@ -100,6 +100,12 @@ pub struct GuestOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quantum: Option<u64>,
 
+    /// The same during the boot, which many vCPUs get through sooner in long turns [default: --quantum].
+    #[arg(long = "boot_quantum", value_name = "NS", conflicts_with_all = UNSYNCHRONIZED)]
+    #[arg(value_parser = clap::value_parser!(u64).range(250..=100_000_000), help_heading = "Clock")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boot_quantum: Option<u64>,
+
     /// How long a vCPU that waits for its turn spins before it sleeps [default: 10000].
     #[arg(long, value_name = "NS", conflicts_with_all = UNSYNCHRONIZED, help_heading = "Clock")]
     #[arg(value_parser = clap::value_parser!(u64).range(..=1_000_000_000))]
@@ -164,6 +170,7 @@ impl Options {
             no_multicore_offsetting,
             drift_thresh,
             quantum,
+            boot_quantum,
             delay,
             kernel: _,
             kernel_config: _,
@@ -182,6 +189,7 @@ impl Options {
             drift_cycles: no_multicore_offsetting.then_some(0).or(drift_thresh),
             spin_ns: delay,
             quantum_ns: quantum,
+            boot_quantum_ns: boot_quantum,
             boot_only: false,
         };
         Guest {

@@ -57,19 +57,46 @@ fn seconds(summary: &Summary, fact: &str) -> f64 {
 #[test]
 fn a_contended_lock_takes_the_sum_of_its_sections_or_the_run_is_marked() {
     let lab = Lab::patched_as("--memory 1G --clock counted");
-    let timed = |dir: &str, flags: &str| {
-        let line = format!("clock_check lab sim 512M 4 --share lock --results_dir {dir}{flags}");
-        lab.succeed(&line);
-        let summary = lab.results(dir).summary;
-        let alone = seconds(&summary, "lock_alone_cycles");
-        let error = (seconds(&summary, "lock_cycles") - alone).abs();
+    let check = |dir: &str, flags: &str| {
+        let steady = "--append cryptomgr.notests";
+        lab.succeed(&format!(
+            "clock_check lab sim 512M 4 {steady} --results_dir {dir} {flags}"
+        ));
+        lab.results(dir).summary
+    };
+    let timed = |kind: &str, dir: &str, flags: &str| {
+        let summary = check(dir, &format!("--share {kind}{flags}"));
+        let alone = seconds(&summary, &format!("{kind}_alone_cycles"));
+        let error = (seconds(&summary, &format!("{kind}_cycles")) - alone).abs();
         assert!(error < summary.fidelity.uncertain_seconds, "{summary:?}");
         (error / alone, summary.fidelity.marks)
     };
-    let (error, _) = timed("usual", "");
+    let (error, _) = timed("lock", "usual", "");
     assert!(error < 0.03, "{error}");
-    let (error, marks) = timed("coarse", " --quantum 100000");
+    let (error, marks) = timed("lock", "coarse", " --quantum 100000");
     assert!(error < 0.03 || marks.len() == 1, "{error}: {marks:?}");
+    let (error, marks) = timed("busy_lock", "no_pause", "");
+    assert_eq!(marks.len(), 1, "{error}");
+
+    // Only this clock's timers are never late, so only here is the limit on drift exact.
+    let summary = check("drift", "--drift 20ms");
+    let lead = summary.workload["worst_lead_cycles"].as_u64().unwrap();
+    assert!(
+        (1..=summary.fidelity.drift_limit_cycles).contains(&lead),
+        "{lead}"
+    );
+}
+
+#[test]
+fn the_host_stays_out_of_deep_sleep_during_a_run_and_no_longer() {
+    let lab = &Lab::shared();
+    let micros = || lab.shell("sudo od -An -td4 -N4 /dev/cpu_dma_latency");
+    let before = micros();
+    let mut running = lab.start("exp00002 lab sim 1000 -t -v 512M --results_dir awake");
+    running.await_line("Booting a guest");
+    assert_eq!(micros().trim(), "2");
+    running.end().expect(0, "");
+    assert_eq!(micros(), before);
 }
 
 #[test]

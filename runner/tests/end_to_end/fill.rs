@@ -3,7 +3,7 @@
 use std::fs;
 
 use formats::lines::{HistogramLine, InsertLine, TouchLine};
-use formats::size::{GIB, PAGE};
+use formats::size::{GIB, PAGE, TIB};
 use formats::summary::{Outcome, Summary};
 
 use crate::lab::Lab;
@@ -119,4 +119,38 @@ fn stock_mode_needs_no_patched_kernel() {
     let summary = lab.results("debian").summary;
     assert!(!summary.machine.host_kernel.contains("0sim"));
     assert!(summary.stored_bytes_peak > 0);
+}
+
+#[test]
+fn patterns_come_back_and_cost_the_host_under_a_hundredth_of_their_size() {
+    let lab = &Lab::shared();
+    lab.start("stress lab sim 3 1 -s 2560M --data records=21 --results_dir records")
+        .end()
+        .expect(0, "would hold a fill of about");
+    let summary = lab.results("records").summary;
+    assert!(
+        summary.growth_bytes_per_tib.unwrap() < TIB / 100,
+        "{summary:?}"
+    );
+    assert!(
+        summary.largest_fill_bytes.unwrap() > 64 * GIB,
+        "{summary:?}"
+    );
+}
+
+/// Only Debian 13's firmware puts the devices above the guest's memory.
+#[test]
+#[ignore = "slow"]
+fn a_guest_that_is_wider_than_its_host_reaches_its_disks() {
+    let lab = Lab::new();
+    lab.succeed("lab up --memory 1G --debian 13 --phys_bits 36");
+    lab.succeed("setup00000 lab sim");
+    let devices = lab.script("run lab sim -v 96", "grep virtio-pci /proc/iomem");
+    let start = devices.trim().split('-').next().unwrap();
+    assert!(
+        u64::from_str_radix(start, 16).unwrap() >= 1 << 36,
+        "{devices}"
+    );
+    lab.succeed("stress lab sim 96 1 -s 256M --results_dir wide");
+    assert!(lab.results("wide").summary.stored.vmalloc_bytes < 16 << 20);
 }

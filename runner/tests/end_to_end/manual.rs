@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::lab::Lab;
 
 /// A command with one of these needs the reader's files, a terminal or hours.
-const BEYOND_A_TEST: [&str; 15] = [
+const BEYOND_A_TEST: [&str; 16] = [
     " --keep ",
     " exec ",
     " cancel ",
@@ -26,6 +26,7 @@ const BEYOND_A_TEST: [&str; 15] = [
     "--copy",
     "--restore",
     "{size}",
+    "{cores}",
     " shell ",
     " reproduce ",
 ];

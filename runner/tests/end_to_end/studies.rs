@@ -47,6 +47,19 @@ fn a_scale_that_is_killed_resumes_and_is_drawn_again() {
 }
 
 #[test]
+fn a_scale_can_vary_the_cores() {
+    let lab = &Lab::shared();
+    let line = "scale 1 2 --metric seen=(.+) -o cores.svg -- run lab sim -v 512M --cores {cores} \
+        --results_dir cores -- nproc";
+    let table = lab.succeed(line).stdout;
+    assert!(table.contains("cores^1.00"), "{table}");
+    let again = lab.succeed("scale cores --metric seen=(.+) -o cores.svg");
+    assert_eq!(again.stdout, table);
+    let refusal = lab.start("scale 1 2G -- run lab sim --cores {cores} -- nproc");
+    refusal.end().expect(2, "a whole number");
+}
+
+#[test]
 fn a_scale_shows_what_finished_before_a_failure() {
     let lab = &Lab::shared();
     let line =

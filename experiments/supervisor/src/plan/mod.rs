@@ -55,6 +55,7 @@ pub struct GuestPlan {
     pub shadow_table_bytes: Option<u64>,
     /// `None` if time is not hidden.
     pub drift: Option<Drift>,
+    pub boot_drift: Option<Drift>,
     pub kernel: Kernel,
     pub swap: Option<Size>,
     pub vm: VmConfig,
@@ -172,6 +173,17 @@ impl Plan {
                 phys_bits: bits.max(host.phys_bits),
                 shadow_table_bytes: shadow_paging.then(|| memory::shadow_table_bytes(host)),
                 drift: guest.hiding.map(|hiding| drift(hiding, guest.cores, host)),
+                boot_drift: guest.hiding.map(|hiding| {
+                    let quantum_ns = hiding.boot_quantum_ns.or(hiding.quantum_ns);
+                    drift(
+                        ClockConfig {
+                            quantum_ns,
+                            ..hiding
+                        },
+                        guest.cores,
+                        host,
+                    )
+                }),
                 kernel: guest.kernel.clone(),
                 swap: guest.swap,
                 vm: vm.clone(),

@@ -12,6 +12,7 @@ const HIDING: ClockConfig = ClockConfig {
     drift_cycles: None,
     spin_ns: None,
     quantum_ns: None,
+    boot_quantum_ns: None,
     boot_only: false,
 };
 
@@ -52,7 +53,7 @@ fn job_in(memory: Memory, size: &str) -> Job {
 
 #[test]
 fn terabytes_fit_in_gigabytes() {
-    for (guest, host) in [("1T", 2), ("4T", 4), ("9T", 8)] {
+    for (guest, host) in [("1T", 2), ("4T", 4), ("32T", 4)] {
         let host = Facts::example(host);
         let plan = guest_plan(&job(guest), &host);
         let Backing::Store(config) = plan.backing else {
@@ -80,12 +81,28 @@ fn a_full_pool_leaves_a_small_host_room_to_work() {
 fn a_narrow_host_gets_shadow_paging() {
     let host = Facts {
         phys_bits: 39,
-        ..Facts::example(8)
+        ..Facts::example(2)
     };
     assert_eq!(guest_plan(&job("478"), &host).shadow_table_bytes, None);
     let plan = Plan::new(&job("1T"), &host).unwrap();
     assert_eq!(plan.guest.unwrap().phys_bits, 42);
     assert_eq!(plan.settings[0], (host.vendor.nested_paging(), "N".into()));
+}
+
+#[test]
+fn only_a_large_guest_in_the_store_is_merged() {
+    let merges = |memory, size, ksm| {
+        let host = Facts {
+            ksm,
+            free_swap_bytes: TIB,
+            ..Facts::example(64)
+        };
+        guest_plan(&job_in(memory, size), &host).merges_bitmaps
+    };
+    assert!(merges(STORE, "1T", true));
+    assert!(
+        !merges(STORE, "64", true) && !merges(STORE, "1T", false) && !merges(STOCK, "1T", true)
+    );
 }
 
 #[test]
@@ -127,7 +144,7 @@ fn swap_does_not_make_a_small_host_large() {
         free_swap_bytes: TIB,
         ..Facts::example(1)
     };
-    assert!(Plan::new(&job("4T"), &host).is_err());
+    assert!(Plan::new(&job("16T"), &host).is_err());
 }
 
 #[test]

@@ -70,10 +70,12 @@ impl Session<'_, '_> {
             self.report.summary.fidelity.hiding = false;
         }
         if let Some((drift, clock)) = plan.drift.zip(self.guest()?.clock.take()) {
-            clock.hide(ExitCycles::default(), drift)?;
+            clock.hide(ExitCycles::default(), plan.boot_drift.unwrap_or(drift))?;
             let instruction = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
             let fidelity = &mut self.report.summary.fidelity;
             fidelity.exit_cycles = instruction;
+            fidelity.drift_limit_cycles = drift.limit_cycles;
+            fidelity.quantum_cycles = drift.quantum_cycles;
             let exits = ExitCycles {
                 instruction,
                 fault: fidelity.fault_exit_cycles,

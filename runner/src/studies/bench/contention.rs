@@ -15,6 +15,7 @@ use crate::exp::clock_check::ClockCheck;
 
 const FINEST_NS: u64 = 250;
 const COARSE_NS: u64 = 100_000;
+const BOOT_NS: u64 = 50_000;
 /// A timing that is further out than this must be marked.
 const WRONG_PERCENT: f64 = 5.0;
 /// More than the small lab has.
@@ -37,7 +38,10 @@ const FAULTING: [(&str, Sharing); 3] = [
 ];
 
 pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
-    let setting = setting.with(|options| options.guest.append.push(REPEATABLE.into()));
+    let setting = setting.with(|options| {
+        options.guest.append.push(REPEATABLE.into());
+        options.guest.boot_quantum = Some(BOOT_NS);
+    });
     let [_, roomy, hidden, shown] = &counted::settings(&setting);
     let in_turns = |ns| hidden.with(|options| options.guest.quantum = Some(ns));
     let (finest, coarse) = (&in_turns(FINEST_NS), &in_turns(COARSE_NS));
@@ -185,9 +189,18 @@ impl Guest<'_> {
     /// Such a spin cannot be placed well, so the run need only own up to it.
     fn no_pause(&self) -> Result<Benchmark> {
         let kind = Sharing::BusyLock;
-        let row = (self.row("no-pause", &self.three_ways(&[kind], None)?))
-            .measure("sections of 10 µs, % over", percent(over_alone, 0, kind));
-        Ok(honest(row, vec![kind], over_alone))
+        let marks: Number = |run| Ok(run.marks().len() as f64);
+        Ok(
+            (self.row("no-pause", &[self.case(self.hidden, &[kind], None)?]))
+                .measure("sections of 10 µs, % over", percent(over_alone, 0, kind))
+                .measure(
+                    "error / the run's own bound",
+                    over_bound(over_alone, 0, vec![kind]),
+                )
+                .target(AtMost(1.0))
+                .measure("marks", of(0, marks))
+                .target(AtLeast(1.0)),
+        )
     }
 }
 
@@ -203,18 +216,14 @@ fn judged(mut row: Benchmark, checks: &[(&'static str, Sharing, f64)], error: Er
 
 /// Whether each of the three ways knew its own error.
 fn honest(row: Benchmark, kinds: Vec<Sharing>, error: Error) -> Benchmark {
-    let over_bound = |run: usize| -> Formula {
-        let kinds = kinds.clone();
-        Box::new(move |runs| {
-            let errors = kinds
-                .iter()
-                .map(|&kind| Ok(error(runs, run, kind)?.0.abs()));
-            Ok(errors.sum::<Result<f64>>()? / uncertain_cycles(runs[run])?)
-        })
-    };
-    let row = (row.measure("error / the run's own bound", over_bound(0)))
+    let uncertain: Number = |run| Ok(run.summary()?.fidelity.uncertain_share * 100.0);
+    let row = (row.measure("% of the run that is uncertain", of(0, uncertain)))
+        .measure(
+            "error / the run's own bound",
+            over_bound(error, 0, kinds.clone()),
+        )
         .target(AtMost(1.0))
-        .measure("  in long turns", over_bound(1))
+        .measure("  in long turns", over_bound(error, 1, kinds.clone()))
         .target(AtMost(1.0));
     let unmarked: Formula = Box::new(move |runs| {
         let unmarked = (0..3).filter(|&run| runs[run].marks().is_empty());
@@ -224,6 +233,15 @@ fn honest(row: Benchmark, kinds: Vec<Sharing>, error: Error) -> Benchmark {
         Ok(wrong.process_results(|wrong| wrong.count())? as f64)
     });
     (row.measure("wrong timings with no mark", unmarked)).target(AtMost(0.0))
+}
+
+fn over_bound(error: Error, run: usize, kinds: Vec<Sharing>) -> Formula {
+    Box::new(move |runs| {
+        let errors = kinds
+            .iter()
+            .map(|&kind| Ok(error(runs, run, kind)?.0.abs()));
+        Ok(errors.sum::<Result<f64>>()? / uncertain_cycles(runs[run])?)
+    })
 }
 
 fn percent(error: Error, run: usize, kind: Sharing) -> Formula {

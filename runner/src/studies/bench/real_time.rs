@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use formats::Size;
 use plotting::Run;
 
@@ -109,8 +109,4 @@ fn lead(run: usize) -> Formula {
         let limit = runs[0].summary()?.fidelity.drift_limit_cycles;
         Ok(fact(runs[run], "worst_lead_cycles")? / limit as f64)
     })
-}
-
-fn slowdown(run: &Run) -> Result<f64> {
-    (run.summary()?.slowdown()).context("the guest's clock did not run")
 }

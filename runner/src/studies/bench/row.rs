@@ -233,6 +233,10 @@ pub fn start_seconds(run: &Run) -> Result<f64> {
     Ok(humantime::parse_duration(time.context("the run did not boot")?)?.as_secs_f64())
 }
 
+pub fn slowdown(run: &Run) -> Result<f64> {
+    (run.summary()?.slowdown()).context("the guest's clock did not run")
+}
+
 pub fn overcommitment(run: &Run) -> Result<f64> {
     Ok(run.summary()?.guest_bytes as f64 / run.summary()?.host_bytes as f64)
 }

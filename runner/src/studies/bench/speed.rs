@@ -1,16 +1,18 @@
 //! How fast a guest runs: against real memory, which is the limit, and against stock Linux.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use formats::Size;
 use formats::job::OwnKernel;
 use formats::size::MIB;
 use plotting::Run;
 
-use super::row::Bound::{AtLeast, AtMost};
+use super::row::Bound::{AtLeast, AtMost, Within};
 use super::row::*;
 use crate::exp::exp00000::Fill;
 use crate::exp::exp00000::Filling::{Counter, Memcached, Zeros};
 use crate::exp::exp00002::Latency;
+use crate::exp::run::Run as Command;
+use crate::exp::stress::Stress;
 
 pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
     let (small, larger) = (&setting.in_lab(Size::gib(2)), &setting.in_lab(Size::gib(4)));
@@ -32,18 +34,67 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
     };
     let huge = larger.fill(Size::gib(512), 1, Zeros, Some(8));
     Ok(vec![
-        against_roomy("touch-roomy", Zeros, 2.5)?,
-        against_roomy("memcached-roomy", Memcached, 1.5)?,
+        against_roomy("touch-roomy", Zeros, 1.3)?,
+        against_roomy("memcached-roomy", Memcached, 1.1)?,
         filling("touch-stock", small, fill(small, 12, Zeros), 3.0)?,
         start(small)?,
         filling("counter-stock", small, fill(small, 6, Counter), 1.0)?.large(),
         filling("4k-stock", small_pages, fill(small, 6, Zeros), 1.0)?.large(),
         random_access(small)?.large(),
+        memcached_growth(small)?.large(),
+        struct_pages(small)?.large(),
+        noise(&setting.in_lab(Size::gib(1)))?.large(),
         Benchmark {
             repeats: false,
             ..filling("512g-stock", larger, huge, 10.0)?.large()
         },
     ])
+}
+
+fn memcached_growth(setting: &Setting) -> Result<Benchmark> {
+    let [small, large] =
+        [6, 64].map(|gib| setting.case(&setting.fill(Size::gib(gib), 1, Memcached, None)));
+    Ok(Benchmark::new("memcached-64", &[&small?, &large?])
+        .repeated()
+        .measure("MiB/s, % over that at 6 GiB", over(1, 0, mib_per_second))
+        .target(Within(25.0)))
+}
+
+/// Work that sweeps the guest's `struct page`s, which take twice the lab's memory.
+fn struct_pages(setting: &Setting) -> Result<Benchmark> {
+    const COMPACT: &str = "echo 1 > /proc/sys/vm/compact_memory";
+    const HOTPLUG: &str = "cd /sys/devices/system/memory
+        for block in $(ls -vd memory[0-9]* | tail -n 8 | head -n 4); do
+            echo 0 > $block/online; echo 1 > $block/online
+        done";
+
+    let guest = setting.guest(Size::gib(256), 1);
+    let [compact, hotplug] =
+        [COMPACT, HOTPLUG].map(|it| setting.case(&Command::new(guest, &["bash", "-ec", it])));
+    let boot: Number = |run| {
+        let guest_seconds = run.summary()?.boot_seconds;
+        Ok(start_seconds(run)? / guest_seconds.context("the guest's log has no boot")?)
+    };
+    let mut row = Benchmark::new("struct-pages", &[&compact?, &hotplug?]).repeated();
+    for (label, formula) in [
+        ("boot, wall / guest time", of(0, boot)),
+        ("compaction", of(0, slowdown)),
+        ("hotplug", of(1, slowdown)),
+    ] {
+        row = row.measure(label, formula).target(AtMost(3.0));
+    }
+    Ok(row)
+}
+
+fn noise(setting: &Setting) -> Result<Benchmark> {
+    let (guest, size) = (
+        setting.guest(Size::gib(2), 1),
+        setting.size(Size::mib(1536)),
+    );
+    let stress = Stress::new(guest, size, None);
+    let cases = [&setting.case(&stress)?, &stock(setting).case(&stress)?];
+    let row = Benchmark::new("noise-stock", &cases).measure("MiB/s", of(0, mib_per_second));
+    Ok(against_stock(row, seconds_per_gib, 1.0))
 }
 
 /// What Debian's kernels cost at the start of each run, against our own small one.

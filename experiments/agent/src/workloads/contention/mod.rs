@@ -21,7 +21,7 @@ use crate::sink::Sink;
 use crate::{cores, tsc};
 
 /// Memory that stays in use, so that each page that a later check touches is new to the host.
-type Held = Vec<Box<dyn Any>>;
+type Held = Vec<Box<dyn Any + Send>>;
 
 pub fn run(settings: &Contention, sink: &mut Sink) -> Result<()> {
     let cores = thread::available_parallelism()?.get();
@@ -92,7 +92,7 @@ fn time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> 
         Sharing::Futex => futex(team, pace),
         Sharing::Token => token(team, held),
         Sharing::Shootdown => shootdown(team),
-        Sharing::Memcached => memcached(team, held),
+        Sharing::Memcached => cores::first_in_first_out(|| memcached(team, held)),
     }
 }
 
@@ -126,10 +126,12 @@ fn ticket_lock(
     relax: impl Fn() + Sync,
     section: impl Fn() + Sync,
 ) -> Result<u64> {
-    let (next, serving) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let (next, serving) = (AtomicUsize::new(team.threads), AtomicUsize::new(0));
     team.time(|member| {
+        // All start in the queue, or one that started first could do its share uncontended.
+        let mut first = Some(member.index);
         for _ in member.share(sections) {
-            let ticket = next.fetch_add(1, Ordering::Relaxed);
+            let ticket = (first.take()).unwrap_or_else(|| next.fetch_add(1, Ordering::Relaxed));
             team.spin_until(&serving, ticket, &relax);
             section();
             member.check_time();
@@ -200,7 +202,8 @@ fn shootdown(team: &Team) -> Result<u64> {
     })
 }
 
-/// The clients sleep where others would spin, since the server needs the cores too.
+/// The clients sleep where others would spin, since the server needs the cores too. Left to the
+/// guest's scheduler, where and in what order they all run would move the time by several percent.
 fn memcached(team: &Team, held: &mut Held) -> Result<u64> {
     const THREADS: usize = 8;
     const ITEMS: u64 = 128;
@@ -208,7 +211,6 @@ fn memcached(team: &Team, held: &mut Held) -> Result<u64> {
 
     let mut clients = Memcached::start_threads(THREADS, ITEMS * VALUE.len() as u64)?;
     clients.iter_mut().try_for_each(|it| it.stats().map(drop))?;
-    // Where the scheduler happens to put the server would move the time by several percent.
     cores::deal_out(clients[0].pid(), THREADS / 2)?;
     clients.truncate(if team.threads > 1 { THREADS } else { 1 });
     let count = clients.len();

@@ -45,7 +45,16 @@ pub fn run(settings: &Integrity, sink: &mut Sink) -> Result<()> {
     };
     let mut seeds = Rng::with_seed(settings.seed);
     let cores = thread::available_parallelism()?.get();
-    let workers = iter::repeat_with(|| Worker::new(seeds.fork(), settings.incompressible));
+    let data = match settings {
+        Integrity {
+            incompressible: true,
+            ..
+        } => Data::Noise,
+        // What a snapshot holds must follow from its seeds in every release.
+        Integrity { lasting: true, .. } => Data::Mixed,
+        _ => Data::MixedWithPatterns,
+    };
+    let workers = iter::repeat_with(|| Worker::new(seeds.fork(), data));
     let mut workers: Vec<_> = workers.take(cores).collect::<Result<_>>()?;
     for (index, memory) in mapping.bytes().chunks_exact_mut(BLOCK_BYTES).enumerate() {
         let seed = left.as_ref().map_or(0, |seeds| seeds[index]);
@@ -82,6 +91,15 @@ fn lasting_mapping(bytes: u64) -> Result<Mapping> {
     Mapping::shared(&file, bytes)
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Data {
+    Noise,
+    /// Each page holds zeros, one stray word, text or noise.
+    Mixed,
+    /// And some whole blocks hold a pattern.
+    MixedWithPatterns,
+}
+
 struct Block<'a> {
     memory: &'a mut [u8],
     /// Its contents follow from this.
@@ -91,7 +109,7 @@ struct Block<'a> {
 struct Worker<'a> {
     blocks: Vec<Block<'a>>,
     rng: Rng,
-    incompressible: bool,
+    data: Data,
     /// Opened for direct I/O, so that the device itself reads and writes the blocks.
     disk: File,
     expected: Mapping,
@@ -101,13 +119,13 @@ struct Worker<'a> {
 }
 
 impl Worker<'_> {
-    fn new(rng: Rng, incompressible: bool) -> Result<Self> {
+    fn new(rng: Rng, data: Data) -> Result<Self> {
         let flags = OFlags::DIRECT | OFlags::TMPFILE | READ_WRITE;
         let disk = open("/var/tmp", flags, PRIVATE).context("cannot write in /var/tmp")?;
         Ok(Self {
             blocks: Vec::new(),
             rng,
-            incompressible,
+            data,
             disk: disk.into(),
             expected: Mapping::new(BLOCK_BYTES as u64, true)?,
             read_back: Mapping::new(BLOCK_BYTES as u64, true)?,
@@ -152,10 +170,10 @@ impl Worker<'_> {
         let block = &mut self.blocks[index];
         block.seed = self.rng.u64(..);
         if through_disk {
-            generate(self.expected.bytes(), block.seed, self.incompressible);
+            generate(self.expected.bytes(), block.seed, self.data);
             self.disk_bytes += copy(&self.disk, self.expected.bytes(), block.memory)?;
         } else {
-            generate(block.memory, block.seed, self.incompressible);
+            generate(block.memory, block.seed, self.data);
         }
         Ok(())
     }
@@ -168,7 +186,7 @@ impl Worker<'_> {
             found = self.read_back.bytes();
         }
         let expected = self.expected.bytes();
-        generate(expected, block.seed, self.incompressible);
+        generate(expected, block.seed, self.data);
         ensure!(
             found == expected,
             "the block at {:p} changed, first at byte {}",
@@ -189,10 +207,9 @@ fn copy(disk: &File, from: &[u8], to: &mut [u8]) -> Result<u64> {
     Ok(from.len() as u64)
 }
 
-/// Some blocks hold a pattern. In the others each page holds zeros, one stray word, text or noise.
-fn generate(block: &mut [u8], seed: u64, incompressible: bool) {
+fn generate(block: &mut [u8], seed: u64, data: Data) {
     let mut rng = Rng::with_seed(seed);
-    if !incompressible && rng.u8(..4) == 0 {
+    if data == Data::MixedWithPatterns && rng.u8(..4) == 0 {
         let records = Regular::Records(rng.u16(1..=512));
         let kinds = [
             Regular::Word,
@@ -206,7 +223,7 @@ fn generate(block: &mut [u8], seed: u64, incompressible: bool) {
         return pattern.write(block, rng.usize(..1 << 20) * PAGE_BYTES);
     }
     for page in block.chunks_exact_mut(PAGE_BYTES) {
-        match if incompressible { 0 } else { rng.u8(..8) } {
+        match if data == Data::Noise { 0 } else { rng.u8(..8) } {
             0 => rng.fill(page),
             1 => page.chunks_mut(TEXT.len() / 2).for_each(|line| {
                 line.copy_from_slice(&TEXT[rng.usize(..TEXT.len() / 2)..][..line.len()]);
@@ -232,7 +249,7 @@ mod tests {
         let mut worker = Worker {
             blocks: vec![Block { memory, seed: 0 }],
             rng: Rng::with_seed(1),
-            incompressible: false,
+            data: Data::MixedWithPatterns,
             disk: File::open("/dev/null").unwrap(),
             expected: Mapping::new(BLOCK_BYTES as u64, false).unwrap(),
             read_back: Mapping::new(BLOCK_BYTES as u64, false).unwrap(),
