@@ -1,7 +1,7 @@
 //! Working in several threads.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fs, io, thread};
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
@@ -30,22 +30,6 @@ fn pin(thread: Option<Pid>, core: usize) -> Result<()> {
     let mut only = CpuSet::new();
     only.set(core);
     sched_setaffinity(thread, &only).context("cannot pin a thread")
-}
-
-/// Runs `work` under `SCHED_FIFO`, which the threads and processes that it starts inherit.
-pub fn first_in_first_out<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
-    let in_thread = || {
-        // SAFETY: the structure holds only numbers.
-        let mut param: libc::sched_param = unsafe { std::mem::zeroed() };
-        param.sched_priority = 1;
-        // SAFETY: the thread is this one, and the parameter outlives the call.
-        match unsafe { libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_FIFO, &param) }
-        {
-            0 => work(),
-            code => Err(io::Error::from_raw_os_error(code)).context("cannot use SCHED_FIFO"),
-        }
-    };
-    thread::scope(|scope| scope.spawn(in_thread).join()).expect("a panic ends the workload")
 }
 
 /// Works on all `items` at once, dealing the threads out to the cores in turn.

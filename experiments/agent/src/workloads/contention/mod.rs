@@ -21,7 +21,7 @@ use crate::sink::Sink;
 use crate::{cores, tsc};
 
 /// Memory that stays in use, so that each page that a later check touches is new to the host.
-type Held = Vec<Box<dyn Any + Send>>;
+type Held = Vec<Box<dyn Any>>;
 
 pub fn run(settings: &Contention, sink: &mut Sink) -> Result<()> {
     let cores = thread::available_parallelism()?.get();
@@ -38,11 +38,11 @@ pub fn run(settings: &Contention, sink: &mut Sink) -> Result<()> {
         sink.fact(&format!("{kind}_alone_cycles"), alone)?;
 
         // With nothing hidden, vCPUs that share a processor could take hours.
-        let team = Team::new(cores, 10 * alone + 10 * tsc::khz());
+        let team = Team::new(cores, 2 * alone + 10 * tsc::khz());
         let cycles = median_time(kind, &team, pace, &mut held)?;
         sink.fact(&format!("{kind}_cycles"), cycles)?;
         if team.gave_up() {
-            sink.warn(format!("{kind} was cut short, at ten times its due time"))?;
+            sink.warn(format!("{kind} was cut short, far past its due time"))?;
         }
     }
     sink.progress(bytes, bytes)
@@ -63,10 +63,10 @@ fn fill(bytes: u64, total_bytes: u64, sink: &mut Sink) -> Result<Mapping> {
     Ok(mapping)
 }
 
-/// Work in the guest's kernel is timed several times, since the kernel's own chores can upset one.
+/// Short work in the guest's kernel is timed several times, since the kernel's own chores can upset one.
 fn median_time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> {
     let tries = match kind {
-        Sharing::Token | Sharing::Shootdown | Sharing::Memcached => 5,
+        Sharing::Token | Sharing::Shootdown => 5,
         _ => 1,
     };
     let mut times = Vec::new();
@@ -92,7 +92,7 @@ fn time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> 
         Sharing::Futex => futex(team, pace),
         Sharing::Token => token(team, held),
         Sharing::Shootdown => shootdown(team),
-        Sharing::Memcached => cores::first_in_first_out(|| memcached(team, held)),
+        Sharing::Memcached => memcached(team, held),
     }
 }
 
@@ -202,15 +202,16 @@ fn shootdown(team: &Team) -> Result<u64> {
     })
 }
 
-/// The clients sleep where others would spin, since the server needs the cores too. Left to the
-/// guest's scheduler, where and in what order they all run would move the time by several percent.
+/// The clients sleep where others would spin, since the server needs the cores too.
 fn memcached(team: &Team, held: &mut Held) -> Result<u64> {
     const THREADS: usize = 8;
-    const ITEMS: u64 = 128;
+    /// Enough for the order in which threads win the locks to average out.
+    const ITEMS: u64 = 2048;
     const VALUE: [u8; 32 << 10] = [1; _];
 
     let mut clients = Memcached::start_threads(THREADS, ITEMS * VALUE.len() as u64)?;
     clients.iter_mut().try_for_each(|it| it.stats().map(drop))?;
+    // Where the scheduler happens to put the server would move the time by several percent.
     cores::deal_out(clients[0].pid(), THREADS / 2)?;
     clients.truncate(if team.threads > 1 { THREADS } else { 1 });
     let count = clients.len();
