@@ -5,9 +5,9 @@ mod team;
 use std::any::Any;
 use std::arch::asm;
 use std::hint::spin_loop;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Barrier, Mutex};
-use std::thread;
+use std::{iter, thread};
 
 use anyhow::Result;
 use formats::message::Spread;
@@ -214,12 +214,13 @@ fn memcached(team: &Team, held: &mut Held) -> Result<u64> {
     // Where the scheduler happens to put the server would move the time by several percent.
     cores::deal_out(clients[0].pid(), THREADS / 2)?;
     clients.truncate(if team.threads > 1 { THREADS } else { 1 });
-    let count = clients.len();
-    let all_ready = Barrier::new(count);
-    let spans = cores::in_parallel((0..).zip(&mut clients), |(index, client)| {
+    let (all_ready, next_key) = (Barrier::new(clients.len()), AtomicU64::new(0));
+    let spans = cores::in_parallel(&mut clients, |client| {
         all_ready.wait();
         let start = tsc::now();
-        let keys = (index..ITEMS).step_by(count);
+        // With fixed shares, the time would hang on which client the locks had starved.
+        let keys = iter::repeat_with(|| next_key.fetch_add(1, Ordering::Relaxed));
+        let keys = keys.take_while(|&key| key < ITEMS);
         let mut keys = keys
             .inspect(|_| team.check_time(start))
             .take_while(|_| !team.gave_up());
