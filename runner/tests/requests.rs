@@ -166,15 +166,15 @@ fn the_originals_command_line_becomes_a_job() {
     assert_eq!(job.workload.size(), Some(Size::gib(16)));
     assert_eq!(job.warmup.unwrap().size(), Some(Size::gib(16)));
     assert_eq!(
-                guest.hiding,
-                Some(ClockConfig {
-                    drift_cycles: Some(10000),
-                    spin_ns: Some(0),
-                    quantum_ns: None
-        boot_quantum_ns: None,
-    boot_only: false,
-                })
-            );
+        guest.hiding,
+        Some(ClockConfig {
+            drift_cycles: Some(10000),
+            spin_ns: Some(0),
+            quantum_ns: None,
+            boot_quantum_ns: None,
+            boot_only: false,
+        })
+    );
     assert!(
         job.stem
             .starts_with("workload_bmk_-app_Memcached_-vm_size1024-cores8-size16-")

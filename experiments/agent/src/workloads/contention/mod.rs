@@ -207,7 +207,7 @@ fn memcached(team: &Team, held: &mut Held) -> Result<u64> {
     const THREADS: usize = 8;
     /// Enough for the order in which threads win the locks to average out.
     const ITEMS: u64 = 2048;
-    const VALUE: [u8; 32 << 10] = [1; _];
+    static VALUE: [u8; 32 << 10] = [1; _];
 
     let mut clients = Memcached::start_threads(THREADS, ITEMS * VALUE.len() as u64)?;
     clients.iter_mut().try_for_each(|it| it.stats().map(drop))?;

@@ -61,7 +61,8 @@ static const u8 *skip_predicted(struct zsim_stride stride, const u8 *p, const u8
 
 #pragma GCC unroll 8
 		for (unsigned int i = 0; i < 8 * WORD; i += WORD)
-			error |= get_unaligned_le64(p + i) - extrapolate(p + i, stride.bytes, false);
+			error |= get_unaligned_le64(p + i) -
+				 extrapolate(p + i, stride.bytes, false);
 		if (error)
 			break;
 	}
@@ -147,7 +148,8 @@ unsigned int zsim_stride_encode(struct zsim_stride stride, const void *pages,
 	unsigned int nr, wanted = *nr_pages;
 
 	for (nr = 0; nr < wanted; nr++) {
-		size_t left = min_t(size_t, code + room - out, nr ? MAX_LATER_CODE : MAX_FIRST_CODE);
+		size_t left = min_t(size_t, code + room - out,
+				    nr ? MAX_LATER_CODE : MAX_FIRST_CODE);
 		u8 *next = list_errors(&run, pages + nr * PAGE_SIZE, out, out + left);
 
 		if (!next)
