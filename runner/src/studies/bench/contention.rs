@@ -20,6 +20,8 @@ const BOOT_NS: u64 = 50_000;
 const WRONG_PERCENT: f64 = 5.0;
 /// More than the small lab has.
 const BALLAST: Size = Size::mib(768);
+/// The small lab, and room for a compiler. With less, many vCPUs evict their own kernel.
+const BUSY_LAB: Size = Size::mib(848);
 /// A random layout, and lists of free pages that are refilled in thousands, each move the cost of
 /// a page fault from boot to boot.
 const REPEATABLE: &str =
@@ -154,6 +156,7 @@ impl Guest<'_> {
         let busy = |setting| {
             let mut case = idle(setting)?.apart(json!({ "busy_host": true }))?;
             case.spec.job.busy_host = true;
+            case.lab.memory = BUSY_LAB;
             anyhow::Ok(case)
         };
         let cases = [busy(self.hidden)?, busy(self.shown)?, idle(self.roomy)?];

@@ -157,7 +157,8 @@ fn futex(team: &Team, pace: Pace) -> Result<u64> {
 
 fn token(team: &Team, held: &mut Held) -> Result<u64> {
     const PASSES: usize = 64;
-    const PAGES_EACH: usize = 16;
+    /// As many as a core takes from the buddy allocator at once, so that every pass costs the same.
+    const PAGES_EACH: usize = 63;
 
     let mut mapping = Mapping::new((PASSES * PAGES_EACH * PAGE_BYTES) as u64, false)?;
     let parts = mapping.bytes().chunks_mut(PAGES_EACH * PAGE_BYTES);

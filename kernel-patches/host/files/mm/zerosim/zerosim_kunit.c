@@ -277,7 +277,8 @@ static void record_keeps_repeated_pages_once(struct kunit *test)
 		/* The second of a kind becomes the shared copy. */
 		store_whole(test);
 		store_whole(test);
-		KUNIT_EXPECT_LE(test, store_whole(test), period < 64 ? SZ_1K : SZ_64K);
+		/* Among many pages, some will push one another out of the table of hashes. */
+		KUNIT_EXPECT_LE(test, store_whole(test), period < 16 ? SZ_1K : SZ_64K);
 		exercise(test);
 
 		fill_periodic(f, f->expected, period, ZEROS);

@@ -122,7 +122,8 @@ static void poll_parked(struct kvm_simclock *sc, s64 time)
 	struct simclock_vcpu *v, *next;
 
 	list_for_each_entry_safe(v, next, &sc->parked, link) {
-		if (simclock_watch_unchanged(&v->watch))
+		/* Without windows there would be no later poll. */
+		if (in_windows(sc) && simclock_watch_unchanged(&v->watch))
 			v->paused = max(v->paused, time);
 		else
 			rouse(sc, v, time);
