@@ -103,8 +103,9 @@ impl MemoryMeter {
             return;
         };
         let filled = stats.fresh_bytes.saturating_sub(stats.resident_bytes);
-        self.growth
-            .add(filled, stored.total() + stats.spilled_bytes);
+        let tables = stored.total() - stored.pool_bytes;
+        let cost = stats.stored_bytes + stats.spilled_bytes + tables;
+        self.growth.add(filled, cost);
         summary.growth_bytes_per_tib = self.growth.bytes_per_tib();
         let room = config.pool_limit + config.spill_limit;
         summary.largest_fill_bytes = self.growth.largest_fill(room);

@@ -217,6 +217,7 @@ TEST_F_TIMEOUT(store, frames_age_in_batches_before_the_budget_is_used, TIMEOUT)
 TEST_F_TIMEOUT(store, the_host_can_take_memory_back, TIMEOUT)
 {
 	const size_t budget = (read_bytes("/proc/meminfo", "MemAvailable:") - 64 * MiB) & -FRAME;
+	const size_t most = budget / 4 * 3;
 	char *hog;
 
 	if (budget > 2 * GiB)
@@ -226,14 +227,14 @@ TEST_F_TIMEOUT(store, the_host_can_take_memory_back, TIMEOUT)
 	for (size_t offset = 0; offset < budget; offset += PAGE)
 		WRITE_ONCE(self->mem[offset], offset % FRAME ? 0 : 1);
 
-	hog = mmap(NULL, budget / 2, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	ASSERT_EQ(0, mlock(hog, budget / 2));
-	EXPECT_LT(stats(self->fd).resident_bytes, budget * 3 / 4);
+	hog = mmap(NULL, most, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	ASSERT_EQ(0, mlock(hog, most));
+	EXPECT_LT(stats(self->fd).resident_bytes, most);
 
-	munmap(hog, budget / 2);
+	munmap(hog, most);
 	for (size_t offset = 0; offset < budget; offset += PAGE)
 		ASSERT_EQ(!(offset % FRAME), self->mem[offset]);
-	EXPECT_GT(stats(self->fd).resident_bytes, budget * 3 / 4);
+	EXPECT_GT(stats(self->fd).resident_bytes, most);
 }
 
 TEST_F_TIMEOUT(store, scattered_access_takes_small_pages_and_frees_tables, TIMEOUT)
