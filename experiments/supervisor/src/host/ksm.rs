@@ -6,6 +6,7 @@ use std::{fs, io, thread};
 use anyhow::{Context, Result, ensure};
 
 use super::knobs::{Knob, Setting};
+use super::procfs::Stats;
 
 const KSM: &str = "/sys/kernel/mm/ksm";
 
@@ -53,8 +54,5 @@ pub fn finish(limit: Duration) -> Result<()> {
 /// What merging has saved of a process's resident memory, less KSM's own records of it.
 pub fn saved_bytes(pid: u32) -> u64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/ksm_stat")).unwrap_or_default();
-    let profit = stat
-        .lines()
-        .find_map(|line| line.strip_prefix("ksm_process_profit "));
-    profit.and_then(|bytes| bytes.parse().ok()).unwrap_or(0)
+    Stats::new("ksm_stat", stat).or_zero("ksm_process_profit")
 }
