@@ -11,6 +11,7 @@ mod figures;
 pub mod findings;
 mod input;
 mod kernels;
+pub mod profile;
 mod read;
 mod render;
 mod report;

@@ -5,7 +5,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use plotting::Report;
 
 use crate::error::usage;
 use crate::ui;
@@ -45,8 +44,12 @@ pub fn report_name(text: &str) -> Result<PathBuf> {
     Ok(text.into())
 }
 
-pub fn save_report(report: &Report, path: &Path) -> Result<()> {
-    save(path, |file| Ok(file.write_all(report.html().as_bytes())?)).map_err(usage)?;
+pub fn save_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    save(path, |file| Ok(file.write_all(bytes)?))
+}
+
+pub fn save_report(html: &str, path: &Path) -> Result<()> {
+    save_bytes(path, html.as_bytes()).map_err(usage)?;
     ui::note(format_args!("Report: {}", path.display()));
     Ok(())
 }

@@ -173,6 +173,7 @@ fn the_originals_command_line_becomes_a_job() {
             quantum_ns: None,
             boot_quantum_ns: None,
             boot_only: false,
+            sampling: None,
         })
     );
     assert!(

@@ -16,6 +16,7 @@ mod instruments;
 mod layers;
 mod memory;
 mod monitors;
+mod observe;
 mod orphans;
 mod procfs;
 mod replace;

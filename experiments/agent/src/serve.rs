@@ -12,6 +12,7 @@ use formats::message::{self, Reply, Request};
 
 use crate::child::Child;
 use crate::describe::describe;
+use crate::observe::{self, Observer};
 use crate::workloads::program::exec;
 use crate::{calibrate, hotplug, replace, tsc};
 
@@ -32,6 +33,7 @@ impl Replies {
 pub fn serve(port: File) -> Result<()> {
     let replies = Replies(Arc::new(Mutex::new(port.try_clone()?)));
     let mut workload: Option<Child> = None;
+    let mut observer: Option<Observer> = None;
     let link = replies.clone();
     let channels = Channels::new(move |packet, payload| {
         link.send(&Reply::Channel(packet), payload)
@@ -63,6 +65,15 @@ pub fn serve(port: File) -> Result<()> {
                     replies.send(&Reply::Finished { cycles: 0, error }, &[])?;
                 }
             },
+            Request::Observe { tsc_khz } => {
+                let kernel = observe::kernel_map();
+                observer = Some(Observer::start(tsc_khz)?);
+                replies.send(&Reply::Kernel(kernel), &[])?;
+            }
+            Request::Name(stacks) => {
+                let observed = observer.take().map(|observer| observer.finish(&stacks));
+                replies.send(&Reply::Observed(observed.unwrap_or_default()), &[])?;
+            }
             Request::Ping => replies.send(&Reply::Pong, &[])?,
             Request::Resume => workload.iter().for_each(Child::resume),
             Request::Kill => workload.iter().for_each(Child::kill),

@@ -183,4 +183,13 @@ pub struct ClockConfig {
     /// Hiding ends before the workload. vCPUs that share a processor are slow to boot without it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub boot_only: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
+}
+
+/// How the vCPUs are sampled for a flame graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sampling {
+    /// Of guest time; `None` for what suits the host.
+    pub period_ns: Option<u64>,
 }

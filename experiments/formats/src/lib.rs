@@ -22,6 +22,7 @@ pub mod policy;
 pub mod procfs;
 pub mod program;
 pub mod receipt;
+pub mod sampling;
 pub mod size;
 pub mod spreadsheet;
 pub mod summary;

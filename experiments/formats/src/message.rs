@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::channel::Packet;
 use crate::monitor::Monitor;
+use crate::sampling::{KernelMap, Observed, UserStack};
 use crate::workload::Workload;
 
 /// The name of the virtio-serial port.
@@ -35,6 +36,10 @@ pub enum Request {
     /// Answered by any number of [`Reply::Output`] and [`Reply::Sample`], then
     /// [`Reply::Finished`].
     Run(Box<Run>),
+    /// Starts to note what the host's samples cannot show. Answered by [`Reply::Kernel`].
+    Observe { tsc_khz: u64 },
+    /// Ends that. Answered by [`Reply::Observed`].
+    Name(Vec<UserStack>),
     /// Answers [`Output::Progress`].
     Resume,
     /// Answered by [`Reply::Pong`], whatever else is going on.
@@ -71,6 +76,8 @@ pub enum Reply {
     Slept {
         cycles: u64,
     },
+    Kernel(KernelMap),
+    Observed(Observed),
     Output(Output),
     /// A monitor's payload goes at the end of a result file.
     Sample {

@@ -79,6 +79,17 @@ impl Node {
         Ok((Size::mib(mib), cores))
     }
 
+    /// The same nodes in the same proportions, with about `total` between them.
+    pub fn resized(nodes: &[Node], total: Size) -> Vec<Node> {
+        let frames = |size: Size| size.bytes() / (2 * MIB);
+        let before: u64 = nodes.iter().map(|node| frames(node.size)).sum();
+        let resize = |node: &Node| Node {
+            size: Size::mib(frames(node.size) * frames(total) / before.max(1) * 2),
+            ..node.clone()
+        };
+        nodes.iter().map(resize).collect()
+    }
+
     pub fn parse_size(text: &str) -> Result<Size, String> {
         if text.trim_end_matches(char::is_alphabetic).trim() == "0" {
             return Ok(NO_MEMORY);

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::far_memory::Breakdown;
+use crate::sampling::Profile;
 
 pub const FORMAT: u32 = 1;
 pub const EXTENSION: &str = "json";
@@ -46,6 +47,8 @@ pub struct Summary {
     pub boot_seconds: Option<f64>,
     /// How the guest was left by `--keep`.
     pub kept: Option<Kept>,
+    /// Present after `--flamegraph`.
+    pub profile: Option<Profile>,
     pub clock: Clock,
     pub stored: Stored,
     pub fidelity: Fidelity,
@@ -223,6 +226,8 @@ pub struct Platform {
     pub huge_pages: Option<String>,
     /// The guest's `MemTotal`.
     pub usable_bytes: u64,
+    /// What its kernel had allocated for itself after the boot, by the names in `/proc/meminfo`.
+    pub kernel_bytes: BTreeMap<String, u64>,
     pub shadow_paging: bool,
     pub phys_bits: u32,
     /// The sizes of the pieces that guest memory was split into.

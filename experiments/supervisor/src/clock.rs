@@ -1,9 +1,10 @@
 //! The patched kernel's guest clock. The structures mirror `<linux/kvm_simclock.h>`.
 
 use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use anyhow::{Context, Result};
+use zerocopy::FromBytes;
 
 use crate::ioctl;
 
@@ -15,6 +16,7 @@ const KIND: u64 = 0xb9;
 const ATTACH: u64 = ioctl::plain(KIND, 0x40);
 const SET: u64 = ioctl::write::<Config>(KIND, 0x41);
 const GET_STATS: u64 = ioctl::read_write::<Stats>(KIND, 0x42);
+const SAMPLE: u64 = ioctl::write::<Sampling>(KIND, 0x43);
 
 #[repr(C)]
 struct Config {
@@ -39,7 +41,33 @@ pub struct Stats {
     pub waits: u64,
     pub uncertain_cycles: u64,
     pub flags: u64,
-    pub reserved: [u64; 8],
+    pub lost_samples: u64,
+    pub reserved: [u64; 7],
+}
+
+#[repr(C)]
+struct Sampling {
+    period_cycles: u64,
+    fd: RawFd,
+    reserved: u32,
+}
+
+/// It is followed by `stack_bytes` of the stack.
+#[derive(Clone, Copy, Debug, Default, FromBytes)]
+#[repr(C)]
+pub struct Sample {
+    pub tsc: u64,
+    pub cycles: u64,
+    pub interrupts: u64,
+    pub rip: u64,
+    pub rsp: u64,
+    pub rbp: u64,
+    pub rflags: u64,
+    pub code: [u8; 16],
+    pub vcpu: u32,
+    pub cpl: u8,
+    pub code_bytes: u8,
+    pub stack_bytes: u16,
 }
 
 impl Stats {
@@ -101,6 +129,20 @@ impl GuestClock {
         // SAFETY: the request reads a `Config`.
         unsafe { ioctl::call(&self.device, SET, &raw const config) }
             .with_context(|| format!("cannot hide time with {exits:?} and {drift:?}"))?;
+        Ok(())
+    }
+
+    /// Appends [`Sample`]s to `file`, or stops if the period is zero.
+    pub fn sample(&self, file: &File, period_cycles: u64) -> Result<()> {
+        let sampling = Sampling {
+            period_cycles,
+            fd: file.as_raw_fd(),
+            reserved: 0,
+        };
+        // SAFETY: the request reads a `Sampling`.
+        unsafe { ioctl::call(&self.device, SAMPLE, &raw const sampling) }.context(
+            "the host's kernel cannot sample a guest; update it with `runner setup00000`",
+        )?;
         Ok(())
     }
 

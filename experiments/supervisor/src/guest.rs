@@ -1,26 +1,29 @@
 //! A running guest: its QEMU, its memory and its clock.
 
 use std::fs::File;
+use std::io::{Read, Seek};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use formats::job::{LAYER_SERIAL, MODULES_SERIAL};
 use formats::message::LAST_WORDS;
 use formats::node::Dimm;
 use formats::paths::{self, GUEST_DISK, GUEST_INITRAMFS, GUEST_KERNEL};
+use formats::sampling::Part;
 use formats::size::MIB;
 use formats::summary::Blame;
 use formats::{Size, kernel};
 use serde_json::json;
 
-use crate::clock::GuestClock;
+use crate::clock::{ExitCycles, GuestClock};
 use crate::host::probe::Facts;
 use crate::meter::MemoryMeter;
 use crate::plan::{Backing, GuestPlan};
+use crate::profile::Recorder;
 use crate::qemu::hardware::Hardware;
 use crate::qemu::jail::Jail;
 use crate::qemu::qmp::Qmp;
@@ -32,6 +35,7 @@ use crate::{calibration, host, journal, relay};
 
 /// What a guest must leave of the host's disk, so that its results can still be written.
 const DISK_RESERVE: u64 = 256 * MIB;
+const MOST_READ_BYTES: u64 = 64 * MIB;
 
 /// What Linux prints when it is asked to reboot.
 const REBOOT_NOTICES: [&str; 2] = ["reboot: Restarting system", "sysrq: Resetting"];
@@ -39,11 +43,15 @@ const REBOOT_NOTICES: [&str; 2] = ["reboot: Restarting system", "sysrq: Resettin
 /// The fields are dropped in order: the clock holds the VM open, and QEMU the store.
 pub struct Guest {
     pub clock: Option<GuestClock>,
+    pub boot_exits: ExitCycles,
+    pub recorder: Option<Recorder>,
     pub qemu: Qemu,
     pub qmp: Qmp,
     pub meter: MemoryMeter,
     pub hardware: Hardware,
     disks: Disks,
+    /// A file that QEMU can write, and its name there.
+    mailbox: (File, String),
     /// Those that are yet to be plugged in. They have the last of the backends.
     dimms: Vec<Dimm>,
 }
@@ -117,16 +125,21 @@ impl Guest {
             terminal: jail.lend(relay::listen("terminal")?),
             debugger: debugger.transpose()?.map(|socket| jail.lend(socket)),
         };
+        let mailbox = qemu::scratch_file()?;
+        let mailbox_name = args::path(jail.give(mailbox.try_clone()?)?);
         let command = args::command(plan, &hardware, host, &files);
         report.summary.machine.qemu_command.clone_from(&command);
 
         let mut guest = Guest {
             clock: None,
+            boot_exits: exits.unwrap_or_default(),
+            recorder: plan.sample_cycles.map(Recorder::new),
             qemu: Qemu::start(&command, jail, &report.dir.qemu_log())?,
             qmp,
             meter,
             hardware,
             disks,
+            mailbox: (mailbox, mailbox_name),
             dimms: vm.dimms.clone(),
         };
         if guest.qmp.await_machine(boot_limit).is_err() {
@@ -152,6 +165,9 @@ impl Guest {
             fidelity.fault_exit_cycles = exits.fault;
             fidelity.interrupt_exit_cycles = exits.interrupt;
         }
+        if saved.is_none() {
+            guest.start_sampling(Part::Boot)?;
+        }
         guest.qmp.resume()?;
         if let Some(saved) = saved {
             snapshot::update_agent(&saved.header, &agent).map_err(|error| {
@@ -161,6 +177,32 @@ impl Guest {
             })?;
         }
         Ok((guest, agent))
+    }
+
+    pub fn start_sampling(&mut self, part: Part) -> Result<()> {
+        self.with_recorder(|recorder, clock| recorder.start(part, clock))
+    }
+
+    pub fn stop_sampling(&mut self) -> Result<()> {
+        self.with_recorder(Recorder::stop)
+    }
+
+    fn with_recorder(
+        &mut self,
+        act: impl FnOnce(&mut Recorder, &GuestClock) -> Result<()>,
+    ) -> Result<()> {
+        let both = self.recorder.as_mut().zip(self.clock.as_ref());
+        both.map_or(Ok(()), |(recorder, clock)| act(recorder, clock))
+    }
+
+    pub fn read_memory(&mut self, physical_address: u64, bytes: u64) -> Result<Vec<u8>> {
+        ensure!(bytes <= MOST_READ_BYTES, "the guest's symbols are absurd");
+        self.qmp
+            .save_memory(physical_address, bytes, &self.mailbox.1)?;
+        let mut memory = Vec::new();
+        (&self.mailbox.0).rewind()?;
+        (&self.mailbox.0).read_to_end(&mut memory)?;
+        Ok(memory)
     }
 
     /// Returns the DIMM's size.
@@ -191,6 +233,7 @@ impl Guest {
     /// Records what its memory costs. It fails if the host has run out of room for the guest.
     pub fn sample(&mut self, report: &mut Report) -> Result<()> {
         self.meter.sample(self.qemu.pid(), report)?;
+        self.with_recorder(Recorder::thin_out)?;
         self.check_room()
     }
 

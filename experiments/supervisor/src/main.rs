@@ -14,6 +14,7 @@ mod journal;
 mod keep;
 mod meter;
 mod plan;
+mod profile;
 mod qemu;
 mod relay;
 mod report;

@@ -13,6 +13,23 @@ use crate::run::NamedRun;
 use crate::sweeps::overhead;
 use crate::{Cell, Chart, Remarks, Run, Table, Tabulation};
 
+pub(crate) fn page(title: &str, body: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                link rel="icon" href="data:,";
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body { h1 { (title) } (body) }
+        }
+    };
+    page.into_string()
+}
+
 pub(crate) fn figure(chart: &Chart, caption: &str) -> Markup {
     html! {
         figure {
@@ -53,32 +70,19 @@ impl Report<'_> {
     pub fn html(&self) -> String {
         let marked = self.runs.iter().filter(|run| !run.marks().is_empty());
         let (marked, summaries) = (marked.count(), self.runs.iter().flat_map(|it| &it.summary));
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (self.title) }
-                    link rel="icon" href="data:,";
-                    style { (PreEscaped(include_str!("style.css"))) }
-                }
-                body {
-                    h1 { (self.title) }
-                    @for caveat in summaries.filter_map(|summary| summary.clock.caveat()).sorted().dedup() {
-                        p.warning { (caveat) "." }
-                    }
-                    @if marked > 0 {
-                        p.warning { "Marked runs: " (marked) " of " (self.runs.len()) ". Each lists the reasons to doubt its timings." }
-                    }
-                    @if self.findings.is_empty() { (self.comparisons()) } @else { (self.verdicts()) }
-                    h2 { "Runs" }
-                    @if self.runs.len() > 1 { (run::index(self.runs)) }
-                    @for (number, run) in self.runs.iter().enumerate() { (run::section(number, run)) }
-                }
+        let body = html! {
+            @for caveat in summaries.filter_map(|summary| summary.clock.caveat()).sorted().dedup() {
+                p.warning { (caveat) "." }
             }
+            @if marked > 0 {
+                p.warning { "Marked runs: " (marked) " of " (self.runs.len()) ". Each lists the reasons to doubt its timings." }
+            }
+            @if self.findings.is_empty() { (self.comparisons()) } @else { (self.verdicts()) }
+            h2 { "Runs" }
+            @if self.runs.len() > 1 { (run::index(self.runs)) }
+            @for (number, run) in self.runs.iter().enumerate() { (run::section(number, run)) }
         };
-        page.into_string()
+        page(self.title, body)
     }
 
     fn verdicts(&self) -> Markup {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{badge, command, figure, or_why_not};
 use crate::figures::monitors;
+use crate::profile::{self, Stacks};
 use crate::read::MARKED_RUN;
 use crate::run::DataKind;
 use crate::{Figure, Remarks, Run, Tail};
@@ -67,6 +68,7 @@ pub fn section(number: usize, run: &Run) -> Markup {
             @if !run.marks().is_empty() { p.warning { "Marked: " (run.marks().join("; ")) } }
             @for warning in &warnings { p.note { (warning) } }
             (command::section(run))
+            @if Stacks::has(run) { (or_why_not(profile::section(run))) }
             div.columns {
                 @for attachment in attachments { (or_why_not(attachment)) }
             }

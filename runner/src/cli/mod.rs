@@ -20,7 +20,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::parse::{self, examples};
-use crate::studies::{bench, compare, papers, profile, scale};
+use crate::studies::{bench, compare, papers, profile, scale, scan};
 use crate::{exp, kernel, lab, setup};
 
 /// Run a terabyte guest on a small host, and trust the timings inside.
@@ -97,6 +97,9 @@ enum Command {
     /// Run an experiment at several sizes, and see how each of its figures grows.
     #[command(after_help = examples(&["scale 16 64 256 1T -o scale.png -- run lab sim --vm_size {size} --copy bench -- ./bench", "scale results"]))]
     Scale(scale::Command),
+    /// Run ordinary operations at several sizes, and rank the kernel's functions by how they grow.
+    #[command(after_help = examples(&["scan lab sim", "scan lab sim --only hotplug,boot --sizes 256G,1T,4T --kernel debian:6.12 --kernel debian:latest"]))]
+    Scan(scan::Command),
     /// Say whether one group of runs is better or worse than another.
     #[command(after_help = examples(&["compare results/before results/after", "compare old/bzImage ~/linux -- run lab sim --kernel {side} --copy bench -- ./bench"]))]
     Compare(compare::Command),
@@ -172,6 +175,7 @@ impl Cli {
             Command::Runs(command) => command.run(print_results_path),
             Command::Clean(command) => command.run(),
             Command::Scale(command) => command.run(),
+            Command::Scan(command) => command.run(),
             Command::Compare(command) => command.run(),
             Command::Plot(command) => command.run(),
             Command::Report(command) => command.run(),

@@ -212,6 +212,6 @@ impl ReportCommand {
             findings: &[],
             runs: &runs,
         };
-        save_report(&report, &self.output)
+        save_report(&report.html(), &self.output)
     }
 }

@@ -105,7 +105,8 @@ fn fetch(host: &mut Host, stem: &str, summary: &Summary, files: &Path) -> Result
         fs::write(&summary_file, serde_json::to_vec_pretty(summary)?)?;
     }
     ui::note(format_args!("Results: {}.*", files.display()));
-    side_channels::unpack_collected(&summary_file)
+    side_channels::unpack_collected(&summary_file)?;
+    present::flame_graph(&Run::of(files)?)
 }
 
 pub fn blamed(failure: Failure) -> anyhow::Error {

@@ -1,15 +1,18 @@
-//! Showing the table and figures of a run that swept over several points.
+//! Showing what a run found: the table and figures of a sweep, or a flame graph.
 
 use std::io::{self, Write};
 
 use anyhow::Result;
+use formats::sampling::{FLAME_GRAPH, Part, Stall};
 use formats::{far_memory, translation};
+use itertools::Itertools;
 use itertools::iproduct;
+use plotting::profile::Stacks;
 use plotting::sweeps::far_memory::{Quantity, Setting};
 use plotting::sweeps::{self, Points};
 use plotting::{Chart, Output, Run, Table};
 
-use crate::ui;
+use crate::{results, ui};
 
 /// Does nothing for other runs.
 pub fn sweeps(run: &Run) -> Result<()> {
@@ -49,5 +52,33 @@ fn save(run: &Run, mut chart: Chart, name: &str) -> Result<()> {
     let path = run.file(&format!("{name}.svg"));
     chart.save(&Output::new(&path)?)?.iter().for_each(ui::warn);
     ui::note(format_args!("Figure: {}", path.display()));
+    Ok(())
+}
+
+/// Draws the samples of a run that has any.
+pub fn flame_graph(run: &Run) -> Result<()> {
+    let Some(profile) = &run.summary()?.profile else {
+        return Ok(());
+    };
+    let (stacks, path) = (Stacks::of(run)?, run.file(FLAME_GRAPH));
+    if stacks.is_empty() {
+        ui::warn("the run was too short to be sampled; lower --sample_period");
+        return Ok(());
+    }
+    results::save_bytes(&path, &stacks.svg(&run.name())?)?;
+    ui::note(format_args!("Flame graph: {}", path.display()));
+    let stalls = profile.stalls.iter().filter(|it| it.part == Part::Workload);
+    for Stall {
+        kind,
+        seconds,
+        function,
+        ..
+    } in stalls.unique_by(|it| it.kind.describe())
+    {
+        let (kind, millis) = (kind.describe(), seconds * 1e3);
+        ui::note(format_args!(
+            "Longest stretch with {kind}: {millis:.1} ms, in {function}"
+        ));
+    }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, Args};
-use formats::job::{ClockConfig, Compression, Guest, Kernel, Memory, VmConfig};
+use formats::job::{ClockConfig, Compression, Guest, Kernel, Memory, Sampling, VmConfig};
 use formats::monitor::Monitor;
 use serde::{Deserialize, Serialize};
 
@@ -111,6 +111,22 @@ pub struct GuestOptions {
     #[arg(value_parser = clap::value_parser!(u64).range(..=1_000_000_000))]
     pub delay: Option<u64>,
 
+    /// Sample the vCPUs on the guest's clock, for a flame graph and the longest stalls.
+    #[arg(long, conflicts_with_all = ["stock", "disable_tsc"], help_heading = "Clock")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub flamegraph: bool,
+
+    /// The guest time between those samples [default: 1009000; 101000 on the counted clock].
+    #[arg(
+        long = "sample_period",
+        value_name = "NS",
+        requires = "flamegraph",
+        help_heading = "Clock"
+    )]
+    #[arg(value_parser = clap::value_parser!(u64).range(1_000..=1_000_000_000))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_period: Option<u64>,
+
     /// The guest's kernel: debian:VERSION, debian:latest, host, an installed name, or a .deb, a
     /// bzImage or a source tree [default: Debian's stable one, or the last that setup installed].
     #[arg(long, conflicts_with = "guest_kernel", help_heading = "Kernel")]
@@ -172,6 +188,8 @@ impl Options {
             quantum,
             boot_quantum,
             delay,
+            flamegraph,
+            sample_period,
             kernel: _,
             kernel_config: _,
             guest_kernel,
@@ -191,6 +209,9 @@ impl Options {
             quantum_ns: quantum,
             boot_quantum_ns: boot_quantum,
             boot_only: false,
+            sampling: flamegraph.then_some(Sampling {
+                period_ns: sample_period,
+            }),
         };
         Guest {
             size: shape.size(),

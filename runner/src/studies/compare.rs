@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use formats::sampling::Part;
 use formats::summary::Summary;
 use itertools::Itertools;
+use plotting::profile::Stacks;
 use plotting::statistics::Estimate;
 use plotting::{Cell, Run, Table};
 use serde::Serialize;
@@ -13,9 +16,10 @@ use serde_json::json;
 
 use super::batch::{Batch, Case, OnFailure};
 use super::metric::{Metric, SECONDS};
-use super::{completed_runs, fill_in};
+use super::{completed_runs, fill_in, with_sampling};
 use crate::error::{self, usage};
 use crate::spec::KERNEL_IS_IMPLIED;
+use crate::{results, ui};
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -45,6 +49,12 @@ pub struct Command {
     /// Exit with status 1 if B is worse, and 125 if it may be, for CI and `git bisect run`.
     #[arg(long = "fail_on_regression")]
     fail_on_regression: bool,
+    /// Sample each run. A flame graph of the difference is drawn whenever all runs have samples.
+    #[arg(long, requires = "experiment")]
+    flamegraph: bool,
+    /// Where that graph goes. The boot's goes beside it.
+    #[arg(short, long, value_name = "FILE.svg", default_value = "compare.svg", value_parser = svg_name)]
+    output: PathBuf,
     /// Print data in place of a table.
     #[arg(long)]
     json: bool,
@@ -110,7 +120,11 @@ impl Command {
             anyhow::Ok(Case {
                 label: format!("{side}, {name}"),
                 repeats: self.repeats,
-                ..fill_in(&self.experiment, "{side}", name)?
+                ..fill_in(
+                    &with_sampling(&self.experiment, self.flamegraph),
+                    "{side}",
+                    name,
+                )?
             })
         };
         let cases = [case("A", &self.a)?, case("B", &self.b)?];
@@ -148,12 +162,33 @@ impl Command {
             (true, all) => writeln!(io::stdout(), "{:#}", json!(all))?,
             (false, all) => print(all, plotting::caveat(a.iter().chain(b)))?,
         }
+        if a.iter().chain(b).all(Stacks::has) {
+            self.draw(&Stacks::mean(a)?, &Stacks::mean(b)?)?;
+        }
         if !marks.is_empty() && !self.allow_marked {
             return Err(usage(
                 "some runs are marked; remove the cause, or add --allow_marked",
             ));
         }
         Ok(comparisons)
+    }
+
+    fn draw(&self, a: &Stacks, b: &Stacks) -> Result<()> {
+        let paths = [self.output.clone(), self.output.with_extension("boot.svg")];
+        for (part, path) in [Part::Workload, Part::Boot].into_iter().zip(paths) {
+            let (a, b) = (a.part(part), b.part(part));
+            let title = format!(
+                "The {} of {}, red where it is slower than that of {}",
+                part.frame(),
+                self.b,
+                self.a
+            );
+            if !b.is_empty() {
+                results::save_bytes(&path, &b.difference(&a, &title)?)?;
+                ui::note(format_args!("Flame graph: {}", path.display()));
+            }
+        }
+        Ok(())
     }
 
     /// The runs of one side must have each property in common, and for some the two sides must too.
@@ -233,6 +268,14 @@ impl Command {
             marks,
         }
     }
+}
+
+fn svg_name(text: &str) -> Result<PathBuf> {
+    ensure!(
+        results::has_extension(text.as_ref(), "svg"),
+        "the name must end in .svg"
+    );
+    Ok(text.into())
 }
 
 fn print(comparisons: &[Comparison], caveat: Option<String>) -> io::Result<()> {

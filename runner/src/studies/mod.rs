@@ -9,6 +9,7 @@ mod metric;
 pub mod papers;
 pub mod profile;
 pub mod scale;
+pub mod scan;
 
 use std::path::PathBuf;
 
@@ -42,6 +43,18 @@ fn fill_in(template: &[String], blank: &str, value: &str) -> Result<Case> {
         ));
     }
     Ok(Case::new(&request.target, request.spec))
+}
+
+/// The same command line, with `--flamegraph` if that is wanted and it has none.
+fn with_sampling(template: &[String], is_wanted: bool) -> Vec<String> {
+    const FLAG: &str = "--flamegraph";
+
+    let mut words = template.to_vec();
+    let mut flags = template.iter().take_while(|word| *word != "--");
+    if is_wanted && !flags.any(|word| word == FLAG) {
+        words.insert(1, FLAG.into());
+    }
+    words
 }
 
 /// The runs in a folder that completed. The user is told of the others.

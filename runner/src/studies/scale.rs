@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use formats::sampling::Part;
 use itertools::Itertools;
+use plotting::profile::Ranking;
 use plotting::statistics::{self, Estimate};
 use plotting::{Axis, Cell, Chart, Mark, Output, Run, Scale, Series, Table};
 use serde::Serialize;
@@ -14,7 +16,7 @@ use serde_json::json;
 use super::batch::{Batch, Case, OnFailure};
 use super::dimension::Dimension;
 use super::metric::Metric;
-use super::{completed_runs, fill_in};
+use super::{completed_runs, fill_in, with_sampling};
 use crate::error::usage;
 use crate::ui;
 
@@ -42,6 +44,9 @@ pub struct Command {
     /// The figure: .svg, .png or .pdf. Metrics in other units than the first go beside it.
     #[arg(short, long, value_name = "FILE", default_value = "scale.svg")]
     output: PathBuf,
+    /// Sample each run, and rank its functions and stalls by how they grow.
+    #[arg(long, conflicts_with = "against")]
+    flamegraph: bool,
     /// Print data in place of a table.
     #[arg(long)]
     json: bool,
@@ -71,6 +76,55 @@ struct Growth {
     marks: BTreeSet<String>,
 }
 
+#[derive(Serialize)]
+struct Ranked {
+    of: String,
+    #[serde(flatten)]
+    ranking: Ranking,
+}
+
+impl Sweep {
+    /// Of the workload, and of the boot if anything in that grows.
+    fn rankings(&self) -> Result<Vec<Ranked>> {
+        let runs = self
+            .runs
+            .iter()
+            .map(|run| (size_of(run), run))
+            .collect_vec();
+        let dimension = self.runs.first().map(Dimension::of_run).unwrap_or_default();
+        let mut rankings = Vec::new();
+        for part in Part::ALL {
+            let spell = |size| dimension.spell(size);
+            let ranking =
+                Ranking::new(&runs, part, dimension == Dimension::Size, spell).map_err(usage)?;
+            if let Some(ranking) = ranking.filter(|it| part == Part::Workload || it.has_growth()) {
+                let of = format!("{}{}", part.frame(), self.suffix);
+                rankings.push(Ranked { of, ranking });
+            }
+        }
+        Ok(rankings)
+    }
+}
+
+impl Ranked {
+    fn print(&self) -> io::Result<()> {
+        const ROWS: usize = 8;
+
+        let tables = [
+            ("Functions", self.ranking.functions(ROWS)),
+            ("Stalls", self.ranking.stalls(ROWS)),
+        ];
+        for (title, table) in tables.iter().filter(|(_, table)| !table.rows.is_empty()) {
+            write!(
+                io::stdout(),
+                "\n{title} of the {}, in seconds:\n\n{table}",
+                self.of
+            )?;
+        }
+        Ok(())
+    }
+}
+
 impl Command {
     pub fn run(self) -> Result<()> {
         Output::new(&self.output).map_err(usage)?;
@@ -95,10 +149,11 @@ impl Command {
             return Err(usage("growth needs at least two sizes; add another"));
         }
         let dimension = Dimension::of_template(&self.experiment);
+        let template = with_sampling(&self.experiment, self.flamegraph);
         let case = |text: &String| {
             let size = dimension.parse(text).context(text.clone()).map_err(usage)?;
             let label = dimension.spell(size);
-            let mut case = fill_in(&self.experiment, dimension.blank(), &label)?;
+            let mut case = fill_in(&template, dimension.blank(), &label)?;
             (case.label, case.repeats) = (label, self.repeats);
             case.spec = case.spec.record(json!({ dimension.param(): size }))?;
             let template = self.experiment.join(" ");
@@ -152,10 +207,19 @@ impl Command {
         }
 
         let caveat = plotting::caveat(sweeps.iter().flat_map(|sweep| &sweep.runs));
-        if self.json {
+        let sampled = sweeps.iter().filter(|_| self.flamegraph);
+        let rankings: Vec<_> = sampled.map(Sweep::rankings).flatten_ok().try_collect()?;
+        if self.json && self.flamegraph {
+            writeln!(
+                io::stdout(),
+                "{:#}",
+                json!({ "metrics": rows, "rankings": rankings })
+            )?;
+        } else if self.json {
             writeln!(io::stdout(), "{:#}", json!(rows))?;
         } else {
             write!(io::stdout(), "{}", table(&rows, caveat.clone()))?;
+            rankings.iter().try_for_each(Ranked::print)?;
         }
         self.draw(&rows, caveat)
     }

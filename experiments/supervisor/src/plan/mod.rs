@@ -8,7 +8,7 @@ mod tuning;
 use std::time::Duration;
 
 use formats::Size;
-use formats::job::{ClockConfig, Guest, Job, Kernel, Memory, VmConfig};
+use formats::job::{ClockConfig, Guest, Job, Kernel, Memory, Sampling, VmConfig};
 use formats::kernel::COMMAND_LINE_BYTES;
 use formats::size::{GIB, MIB, TIB};
 use formats::summary::{Blame, Clock, Failure};
@@ -56,6 +56,8 @@ pub struct GuestPlan {
     /// `None` if time is not hidden.
     pub drift: Option<Drift>,
     pub boot_drift: Option<Drift>,
+    /// The period of the samples for a flame graph.
+    pub sample_cycles: Option<u64>,
     pub kernel: Kernel,
     pub swap: Option<Size>,
     pub vm: VmConfig,
@@ -184,6 +186,8 @@ impl Plan {
                         host,
                     )
                 }),
+                sample_cycles: (guest.hiding.and_then(|hiding| hiding.sampling))
+                    .map(|sampling| sample_cycles(sampling, host)),
                 kernel: guest.kernel.clone(),
                 swap: guest.swap,
                 vm: vm.clone(),
@@ -251,6 +255,16 @@ fn drift(hiding: ClockConfig, cores: u32, host: &Facts) -> Drift {
         max_running: host.processors,
         spin_ns: hiding.spin_ns.unwrap_or(SPIN_NS),
     }
+}
+
+/// The usual periods are prime, so as not to fall in step with the guest's timers.
+fn sample_cycles(sampling: Sampling, host: &Facts) -> u64 {
+    let usual_micros = if host.clock == Clock::Counted {
+        101
+    } else {
+        1009
+    };
+    (host.tsc_khz * sampling.period_ns.unwrap_or(usual_micros * 1000)).div_ceil(1_000_000)
 }
 
 /// The largest round size under `limit` that fits.

@@ -14,6 +14,7 @@ const HIDING: ClockConfig = ClockConfig {
     quantum_ns: None,
     boot_quantum_ns: None,
     boot_only: false,
+    sampling: None,
 };
 
 pub fn guest_plan(job: &Job, host: &Facts) -> GuestPlan {

@@ -119,7 +119,7 @@ pub fn command(plan: &GuestPlan, hardware: &Hardware, host: &Facts, files: &File
     args
 }
 
-fn path(fd: RawFd) -> String {
+pub fn path(fd: RawFd) -> String {
     format!("/proc/self/fd/{fd}")
 }
 

@@ -80,6 +80,11 @@ impl Qmp {
         self.execute("device_add", device).map(drop)
     }
 
+    pub fn save_memory(&mut self, physical_address: u64, bytes: u64, path: &str) -> Result<()> {
+        let arguments = json!({ "val": physical_address, "size": bytes, "filename": path });
+        self.execute("pmemsave", arguments).map(drop)
+    }
+
     pub fn stop(&mut self) -> Result<()> {
         self.execute("stop", json!({})).map(drop)
     }

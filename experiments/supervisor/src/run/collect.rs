@@ -100,7 +100,7 @@ impl Session<'_, '_> {
         // Even a workload that cannot be killed leaves the agent able to answer.
         self.end_workload();
         self.agent.send(&Request::Describe).ok()?;
-        self.await_evidence(|reply| match reply {
+        self.await_evidence(EVIDENCE_LIMIT, |reply| match reply {
             Reply::State(state) => Some(state),
             _ => None,
         })
@@ -110,14 +110,18 @@ impl Session<'_, '_> {
     pub(super) fn end_workload(&mut self) -> bool {
         if self.is_working && self.agent.send(&Request::Kill).is_ok() {
             let is_end = |reply| matches!(reply, Reply::Finished { .. }).then_some(());
-            self.is_working = self.await_evidence(is_end).is_none();
+            self.is_working = self.await_evidence(EVIDENCE_LIMIT, is_end).is_none();
         }
         !self.is_working
     }
 
-    /// Waits briefly for a reply that `pick` wants, and keeps the results that come before it.
-    fn await_evidence<T>(&mut self, pick: impl Fn(Reply) -> Option<T>) -> Option<T> {
-        let deadline = Instant::now() + EVIDENCE_LIMIT;
+    /// Waits for a reply that `pick` wants, and keeps the results that come before it.
+    pub(super) fn await_evidence<T>(
+        &mut self,
+        limit: Duration,
+        pick: impl Fn(Reply) -> Option<T>,
+    ) -> Option<T> {
+        let deadline = Instant::now() + limit;
         loop {
             match self.agent.receive_by(deadline)? {
                 (Reply::Output(output), payload) => self.keep(output, payload).ok()?,

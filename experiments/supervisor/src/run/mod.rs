@@ -2,6 +2,7 @@
 
 mod collect;
 mod prepare;
+mod sampling;
 mod work;
 
 use std::os::unix::net::UnixListener;
@@ -154,6 +155,7 @@ impl<'a> Session<'a, '_> {
         }
         self.booted = true;
         if let Some(plan) = &self.plan.guest {
+            self.guest()?.stop_sampling()?;
             self.inspect(plan, complaint_before)?;
             self.report.begin(Phase::Calibrate)?;
             self.calibrate(plan)?;
@@ -177,10 +179,16 @@ impl<'a> Session<'a, '_> {
             self.report.begin(Phase::Debugger(port))?;
             self.describe()?;
         }
+        let sampled = self.start_sampling()?;
         self.report
             .begin(phase_of(&self.job.workload, Phase::Workload))?;
         self.agent.visitors.admit();
-        let result = self.measure();
+        let mut result = self.measure();
+        if let Some(sampled) = sampled {
+            let stopped = self.guest()?.stop_sampling();
+            let saved = stopped.and_then(|()| self.save_samples(sampled, result.is_err()));
+            result = result.and(saved);
+        }
         self.fetch_users_files(result)?;
         if let Some((name, plan)) = vm.save.zip(self.plan.guest.as_ref()) {
             self.report.begin(Phase::Save)?;

@@ -16,6 +16,7 @@ use crate::{fidelity, health, host, report};
 
 /// KVM says this when it has misjudged the TSC's rate, and then fires every timer late.
 const BAD_TSC_RATE: &str = "user requested TSC rate below hardware speed";
+const KERNELS_OWN: [&str; 4] = ["Slab", "VmallocUsed", "PageTables", "Percpu"];
 
 impl Session<'_, '_> {
     /// Takes note of a guest that has just booted.
@@ -35,7 +36,10 @@ impl Session<'_, '_> {
         let machine = &mut self.report.summary.machine;
         machine.departures = departures;
         machine.guest_kernel.clone_from(&state.kernel);
-        machine.usable_bytes = Stats::new("meminfo", state.meminfo.clone()).or_zero("MemTotal");
+        let meminfo = Stats::new("meminfo", state.meminfo.clone());
+        machine.usable_bytes = meminfo.or_zero("MemTotal");
+        machine.kernel_bytes =
+            (KERNELS_OWN.map(|name| (name.into(), meminfo.or_zero(name)))).into();
         machine.huge_pages.clone_from(&state.huge_pages);
         self.report.summary.fidelity.clock_source_before = Some(state.clock_source.clone());
         self.note_state(state, false);
@@ -72,15 +76,14 @@ impl Session<'_, '_> {
         if let Some((drift, clock)) = plan.drift.zip(self.guest()?.clock.take()) {
             clock.hide(ExitCycles::default(), plan.boot_drift.unwrap_or(drift))?;
             let instruction = fidelity::exit_cycles(self.time_exits()?, self.host.clock);
+            let exits = ExitCycles {
+                instruction,
+                ..self.guest()?.boot_exits
+            };
             let fidelity = &mut self.report.summary.fidelity;
             fidelity.exit_cycles = instruction;
             fidelity.drift_limit_cycles = drift.limit_cycles;
             fidelity.quantum_cycles = drift.quantum_cycles;
-            let exits = ExitCycles {
-                instruction,
-                fault: fidelity.fault_exit_cycles,
-                interrupt: fidelity.interrupt_exit_cycles,
-            };
             clock.hide(exits, drift)?;
             self.guest()?.clock = Some(clock);
         }

@@ -12,6 +12,7 @@ use formats::job::is_plain_name;
 use formats::monitor::{Monitor, Source};
 use formats::node::Node;
 use formats::program::{Prepare, Service, Words};
+use formats::sampling::FOLDED;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -26,9 +27,10 @@ use crate::spec::{GuestArgs, KernelChoice};
 const MOST_BYTES: u64 = 1 << 20;
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
 /// The extensions of a run's own files.
-const TAKEN: [&str; 10] = [
+const TAKEN: [&str; 11] = [
     "draft",
     "err",
+    FOLDED,
     "json",
     "log",
     "out",
@@ -146,12 +148,26 @@ impl ExperimentFile {
         let text = text.context("it is not UTF-8 text; save it as UTF-8")?;
         // A carriage return would reach the shell.
         let text = (text.trim_start_matches('\u{feff}').replace("\r\n", "\n")).replace('\r', "\n");
+        Self::new(path.into(), text)
+    }
 
-        Recorded {
-            path: path.into(),
-            text,
-        }
-        .try_into()
+    pub fn new(path: PathBuf, text: String) -> Result<Self> {
+        Recorded { path, text }.try_into()
+    }
+
+    /// The file's name, without its folder or extension.
+    pub fn name(&self) -> String {
+        self.path
+            .file_stem()
+            .unwrap_or_default()
+            .display()
+            .to_string()
+    }
+
+    /// The comment with which it begins.
+    pub fn description(&self) -> String {
+        let lines = self.text.lines().map_while(|line| line.strip_prefix('#'));
+        lines.map(str::trim).collect::<Vec<_>>().join(" ")
     }
 }
 

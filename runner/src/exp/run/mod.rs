@@ -7,13 +7,15 @@ mod variable;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
+use formats::Size;
+use formats::node::Node;
 use formats::program::{Input, Program};
 use formats::workload::Workload;
 use serde::{Deserialize, Serialize};
 use serde_json::to_value;
 
 pub use args::CommandArgs;
-use file::ExperimentFile;
+pub use file::ExperimentFile;
 pub use variable::Variable;
 
 use super::{Experiment, Id};
@@ -75,6 +77,16 @@ impl Run {
         let mut run = Self::default();
         run.args.flags.shape = shape;
         run.command = command.iter().map(ToString::to_string).collect();
+        run
+    }
+
+    /// The file's experiment in a guest of `size`. Any nodes keep their proportions.
+    pub fn resized(file: &ExperimentFile, size: Size) -> Self {
+        let mut run = Self::default();
+        let flags = &mut run.args.flags;
+        flags.nodes = Node::resized(&file.args.nodes, size);
+        flags.shape.vm_size = flags.nodes.is_empty().then_some(size);
+        run.args.file = Some(file.clone());
         run
     }
 }

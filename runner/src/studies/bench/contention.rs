@@ -160,7 +160,7 @@ impl Guest<'_> {
             anyhow::Ok(case)
         };
         let cases = [busy(self.hidden)?, busy(self.shown)?, idle(self.roomy)?];
-        let mut row = self.row("busy", &cases);
+        let mut row = self.row("busy", &cases).with_controls(1..2);
         for (label, kind) in FAULTING {
             row = row.twins(
                 label,
@@ -186,7 +186,11 @@ impl Guest<'_> {
                 Ok(range.map_or(0.0, |(least, most)| percent_over(most, least)))
             })
         });
-        Ok((self.row("repeats", &cases)).twins("slowest of five, % over", AtMost(0.5), spreads))
+        Ok((self.row("repeats", &cases).with_controls(5..7)).twins(
+            "slowest of five, % over",
+            AtMost(0.5),
+            spreads,
+        ))
     }
 
     /// Such a spin cannot be placed well, so the run need only own up to it.
@@ -214,7 +218,11 @@ fn judged(mut row: Benchmark, checks: &[(&'static str, Sharing, f64)], error: Er
         row =
             (row.twins(label, Within(target), [hidden, shown])).measure("  in long turns", coarse);
     }
-    honest(row, checks.iter().map(|check| check.1).collect(), error)
+    honest(
+        row.with_controls(1..3),
+        checks.iter().map(|check| check.1).collect(),
+        error,
+    )
 }
 
 /// Whether each of the three ways knew its own error.

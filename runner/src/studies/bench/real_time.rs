@@ -43,7 +43,7 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
 fn twins(name: &str, setting: &Setting, run: &impl Experiment) -> Result<Benchmark> {
     let apart = setting.with(|options| options.guest.no_multicore_offsetting = true);
     let cases = [&setting.case(run)?, &apart.case(run)?];
-    Ok(Benchmark::new(name, &cases))
+    Ok(Benchmark::new(name, &cases).with_controls(1..2))
 }
 
 fn drift(name: &str, setting: &Setting, cores: u32) -> Result<Benchmark> {

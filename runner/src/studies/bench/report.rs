@@ -32,7 +32,7 @@ struct Reading {
     met: Option<bool>,
     /// The stems of the results that the values come from.
     runs: Vec<String>,
-    /// Their reasons to distrust the timings.
+    /// The reasons to distrust their timings, but for those of controls.
     marks: BTreeSet<String>,
 }
 
@@ -48,10 +48,14 @@ impl Report {
     /// Each of the `rounds` has a run for each of the row's cases.
     pub fn add(&mut self, row: &Benchmark, rounds: &[Vec<&Run>]) -> Result<()> {
         let runs = rounds.concat();
+        let subjects = rounds.iter().flat_map(|runs| runs.iter().enumerate());
+        let subjects = subjects.filter(|(case, _)| !row.controls.contains(case));
+        let marks = plotting::marks(subjects.map(|(_, &run)| run));
         for measure in &row.measures {
             let values = rounds.iter().map(|runs| (measure.formula)(runs));
             let reading = Reading::new(&row.name, measure, values.try_collect()?, &runs);
-            self.figures.push(reading);
+            let marks = marks.clone();
+            self.figures.push(Reading { marks, ..reading });
         }
         for run in runs {
             let clock = run.summary()?.clock;
@@ -83,7 +87,7 @@ impl Reading {
             median,
             met: measure.target.zip(median).map(|(to, it)| to.admits(it)),
             runs: runs.iter().map(|run| run.stem()).collect(),
-            marks: plotting::marks(runs.iter().copied()),
+            marks: BTreeSet::new(),
         }
     }
 

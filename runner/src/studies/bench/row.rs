@@ -1,6 +1,7 @@
 //! What a benchmark is made of: runs, and figures that are computed from them.
 
 use std::fs;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use derive_more::Display;
@@ -23,6 +24,8 @@ pub struct Benchmark {
     /// Whether its figures are times, which vary from run to run.
     pub repeats: bool,
     pub cases: Vec<LabRun>,
+    /// Those of the cases that are meant to go wrong, so that their marks say nothing of the row.
+    pub controls: Range<usize>,
     pub measures: Vec<Measure>,
 }
 
@@ -72,8 +75,14 @@ impl Benchmark {
             is_large: false,
             repeats: false,
             cases: cases.iter().copied().cloned().collect(),
+            controls: 0..0,
             measures: Vec::new(),
         }
+    }
+
+    pub fn with_controls(mut self, cases: Range<usize>) -> Self {
+        self.controls = cases;
+        self
     }
 
     pub fn large(mut self) -> Self {

@@ -168,7 +168,7 @@ impl Command {
             runs,
         };
         let usual = self.results.results_dir.join("report.html");
-        results::save_report(&report, self.output.as_ref().unwrap_or(&usual))?;
+        results::save_report(&report.html(), self.output.as_ref().unwrap_or(&usual))?;
         for (Finding { title, .. }, judgement) in &judged {
             let (verdict, ours) = (judgement.verdict(), &judgement.ours);
             writeln!(io::stdout(), "{title} [{verdict}]\n    {ours}")?;

@@ -63,10 +63,11 @@ fn fill(bytes: u64, total_bytes: u64, sink: &mut Sink) -> Result<Mapping> {
     Ok(mapping)
 }
 
-/// Short work in the guest's kernel is timed several times, since the kernel's own chores can upset one.
+/// Work in the guest's kernel is timed several times, since the kernel's own chores can upset one.
 fn median_time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> {
     let tries = match kind {
         Sharing::Token | Sharing::Shootdown => 5,
+        Sharing::Memcached if team.threads > 1 => 9,
         _ => 1,
     };
     let mut times = Vec::new();

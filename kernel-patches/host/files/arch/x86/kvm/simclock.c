@@ -75,15 +75,16 @@ void simclock_cancel_kick(struct simclock_vcpu *v)
 }
 
 /*
- * Gets the vCPU out of guest mode when its turn ends or its timer is due. A
- * host timer that is due sooner stays: a spare exit now and then is cheaper
- * than reprogramming the hardware on every entry.
+ * Gets the vCPU out of guest mode when its turn ends, or its timer or a sample
+ * is due. A host timer that is due sooner stays: a spare exit now and then is
+ * cheaper than reprogramming the hardware on every entry.
  */
 void kvm_simclock_enter(struct kvm_vcpu *vcpu)
 {
 	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
 	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
-	s64 limit = min(simclock_sched_prepare_entry(sc, v), simclock_timer_deadline(v));
+	s64 limit = min3(simclock_sched_prepare_entry(sc, v), simclock_timer_deadline(v),
+			 v->sample_due);
 	s64 cycles, tsc;
 
 	v->armed_tsc = NEVER;
@@ -287,6 +288,7 @@ int kvm_simclock_attach(struct kvm *kvm)
 
 void kvm_simclock_detach(struct kvm *kvm)
 {
+	kvm_simclock_set_sampler(kvm, NULL, 0);
 	kvm_simclock_configure(kvm, &(struct kvm_simclock_config){});
 
 	guard(mutex)(&kvm->lock);

@@ -49,6 +49,7 @@ void kvm_simclock_poll(struct kvm_vcpu *vcpu);
 void kvm_simclock_interrupt(struct kvm_vcpu *vcpu);
 void kvm_simclock_configure(struct kvm *kvm, const struct kvm_simclock_config *config);
 int kvm_simclock_get_stats(struct kvm *kvm, struct kvm_simclock_stats *stats);
+int kvm_simclock_set_sampler(struct kvm *kvm, struct file *file, u64 period);
 void kvm_simclock_detach(struct kvm *kvm);
 void kvm_simclock_destroy(struct kvm *kvm);
 

@@ -65,6 +65,25 @@ static long ioctl_get_stats(struct kvm *kvm, void __user *arg)
 	return copy_to_user(arg, &stats, sizeof(stats)) ? -EFAULT : 0;
 }
 
+static long ioctl_sample(struct kvm *kvm, void __user *arg)
+{
+	struct kvm_simclock_sampling sampling;
+	struct file *file __free(fput) = NULL;
+
+	if (copy_from_user(&sampling, arg, sizeof(sampling)))
+		return -EFAULT;
+	if (sampling.period_cycles > MAX_CYCLES || sampling.reserved)
+		return -EINVAL;
+
+	if (sampling.period_cycles) {
+		file = fget(sampling.fd);
+		if (!file || !S_ISREG(file_inode(file)->i_mode) ||
+		    !(file->f_mode & FMODE_WRITE) || !(file->f_flags & O_APPEND))
+			return -EBADF;
+	}
+	return kvm_simclock_set_sampler(kvm, file, sampling.period_cycles);
+}
+
 static long simclock_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	struct kvm *kvm = attached_vm(file);
@@ -76,6 +95,8 @@ static long simclock_ioctl(struct file *file, unsigned int cmd, unsigned long ar
 		return kvm ? ioctl_set(kvm, (void __user *)arg) : -ENXIO;
 	case KVM_SIMCLOCK_GET_STATS:
 		return kvm ? ioctl_get_stats(kvm, (void __user *)arg) : -ENXIO;
+	case KVM_SIMCLOCK_SAMPLE:
+		return kvm ? ioctl_sample(kvm, (void __user *)arg) : -ENXIO;
 	}
 	return -ENOTTY;
 }

@@ -102,6 +102,8 @@ void simclock_sched_set_state(struct kvm_simclock *sc, struct simclock_vcpu *v,
 		list_add(&v->link, &sc->running);
 	else if (state == SIMCLOCK_PARKED)
 		list_add(&v->link, &sc->parked);
+	else if (state == SIMCLOCK_HALTED)
+		v->has_halted = true;
 }
 
 static bool has_turn(struct simclock_vcpu *v)
@@ -508,8 +510,10 @@ bool kvm_simclock_wait(struct kvm_vcpu *vcpu)
 	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
 	ktime_t stop;
 
-	if (has_turn(v) && v->time.clock < turn_end(sc, v) && !ipi_is_due(v))
+	if (has_turn(v) && v->time.clock < turn_end(sc, v) && !ipi_is_due(v)) {
+		simclock_sample(sc, v);
 		return false;
+	}
 
 	if (READ_ONCE(v->state) != SIMCLOCK_PARKED)
 		reschedule(sc, v);

@@ -52,6 +52,10 @@ struct simclock_vcpu {
 
 	unsigned long turn_regs[VCPU_REGS_RIP];	/* as its last turn ran out */
 	bool stuck;		/* and that turn had changed none of them */
+
+	s64 sampled;		/* its clock at the last entry */
+	s64 sample_due;
+	bool has_halted;	/* since then */
 };
 
 struct kvm_simclock {
@@ -76,6 +80,8 @@ struct kvm_simclock {
 
 	struct hrtimer idle;	/* passes time while no vCPU has work */
 	s64 idle_until;
+
+	struct simclock_sampler __rcu *sampler;
 
 	unsigned int nr_vcpus;
 	struct simclock_vcpu vcpus[] __counted_by(nr_vcpus);
@@ -110,6 +116,7 @@ static inline s64 simclock_read(struct simclock_vcpu *v)
 
 s64 simclock_timer_deadline(struct simclock_vcpu *v);
 void simclock_cancel_kick(struct simclock_vcpu *v);
+void simclock_sample(struct kvm_simclock *sc, struct simclock_vcpu *v);
 
 void simclock_sched_init(struct kvm_simclock *sc);
 s64 simclock_sched_prepare_entry(struct kvm_simclock *sc, struct simclock_vcpu *v);

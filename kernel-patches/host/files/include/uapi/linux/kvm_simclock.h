@@ -49,6 +49,7 @@ struct kvm_simclock_config {
  * @uncertain_cycles: its part of the time in which contact between vCPUs may
  *	have been misplaced. The parts do not overlap.
  * @flags: KVM_SIMCLOCK_TSC_UNSTABLE or zero
+ * @lost_samples: those that could not be written
  * @reserved: zero
  */
 struct kvm_simclock_stats {
@@ -60,7 +61,54 @@ struct kvm_simclock_stats {
 	__u64 waits;
 	__u64 uncertain_cycles;
 	__u64 flags;
-	__u64 reserved[8];
+	__u64 lost_samples;
+	__u64 reserved[7];
+};
+
+/**
+ * struct kvm_simclock_sampling - where samples go while time is hidden
+ * @period_cycles: the step on each vCPU's clock; zero to stop sampling
+ * @fd: a regular file that is open for appending
+ * @reserved: must be zero
+ */
+struct kvm_simclock_sampling {
+	__u64 period_cycles;
+	__u32 fd;
+	__u32 reserved;
+};
+
+#define KVM_SIMCLOCK_MAX_STACK	4096
+
+/**
+ * struct kvm_simclock_sample - a vCPU that is not halted; the next follows unpadded
+ * @tsc: the guest's TSC
+ * @cycles: the time that it stands for, a multiple of the period
+ * @interrupts: how many the vCPU has been given so far
+ * @rip: as a linear address
+ * @rsp: the stack pointer
+ * @rbp: the frame pointer
+ * @rflags: the flags
+ * @code: the bytes at @rip
+ * @vcpu: the vCPU's index
+ * @cpl: its privilege level
+ * @code_bytes: how much of @code was mapped
+ * @stack_bytes: the length of @stack
+ * @stack: the bytes at @rsp
+ */
+struct kvm_simclock_sample {
+	__u64 tsc;
+	__u64 cycles;
+	__u64 interrupts;
+	__u64 rip;
+	__u64 rsp;
+	__u64 rbp;
+	__u64 rflags;
+	__u8 code[16];
+	__u32 vcpu;
+	__u8 cpl;
+	__u8 code_bytes;
+	__u16 stack_bytes;
+	__u8 stack[];
 };
 
 #define KVM_SIMCLOCK_IOC	0xB9
@@ -69,5 +117,6 @@ struct kvm_simclock_stats {
 #define KVM_SIMCLOCK_ATTACH	_IO(KVM_SIMCLOCK_IOC, 0x40)
 #define KVM_SIMCLOCK_SET	_IOW(KVM_SIMCLOCK_IOC, 0x41, struct kvm_simclock_config)
 #define KVM_SIMCLOCK_GET_STATS	_IOWR(KVM_SIMCLOCK_IOC, 0x42, struct kvm_simclock_stats)
+#define KVM_SIMCLOCK_SAMPLE	_IOW(KVM_SIMCLOCK_IOC, 0x43, struct kvm_simclock_sampling)
 
 #endif /* _UAPI_LINUX_KVM_SIMCLOCK_H */
