@@ -38,7 +38,7 @@ fn job_of(experiment: &str, args: &str) -> Job {
 fn bad_requests_are_refused_in_words() {
     for (args, words) in [
         ("0 1 -m", "more than zero"),
-        ("99999999T 1 -m", "the limit is 64T"),
+        ("99999999T 1 -m", "the limit is 120T"),
         ("1,5T 1 -m", "with a point"),
         ("64M 1 -m", "at least 256M"),
         ("8 1 -m -s 0", "more than zero"),

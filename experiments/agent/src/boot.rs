@@ -56,6 +56,9 @@ pub fn start_guest() -> Result<()> {
 
     layers::mount_modules()?;
     layers::mount_packages()?;
+    if devices::has_balloon() && !Path::new("/sys/bus/virtio/drivers/virtio_balloon").exists() {
+        run(&["modprobe", "virtio_balloon"]).context(devices::lacks("VIRTIO_BALLOON"))?;
+    }
     // As in a real boot, a setting that this kernel refuses is passed over.
     let _ = run(&["sysctl", "--system", "--quiet", "--ignore"]);
     swap::enable()?;

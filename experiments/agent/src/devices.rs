@@ -41,6 +41,10 @@ pub fn disk(serial: &str) -> Option<PathBuf> {
     find("/sys/block", "serial", serial)
 }
 
+pub fn has_balloon() -> bool {
+    find("/sys/bus/virtio/devices", "device", "0x0005").is_some()
+}
+
 pub fn open_port(name: &str) -> Result<File> {
     // The host names its ports some time after the driver has found them.
     let path = wait_for(name, || find("/sys/class/virtio-ports", "name", name))?;

@@ -88,6 +88,9 @@ pub struct VmConfig {
     pub save: Option<String>,
     /// Let the guest use the processor's performance counters.
     pub counters: bool,
+    /// Have the guest tell the host which of its memory is free.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub free_page_reporting: bool,
     /// How long the guest stays once its run has ended.
     pub keep: Option<Duration>,
 }

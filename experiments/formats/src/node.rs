@@ -31,6 +31,9 @@ pub struct Node {
     pub latency_ns: Option<u16>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bandwidth_gib: Option<u16>,
+    /// The host's node that has its memory, and its cores if that has enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_node: Option<u8>,
 }
 
 impl Node {
@@ -120,8 +123,8 @@ impl FromStr for Node {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let malformed = || {
-            "write SIZE:CORES, then any of :DISTANCES, :LATENCY and :BANDWIDTH, as in \
-             1T:0:40,10:250ns:50GiB/s"
+            "write SIZE:CORES, then any of :DISTANCES, :LATENCY, :BANDWIDTH and :host=NODE, as in \
+             1T:0:40,10:250ns:50GiB/s:host=1"
                 .to_owned()
         };
         let number = |text: &str| text.trim().parse().map_err(|_| malformed());
@@ -133,9 +136,12 @@ impl FromStr for Node {
             distances: Vec::new(),
             latency_ns: None,
             bandwidth_gib: None,
+            host_node: None,
         };
         for field in fields {
-            let is_repeated = if field.contains('/') {
+            let is_repeated = if let Some(id) = field.to_lowercase().strip_prefix("host=") {
+                node.host_node.replace(number(id)?).is_some()
+            } else if field.contains('/') {
                 node.bandwidth_gib
                     .replace(Node::parse_bandwidth(field)?)
                     .is_some()
@@ -164,7 +170,8 @@ impl fmt::Display for Node {
         }
         self.latency_ns.map_or(Ok(()), |ns| write!(f, ":{ns}ns"))?;
         self.bandwidth_gib
-            .map_or(Ok(()), |gib| write!(f, ":{gib}GiB/s"))
+            .map_or(Ok(()), |gib| write!(f, ":{gib}GiB/s"))?;
+        self.host_node.map_or(Ok(()), |id| write!(f, ":host={id}"))
     }
 }
 
@@ -217,7 +224,7 @@ mod tests {
 
     #[test]
     fn nodes_read_back_and_add_up() {
-        for text in ["64G:2", "1T:0:40,10", "1T:0:40,10:250ns:50GiB/s"] {
+        for text in ["64G:2", "1T:0:40,10", "1T:0:40,10:250ns:50GiB/s:host=1"] {
             assert_eq!(text.parse::<Node>().unwrap().to_string(), text);
         }
         assert_eq!(total("1:2:10,40 3:0:40,10"), Ok((Size::gib(4), 2)));

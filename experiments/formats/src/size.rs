@@ -11,7 +11,7 @@ pub const GIB: u64 = 1 << 30;
 pub const TIB: u64 = 1 << 40;
 pub const PAGE: u64 = 4 * KIB;
 
-/// A whole number of MiB, from 1 MiB to 64 TiB. It is stored as bytes.
+/// A whole number of MiB, from 1 MiB to 120 TiB. It is stored as bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Size(u64);
 
@@ -28,7 +28,8 @@ pub enum SizeError {
 }
 
 impl Size {
-    pub const MAX: Size = Size(64 * TIB);
+    /// What QEMU can map, in pieces of 4 TiB, beside itself in its 128 TiB of addresses.
+    pub const MAX: Size = Size(120 * TIB);
 
     pub const fn mib(count: u64) -> Size {
         Size(count * MIB)

@@ -11,6 +11,7 @@ use crate::ioctl;
 pub const DEVICE: &str = "/dev/kvm-simclock";
 
 const HIDE: u64 = 1 << 0;
+const OVERTIME: u64 = 1 << 1;
 const TSC_UNSTABLE: u64 = 1 << 0;
 const KIND: u64 = 0xb9;
 const ATTACH: u64 = ioctl::plain(KIND, 0x40);
@@ -94,6 +95,8 @@ pub struct Drift {
     /// How many may run at once.
     pub max_running: u32,
     pub spin_ns: u64,
+    /// Turns wait for interrupts to be on, which hides contention for the kernel's spinlocks.
+    pub overtime: bool,
 }
 
 /// Dropping it ends hiding.
@@ -117,7 +120,11 @@ impl GuestClock {
 
     pub fn hide(&self, exits: ExitCycles, drift: Drift) -> Result<()> {
         let config = Config {
-            flags: HIDE,
+            flags: if drift.overtime {
+                HIDE | OVERTIME
+            } else {
+                HIDE
+            },
             exit_cycles: exits.instruction,
             drift_cycles: drift.limit_cycles,
             spin_ns: drift.spin_ns,

@@ -76,6 +76,25 @@ pub fn mark_if_apart(summary: &mut Summary) {
     fidelity.marks.push(mark);
 }
 
+/// For a run whose result is the timing of its boot.
+pub fn mark_if_boot_is_uncertain(summary: &mut Summary) {
+    let fidelity = &mut summary.fidelity;
+    let share = fidelity.boot_uncertain_seconds / summary.boot_seconds.unwrap_or(f64::INFINITY);
+    fidelity
+        .marks
+        .extend(uncertainty_mark("its boot", share.min(1.0)));
+}
+
+fn uncertainty_mark(subject: &str, share: f64) -> Option<String> {
+    (share > UNCERTAIN_TOLERANCE).then(|| {
+        format!(
+            "contact between vCPUs may have put {subject} out by {:.0}%; lower --quantum, or use \
+             the counted clock",
+            share * 100.0
+        )
+    })
+}
+
 pub fn seconds(cycles: u64, tsc_khz: u64) -> f64 {
     cycles as f64 / (tsc_khz as f64 * 1e3)
 }
@@ -89,13 +108,7 @@ pub fn judge(fidelity: &mut Fidelity, guest_logs: [&str; 2]) {
         marks.push(format!("the guest logged a stall: {stall}"));
     }
 
-    if fidelity.uncertain_share > UNCERTAIN_TOLERANCE {
-        marks.push(format!(
-            "contact between vCPUs may have put its time out by {:.0}%; lower --quantum, or use \
-             the counted clock",
-            fidelity.uncertain_share * 100.0
-        ));
-    }
+    marks.extend(uncertainty_mark("its time", fidelity.uncertain_share));
 
     let mut sources = (fidelity.clock_source_before.iter()).chain(&fidelity.clock_source_after);
     // The kernel starts on `tsc-early` and renames it a moment later.

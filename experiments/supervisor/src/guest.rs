@@ -64,8 +64,7 @@ impl Guest {
         boot_limit: Duration,
         report: &mut Report,
     ) -> Result<(Self, UnixStream)> {
-        let mut processors = host::processors::ranked()?;
-        processors.truncate(plan.cores as usize);
+        let processors = host::processors::choose(&plan.host_nodes_of_cores())?;
         let exits = (plan.drift).map(|_| calibration::exit_cycles(&processors, host.clock));
         let exits = exits.transpose().context("cannot time the host's exits")?;
         let store = match plan.backing {

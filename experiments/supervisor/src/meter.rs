@@ -162,7 +162,8 @@ impl MemoryMeter {
         if stats.spilled_bytes > 0 {
             report.warn(format!(
                 "the pool of {pool} is full, so memory is spilling to swap; the run will slow \
-                 down, and fail if it fills those {swap} too"
+                 down, and fail if it fills those {swap} too. If the guest has freed much of it, \
+                 --free_page_reporting would help"
             ));
         }
         let evicted = (stats.evicted_pages - self.window_start.evicted_pages) * PAGE;

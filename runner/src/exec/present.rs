@@ -73,7 +73,7 @@ pub fn flame_graph(run: &Run) -> Result<()> {
         seconds,
         function,
         ..
-    } in stalls.unique_by(|it| it.kind.describe())
+    } in stalls.unique_by(|it| it.kind)
     {
         let (kind, millis) = (kind.describe(), seconds * 1e3);
         ui::note(format_args!(

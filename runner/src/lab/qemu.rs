@@ -74,6 +74,15 @@ fn machine(shape: &Shape, ssh_port: u16) -> String {
     for disk in [DISK].into_iter().chain(SPARE_DISKS) {
         args += &format!(" -drive file={disk},format=qcow2,if=virtio,discard=unmap");
     }
+    for node in (0..shape.nodes).filter(|_| shape.nodes > 1) {
+        let size = memory / u64::from(shape.nodes);
+        args += &format!(
+            " -object memory-backend-ram,id=ram{node},size={size}M -numa node,memdev=ram{node}"
+        );
+        if node == 0 {
+            args += &format!(",cpus=0-{}", shape.cores - 1);
+        }
+    }
     if shape.firmware == Firmware::Uefi {
         args += &format!(" -bios OVMF.fd -drive file={EFI_PARTITION},format=raw,if=virtio");
     }

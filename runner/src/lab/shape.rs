@@ -64,6 +64,12 @@ pub struct Shape {
     pub debian: Release,
     #[serde(default)]
     pub firmware: Firmware,
+    #[serde(default = "one")]
+    pub nodes: u8,
+}
+
+fn one() -> u8 {
+    1
 }
 
 /// Changes to a lab's shape. What is left out stays as it was.
@@ -76,6 +82,10 @@ pub struct ShapeOptions {
     /// Its processor cores [a new lab: 1].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     pub cores: Option<u8>,
+
+    /// The NUMA nodes that its memory is split between. The first has the cores [a new lab: 1].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=8))]
+    pub nodes: Option<u8>,
 
     /// What drives its cycle counter [a new lab: real].
     #[arg(long)]
@@ -104,6 +114,7 @@ impl Default for Shape {
             phys_bits: 46,
             debian: Release::default(),
             firmware: Firmware::default(),
+            nodes: 1,
         }
     }
 }
@@ -117,6 +128,7 @@ impl Shape {
             phys_bits: options.phys_bits.unwrap_or(self.phys_bits),
             debian: options.debian.unwrap_or(self.debian),
             firmware: options.firmware.unwrap_or(self.firmware),
+            nodes: options.nodes.unwrap_or(self.nodes),
         }
     }
 
@@ -133,6 +145,8 @@ impl Shape {
             format!("a lab of {memory} does not fit in this machine's {have}; lower --memory")
         } else if memory.bytes() > 1 << (self.phys_bits - 1) {
             format!("{memory} and the lab's devices need more addresses; raise --phys_bits")
+        } else if !memory.bytes().is_multiple_of(u64::from(self.nodes) * MIB) {
+            format!("{memory} cannot be split evenly in whole MiB; change --memory or --nodes")
         } else if self.clock == LabClock::Counted && self.cores > 1 {
             "a counted lab needs --cores 1, since all its cores would share one counter".into()
         } else {
@@ -147,6 +161,9 @@ impl fmt::Display for Shape {
         let (memory, cores, clock) = (self.memory, self.cores, self.clock);
         write!(f, "--memory {memory} --cores {cores} --clock {clock}")?;
         write!(f, " --phys_bits {}", self.phys_bits)?;
+        if self.nodes > 1 {
+            write!(f, " --nodes {}", self.nodes)?;
+        }
         if self.debian == Release::Trixie {
             f.write_str(" --debian 13")?;
         }

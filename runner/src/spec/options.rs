@@ -72,6 +72,11 @@ pub struct GuestOptions {
     )]
     pub disable_zswap: bool,
 
+    /// Give the host back the memory that the guest frees. The guest's clock shows that work.
+    #[arg(long = "free_page_reporting", conflicts_with_all = ["roomy", "restore"], help_heading = "Memory")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub free_page_reporting: bool,
+
     /// Use shadow paging, even if the host's processor can address the guest.
     #[arg(long = "disable_ept", help_heading = "Memory")]
     pub disable_ept: bool,
@@ -180,6 +185,7 @@ impl Options {
             roomy,
             zswap,
             disable_zswap,
+            free_page_reporting,
             disable_ept,
             disable_tsc,
             multicore_offsetting: _,
@@ -238,6 +244,7 @@ impl Options {
                 restore,
                 save,
                 counters: false,
+                free_page_reporting,
                 keep: None,
             },
         }

@@ -21,6 +21,7 @@ mod own;
 mod paper;
 mod policies;
 mod privacy;
+mod profile;
 mod runs;
 mod server;
 mod studies;

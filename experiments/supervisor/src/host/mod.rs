@@ -6,6 +6,7 @@ pub mod kernel;
 pub mod knobs;
 pub mod ksm;
 pub mod lock;
+pub mod nodes;
 pub mod probe;
 pub mod processors;
 pub mod procfs;

@@ -1,5 +1,6 @@
 //! The facts about a host that decide how, and whether, a job can run on it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -74,6 +75,8 @@ pub struct Facts {
     pub tsc_khz: u64,
     pub total_bytes: u64,
     pub available_bytes: u64,
+    /// The same for each node that has memory.
+    pub node_available_bytes: BTreeMap<usize, u64>,
     pub free_swap_bytes: u64,
     pub strict_overcommit: bool,
     pub zswap: bool,
@@ -139,6 +142,7 @@ impl Facts {
             tsc_khz,
             total_bytes: meminfo.or_zero("MemTotal"),
             available_bytes: meminfo.or_zero("MemAvailable") + procfs::per_cpu_free_bytes()?,
+            node_available_bytes: super::nodes::available_bytes(),
             free_swap_bytes: meminfo.or_zero("SwapFree"),
             strict_overcommit: fs::read_to_string("/proc/sys/vm/overcommit_memory")?.trim() == "2",
             zswap: Path::new("/sys/module/zswap/parameters").exists(),
@@ -219,6 +223,7 @@ impl Facts {
             tsc_khz: 2_000_000,
             total_bytes: (gib << 30) / 100 * 97,
             available_bytes: (gib << 30) / 100 * 90,
+            node_available_bytes: [(0, gib << 29), (1, gib << 28)].into(),
             free_swap_bytes: 0,
             strict_overcommit: false,
             zswap: true,

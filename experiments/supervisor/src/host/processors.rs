@@ -1,6 +1,7 @@
 //! Which of the host's processors vCPUs should have.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 
@@ -44,31 +45,58 @@ pub fn pin(thread: Option<Pid>, processor: usize) -> Result<()> {
     Ok(sched_setaffinity(thread, &only)?)
 }
 
-/// Those that we may use, the best first.
-pub fn ranked() -> Result<Vec<usize>> {
+/// A processor for each vCPU, or for as many as there are. `wishes` has the node that each is bound to.
+pub fn choose(wishes: &[Option<usize>]) -> Result<Vec<usize>> {
     let allowed = sched_getaffinity(None)?;
     let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
     let read = |path: &str| parse_list(&fs::read_to_string(path).unwrap_or_default());
     let siblings = |cpu| read(&format!("{CPUS}/cpu{cpu}/topology/thread_siblings_list"));
-    Ok(rank(allowed.collect(), &read(EFFICIENCY_CORES), siblings))
+    let nodes = super::nodes::of_processors();
+    let ranked = rank(allowed.collect(), &read(EFFICIENCY_CORES), siblings, &nodes);
+    Ok(deal(ranked, wishes, &nodes))
 }
 
-/// Performance cores come first, and one thread of each before any second. Equals go from the
-/// top, since interrupts and housekeeping favour processor 0.
+/// Performance cores come first, and one thread of each before any second, a node at a time. Equals
+/// go from the top, since interrupts and housekeeping favour processor 0.
 fn rank(
     mut cpus: Vec<usize>,
     efficient: &[usize],
     siblings: impl Fn(usize) -> Vec<usize>,
+    nodes: &BTreeMap<usize, usize>,
 ) -> Vec<usize> {
     cpus.sort_by_cached_key(|&cpu| {
         let thread = siblings(cpu).iter().filter(|&&other| other > cpu).count();
-        (efficient.contains(&cpu), thread, Reverse(cpu))
+        (
+            efficient.contains(&cpu),
+            thread,
+            Reverse((nodes.get(&cpu), cpu)),
+        )
     });
     cpus
 }
 
+/// Those with a wish choose first.
+fn deal(
+    mut ranked: Vec<usize>,
+    wishes: &[Option<usize>],
+    nodes: &BTreeMap<usize, usize>,
+) -> Vec<usize> {
+    let grant = |wish: &Option<usize>| {
+        let place = ranked
+            .iter()
+            .position(|cpu| wish.is_some() && nodes.get(cpu) == wish.as_ref());
+        place.map(|place| ranked.remove(place))
+    };
+    let granted: Vec<_> = wishes.iter().map(grant).collect();
+    let mut rest = ranked.into_iter();
+    granted
+        .into_iter()
+        .filter_map(|cpu| cpu.or_else(|| rest.next()))
+        .collect()
+}
+
 /// Reads a list such as `0-3,8`.
-fn parse_list(text: &str) -> Vec<usize> {
+pub(super) fn parse_list(text: &str) -> Vec<usize> {
     let range = |item: &str| {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         Some(first.parse().ok()?..=last.parse().ok()?)
@@ -83,7 +111,20 @@ mod tests {
     #[test]
     fn a_hybrid_processor_gives_its_fast_cores_first() {
         let siblings = |cpu| parse_list(["0-1", "0-1", "2,3\n", "2,3", "4", "5"][cpu]);
-        let ranked = rank((0..6).collect(), &parse_list("4-5\n"), siblings);
+        let ranked = rank(
+            (0..6).collect(),
+            &parse_list("4-5\n"),
+            siblings,
+            &BTreeMap::new(),
+        );
         assert_eq!(ranked, [3, 1, 2, 0, 5, 4]);
+    }
+
+    #[test]
+    fn vcpus_share_a_socket_unless_they_are_bound_to_another() {
+        let nodes = (0..6).map(|cpu| (cpu, cpu % 2)).collect();
+        let ranked = rank((0..6).collect(), &[], |cpu| vec![cpu], &nodes);
+        assert_eq!(deal(ranked.clone(), &[None; 3], &nodes), [5, 3, 1]);
+        assert_eq!(deal(ranked, &[None, Some(0), Some(1)], &nodes), [3, 4, 5]);
     }
 }

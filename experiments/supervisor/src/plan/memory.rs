@@ -53,6 +53,23 @@ pub fn less_build(host: &Facts) -> (u64, Facts) {
     (jobs, rest)
 }
 
+/// The host as a guest may use it. All that is resident can come to be of one guest node, so it must
+/// fit in each node of the host that one is bound to.
+pub fn within_bound_nodes(guest: &Guest, host: &Facts) -> Result<Facts, String> {
+    let mut rest = host.clone();
+    let with_memory = guest.vm.nodes.iter().filter(|node| node.has_memory());
+    for id in with_memory.filter_map(|node| node.host_node) {
+        let Some(&bytes) = host.node_available_bytes.get(&id.into()) else {
+            let known: Vec<_> = host.node_available_bytes.keys().collect();
+            return Err(format!(
+                "the host has no node {id} with memory; choose from {known:?}"
+            ));
+        };
+        rest.available_bytes = rest.available_bytes.min(bytes);
+    }
+    Ok(rest)
+}
+
 /// With no guest, a workload has the host's memory and swap and no more.
 pub fn check_without_guest(workload: &Workload, host: &Facts) -> Result<(), String> {
     let size = match workload {

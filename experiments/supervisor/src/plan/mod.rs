@@ -5,11 +5,13 @@ mod memory;
 mod survey;
 mod tuning;
 
+use std::iter;
 use std::time::Duration;
 
 use formats::Size;
 use formats::job::{ClockConfig, Guest, Job, Kernel, Memory, Sampling, VmConfig};
 use formats::kernel::COMMAND_LINE_BYTES;
+use formats::node::Node;
 use formats::size::{GIB, MIB, TIB};
 use formats::summary::{Blame, Clock, Failure};
 
@@ -61,6 +63,29 @@ pub struct GuestPlan {
     pub kernel: Kernel,
     pub swap: Option<Size>,
     pub vm: VmConfig,
+}
+
+impl GuestPlan {
+    /// For the first of the backends, or all of them.
+    pub fn host_nodes_of_backends(&self) -> impl Iterator<Item = Option<u8>> {
+        let VmConfig { nodes, dimms, .. } = &self.vm;
+        let plugged = dimms
+            .iter()
+            .filter_map(|dimm| nodes.get(usize::from(dimm.node)));
+        (nodes.iter().filter(|node| node.has_memory()).chain(plugged)).map(|node| node.host_node)
+    }
+
+    pub fn host_nodes_of_cores(&self) -> Vec<Option<usize>> {
+        let of_node =
+            |node: &Node| iter::repeat_n(node.host_node.map(usize::from), node.cores.into());
+        let all = self
+            .vm
+            .nodes
+            .iter()
+            .flat_map(of_node)
+            .chain(iter::repeat(None));
+        all.take(self.cores as usize).collect()
+    }
 }
 
 impl Plan {
@@ -120,6 +145,8 @@ impl Plan {
             );
         }
 
+        let host = &memory::within_bound_nodes(guest, host)
+            .map_err(|cause| Blame::Request.because(cause))?;
         let size = guest.size;
         Plan::fit(job, guest, size.bytes().next_multiple_of(FRAME_BYTES), host).map_err(
             |shortage| {
@@ -175,17 +202,9 @@ impl Plan {
                 phys_bits: bits.max(host.phys_bits),
                 shadow_table_bytes: shadow_paging.then(|| memory::shadow_table_bytes(host)),
                 drift: guest.hiding.map(|hiding| drift(hiding, guest.cores, host)),
-                boot_drift: guest.hiding.map(|hiding| {
-                    let quantum_ns = hiding.boot_quantum_ns.or(hiding.quantum_ns);
-                    drift(
-                        ClockConfig {
-                            quantum_ns,
-                            ..hiding
-                        },
-                        guest.cores,
-                        host,
-                    )
-                }),
+                boot_drift: guest
+                    .hiding
+                    .map(|hiding| boot_drift(hiding, guest.cores, host)),
                 sample_cycles: (guest.hiding.and_then(|hiding| hiding.sampling))
                     .map(|sampling| sample_cycles(sampling, host)),
                 kernel: guest.kernel.clone(),
@@ -254,6 +273,24 @@ fn drift(hiding: ClockConfig, cores: u32, host: &Facts) -> Drift {
         quantum_cycles: quantum.min(limit_cycles.div_ceil(2)),
         max_running: host.processors,
         spin_ns: hiding.spin_ns.unwrap_or(SPIN_NS),
+        overtime: false,
+    }
+}
+
+/// In turns as long as these, the threads that set up the `struct page`s would spend minutes in a
+/// convoy on the zone's lock.
+fn boot_drift(hiding: ClockConfig, cores: u32, host: &Facts) -> Drift {
+    let quantum_ns = hiding.boot_quantum_ns.or(hiding.quantum_ns);
+    Drift {
+        overtime: cores > 1 && (hiding.boot_quantum_ns.is_some() || host.clock == Clock::Emulated),
+        ..drift(
+            ClockConfig {
+                quantum_ns,
+                ..hiding
+            },
+            cores,
+            host,
+        )
     }
 }
 

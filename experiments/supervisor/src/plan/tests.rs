@@ -274,3 +274,23 @@ fn with_no_guest_any_kernel_will_do_but_the_workload_must_fit() {
     );
     assert_eq!(plan(2).unwrap_err().blame, Blame::Request);
 }
+
+#[test]
+fn a_bound_guest_fits_in_its_host_node() {
+    let budget = |host_node: &str| {
+        let mut job = job("64");
+        let node = format!("64:1{host_node}").parse().unwrap();
+        job.guest.as_mut().unwrap().vm.nodes = vec![node];
+        Plan::new(&job, &Facts::example(16)).map(|plan| match plan.guest.unwrap().backing {
+            Backing::Store(config) => config.budget / GIB,
+            _ => 0,
+        })
+    };
+    assert_eq!([budget("").unwrap(), budget(":host=1").unwrap()], [13, 3]);
+    assert!(
+        budget(":host=2")
+            .unwrap_err()
+            .message
+            .contains("choose from [0, 1]")
+    );
+}

@@ -63,8 +63,9 @@ pub fn command(plan: &GuestPlan, hardware: &Hardware, host: &Facts, files: &File
         add(flag, value);
     }
 
+    let mut host_nodes = plan.host_nodes_of_backends();
     for (index, size) in hardware.backends.iter().enumerate() {
-        let backend = match plan.backing {
+        let mut backend = match plan.backing {
             Backing::Store(_) => {
                 let window = path(files.windows[index]);
                 format!("memory-backend-file,mem-path={window},share=on,align=2M")
@@ -72,6 +73,9 @@ pub fn command(plan: &GuestPlan, hardware: &Hardware, host: &Facts, files: &File
             Backing::Stock => "memory-backend-ram,reserve=off".into(),
             Backing::Roomy => "memory-backend-ram,prealloc=on".into(),
         };
+        if let Some(node) = host_nodes.next().flatten() {
+            backend += &format!(",policy=bind,host-nodes={node}");
+        }
         add(
             "-object",
             &format!("{backend},id=ram{index},size={size},merge=off"),

@@ -28,6 +28,7 @@ impl Hardware {
             nodes,
             dimms,
             counters,
+            free_page_reporting,
             layers: _,
             inputs: _,
             gdb_port: _,
@@ -80,6 +81,9 @@ impl Hardware {
                 "-device",
                 &format!("virtio-blk-pci,drive=swap,serial={SWAP_SERIAL}"),
             );
+        }
+        if *free_page_reporting {
+            add("-device", "virtio-balloon-pci,free-page-reporting=on");
         }
         add("-serial", "chardev:console");
         add("-device", "virtio-serial-pci,max_ports=3");

@@ -8,9 +8,11 @@ mod numa;
 pub mod qmp;
 
 use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
@@ -21,6 +23,10 @@ use jail::Jail;
 
 /// After these QEMU pauses the guest and stays.
 const FATAL_MESSAGES: [&str; 3] = ["kvm run failed", "KVM internal error", "KVM: entry failed"];
+
+/// QEMU says this of each range that the guest reports free. It has freed the range by then, but goes
+/// on to try `madvise`, which the store's kind of mapping does not take.
+const HARMLESS_MESSAGE: &str = "Failed to discard range";
 
 /// How QEMU names the overlays that it makes and unlinks.
 const OVERLAY_PREFIX: &str = "vl.";
@@ -37,6 +43,19 @@ pub fn new_overlay() -> Result<File> {
     Ok(NamedTempFile::with_prefix_in(OVERLAY_PREFIX, SCRATCH_DIR)?.into_file())
 }
 
+/// A pipe that leads to `log`.
+fn without_harmless_messages(mut log: File) -> Result<OwnedFd> {
+    let (reader, writer) = io::pipe()?;
+    thread::spawn(move || {
+        let lines = BufReader::new(reader).lines().map_while(Result::ok);
+        for line in lines.filter(|line| !line.contains(HARMLESS_MESSAGE)) {
+            // QEMU must not be left to wait on a full disk.
+            let _ = writeln!(log, "{line}");
+        }
+    });
+    Ok(writer.into())
+}
+
 pub struct Qemu {
     child: Child,
     log: PathBuf,
@@ -44,7 +63,13 @@ pub struct Qemu {
 
 impl Qemu {
     pub fn start(command: &[String], jail: Jail, log: &Path) -> Result<Qemu> {
-        let output = File::create(log)?;
+        let mut output = OwnedFd::from(File::create(log)?);
+        if command
+            .iter()
+            .any(|word| word.contains("free-page-reporting"))
+        {
+            output = without_harmless_messages(output.into())?;
+        }
         let mut qemu = Command::new(&command[0]);
         qemu.args(&command[1..])
             .env("TMPDIR", SCRATCH_DIR)

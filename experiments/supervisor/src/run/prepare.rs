@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use formats::kernel;
 use formats::message::{ExitTimes, GuestState, Reply, Request};
+use formats::workload::Workload;
 
 use super::{Session, unexpected};
 use crate::clock::ExitCycles;
@@ -30,6 +31,12 @@ impl Session<'_, '_> {
             "KVM reports \"{BAD_TSC_RATE}\", so the guest's timers would be late; reboot the host, \
              with tsc_early_khz= on its kernel's command line if this recurs"
         );
+        let uncertain = self
+            .clock_stats()?
+            .iter()
+            .map(|it| it.uncertain_cycles)
+            .sum();
+        self.report.summary.fidelity.boot_uncertain_seconds = self.seconds(uncertain);
         let state = self.describe()?;
         let appended = plan.kernel.args.join(" ");
         let departures = departures::list(&state.command_line, &appended, &self.guest()?.hardware);
@@ -47,6 +54,9 @@ impl Session<'_, '_> {
             let command_line = departures::kernel_command_line(plan, self.host);
             health::check_boot(&self.report.guest, &command_line, &appended)?;
             self.report.summary.boot_seconds = kernel::boot_seconds(&self.report.guest.dmesg);
+        }
+        if matches!(self.job.workload, Workload::MemInit(_)) {
+            fidelity::mark_if_boot_is_uncertain(&mut self.report.summary);
         }
         if let Some(warning) = report::missing_memory(&self.report.summary) {
             self.report.warn(warning);

@@ -28,7 +28,7 @@ pub struct CommandArgs {
 
     /// A NUMA node, in place of the two above, which default to 16 GiB and one core. One with 0
     /// cores is a slower tier, and may end in a latency and a bandwidth, as in 1T:0:250ns:50GiB/s.
-    /// One of size 0 is cores alone. May be repeated.
+    /// One of size 0 is cores alone. :host=N keeps it on that node of the host. May be repeated.
     #[arg(long = "node", value_name = "SIZE:CORES[:DISTANCE,...]")]
     pub nodes: Vec<Node>,
 

@@ -88,6 +88,7 @@ struct NodeTable {
     distances: Vec<u8>,
     latency: Option<Spanned<Text>>,
     bandwidth: Option<Spanned<Text>>,
+    host_node: Option<u8>,
 }
 
 #[derive(Deserialize)]
@@ -290,6 +291,7 @@ impl NodeTable {
                 cores.text().parse().context("write a number from 0 to 255")
             })?,
             distances: self.distances,
+            host_node: self.host_node,
             latency_ns: maybe(self.latency, |it| {
                 Node::parse_latency(&it.text()).map_err(Error::msg)
             })?,

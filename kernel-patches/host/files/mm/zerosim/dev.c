@@ -7,6 +7,7 @@
  */
 #include <linux/file.h>
 #include <linux/fs.h>
+#include <linux/falloc.h>
 #include <linux/magic.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
@@ -82,7 +83,27 @@ static loff_t window_llseek(struct file *file, loff_t offset, int whence)
 	return fixed_size_llseek(file, offset, whence, window->range.size);
 }
 
+static long window_fallocate(struct file *file, int mode, loff_t offset, loff_t len)
+{
+	struct window *window = file_inode(file)->i_private;
+	unsigned long first = (window->range.offset + offset) / ZEROSIM_FRAME_SIZE;
+	struct zsim_store *store = window->store;
+
+	if (mode != (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE))
+		return -EOPNOTSUPP;
+	if (!frame_aligned(offset | len) || offset + len > window->range.size)
+		return -EINVAL;
+
+	for (unsigned long index = first; index < first + len / ZEROSIM_FRAME_SIZE; index++) {
+		scoped_guard(mutex, zsim_frame_lock(store, index))
+			zsim_frame_discard(store, index);
+		cond_resched();
+	}
+	return 0;
+}
+
 static const struct file_operations window_fops = {
+	.fallocate		= window_fallocate,
 	.llseek			= window_llseek,
 	.mmap			= window_mmap,
 	.get_unmapped_area	= window_get_area,

@@ -8,6 +8,7 @@
  * neighbouring frames are huge at once.
  */
 #include <linux/hash.h>
+#include <linux/mempolicy.h>
 #include <linux/mm.h>
 #include <linux/pfn_t.h>
 
@@ -120,6 +121,15 @@ static vm_fault_t map_frame(struct vm_fault *vmf, struct zsim_store *store,
 	return vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(page));
 }
 
+static int bound_node(struct vm_area_struct *vma)
+{
+#ifdef CONFIG_NUMA
+	if (vma->vm_policy && vma->vm_policy->mode == MPOL_BIND)
+		return first_node(vma->vm_policy->nodes);
+#endif
+	return NUMA_NO_NODE;
+}
+
 static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store, bool *grew)
 {
 	unsigned long index = vmf->pgoff / ZSIM_FRAME_PAGES;
@@ -131,6 +141,7 @@ static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store, bo
 	if (!frame)
 		return fail(store, -ENOMEM);
 
+	frame->nid = bound_node(vmf->vma);
 	ret = map_frame(vmf, store, frame, grew);
 	/* Only once it is mapped; see zsim_unmap_oldest(). */
 	zsim_frame_enqueue(store, frame, ZSIM_MAPPED);

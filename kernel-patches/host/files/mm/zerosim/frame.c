@@ -94,7 +94,7 @@ struct page *zsim_frame_page(struct zsim_frame *frame, unsigned int nr)
 struct page *zsim_frame_load_page(struct zsim_store *store,
 				  struct zsim_frame *frame, unsigned int nr)
 {
-	struct page *page = alloc_page(GFP_ZEROSIM);
+	struct page *page = zsim_alloc_pages(frame->nid, GFP_ZEROSIM, 0);
 	int err;
 
 	if (!page)
@@ -119,7 +119,7 @@ struct page *zsim_frame_load_page(struct zsim_store *store,
 /* Makes the whole frame resident in a huge page, or leaves it as it was. */
 int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 {
-	struct page *page, *huge = zsim_huge_alloc(store);
+	struct page *page, *huge = zsim_huge_alloc(store, frame->nid);
 	int err;
 
 	if (!huge)
@@ -198,4 +198,17 @@ int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
 	}
 	zsim_frame_close(store, frame);
 	return 0;
+}
+
+/* Makes the frame at @index read as zeros, and frees all that it held. */
+void zsim_frame_discard(struct zsim_store *store, unsigned long index)
+{
+	struct zsim_frame *frame = zsim_slot_frame(store, index);
+
+	if (frame) {
+		zsim_frame_unmap(store, frame);
+		zsim_frame_close(store, frame);
+	}
+	zsim_record_free(&store->archive, store->slots[index]);
+	store->slots[index] = NULL;
 }

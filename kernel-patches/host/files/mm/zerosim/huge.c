@@ -38,9 +38,9 @@ bool zsim_needs_spare(struct zsim_store *store)
 	       READ_ONCE(store->nr_huge) >= max(huge_floor(store), 1);
 }
 
-static struct page *take_spare(struct zsim_store *store)
+static struct page *take_spare_on(struct zsim_store *store, int nid)
 {
-	struct page *huge = list_first_entry_or_null(&store->spares, struct page, lru);
+	struct page *huge = list_first_entry_or_null(&store->spares[nid], struct page, lru);
 
 	lockdep_assert_held(&store->lock);
 	if (huge) {
@@ -50,13 +50,23 @@ static struct page *take_spare(struct zsim_store *store)
 	return huge;
 }
 
+/* From @nid, or for NUMA_NO_NODE from any, this processor's first. */
+static struct page *take_spare(struct zsim_store *store, int nid)
+{
+	struct page *huge = take_spare_on(store, nid == NUMA_NO_NODE ? numa_mem_id() : nid);
+
+	for (int other = 0; !huge && nid == NUMA_NO_NODE && other < nr_node_ids; other++)
+		huge = take_spare_on(store, other);
+	return huge;
+}
+
 /* Returns a huge page of zeros, or NULL. */
-struct page *zsim_huge_alloc(struct zsim_store *store)
+struct page *zsim_huge_alloc(struct zsim_store *store, int nid)
 {
 	struct page *huge;
 
 	scoped_guard(spinlock, &store->lock) {
-		huge = take_spare(store);
+		huge = take_spare(store, nid);
 		if (store->huge_backoff) {
 			store->huge_backoff--;
 			return huge;
@@ -65,7 +75,7 @@ struct page *zsim_huge_alloc(struct zsim_store *store)
 	if (huge)
 		return huge;
 
-	huge = alloc_pages(GFP_ZEROSIM | __GFP_NORETRY | __GFP_NOWARN, PMD_ORDER);
+	huge = zsim_alloc_pages(nid, GFP_ZEROSIM | __GFP_NORETRY | __GFP_NOWARN, PMD_ORDER);
 	if (!huge) {
 		guard(spinlock)(&store->lock);
 		store->huge_backoff = BACKOFF;
@@ -95,7 +105,7 @@ void zsim_huge_free(struct zsim_store *store, struct page *huge)
 void zsim_add_spare(struct zsim_store *store, struct page *huge)
 {
 	guard(spinlock)(&store->lock);
-	list_add(&huge->lru, &store->spares);
+	list_add(&huge->lru, &store->spares[page_to_nid(huge)]);
 	store->nr_spares++;
 }
 
@@ -104,7 +114,7 @@ bool zsim_free_spare(struct zsim_store *store)
 	struct page *huge;
 
 	scoped_guard(spinlock, &store->lock)
-		huge = take_spare(store);
+		huge = take_spare(store, NUMA_NO_NODE);
 	if (huge)
 		zsim_huge_free(store, huge);
 	return huge;

@@ -12,7 +12,7 @@ struct zsim_store *zsim_store_create(const struct zerosim_config *config,
 	struct zsim_store *store;
 	int i, err = -ENOMEM;
 
-	store = kvzalloc(sizeof(*store), GFP_KERNEL);
+	store = kvzalloc(struct_size(store, spares, nr_node_ids), GFP_KERNEL);
 	if (!store)
 		return ERR_PTR(err);
 
@@ -32,7 +32,8 @@ struct zsim_store *zsim_store_create(const struct zerosim_config *config,
 	spin_lock_init(&store->lock);
 	for (i = 0; i < ZSIM_NR_AGES; i++)
 		INIT_LIST_HEAD(&store->queues[i].frames);
-	INIT_LIST_HEAD(&store->spares);
+	for (i = 0; i < nr_node_ids; i++)
+		INIT_LIST_HEAD(&store->spares[i]);
 	store->stored_peak = zsim_stored_bytes(store);
 
 	err = zsim_reclaim_init(store);

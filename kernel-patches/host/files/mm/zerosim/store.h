@@ -15,6 +15,13 @@
 /* Resident pages come and go, so keep them away from long-lived allocations. */
 #define GFP_ZEROSIM	(GFP_KERNEL | __GFP_RECLAIMABLE | __GFP_ZERO)
 
+/* For a frame that is bound to node @nid, or to NUMA_NO_NODE. */
+static inline struct page *zsim_alloc_pages(int nid, gfp_t gfp, unsigned int order)
+{
+	return nid == NUMA_NO_NODE ? alloc_pages(gfp, order) :
+				     alloc_pages_node(nid, gfp | __GFP_THISNODE, order);
+}
+
 /*
  * A frame passes through both queues, oldest first, on its way out. A fault
  * while it is unmapped shows that it is in use and starts it over; nothing
@@ -30,6 +37,7 @@ struct zsim_queue {
 /* A frame with resident pages: either all of them in @huge, or @small ones. */
 struct zsim_frame {
 	unsigned long index;
+	int nid;			/* that the last fault's mapping is bound to */
 	struct page *huge;
 	struct list_head small;		/* by page->lru, numbered by page->private */
 	DECLARE_BITMAP(resident, ZSIM_FRAME_PAGES);
@@ -77,11 +85,11 @@ struct zsim_store {
 
 	spinlock_t lock;		/* covers everything below */
 	struct zsim_queue queues[ZSIM_NR_AGES];
-	struct list_head spares;	/* huge pages that hold only zeros */
 	long nr_spares;
 	long nr_huge;			/* spare or in a frame */
 	unsigned int huge_backoff;
 	u64 stored_peak, spilled_peak;
+	struct list_head spares[];	/* by node: huge pages that hold only zeros */
 };
 
 #define ZSIM_SLOT_FRAME	1UL
@@ -132,9 +140,10 @@ struct page *zsim_frame_load_page(struct zsim_store *store,
 int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame);
 void zsim_frame_unmap(struct zsim_store *store, struct zsim_frame *frame);
 int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame);
+void zsim_frame_discard(struct zsim_store *store, unsigned long index);
 
 /* huge.c */
-struct page *zsim_huge_alloc(struct zsim_store *store);
+struct page *zsim_huge_alloc(struct zsim_store *store, int nid);
 void zsim_huge_free(struct zsim_store *store, struct page *huge);
 void zsim_add_spare(struct zsim_store *store, struct page *huge);
 bool zsim_free_spare(struct zsim_store *store);

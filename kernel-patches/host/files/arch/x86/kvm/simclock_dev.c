@@ -43,7 +43,8 @@ static long ioctl_set(struct kvm *kvm, void __user *arg)
 
 	if (copy_from_user(&config, arg, sizeof(config)))
 		return -EFAULT;
-	if (config.flags & ~KVM_SIMCLOCK_HIDE || config.spin_ns > NSEC_PER_SEC ||
+	if (config.flags & ~(KVM_SIMCLOCK_HIDE | KVM_SIMCLOCK_OVERTIME) ||
+	    config.spin_ns > NSEC_PER_SEC ||
 	    max3(config.exit_cycles, config.fault_cycles, config.interrupt_cycles) > U32_MAX ||
 	    max(config.drift_cycles, config.quantum_cycles) > MAX_CYCLES)
 		return -EINVAL;

@@ -21,6 +21,8 @@
 #define MAX_LAPS		16
 /* One window in this many is short, so that a spin with no PAUSE can fill it. */
 #define PROBE_PERIOD		16
+/* Overtime comes in this many slices, which together make a quantum. */
+#define OVERTIME_SLICES		32
 
 static bool in_windows(struct kvm_simclock *sc)
 {
@@ -141,6 +143,7 @@ static void give_turn_to_first(struct kvm_simclock *sc)
 	v->resumed = v->due;
 	v->seen = max(v->due, sc->latest);
 	v->nr_pauses = 0;
+	v->nr_overtimes = 0;
 	v->stats.max_drift_cycles = max_t(s64, v->stats.max_drift_cycles, v->seen - v->due);
 	simclock_sched_set_state(sc, v, SIMCLOCK_RUNNING, NEVER);
 
@@ -436,7 +439,7 @@ void kvm_simclock_interrupt(struct kvm_vcpu *vcpu)
 /* A poll that gets further stops soon, so that the others' windows shorten too. */
 static s64 turn_end(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
-	s64 end = READ_ONCE(sc->window_end);
+	s64 end = max(READ_ONCE(sc->window_end), v->overtime_end);
 
 	if (v->spinning)
 		return min(end, v->resumed + shortest_window(sc));
@@ -483,6 +486,24 @@ static void check_if_stuck(struct kvm_simclock *sc, struct simclock_vcpu *v)
 	shorten_windows(sc, clock);
 }
 
+/*
+ * If a turn ends inside a fair lock, the others queue for it. Each then gets it
+ * for a turn, however briefly it is needed, and the queue never drains. A vCPU
+ * with interrupts off may be inside one, so it can be let out first. That hides
+ * any real contention for the lock.
+ */
+static bool give_overtime(struct kvm_simclock *sc, struct simclock_vcpu *v)
+{
+	if (!(sc->config.flags & KVM_SIMCLOCK_OVERTIME) || v->nr_overtimes == OVERTIME_SLICES ||
+	    v->nr_pauses >= MAX_PAUSES || kvm_get_rflags(v->vcpu) & X86_EFLAGS_IF)
+		return false;
+
+	v->nr_overtimes++;
+	v->overtime_end = v->time.clock + DIV_ROUND_UP(shortest_window(sc), OVERTIME_SLICES);
+	note_uncertain(sc, v, v->resumed, v->overtime_end);
+	return true;
+}
+
 static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
 	s64 ipi_time;
@@ -497,6 +518,8 @@ static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
 		kvm_make_request(KVM_REQ_EVENT, v->vcpu);
 	} else if (v->state == SIMCLOCK_RUNNING && v->time.clock >= turn_end(sc, v)) {
 		note_progress(sc, v);
+		if (give_overtime(sc, v))
+			return;
 		check_if_stuck(sc, v);
 		simclock_sched_set_state(sc, v, SIMCLOCK_READY, v->time.clock);
 	}

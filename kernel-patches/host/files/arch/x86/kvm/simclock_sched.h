@@ -39,6 +39,8 @@ struct simclock_vcpu {
 	struct rb_node node;
 	struct list_head link;
 	struct rcuwait wait;
+	s64 overtime_end;
+	unsigned int nr_overtimes;	/* in this turn */
 
 	unsigned long pause_regs[NR_VCPU_REGS];
 	s64 paused;		/* its clock at the last PAUSE */

@@ -11,10 +11,12 @@
 
 /* Stop the guest's clock while the host works. */
 #define KVM_SIMCLOCK_HIDE	(1 << 0)
+/* Try not to end a turn while interrupts are off: faster, and less accurate. */
+#define KVM_SIMCLOCK_OVERTIME	(1 << 1)
 
 /**
  * struct kvm_simclock_config - may be changed while the guest runs
- * @flags: KVM_SIMCLOCK_HIDE or zero
+ * @flags: KVM_SIMCLOCK_HIDE and KVM_SIMCLOCK_OVERTIME, or zero
  * @exit_cycles: cost of an exit and entry that the host cannot see. More than
  *	the cheapest real one would let the guest's clock go back.
  * @drift_cycles: how far two vCPUs' clocks may differ; zero for no limit

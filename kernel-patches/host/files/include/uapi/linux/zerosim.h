@@ -11,7 +11,7 @@
 
 #define ZEROSIM_FRAME_SIZE	(2ULL << 20)
 #define ZEROSIM_MIN_BUDGET	(32ULL << 20)
-#define ZEROSIM_MAX_SIZE	(64ULL << 40)
+#define ZEROSIM_MAX_SIZE	(256ULL << 40)
 
 /* Store every page as it is, zero pages included. */
 #define ZEROSIM_VERBATIM	(1 << 0)

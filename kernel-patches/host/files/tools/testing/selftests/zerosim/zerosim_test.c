@@ -397,6 +397,46 @@ TEST_F_TIMEOUT(store, running_out_fails_the_fault_and_keeps_what_is_mapped, TIME
 	EXPECT_TRUE(page_holds(self->mem + offset, offset * NR_CONTENTS + RANDOM));
 }
 
+TEST_F_TIMEOUT(store, a_hole_frees_its_frames_and_no_others, TIMEOUT)
+{
+	const int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+	const size_t size = 64 * MiB, hole = size - 2 * FRAME;
+
+	CREATE(.size = GiB, .pool_limit = 2 * MiB, .spill_limit = GiB);
+	for (size_t i = 0; i < size / PAGE; i++)
+		fill_page(self->mem + i * PAGE, i * NR_CONTENTS + RANDOM);
+	EXPECT_GT(stats(self->fd).spilled_bytes, 8 * FRAME);
+	EXPECT_EQ(-1, fallocate(self->window, punch, PAGE, FRAME));
+	EXPECT_EQ(-1, fallocate(self->window, punch, GiB, FRAME));
+
+	ASSERT_EQ(0, fallocate(open_window(self->fd, FRAME, hole), punch, 0, hole));
+	EXPECT_LE(stats(self->fd).spilled_bytes, FRAME);
+	for (size_t i = 0; i < size / PAGE; i++) {
+		bool is_kept = i * PAGE < FRAME || i * PAGE >= FRAME + hole;
+
+		ASSERT_TRUE(page_holds(self->mem + i * PAGE,
+				       is_kept ? i * NR_CONTENTS + RANDOM : ZEROS));
+	}
+}
+
+/* As QEMU maps the largest guest that its address space can hold. */
+TEST_F_TIMEOUT(store, windows_can_fill_the_address_space, TIMEOUT)
+{
+	const size_t each = 4096 * GiB, windows = 30;
+
+	if (read_bytes("/proc/meminfo", "MemAvailable:") < 640 * MiB)
+		SKIP(return, "too little memory for the slots");
+
+	ASSERT_EQ(0, ioctl(self->fd, ZEROSIM_CREATE,
+			   &(struct zerosim_config){ windows * each, 576 * MiB }));
+	for (size_t i = 0; i < windows; i++) {
+		char *mem = map(open_window(self->fd, i * each, each), each);
+
+		ASSERT_NE(MAP_FAILED, mem);
+		ASSERT_EQ(0, mem[each - 1]++);
+	}
+}
+
 static char image[ZEROSIM_MAX_IMAGE];
 
 TEST_F_TIMEOUT(store, saved_frames_load_into_another_store, TIMEOUT)

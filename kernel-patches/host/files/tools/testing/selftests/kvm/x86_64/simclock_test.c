@@ -81,7 +81,7 @@ static void *run(void *vcpu)
 
 static void test_refusals(void)
 {
-	struct kvm_simclock_config config = { .flags = 2 };
+	struct kvm_simclock_config config = { .flags = 4 };
 	struct kvm_simclock_stats stats = { .vcpu = 1 };
 	int other = open_path_or_exit("/dev/kvm-simclock", O_RDWR);
 	struct kvm_vcpu *vcpu;
