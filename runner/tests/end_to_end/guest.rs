@@ -135,17 +135,25 @@ fn no_kernel_is_offered_a_cmpxchg16b_that_spoils_the_flags() {
 fn a_bound_node_takes_its_memory_from_that_node_of_the_host() {
     let lab = Lab::patched_as("--memory 2G --nodes 2");
     let free_mib = || -> Vec<i64> {
-        let line = "awk '/MemFree/ { print int($4 / 1024) }' /sys/devices/system/node/node*/meminfo";
-        lab.shell(line).lines().map(|it| it.parse().unwrap()).collect::<Vec<_>>()
+        let line =
+            "awk '/MemFree/ { print int($4 / 1024) }' /sys/devices/system/node/node*/meminfo";
+        lab.shell(line)
+            .lines()
+            .map(|it| it.parse().unwrap())
+            .collect::<Vec<_>>()
     };
     lab.succeed("run lab sim --node 1:1:host=0 --node 4:0:host=1 --keep -- true");
     for (node, other) in [(1, 0), (0, 1)] {
         let before = free_mib();
-        let fill = format!("numactl --membind {node} dd if=/dev/zero of=/dev/shm/{node} bs=1M count=160");
+        let fill =
+            format!("numactl --membind {node} dd if=/dev/zero of=/dev/shm/{node} bs=1M count=160");
         lab.script("exec lab sim", &fill);
         let after = free_mib();
         let taken = |node: usize| before[node] - after[node];
-        assert!(taken(node) > 100 && taken(other) < 60, "{before:?} to {after:?}");
+        assert!(
+            taken(node) > 100 && taken(other) < 60,
+            "{before:?} to {after:?}"
+        );
     }
     lab.succeed("cancel lab sim");
     let absent = lab.start("run lab sim --node 1:1:host=2 -- true");
@@ -156,12 +164,16 @@ fn a_bound_node_takes_its_memory_from_that_node_of_the_host() {
 fn memory_that_the_guest_frees_can_go_back_to_the_host() {
     let lab = &Lab::shared();
     let script = "head -c 64M /dev/urandom > /dev/shm/noise; rm /dev/shm/noise; sleep 12";
-    let [kept, returned] = [("kept", ""), ("returned", " --free_page_reporting")].map(|(dir, flag)| {
-        lab.script(&format!("run lab sim -v 512M --save freed --results_dir {dir}{flag}"), script);
-        let run = lab.results(dir);
-        assert!(!run.read("sim").contains("Failed to discard"));
-        run.summary.snapshot_bytes.unwrap()
-    });
+    let [kept, returned] =
+        [("kept", ""), ("returned", " --free_page_reporting")].map(|(dir, flag)| {
+            lab.script(
+                &format!("run lab sim -v 512M --save freed --results_dir {dir}{flag}"),
+                script,
+            );
+            let run = lab.results(dir);
+            assert!(!run.read("sim").contains("Failed to discard"));
+            run.summary.snapshot_bytes.unwrap()
+        });
     lab.succeed("snapshot rm lab sim freed");
     assert!(returned + (48 << 20) < kept, "{returned} and {kept}");
 }

@@ -46,11 +46,17 @@ fn samples_show_where_time_went_and_take_none() {
     let lab = Lab::patched_as("--memory 1G --clock counted");
     fs::write(lab.dir.path().join("two.c"), PROGRAM).unwrap();
     let mut cc = Command::new("cc");
-    let built = cc.args(["two.c", "-o", "two"]).current_dir(&lab.dir).status();
+    let built = cc
+        .args(["two.c", "-o", "two"])
+        .current_dir(&lab.dir)
+        .status();
     assert!(built.unwrap().success());
     let run = |dir: &str, flags: &str| {
         let line = "run lab sim -v 512M --copy two --append tp_printk --append cryptomgr.notests";
-        lab.script(&format!("{line} --results_dir {dir}{flags}"), &format!("./two; {STALL}"));
+        lab.script(
+            &format!("{line} --results_dir {dir}{flags}"),
+            &format!("./two; {STALL}"),
+        );
         lab.results(dir)
     };
     let (plain, sampled) = (run("plain", ""), run("sampled", " --flamegraph"));
@@ -59,19 +65,34 @@ fn samples_show_where_time_went_and_take_none() {
 
     let folded = sampled.read("folded");
     let [heavy, light] = [";main;heavy", ";main;<light>&"].map(|it| samples_in(&folded, it));
-    assert!((heavy / (heavy + light) - 0.75).abs() < 0.02, "{heavy} and {light}");
+    assert!(
+        (heavy / (heavy + light) - 0.75).abs() < 0.02,
+        "{heavy} and {light}"
+    );
     assert!(samples_in(&folded, "boot;[kernel];") > 0.0);
     assert!(samples_in(&folded, ";start_kernel;setup_arch;") > 0.0);
 
     let stalls = &sampled.summary.profile.as_ref().unwrap().stalls;
-    let longest = |kind| stalls.iter().find(|it| (it.part, it.kind) == (Part::Workload, kind)).unwrap();
-    let (masked, late) = (longest(StallKind::InterruptsOff), longest(StallKind::NoReschedule));
+    let longest = |kind| {
+        stalls
+            .iter()
+            .find(|it| (it.part, it.kind) == (Part::Workload, kind))
+            .unwrap()
+    };
+    let (masked, late) = (
+        longest(StallKind::InterruptsOff),
+        longest(StallKind::NoReschedule),
+    );
     assert!((masked.seconds / 0.030 - 1.0).abs() < 0.05, "{stalls:?}");
     assert!((0.024..0.032).contains(&late.seconds), "{stalls:?}");
     assert_eq!([&masked.function, &late.function], ["delay_tsc"; 2]);
     eprintln!("{cost}; {heavy} and {light}; {masked:?}; {late:?}");
 
-    assert!(sampled.read("flamegraph.svg").contains("&lt;light&gt;&amp;"));
+    assert!(
+        sampled
+            .read("flamegraph.svg")
+            .contains("&lt;light&gt;&amp;")
+    );
     lab.succeed("report sampled");
     let page = fs::read_to_string(lab.dir.path().join("report.html")).unwrap();
     assert!(page.contains("<img") && page.contains("&lt;light&gt;") && !page.contains("<light>"));
@@ -85,14 +106,22 @@ fn scan(lab: &Lab, flags: &str) -> Value {
 fn growing(probe: &Value) -> Vec<&str> {
     let functions = probe["functions"].as_array().unwrap().iter();
     let growing = functions.filter(|it| it["grows"] == true);
-    growing.map(|it| it["name"].as_str().unwrap()).collect::<Vec<_>>()
+    growing
+        .map(|it| it["name"].as_str().unwrap())
+        .collect::<Vec<_>>()
 }
 
 #[test]
 fn a_scan_names_the_function_that_walks_the_zone() {
     let lab = &Lab::shared();
-    let probes = scan(lab, "--only hotplug --sizes 2G,32G -o hotplug.html --results_dir hotplug");
-    assert!(growing(&probes[0]).contains(&"__pageblock_pfn_to_page"), "{probes}");
+    let probes = scan(
+        lab,
+        "--only hotplug --sizes 2G,32G -o hotplug.html --results_dir hotplug",
+    );
+    assert!(
+        growing(&probes[0]).contains(&"__pageblock_pfn_to_page"),
+        "{probes}"
+    );
     let page = fs::read_to_string(lab.dir.path().join("hotplug.html")).unwrap();
     assert!(page.contains("set_zone_contiguous"));
 }
@@ -117,7 +146,10 @@ fn a_loop_that_is_planted_in_a_tree_comes_first() {
     let lab = Lab::patched_as("--memory 2G");
     let tree = lab.dir.path().join("linux");
     fs::create_dir(&tree).unwrap();
-    runner::kernel::release::usual().unwrap().unpack(&tree).unwrap();
+    runner::kernel::release::usual()
+        .unwrap()
+        .unpack(&tree)
+        .unwrap();
     let first = || {
         let ended = lab.succeed("scan lab sim --only procfs --sizes 2G,6G,16G --kernel linux");
         let rows = ended.stdout.lines().skip(2).map(String::from);
@@ -127,13 +159,20 @@ fn a_loop_that_is_planted_in_a_tree_comes_first() {
 
     let source = tree.join("mm/vmstat.c");
     let start = "static int pagetypeinfo_show(struct seq_file *m, void *arg)\n{\n";
-    fs::write(&source, fs::read_to_string(&source).unwrap().replace(start, PLANTED)).unwrap();
+    fs::write(
+        &source,
+        fs::read_to_string(&source).unwrap().replace(start, PLANTED),
+    )
+    .unwrap();
     let rows = first();
     assert!(rows[0].contains("compare_all_pairs"), "{rows:#?}");
 }
 
 fn run_case(lab: &Lab, name: &str) -> String {
-    let file = format!("{}/../examples/gallery/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+    let file = format!(
+        "{}/../examples/gallery/{name}.toml",
+        env!("CARGO_MANIFEST_DIR")
+    );
     let running = lab.start_words(&words("run lab sim --results_dir gallery --file", &[&file]));
     let ended = running.end().expect(0, "");
     ended.stdout + &ended.stderr

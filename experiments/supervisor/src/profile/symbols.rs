@@ -26,8 +26,9 @@ impl<'a> Symbols<'a> {
             })
         };
         let mut symbols: Vec<_> = kallsyms.lines().filter_map(parse).collect();
-        // Of several names for one address the last is used, and a section's start begins with `_`.
-        symbols.sort_by_key(|symbol| (symbol.address, !symbol.name.starts_with('_')));
+        // Of several names for one address the last is used, and it should not be a section's.
+        let is_section = |name: &str| name.starts_with('_') && name.contains("text");
+        symbols.sort_by_key(|symbol| (symbol.address, !is_section(symbol.name)));
         Self(symbols)
     }
 

@@ -227,8 +227,7 @@ fn judged(mut row: Benchmark, checks: &[(&'static str, Sharing, f64)], error: Er
 
 /// Whether each of the three ways knew its own error.
 fn honest(row: Benchmark, kinds: Vec<Sharing>, error: Error) -> Benchmark {
-    let uncertain: Number = |run| Ok(run.summary()?.fidelity.uncertain_share * 100.0);
-    let row = (row.measure("% of the run that is uncertain", of(0, uncertain)))
+    let row = (row.measure("% of the run that is uncertain", of(0, uncertain_percent)))
         .measure(
             "error / the run's own bound",
             over_bound(error, 0, kinds.clone()),

@@ -74,7 +74,8 @@ fn independent(name: &str, setting: &Setting, target: f64) -> Result<Benchmark> 
     Ok(Benchmark::new(name, &[&one?, &eight?])
         .repeated()
         .measure("wall time, over one vCPU", ratio(1, 0, wall_time))
-        .target(AtMost(target)))
+        .target(AtMost(target))
+        .measure("% of the run that is uncertain", of(1, uncertain_percent)))
 }
 
 fn boot(setting: &Setting) -> Result<Benchmark> {

@@ -246,6 +246,10 @@ pub fn slowdown(run: &Run) -> Result<f64> {
     (run.summary()?.slowdown()).context("the guest's clock did not run")
 }
 
+pub fn uncertain_percent(run: &Run) -> Result<f64> {
+    Ok(run.summary()?.fidelity.uncertain_share * 100.0)
+}
+
 pub fn overcommitment(run: &Run) -> Result<f64> {
     Ok(run.summary()?.guest_bytes as f64 / run.summary()?.host_bytes as f64)
 }

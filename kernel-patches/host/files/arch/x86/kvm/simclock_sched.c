@@ -467,17 +467,31 @@ static bool ipi_is_due(struct simclock_vcpu *v)
 	return ipi_time && ipi_time <= v->time.clock;
 }
 
-/*
- * A turn that changes no register may be a spin with no PAUSE. It may also be a
- * loop that counts in memory, so it is not parked. Its two ends are contact.
- */
-static void check_if_stuck(struct kvm_simclock *sc, struct simclock_vcpu *v)
+static bool is_turn_over(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
-	bool stuck = !save_regs(v, v->turn_regs, ARRAY_SIZE(v->turn_regs));
+	return has_turn(v) && v->time.clock >= turn_end(sc, v);
+}
+
+/*
+ * A turn that changes no register may be a spin with no PAUSE, or an interpreter
+ * that counts in memory. It is stuck only if its loop changes no memory either.
+ */
+static bool is_stuck(struct kvm_simclock *sc, struct simclock_vcpu *v)
+{
+	if (!v->time.traps_pause || v->nr_pauses ||
+	    v->time.clock - v->resumed < shortest_window(sc) / 2)
+		return v->stuck;
+
+	return !save_regs(v, v->turn_regs, ARRAY_SIZE(v->turn_regs)) &&
+	       simclock_watch_loop(&v->watch);
+}
+
+/* The start and the end of such a spin are contact, at a time that is not known. */
+static void note_stuck(struct kvm_simclock *sc, struct simclock_vcpu *v, bool stuck)
+{
 	s64 clock = v->time.clock, last_probe = clock - PROBE_PERIOD * longest_window(sc);
 
-	if (stuck == v->stuck || !v->time.traps_pause || v->nr_pauses ||
-	    clock - v->resumed < shortest_window(sc) / 2)
+	if (stuck == v->stuck)
 		return;
 
 	v->stuck = stuck;
@@ -506,6 +520,8 @@ static bool give_overtime(struct kvm_simclock *sc, struct simclock_vcpu *v)
 
 static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
+	/* Before the lock, since this reads the guest's memory. */
+	bool stuck = is_turn_over(sc, v) ? is_stuck(sc, v) : v->stuck;
 	s64 ipi_time;
 
 	guard(raw_spinlock_irqsave)(&sc->lock);
@@ -516,11 +532,11 @@ static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
 	} else if (v->state == SIMCLOCK_RUNNING && ipi_is_due(v)) {
 		WRITE_ONCE(v->time.ipi_time, 0);
 		kvm_make_request(KVM_REQ_EVENT, v->vcpu);
-	} else if (v->state == SIMCLOCK_RUNNING && v->time.clock >= turn_end(sc, v)) {
+	} else if (is_turn_over(sc, v)) {
 		note_progress(sc, v);
 		if (give_overtime(sc, v))
 			return;
-		check_if_stuck(sc, v);
+		note_stuck(sc, v, stuck);
 		simclock_sched_set_state(sc, v, SIMCLOCK_READY, v->time.clock);
 	}
 	simclock_sched_dispatch(sc);

@@ -148,11 +148,12 @@ static bool is_fixed_point(struct simclock_watch *w, struct kvm_vcpu *vcpu)
 	return !((ctxt->eflags ^ rflags) & ~X86_EFLAGS_AF);
 }
 
-/* For the vCPU's own thread. A loop that it cannot follow is not watched. */
-void simclock_watch_loop(struct simclock_watch *w)
+/* For the vCPU's own thread. Returns false for a loop that cannot be watched. */
+bool simclock_watch_loop(struct simclock_watch *w)
 {
 	w->nr_words = 0;
 	w->is_set = is_fixed_point(w, w->ctxt.vcpu);
+	return w->is_set;
 }
 
 /* For any context. False is always a safe answer. */

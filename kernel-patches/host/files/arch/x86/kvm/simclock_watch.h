@@ -27,7 +27,7 @@ struct simclock_watch {
 };
 
 void simclock_watch_init(struct simclock_watch *w, struct kvm_vcpu *vcpu);
-void simclock_watch_loop(struct simclock_watch *w);
+bool simclock_watch_loop(struct simclock_watch *w);
 bool simclock_watch_unchanged(struct simclock_watch *w);
 
 #endif /* __KVM_X86_SIMCLOCK_WATCH_H */
