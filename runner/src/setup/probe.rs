@@ -38,10 +38,11 @@ pub fn free_bytes(host: &Host, path: &str) -> Result<u64> {
 
 /// Refuses to go on with something that would wreck a running virtual machine.
 pub fn require_no_guests(host: &Host, action: &str) -> Result<()> {
-    // Each virtual machine holds its vendor's module, whichever program runs it.
+    // Each virtual machine holds its vendor's module, whichever program runs it. So does
+    // loading the module, which a host that has just booted may still be doing.
     let search = Cmd::script(
-        "cat /proc/[0-9]*/comm 2> /dev/null | grep -q ^qemu- ||
-            cat /sys/module/kvm_*/refcnt 2> /dev/null | grep -qvx 0",
+        "is_held() { cat /sys/module/kvm_*/refcnt 2> /dev/null | grep -qvx 0; }
+        cat /proc/[0-9]*/comm 2> /dev/null | grep -q ^qemu- || { is_held && sleep 5 && is_held; }",
     );
     ensure!(
         !host.test(&search.sudo())?,

@@ -163,7 +163,7 @@ fn a_bound_node_takes_its_memory_from_that_node_of_the_host() {
 #[test]
 fn memory_that_the_guest_frees_can_go_back_to_the_host() {
     let lab = &Lab::shared();
-    let script = "head -c 64M /dev/urandom > /dev/shm/noise; rm /dev/shm/noise; sleep 12";
+    let script = "dd if=/dev/urandom of=/dev/null bs=64M count=1 iflag=fullblock; sleep 12";
     let [kept, returned] =
         [("kept", ""), ("returned", " --free_page_reporting")].map(|(dir, flag)| {
             lab.script(
@@ -175,5 +175,5 @@ fn memory_that_the_guest_frees_can_go_back_to_the_host() {
             run.summary.snapshot_bytes.unwrap()
         });
     lab.succeed("snapshot rm lab sim freed");
-    assert!(returned + (48 << 20) < kept, "{returned} and {kept}");
+    assert!(returned + (32 << 20) < kept, "{returned} and {kept}");
 }

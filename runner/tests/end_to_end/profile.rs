@@ -116,7 +116,7 @@ fn a_scan_names_the_function_that_walks_the_zone() {
     let lab = &Lab::shared();
     let probes = scan(
         lab,
-        "--only hotplug --sizes 2G,32G -o hotplug.html --results_dir hotplug",
+        "--only hotplug --sizes 4G,48G -o hotplug.html --results_dir hotplug",
     );
     assert!(
         growing(&probes[0]).contains(&"__pageblock_pfn_to_page"),
