@@ -1,5 +1,7 @@
 //! What `--flamegraph` records: folded stacks, stalls, and what the agent adds to the host's samples.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// The result file of `frame;frame;frame COUNT` lines, outermost frame first.
@@ -36,6 +38,9 @@ impl Part {
 pub struct Profile {
     /// The guest time of one vCPU that a count of 1 stands for.
     pub sample_seconds: f64,
+    /// What one sample really stood for, as a mean over time. It is more than the above where the
+    /// period doubled, or where the host was late, as one on a busy workstation can be.
+    pub effective_seconds: BTreeMap<Part, f64>,
     /// Longest first. A function has one of each kind in each part, at most.
     pub stalls: Vec<Stall>,
 }

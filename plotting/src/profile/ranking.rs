@@ -17,7 +17,7 @@ use crate::{Cell, Run, Table, statistics};
 const TARGETS: [(&str, u64); 2] = [("At 32 TiB", 32 * TIB), ("At 64 TiB", 64 * TIB)];
 /// At the largest size. A function with fewer is left out.
 const FEWEST_SAMPLES: f64 = 10.0;
-const CALLERS_SHOWN: usize = 3;
+const CALLERS_SHOWN: usize = 2;
 
 /// One part of runs that differ only in size.
 #[derive(Serialize)]
@@ -88,7 +88,10 @@ impl<'a> Sampled<'a> {
             point: Point {
                 size: size as f64,
                 seconds: 0.0,
-                sample_seconds: profile.sample_seconds,
+                sample_seconds: *profile
+                    .effective_seconds
+                    .get(&part)
+                    .unwrap_or(&profile.sample_seconds),
                 clock: summary.clock,
             },
             stacks,

@@ -53,14 +53,13 @@ fn samples_show_where_time_went_and_take_none() {
     assert!(built.unwrap().success());
     let run = |dir: &str, flags: &str| {
         let line = "run lab sim -v 512M --copy two --append tp_printk --append cryptomgr.notests";
-        lab.script(
-            &format!("{line} --results_dir {dir}{flags}"),
-            &format!("./two; {STALL}"),
-        );
-        lab.results(dir)
+        let script =
+            format!("a=${{EPOCHREALTIME/.}}; ./two; echo $((${{EPOCHREALTIME/.}} - a)); {STALL}");
+        let micros = lab.script(&format!("{line} --results_dir {dir}{flags}"), &script);
+        micros.trim().parse::<f64>().unwrap()
     };
-    let (plain, sampled) = (run("plain", ""), run("sampled", " --flamegraph"));
-    let cost = sampled.summary.guest_seconds / plain.summary.guest_seconds;
+    let cost = run("sampled", " --flamegraph") / run("plain", "");
+    let sampled = lab.results("sampled");
     assert!((cost - 1.0).abs() < 0.01, "{cost}");
 
     let folded = sampled.read("folded");

@@ -4,6 +4,7 @@
 /bin/busybox --install -s /bin
 export PATH=/bin:/usr/bin:/var/lib/0sim/bin
 mkdir -p /dev /proc /run /sys /tmp /var/tmp
+chmod 1777 /var/tmp
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 mount -t sysfs sys /sys

@@ -18,6 +18,7 @@ pub use self::symbols::Symbols;
 pub use self::unwind::Orc;
 use self::unwind::Unwinder;
 use crate::clock::Sample;
+use crate::fidelity;
 
 const INTERRUPT_FLAG: u64 = 1 << 9;
 
@@ -82,6 +83,16 @@ impl Timeline {
             _ => None,
         };
         self.stacks.iter().filter_map(of_user).collect()
+    }
+
+    pub fn effective_seconds(&self, tsc_khz: u64) -> BTreeMap<Part, f64> {
+        let of_part = |part| {
+            let moments = self.moments.iter().filter(|moment| moment.part == part);
+            let weights = moments.map(|moment| fidelity::seconds(moment.cycles, tsc_khz));
+            let total: f64 = weights.clone().sum();
+            (total > 0.0).then(|| (part, weights.map(|it| it * it).sum::<f64>() / total))
+        };
+        Part::ALL.into_iter().filter_map(of_part).collect()
     }
 
     /// The text of `.folded`, and the stalls. `observed` answers [`Timeline::user_stacks`].

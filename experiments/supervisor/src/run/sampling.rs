@@ -72,6 +72,7 @@ impl Session<'_, '_> {
         );
         self.report.summary.profile = Some(Profile {
             sample_seconds: self.seconds(recorder.period_cycles),
+            effective_seconds: timeline.effective_seconds(self.host.tsc_khz),
             stalls,
         });
         self.report.results.write(FOLDED, folded.as_bytes())

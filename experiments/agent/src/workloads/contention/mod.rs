@@ -67,6 +67,8 @@ fn fill(bytes: u64, total_bytes: u64, sink: &mut Sink) -> Result<Mapping> {
 fn median_time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> {
     let tries = match kind {
         Sharing::Token | Sharing::Shootdown => 5,
+        // On many cores, each try takes a counted lab a minute.
+        Sharing::Memcached if team.threads > 8 => 3,
         Sharing::Memcached if team.threads > 1 => 9,
         _ => 1,
     };
