@@ -55,6 +55,11 @@ pub struct Stall {
     pub function: String,
 }
 
+impl Stall {
+    /// A shorter stretch could be separate ones that samples happened to fall in.
+    pub const FEWEST_SAMPLES: usize = 4;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StallKind {

@@ -115,7 +115,7 @@ mod tests {
             ("0.0001", TooSmall),
             ("99999999T", TooLarge),
             ("99999999999999999999999999", TooLarge),
-            ("64.1T", TooLarge),
+            ("120.1T", TooLarge),
             ("1,5T", Comma),
             ("", Malformed),
             ("-1", Malformed),

@@ -99,6 +99,14 @@ impl<'a> Sampled<'a> {
             stalls: profile.stalls.iter().filter(|it| it.part == part).collect(),
         })
     }
+
+    /// If the run saw no such stall, the most that it can have been, so that growth is not overstated.
+    fn stall_seconds(&self, kind: StallKind, function: &str) -> f64 {
+        let mut alike = self.stalls.iter().filter(|it| it.kind == kind);
+        let longest = alike.clone().next();
+        let unseen = Stall::FEWEST_SAMPLES as f64 * self.point.sample_seconds;
+        (alike.find(|it| it.function == function).or(longest)).map_or(unseen, |it| it.seconds)
+    }
 }
 
 fn leaf(stack: &str) -> &str {
@@ -106,18 +114,17 @@ fn leaf(stack: &str) -> &str {
 }
 
 impl Series {
-    /// A run for which `seconds` has nothing is left out.
-    fn new(runs: &[Sampled], seconds: impl Fn(&Sampled) -> Option<f64>) -> Option<Self> {
+    fn new(runs: &[Sampled], seconds: impl Fn(&Sampled) -> f64) -> Option<Self> {
         let point = |run: &Sampled| {
-            Some((
+            (
                 run.size,
                 Point {
-                    seconds: seconds(run)?,
+                    seconds: seconds(run),
                     ..run.point
                 },
-            ))
+            )
         };
-        let points = runs.iter().filter_map(point).collect_vec();
+        let points = runs.iter().map(point).collect_vec();
         let by_size = points
             .iter()
             .map(|(size, it)| (*size, it.seconds))
@@ -151,7 +158,7 @@ impl Ranking {
         let runs: Vec<_> = runs
             .map(|&(size, run)| Sampled::new(size, run, part))
             .try_collect()?;
-        let whole = Series::new(&runs, |run| Some(run.stacks.seconds()));
+        let whole = Series::new(&runs, |run| run.stacks.seconds());
         let Some((whole, largest)) = whole.zip(runs.last()) else {
             return Ok(None);
         };
@@ -163,9 +170,7 @@ impl Ranking {
             .into_grouping_map_by(|(stack, _)| leaf(stack)))
         .max_by(|_, a, b| a.1.total_cmp(b.1));
         let function = |(name, _): (&String, _)| {
-            let series = Series::new(&runs, |run| {
-                Some(*run.own_seconds.get(name).unwrap_or(&0.0))
-            })?;
+            let series = Series::new(&runs, |run| *run.own_seconds.get(name).unwrap_or(&0.0))?;
             let [seconds_at_32_tib, seconds_at_64_tib] = TARGETS.map(|(_, bytes)| {
                 series
                     .trend
@@ -198,14 +203,7 @@ impl Ranking {
         let stall = |&&Stall {
                          kind, ref function, ..
                      }: &&Stall| {
-            let series = Series::new(&runs, |run| {
-                let mut stalls = run.stalls.iter();
-                Some(
-                    stalls
-                        .find(|it| (it.kind, &it.function) == (kind, function))?
-                        .seconds,
-                )
-            })?;
+            let series = Series::new(&runs, |run| run.stall_seconds(kind, function))?;
             let watchdog_bytes = series.trend.size_for(watchdog_seconds(kind));
             Some(StallSeries {
                 kind,
@@ -315,4 +313,41 @@ fn projected(projection: Option<Projection>, spell: impl Fn(f64) -> String) -> C
             spell(high)
         ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn growth_outranks_cost_and_a_stall_meets_its_watchdog() {
+        let dir = tempfile::tempdir().unwrap();
+        let run = |gib: u64| {
+            let stall = json!({ "kind": "no_reschedule", "part": "workload", "core": 0, "seconds": gib as f64 / 51.2, "function": "walk" });
+            let summary = json!({ "clock": "counted", "profile": { "sample_seconds": 1e-4, "stalls": [stall] } });
+            let folded = format!(
+                "boot;[kernel];early 99999\nworkload;[kernel];fixed 90000\nworkload;[kernel];offline;walk {}\n",
+                gib * 200
+            );
+            let stem = dir.path().join(gib.to_string());
+            std::fs::write(stem.with_extension("json"), summary.to_string()).unwrap();
+            std::fs::write(stem.with_extension("folded"), folded).unwrap();
+            (gib << 30, Run::of(&stem).unwrap())
+        };
+        let runs = [4, 16, 64].map(run);
+        let runs = runs.each_ref().map(|(size, run)| (*size, run));
+        let ranking = Ranking::new(&runs, Part::Workload, true, |it| it.to_string());
+        let ranking = ranking.unwrap().unwrap();
+
+        let ranked = ranking
+            .ranked()
+            .map(|it| (it.name.as_str(), it.series.trend.grows));
+        assert_eq!(ranked.collect_vec(), [("walk", true), ("fixed", false)]);
+        assert_eq!(ranking.functions[0].name, "fixed");
+        assert_eq!(ranking.functions[1].callers, ["offline", "[kernel]"]);
+        let size = ranking.stalls[0].watchdog_bytes.unwrap().value;
+        assert!((size / TIB as f64 - 1.0).abs() < 0.01, "{size}");
+    }
 }

@@ -58,9 +58,12 @@ fn modules() -> Vec<String> {
     read("/proc/modules").lines().map(identify).collect()
 }
 
+/// On one core.
+type Seen = (Vec<Delay>, Mappings);
+
 pub struct Observer {
     has_ended: Arc<AtomicBool>,
-    threads: Vec<JoinHandle<Result<(Vec<Delay>, Mappings)>>>,
+    threads: Vec<JoinHandle<Result<Seen>>>,
     mappings: Mappings,
     modules: Vec<String>,
 }
@@ -108,7 +111,7 @@ fn watch_core(
     period: Duration,
     mut recorder: Recorder,
     has_ended: &AtomicBool,
-) -> Result<(Vec<Delay>, Mappings)> {
+) -> Result<Seen> {
     cores::move_to(core)?;
     take_top_priority()?;
     let cycles = u64::try_from(period.as_micros())? * tsc::khz() / 1000;

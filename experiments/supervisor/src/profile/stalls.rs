@@ -7,8 +7,6 @@ use formats::sampling::{Delay, Stall, StallKind};
 use super::Moment;
 use crate::fidelity;
 
-/// A shorter stretch could be separate ones that samples happened to fall in.
-const FEWEST_SAMPLES: usize = 4;
 const KEPT_OF_EACH_KIND: usize = 10;
 
 /// `moments` are in the order of their cores, parts and times.
@@ -29,7 +27,7 @@ pub fn longest(
         (StallKind::NoReschedule, cycles(stretch), stretch)
     });
 
-    let is_long = |(_, _, stretch): &(_, _, &[Moment])| stretch.len() >= FEWEST_SAMPLES;
+    let is_long = |(_, _, stretch): &(_, _, &[Moment])| stretch.len() >= Stall::FEWEST_SAMPLES;
     let mut stretches: Vec<_> = masked.chain(delayed).filter(is_long).collect();
     stretches.sort_by_key(|&(_, cycles, _)| std::cmp::Reverse(cycles));
 

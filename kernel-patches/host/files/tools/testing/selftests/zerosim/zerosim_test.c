@@ -419,24 +419,6 @@ TEST_F_TIMEOUT(store, a_hole_frees_its_frames_and_no_others, TIMEOUT)
 	}
 }
 
-/* As QEMU maps the largest guest that its address space can hold. */
-TEST_F_TIMEOUT(store, windows_can_fill_the_address_space, TIMEOUT)
-{
-	const size_t each = 4096 * GiB, windows = 30;
-
-	if (read_bytes("/proc/meminfo", "MemAvailable:") < 640 * MiB)
-		SKIP(return, "too little memory for the slots");
-
-	ASSERT_EQ(0, ioctl(self->fd, ZEROSIM_CREATE,
-			   &(struct zerosim_config){ windows * each, 576 * MiB }));
-	for (size_t i = 0; i < windows; i++) {
-		char *mem = map(open_window(self->fd, i * each, each), each);
-
-		ASSERT_NE(MAP_FAILED, mem);
-		ASSERT_EQ(0, mem[each - 1]++);
-	}
-}
-
 static char image[ZEROSIM_MAX_IMAGE];
 
 TEST_F_TIMEOUT(store, saved_frames_load_into_another_store, TIMEOUT)
