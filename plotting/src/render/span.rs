@@ -37,7 +37,7 @@ impl Span {
             ),
             Scale::Sizes | Scale::Doublings => {
                 let margin = ((most / least).log2() * 0.05).max(0.25);
-                (least.log2() - margin, most.log2() + margin)
+                (doublings(least) - margin, doublings(most) + margin)
             }
             Scale::Percent => (0.0, 102.0),
             Scale::Nines => (0.0, NINES),
@@ -48,7 +48,7 @@ impl Span {
     pub fn place(&self, value: f64) -> f64 {
         let position = match self.scale {
             Scale::Nines => -(1.0 - value / 100.0).max(0.0).log10(),
-            Scale::Sizes | Scale::Doublings => value.log2(),
+            Scale::Sizes | Scale::Doublings => doublings(value),
             _ => value,
         };
         position.clamp(self.low, self.high)
@@ -78,9 +78,9 @@ impl Span {
         let value = match self.scale {
             Scale::Nines => 100.0 - 10f64.powf(2.0 - position),
             Scale::Sizes => {
-                return Size::mib(truncated(position.exp2() / MIB as f64 + 0.5)).to_string();
+                return Size::mib(truncated(undoubled(position) / MIB as f64 + 0.5)).to_string();
             }
-            Scale::Doublings => position.exp2().round(),
+            Scale::Doublings => undoubled(position).round(),
             _ => position,
         };
         // Written out in full, such numbers would run into one another.
@@ -91,6 +91,15 @@ impl Span {
         }
         trimmed(&format!("{value:.9}")).into()
     }
+}
+
+/// Counted from a half, because the library would add a tick of its own at a position of zero.
+fn doublings(value: f64) -> f64 {
+    value.log2() + 1.0
+}
+
+fn undoubled(position: f64) -> f64 {
+    (position - 1.0).exp2()
 }
 
 fn trimmed(decimal: &str) -> &str {
