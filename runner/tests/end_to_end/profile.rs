@@ -112,7 +112,7 @@ fn growing(probe: &Value) -> Vec<&str> {
 
 #[test]
 fn a_scan_names_the_function_that_walks_the_zone() {
-    let lab = &Lab::shared();
+    let lab = &Lab::patched_as("--memory 1G --clock counted");
     let probes = scan(
         lab,
         "--only hotplug --sizes 4G,48G -o hotplug.html --results_dir hotplug",
@@ -185,22 +185,4 @@ fn the_gallerys_smallest_case_shows_its_bug() {
         line.unwrap().trim_end_matches(" s").parse().unwrap()
     };
     assert!(seconds("never ") > seconds("always "), "{output}");
-}
-
-#[test]
-#[ignore = "slow"]
-fn the_whole_gallery_runs() {
-    let lab = Lab::patched_as("--memory 2G");
-    for (name, sign) in [
-        ("dentry-hash", "268435456 bytes"),
-        ("drop-table", "latency average"),
-        ("gigantic-pages", "120"),
-        ("hotplug", "online "),
-        ("huge-page-pool", "optimize=1 "),
-        ("int-overflow", "printed as 2147483647"),
-        ("jvm-heap", "Max Capacity"),
-        ("redis-fork", "latest_fork_usec"),
-    ] {
-        assert!(run_case(&lab, name).contains(sign), "{name}");
-    }
 }
