@@ -106,7 +106,10 @@ fn fetch(host: &mut Host, stem: &str, summary: &Summary, files: &Path) -> Result
     }
     ui::note(format_args!("Results: {}.*", files.display()));
     side_channels::unpack_collected(&summary_file)?;
-    present::flame_graph(&Run::of(files)?)
+    match &summary.profile {
+        Some(profile) => present::flame_graph(&Run::of(files)?, profile),
+        None => Ok(()),
+    }
 }
 
 pub fn blamed(failure: Failure) -> anyhow::Error {

@@ -3,10 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use formats::sampling::{FLAME_GRAPH, Part, Stall};
+use formats::sampling::{FLAME_GRAPH, Part, Profile, Stall};
 use formats::{far_memory, translation};
-use itertools::Itertools;
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 use plotting::profile::Stacks;
 use plotting::sweeps::far_memory::{Quantity, Setting};
 use plotting::sweeps::{self, Points};
@@ -55,11 +54,7 @@ fn save(run: &Run, mut chart: Chart, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Draws the samples of a run that has any.
-pub fn flame_graph(run: &Run) -> Result<()> {
-    let Some(profile) = &run.summary()?.profile else {
-        return Ok(());
-    };
+pub fn flame_graph(run: &Run, profile: &Profile) -> Result<()> {
     let (stacks, path) = (Stacks::of(run)?, run.file(FLAME_GRAPH));
     if stacks.is_empty() {
         ui::warn("the run was too short to be sampled; lower --sample_period");
