@@ -41,6 +41,13 @@ impl Node {
         self.size != NO_MEMORY
     }
 
+    /// The index in `nodes` of Linux's node 0, node 1 and so on. It numbers those with cores first.
+    pub fn linux_order(nodes: &[Node]) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..nodes.len()).collect();
+        order.sort_by_key(|&index| nodes[index].cores == 0);
+        order
+    }
+
     /// The total size and cores, if `nodes` make a machine.
     pub fn total(nodes: &[Node]) -> Result<(Size, u32), String> {
         if nodes.len() > MOST_NODES {

@@ -69,9 +69,9 @@ impl GuestPlan {
     /// For the first of the backends, or all of them.
     pub fn host_nodes_of_backends(&self) -> impl Iterator<Item = Option<u8>> {
         let VmConfig { nodes, dimms, .. } = &self.vm;
-        let plugged = dimms
-            .iter()
-            .filter_map(|dimm| nodes.get(usize::from(dimm.node)));
+        let order = Node::linux_order(nodes);
+        let plugged = (dimms.iter())
+            .filter_map(move |dimm| Some(&nodes[*order.get(usize::from(dimm.node))?]));
         (nodes.iter().filter(|node| node.has_memory()).chain(plugged)).map(|node| node.host_node)
     }
 

@@ -294,3 +294,17 @@ fn a_bound_guest_fits_in_its_host_node() {
             .contains("choose from [0, 1]")
     );
 }
+
+#[test]
+fn a_dimm_follows_the_node_that_linux_gives_its_number() {
+    let mut job = job("12");
+    let guest = job.guest.as_mut().unwrap();
+    guest.cores = 2;
+    guest.vm.nodes = ["4:1", "4:0:host=1", "4:1:host=0"]
+        .map(|it| it.parse().unwrap())
+        .into();
+    guest.vm.dimms = ["2:1", "2:2"].map(|it| it.parse().unwrap()).into();
+    let plan = guest_plan(&job, &Facts::example(16));
+    let bound: Vec<_> = plan.host_nodes_of_backends().collect();
+    assert_eq!(bound, [None, Some(1), Some(0), Some(0), Some(1)]);
+}

@@ -16,9 +16,8 @@ pub fn has_hmat(nodes: &[Node]) -> bool {
 
 /// The values of `-numa`. The nodes with memory take the backends `ram0` and onwards.
 pub fn options(given: &[Node]) -> Vec<String> {
-    // Linux numbers the nodes with cores first, and before 9.0 QEMU garbles any other HMAT.
-    let mut order: Vec<usize> = (0..given.len()).collect();
-    order.sort_by_key(|&index| given[index].cores == 0);
+    // Before 9.0, QEMU garbles an HMAT in any other order.
+    let order = Node::linux_order(given);
     let renumbered = |&index: &usize| {
         let distances = order
             .iter()
