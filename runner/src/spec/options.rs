@@ -93,7 +93,7 @@ pub struct GuestOptions {
     #[arg(long = "no_multicore_offsetting", help_heading = "Clock")]
     pub no_multicore_offsetting: bool,
 
-    /// How far two vCPUs' clocks may differ [default: 100 µs' worth; 4 ms' on an emulated host].
+    /// How far two vCPUs' clocks may differ [default: 100 µs' worth; 8 ms' on an emulated host].
     #[arg(long = "drift_thresh", value_name = "CYCLES", conflicts_with_all = UNSYNCHRONIZED)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000_000), help_heading = "Clock")]
     pub drift_thresh: Option<u64>,

@@ -258,11 +258,12 @@ fn drift(hiding: ClockConfig, cores: u32, host: &Facts) -> Drift {
         return Drift::default();
     }
     // A turn must be long beside what its exit leaves, which under emulation can be 100 µs.
+    // The longest must be long beside the wall time of a handoff, which there is nearly 1 ms.
     let (quantum_micros, limit_micros) = match host.clock {
         Clock::Counted => (1, 100),
         Clock::Hardware => (5, 100),
         Clock::Nested => (25, 100),
-        Clock::Emulated => (1000, 4000),
+        Clock::Emulated => (1000, 8000),
     };
     let cycles = |ns: u64| (host.tsc_khz * ns).div_ceil(1_000_000);
     let quantum = cycles(hiding.quantum_ns.unwrap_or(quantum_micros * 1000));

@@ -64,8 +64,9 @@ fn drift(name: &str, setting: &Setting, cores: u32) -> Result<Benchmark> {
 
 /// Eight processes that only compute, on eight vCPUs and on one.
 fn independent(name: &str, setting: &Setting, target: f64) -> Result<Benchmark> {
+    // At some random addresses an emulator runs a process at half speed, and it would end alone.
     const SCRIPT: &str = "for _ in 1 2 3 4 5 6 7 8; do
-        awk 'BEGIN { for (i = 0; i < 8e6; i++); }' & done; wait";
+        setarch --addr-no-randomize awk 'BEGIN { for (i = 0; i < 8e6; i++); }' & done; wait";
 
     let [one, eight] = [1, 8].map(|cores| {
         let guest = setting.guest(GUEST, cores);

@@ -135,7 +135,8 @@ static void poll_parked(struct kvm_simclock *sc, s64 time)
 	sc->stirred = false;
 }
 
-static void give_turn_to_first(struct kvm_simclock *sc)
+/* The caller must end its wait for that turn. */
+static struct simclock_vcpu *give_turn_to_first(struct kvm_simclock *sc)
 {
 	struct simclock_vcpu *v = to_queued(rb_first_cached(&sc->queue));
 
@@ -150,7 +151,7 @@ static void give_turn_to_first(struct kvm_simclock *sc)
 	/* The request makes it halt anew, and say so, if it finds nothing to do. */
 	kvm_make_request(KVM_REQ_UNBLOCK, v->vcpu);
 	kvm_vcpu_wake_up(v->vcpu);
-	rcuwait_wake_up(&v->wait);
+	return v;
 }
 
 static void end_window_by(struct kvm_simclock *sc, s64 time)
@@ -244,7 +245,7 @@ static void dispatch_freely(struct kvm_simclock *sc)
 {
 	poll_parked(sc, simclock_sched_present(sc));
 	while (first_due(sc) <= sc->latest)
-		give_turn_to_first(sc);
+		rcuwait_wake_up(&give_turn_to_first(sc)->wait);
 
 	if (sc->nr[SIMCLOCK_RUNNING])
 		stop_idling(sc);
@@ -254,21 +255,41 @@ static void dispatch_freely(struct kvm_simclock *sc)
 	WRITE_ONCE(sc->window_end, first_due(sc));
 }
 
-/* Acts on a change of any vCPU's state. */
-void simclock_sched_dispatch(struct kvm_simclock *sc)
+static struct simclock_vcpu *give_turn_in_window(struct kvm_simclock *sc)
 {
 	u64 max_running = sc->config.max_running ?: sc->nr_vcpus;
-
-	if (!in_windows(sc)) {
-		dispatch_freely(sc);
-		return;
-	}
 
 	if (!sc->nr[SIMCLOCK_RUNNING] &&
 	    (!sc->nr[SIMCLOCK_READY] || first_due(sc) >= sc->window_end))
 		open_window(sc);
-	while (sc->nr[SIMCLOCK_RUNNING] < max_running && first_due(sc) < sc->window_end)
-		give_turn_to_first(sc);
+	if (sc->nr[SIMCLOCK_RUNNING] >= max_running || first_due(sc) >= sc->window_end)
+		return NULL;
+	return give_turn_to_first(sc);
+}
+
+/* Returns the first vCPU that was given a turn, if it is for the caller to wake. */
+static struct simclock_vcpu *dispatch(struct kvm_simclock *sc)
+{
+	struct simclock_vcpu *first, *v;
+
+	if (!in_windows(sc)) {
+		dispatch_freely(sc);
+		return NULL;
+	}
+
+	first = give_turn_in_window(sc);
+	while (first && (v = give_turn_in_window(sc)))
+		rcuwait_wake_up(&v->wait);
+	return first;
+}
+
+/* Acts on a change of any vCPU's state. */
+void simclock_sched_dispatch(struct kvm_simclock *sc)
+{
+	struct simclock_vcpu *v = dispatch(sc);
+
+	if (v)
+		rcuwait_wake_up(&v->wait);
 }
 
 /*
@@ -518,7 +539,8 @@ static bool give_overtime(struct kvm_simclock *sc, struct simclock_vcpu *v)
 	return true;
 }
 
-static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
+/* Returns the vCPU that takes over, which the caller must wake. */
+static struct simclock_vcpu *reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
 {
 	/* Before the lock, since this reads the guest's memory. */
 	bool stuck = is_turn_over(sc, v) ? is_stuck(sc, v) : v->stuck;
@@ -535,11 +557,11 @@ static void reschedule(struct kvm_simclock *sc, struct simclock_vcpu *v)
 	} else if (is_turn_over(sc, v)) {
 		note_progress(sc, v);
 		if (give_overtime(sc, v))
-			return;
+			return NULL;
 		note_stuck(sc, v, stuck);
 		simclock_sched_set_state(sc, v, SIMCLOCK_READY, v->time.clock);
 	}
-	simclock_sched_dispatch(sc);
+	return dispatch(sc);
 }
 
 /* Before each entry. Returns true if the vCPU must look for work and retry. */
@@ -547,6 +569,7 @@ bool kvm_simclock_wait(struct kvm_vcpu *vcpu)
 {
 	struct kvm_simclock *sc = vcpu->kvm->arch.simclock;
 	struct simclock_vcpu *v = to_simclock_vcpu(vcpu);
+	struct simclock_vcpu *next;
 	ktime_t stop;
 
 	if (has_turn(v) && v->time.clock < turn_end(sc, v) && !ipi_is_due(v)) {
@@ -554,10 +577,15 @@ bool kvm_simclock_wait(struct kvm_vcpu *vcpu)
 		return false;
 	}
 
-	if (READ_ONCE(v->state) != SIMCLOCK_PARKED)
-		reschedule(sc, v);
-	if (has_turn(v))
+	next = READ_ONCE(v->state) == SIMCLOCK_PARKED ? NULL : reschedule(sc, v);
+	if (has_turn(v)) {
+		if (next)
+			rcuwait_wake_up(&next->wait);
 		return true;
+	}
+	/* A plain wake-up may queue it behind another vCPU, and leave this processor idle. */
+	if (next)
+		wake_up_interruptible_sync(&next->handoff);
 
 	v->stats.waits++;
 	simclock_cancel_kick(v);
@@ -565,7 +593,9 @@ bool kvm_simclock_wait(struct kvm_vcpu *vcpu)
 	stop = ktime_add_ns(ktime_get(), READ_ONCE(sc->config.spin_ns));
 	while (!has_turn(v) && kvm_vcpu_can_poll(ktime_get(), stop))
 		cpu_relax();
-	rcuwait_wait_event(&v->wait, has_turn(v), TASK_INTERRUPTIBLE);
+	prepare_to_rcuwait(&v->wait);
+	wait_event_interruptible(v->handoff, has_turn(v));
+	finish_rcuwait(&v->wait);
 	kvm_vcpu_srcu_read_lock(vcpu);
 	return true;
 }
@@ -584,5 +614,6 @@ void simclock_sched_init(struct kvm_simclock *sc)
 	for (unsigned int i = 0; i < sc->nr_vcpus; i++) {
 		INIT_LIST_HEAD(&sc->vcpus[i].link);
 		rcuwait_init(&sc->vcpus[i].wait);
+		init_waitqueue_head(&sc->vcpus[i].handoff);
 	}
 }

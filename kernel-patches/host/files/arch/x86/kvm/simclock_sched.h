@@ -6,6 +6,7 @@
 #include <linux/hrtimer.h>
 #include <linux/rbtree.h>
 #include <linux/rcuwait.h>
+#include <linux/wait.h>
 
 #include "simclock.h"
 #include "simclock_watch.h"
@@ -38,7 +39,8 @@ struct simclock_vcpu {
 	s64 due;		/* when its next turn starts */
 	struct rb_node node;
 	struct list_head link;
-	struct rcuwait wait;
+	struct rcuwait wait;	/* for a turn; can be woken under the lock */
+	wait_queue_head_t handoff;	/* the same, and can take the waker's processor */
 	s64 overtime_end;
 	unsigned int nr_overtimes;	/* in this turn */
 
