@@ -220,6 +220,7 @@ static int decode_columns(struct reader *in, u64 *words)
 	struct columns cols = {};
 	unsigned int i = 0;
 
+	clear_page(words);
 	while (in->pos < in->end) {
 		u64 token = get_varint(in);
 		u64 skipped = token >> OP_BITS;
@@ -262,13 +263,12 @@ EXPORT_SYMBOL_IF_KUNIT(zsim_code_pages);
  * zsim_decode - undo zsim_encode()
  * @code: the code
  * @len: its length
- * @zeroed_page: receives the contents. Unless the code holds several pages,
- *	runs of zeros are not written.
+ * @pages: receives the contents
  * @nr_pages: how many of the code's pages are wanted, from the first
  *
  * Return: 0, or -EINVAL if @code is malformed.
  */
-int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page, unsigned int nr_pages)
+int zsim_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages)
 {
 	struct reader in = { .pos = code + 1, .end = code + len };
 	size_t size = PAGE_SIZE;
@@ -276,11 +276,11 @@ int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page, unsigned in
 	if (!len)
 		return -EINVAL;
 	if (code[0] == METHOD_STRIDE && len > 1)
-		return zsim_stride_decode(code + 2, len - 2, zeroed_page, nr_pages);
+		return zsim_stride_decode(code + 2, len - 2, pages, nr_pages);
 	if (code[0] == METHOD_COLUMNS)
-		return decode_columns(&in, zeroed_page);
+		return decode_columns(&in, pages);
 	if (code[0] != METHOD_LZO ||
-	    lzo1x_decompress_safe(in.pos, len - 1, zeroed_page, &size) != LZO_E_OK)
+	    lzo1x_decompress_safe(in.pos, len - 1, pages, &size) != LZO_E_OK)
 		return -EINVAL;
 	return size == PAGE_SIZE ? 0 : -EINVAL;
 }

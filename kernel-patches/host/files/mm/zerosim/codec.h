@@ -18,6 +18,6 @@ struct zsim_encoder {
 
 unsigned int zsim_encode(struct zsim_encoder *enc, const void *page, unsigned int *nr_pages);
 unsigned int zsim_code_pages(const u8 *code, unsigned int len);
-int zsim_decode(const u8 *code, unsigned int len, void *zeroed_page, unsigned int nr_pages);
+int zsim_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages);
 
 #endif /* _MM_ZEROSIM_CODEC_H */

@@ -82,7 +82,7 @@ static inline unsigned int entry_pages(struct entry entry)
 /* record.c */
 int zsim_read_pages(struct zsim_archive *ar, struct zsim_desk *desk,
 		    const struct zsim_record *record, unsigned int from, unsigned int to,
-		    void *zeroed);
+		    void *dest);
 void zsim_release_record(struct zsim_archive *ar, struct zsim_record *record);
 
 /* share.c */

@@ -94,7 +94,8 @@ struct page *zsim_frame_page(struct zsim_frame *frame, unsigned int nr)
 struct page *zsim_frame_load_page(struct zsim_store *store,
 				  struct zsim_frame *frame, unsigned int nr)
 {
-	struct page *page = zsim_alloc_pages(frame->nid, GFP_ZEROSIM, 0);
+	gfp_t zero = zsim_record_has_page(frame->record, nr) ? 0 : __GFP_ZERO;
+	struct page *page = zsim_alloc_pages(frame->nid, GFP_ZEROSIM | zero, 0);
 	int err;
 
 	if (!page)
@@ -119,7 +120,7 @@ struct page *zsim_frame_load_page(struct zsim_store *store,
 /* Makes the whole frame resident in a huge page, or leaves it as it was. */
 int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 {
-	struct page *page, *huge = zsim_huge_alloc(store, frame->nid);
+	struct page *page, *huge = zsim_huge_alloc(store, frame->nid, frame->record);
 	int err;
 
 	if (!huge)
@@ -181,19 +182,14 @@ int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
 		.address = frame_page_address,
 		.source = frame,
 	};
-	unsigned int nr;
 	int err;
 
 	err = zsim_record_update(&store->archive, &frame->record, &update);
 	if (err)
 		return err;
 
-	/* The record says what little must be cleared to use the memory again. */
 	if (frame->huge && !is_held_elsewhere(frame->huge)) {
-		for (nr = 0; frame->record && nr < ZSIM_FRAME_PAGES; nr++)
-			if (zsim_record_has_page(frame->record, nr))
-				clear_highpage(frame->huge + nr);
-		zsim_add_spare(store, frame->huge);
+		zsim_add_spare(store, frame->huge, frame->record);
 		frame->huge = NULL;
 	}
 	zsim_frame_close(store, frame);

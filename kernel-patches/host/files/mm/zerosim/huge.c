@@ -7,8 +7,12 @@
  * that then takes small ones keeps it that way. So a store never gives back its
  * last huge pages, and when the allocator fails it recycles those for a while.
  * That evicts the small pages in between, which undoes the fragmentation.
+ *
+ * The records of a spare's last frame and of its next say what little of it
+ * must be cleared. In between, page->private marks the pages that are stale.
  */
 #include <linux/gfp.h>
+#include <linux/highmem.h>
 
 #include "store.h"
 
@@ -60,22 +64,31 @@ static struct page *take_spare(struct zsim_store *store, int nid)
 	return huge;
 }
 
-/* Returns a huge page of zeros, or NULL. */
-struct page *zsim_huge_alloc(struct zsim_store *store, int nid)
+static void clear_stale_pages(struct page *huge, const struct zsim_record *next)
 {
+	for (unsigned int nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
+		if (page_private(huge + nr) && !zsim_record_has_page(next, nr))
+			clear_highpage(huge + nr);
+}
+
+/* Returns a huge page that is zero wherever @next is, or NULL. */
+struct page *zsim_huge_alloc(struct zsim_store *store, int nid, const struct zsim_record *next)
+{
+	bool backs_off;
 	struct page *huge;
 
 	scoped_guard(spinlock, &store->lock) {
 		huge = take_spare(store, nid);
-		if (store->huge_backoff) {
-			store->huge_backoff--;
-			return huge;
-		}
+		backs_off = store->huge_backoff;
+		store->huge_backoff -= backs_off;
 	}
 	if (huge)
+		clear_stale_pages(huge, next);
+	if (huge || backs_off)
 		return huge;
 
-	huge = zsim_alloc_pages(nid, GFP_ZEROSIM | __GFP_NORETRY | __GFP_NOWARN, PMD_ORDER);
+	huge = zsim_alloc_pages(nid, GFP_ZEROSIM | __GFP_ZERO | __GFP_NORETRY | __GFP_NOWARN,
+				PMD_ORDER);
 	if (!huge) {
 		guard(spinlock)(&store->lock);
 		store->huge_backoff = BACKOFF;
@@ -94,16 +107,21 @@ void zsim_huge_free(struct zsim_store *store, struct page *huge)
 {
 	unsigned int nr;
 
-	for (nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
+	for (nr = 0; nr < ZSIM_FRAME_PAGES; nr++) {
+		set_page_private(huge + nr, 0);
 		__free_page(huge + nr);
+	}
 	atomic_long_sub(ZSIM_FRAME_PAGES, &store->resident_pages);
 	guard(spinlock)(&store->lock);
 	store->nr_huge--;
 }
 
-/* Keeps @huge, which must hold only zeros, for another frame. */
-void zsim_add_spare(struct zsim_store *store, struct page *huge)
+/* Keeps @huge, whose contents are those of @last, for another frame. */
+void zsim_add_spare(struct zsim_store *store, struct page *huge, const struct zsim_record *last)
 {
+	for (unsigned int nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
+		set_page_private(huge + nr, zsim_record_has_page(last, nr));
+
 	guard(spinlock)(&store->lock);
 	list_add(&huge->lru, &store->spares[page_to_nid(huge)]);
 	store->nr_spares++;

@@ -48,7 +48,7 @@ EXPORT_SYMBOL_IF_KUNIT(zsim_archive_bytes);
 
 /* Decodes those of an entry's pages that are in [@from, @to). It starts at @page. */
 static int read_entry(struct zsim_desk *desk, struct entry entry, unsigned int page,
-		      unsigned int from, unsigned int to, void *zeroed)
+		      unsigned int from, unsigned int to, void *dest)
 {
 	unsigned int nr = min(entry_pages(entry), to - page);
 	int err;
@@ -56,17 +56,17 @@ static int read_entry(struct zsim_desk *desk, struct entry entry, unsigned int p
 	if (page + nr <= from)
 		return 0;
 	if (page >= from)
-		return zsim_decode(entry.data, entry.len, zeroed + (page - from) * PAGE_SIZE, nr);
+		return zsim_decode(entry.data, entry.len, dest + (page - from) * PAGE_SIZE, nr);
 
 	err = zsim_decode(entry.data, entry.len, desk->pages, nr);
 	if (!err)
-		memcpy(zeroed, desk->pages + (from - page), (page + nr - from) * PAGE_SIZE);
+		memcpy(dest, desk->pages + (from - page), (page + nr - from) * PAGE_SIZE);
 	return err;
 }
 
 static int read_pack(struct zsim_archive *ar, struct zsim_desk *desk,
 		     const struct zsim_record *record, unsigned int nr,
-		     unsigned int from, unsigned int to, void *zeroed)
+		     unsigned int from, unsigned int to, void *dest)
 {
 	const struct zsim_pack *pack = &record->packs[nr];
 	unsigned int page = pack->first_page;
@@ -74,13 +74,13 @@ static int read_pack(struct zsim_archive *ar, struct zsim_desk *desk,
 	int err;
 
 	if (pack->size == PAGE_SIZE)
-		return zsim_pack_load(ar, pack, zeroed + (page - from) * PAGE_SIZE);
+		return zsim_pack_load(ar, pack, dest + (page - from) * PAGE_SIZE);
 
 	err = zsim_pack_load(ar, pack, desk->in);
 	while (!err && page < to) {
 		struct entry entry = next_entry(pack, &pos);
 
-		err = read_entry(desk, entry, page, from, to, zeroed);
+		err = read_entry(desk, entry, page, from, to, dest);
 		page = find_next_bit(record->nonzero, to, page + entry_pages(entry));
 	}
 	return err;
@@ -89,7 +89,7 @@ static int read_pack(struct zsim_archive *ar, struct zsim_desk *desk,
 /* For pages within the record's period. */
 int zsim_read_pages(struct zsim_archive *ar, struct zsim_desk *desk,
 		    const struct zsim_record *record, unsigned int from, unsigned int to,
-		    void *zeroed)
+		    void *dest)
 {
 	unsigned int page = find_next_bit(record->nonzero, to, from);
 	int err = 0;
@@ -100,14 +100,14 @@ int zsim_read_pages(struct zsim_archive *ar, struct zsim_desk *desk,
 		if (record->packs[nr].first_page >= to)
 			break;
 		if (end > page)
-			err = read_pack(ar, desk, record, nr, from, min(end, to), zeroed);
+			err = read_pack(ar, desk, record, nr, from, min(end, to), dest);
 	}
 	return err;
 }
 
-/* Reads pages [@from, @to) of a frame into memory that holds only zeros. */
+/* Reads pages [@from, @to) of a frame. Those that are zero must be so in @dest already. */
 int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
-		     unsigned int from, unsigned int to, void *zeroed)
+		     unsigned int from, unsigned int to, void *dest)
 {
 	unsigned int first, head, nr;
 	struct zsim_desk *desk;
@@ -122,12 +122,12 @@ int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
 	head = min(nr, record->period - first);
 
 	desk = lock_desk(ar);
-	err = zsim_read_pages(ar, desk, record, first, first + head, zeroed) ?:
-	      zsim_read_pages(ar, desk, record, 0, nr - head, zeroed + head * PAGE_SIZE);
+	err = zsim_read_pages(ar, desk, record, first, first + head, dest) ?:
+	      zsim_read_pages(ar, desk, record, 0, nr - head, dest + head * PAGE_SIZE);
 	mutex_unlock(&desk->lock);
 
 	for (; !err && nr < to - from; nr++)
-		memcpy(zeroed + nr * PAGE_SIZE, zeroed + (nr - record->period) * PAGE_SIZE,
+		memcpy(dest + nr * PAGE_SIZE, dest + (nr - record->period) * PAGE_SIZE,
 		       PAGE_SIZE);
 	return err;
 }

@@ -20,7 +20,7 @@ struct zsim_record {
 
 static inline bool zsim_record_has_page(const struct zsim_record *record, unsigned int page)
 {
-	return test_bit(page % record->period, record->nonzero);
+	return record && test_bit(page % record->period, record->nonzero);
 }
 
 #define ZSIM_RECENT_PACKS	4096
@@ -61,7 +61,7 @@ u64 zsim_archive_bytes(struct zsim_archive *ar);
 int zsim_record_update(struct zsim_archive *ar, struct zsim_record **record,
 		       const struct zsim_update *update);
 int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
-		     unsigned int from, unsigned int to, void *zeroed);
+		     unsigned int from, unsigned int to, void *dest);
 void zsim_record_free(struct zsim_archive *ar, struct zsim_record *record);
 
 u8 *zsim_record_export(struct zsim_archive *ar, const struct zsim_record *record,

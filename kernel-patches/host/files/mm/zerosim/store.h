@@ -13,7 +13,7 @@
 #define ZSIM_STREAM_BITS	12
 
 /* Resident pages come and go, so keep them away from long-lived allocations. */
-#define GFP_ZEROSIM	(GFP_KERNEL | __GFP_RECLAIMABLE | __GFP_ZERO)
+#define GFP_ZEROSIM	(GFP_KERNEL | __GFP_RECLAIMABLE)
 
 /* For a frame that is bound to node @nid, or to NUMA_NO_NODE. */
 static inline struct page *zsim_alloc_pages(int nid, gfp_t gfp, unsigned int order)
@@ -89,7 +89,7 @@ struct zsim_store {
 	long nr_huge;			/* spare or in a frame */
 	unsigned int huge_backoff;
 	u64 stored_peak, spilled_peak;
-	struct list_head spares[];	/* by node: huge pages that hold only zeros */
+	struct list_head spares[];	/* by node: huge pages that no frame has */
 };
 
 #define ZSIM_SLOT_FRAME	1UL
@@ -143,9 +143,9 @@ int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame);
 void zsim_frame_discard(struct zsim_store *store, unsigned long index);
 
 /* huge.c */
-struct page *zsim_huge_alloc(struct zsim_store *store, int nid);
+struct page *zsim_huge_alloc(struct zsim_store *store, int nid, const struct zsim_record *next);
 void zsim_huge_free(struct zsim_store *store, struct page *huge);
-void zsim_add_spare(struct zsim_store *store, struct page *huge);
+void zsim_add_spare(struct zsim_store *store, struct page *huge, const struct zsim_record *last);
 bool zsim_free_spare(struct zsim_store *store);
 long zsim_reserved_spares(struct zsim_store *store);
 bool zsim_needs_spare(struct zsim_store *store);

@@ -31,6 +31,9 @@
 #define FIRST_CODE_PER_PAGE	16
 #define SHORTEST_RUN	16U
 
+/* A block is this many elements. Going down its columns takes one access for each word. */
+#define BLOCK_ROWS	16U
+
 /*
  * The carry that the byte before @p gave to the word at @p. It is inferred from
  * the data, so that no state passes from word to word.
@@ -69,6 +72,43 @@ static const u8 *skip_predicted(struct zsim_stride stride, const u8 *p, const u8
 	while (p < end && get_unaligned_le64(p) == extrapolate(p, stride.bytes, stride.carries))
 		p += WORD;
 	return p;
+}
+
+static bool has_block(struct zsim_stride stride, const u8 *start, const u8 *p, const u8 *end)
+{
+	return !stride.carries && stride.bytes % WORD == 0 && p - start > 2 * stride.bytes &&
+	       end - p >= BLOCK_ROWS * stride.bytes;
+}
+
+static bool is_block_predicted(const u8 *p, size_t bytes)
+{
+	for (const u8 *end = p + bytes; p < end; p += WORD) {
+		u64 word = get_unaligned_le64(p - bytes), error = 0;
+		u64 step = word - get_unaligned_le64(p - 2 * bytes);
+
+#pragma GCC unroll 16
+		for (unsigned int row = 0; row < BLOCK_ROWS; row++) {
+			word += step;
+			error |= get_unaligned_le64(p + row * bytes) ^ word;
+		}
+		if (error)
+			return false;
+	}
+	return true;
+}
+
+static void fill_block(u8 *p, size_t bytes)
+{
+	for (const u8 *end = p + bytes; p < end; p += WORD) {
+		u64 word = get_unaligned_le64(p - bytes);
+		u64 step = word - get_unaligned_le64(p - 2 * bytes);
+
+#pragma GCC unroll 16
+		for (unsigned int row = 0; row < BLOCK_ROWS; row++) {
+			word += step;
+			put_unaligned_le64(word, p + row * bytes);
+		}
+	}
 }
 
 static bool try_strides(const u8 *p, struct zsim_stride *stride)
@@ -119,7 +159,13 @@ struct run {
 /* Returns the end of the code, or NULL if it would pass @limit. */
 static u8 *list_errors(struct run *run, const u8 *p, u8 *out, const u8 *limit)
 {
-	for (const u8 *end = p + PAGE_SIZE; p < end; p += WORD) {
+	const u8 *end = p + PAGE_SIZE;
+
+	while (has_block(run->stride, run->start, p, end) &&
+	       is_block_predicted(p, run->stride.bytes))
+		p += BLOCK_ROWS * run->stride.bytes;
+
+	for (; p < end; p += WORD) {
 		s64 error;
 
 		if (p - run->start > 2 * run->stride.bytes)
@@ -167,6 +213,8 @@ static void fill_predicted(struct zsim_stride stride, const u8 *start, u8 *p, co
 {
 	for (; p < end && (stride.carries || p - start <= 2 * stride.bytes); p += WORD)
 		put_unaligned_le64(predict(stride, start, p), p);
+	for (; has_block(stride, start, p, end); p += BLOCK_ROWS * stride.bytes)
+		fill_block(p, stride.bytes);
 #pragma GCC unroll 8
 	for (; p < end; p += WORD)
 		put_unaligned_le64(extrapolate(p, stride.bytes, false), p);

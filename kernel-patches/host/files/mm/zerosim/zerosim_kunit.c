@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The codec and the records, on seeded random input. */
+#include <linux/poison.h>
 #include <linux/prandom.h>
 #include <linux/sizes.h>
 #include <linux/vmalloc.h>
@@ -69,7 +70,7 @@ static unsigned int round_trip(struct kunit *test)
 	if (len == PAGE_SIZE)
 		return len;
 
-	memset(f->actual, 0, PAGE_SIZE);
+	memset(f->actual, len ? POISON_FREE : 0, PAGE_SIZE);
 	if (len)
 		KUNIT_ASSERT_EQ(test, zsim_decode(f->encoder.code, len, f->actual, 1), 0);
 	KUNIT_ASSERT_MEMEQ(test, f->actual, f->expected, PAGE_SIZE);
@@ -166,7 +167,9 @@ static void assert_pages(struct kunit *test, unsigned int from, unsigned int to)
 	struct fixture *f = test->priv;
 	size_t size = (to - from) * PAGE_SIZE;
 
-	memset(f->actual, 0, size);
+	for (unsigned int page = from; page < to; page++)
+		memset(page_in(f->actual, page - from),
+		       zsim_record_has_page(f->record, page) ? POISON_FREE : 0, PAGE_SIZE);
 	KUNIT_ASSERT_EQ(test, zsim_record_read(&f->archive, f->record, from, to, f->actual), 0);
 	KUNIT_ASSERT_EQ(test, memcmp(f->actual, page_in(f->expected, from), size), 0);
 }
