@@ -43,6 +43,8 @@ pub struct Scan {
     /// A sentence for each probe that has too few runs to be ranked.
     failures: Vec<String>,
     caveats: BTreeSet<&'static str>,
+    /// By how much the probes' work was scaled down.
+    load_divisor: u64,
 }
 
 fn spell(bytes: u64) -> String {
@@ -50,6 +52,13 @@ fn spell(bytes: u64) -> String {
 }
 
 impl Scan {
+    pub fn new(load_divisor: u64) -> Self {
+        Self {
+            load_divisor,
+            ..Self::default()
+        }
+    }
+
     /// `runs` are those of one probe on one kernel that completed, with their sizes.
     pub fn add(
         &mut self,
@@ -166,6 +175,11 @@ impl Scan {
             p.note {
                 "A function's time leaves out that of its callees, and is fitted to a power of the guest's size. "
                 "Margins and ranges have 95% confidence, but a projection assumes that the power holds."
+                @if self.load_divisor > 1 {
+                    " The load was 1/" (self.load_divisor) " of each guest's memory, and projections keep that share."
+                } @else {
+                    " The load was all of each guest's memory."
+                }
             }
             h2 { "The kernel's own memory, in MiB" }
             (table(&self.structures_table()))

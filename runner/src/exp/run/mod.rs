@@ -89,6 +89,11 @@ impl Run {
         run.args.file = Some(file.clone());
         run
     }
+
+    pub fn with_variable(mut self, name: &str, value: impl ToString) -> Self {
+        self.args.flags.env.push(Variable::given(name, value));
+        self
+    }
 }
 
 impl Experiment for Run {

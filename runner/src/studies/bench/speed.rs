@@ -11,8 +11,8 @@ use super::row::*;
 use crate::exp::exp00000::Fill;
 use crate::exp::exp00000::Filling::{Counter, Memcached, Zeros};
 use crate::exp::exp00002::Latency;
-use crate::exp::run::Run as Command;
 use crate::exp::stress::Stress;
+use crate::studies::scan;
 
 pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
     let (small, larger) = (&setting.in_lab(Size::gib(2)), &setting.in_lab(Size::gib(4)));
@@ -62,15 +62,10 @@ fn memcached_growth(setting: &Setting) -> Result<Benchmark> {
 
 /// Work that sweeps the guest's `struct page`s, which take twice the lab's memory.
 fn struct_pages(setting: &Setting) -> Result<Benchmark> {
-    const COMPACT: &str = "echo 1 > /proc/sys/vm/compact_memory";
-    const HOTPLUG: &str = "cd /sys/devices/system/memory
-        for block in $(ls -vd memory[0-9]* | tail -n 8 | head -n 4); do
-            echo 0 > $block/online; echo 1 > $block/online
-        done";
-
-    let guest = setting.guest(Size::gib(256), 1);
-    let [compact, hotplug] =
-        [COMPACT, HOTPLUG].map(|it| setting.case(&Command::new(guest, &["bash", "-ec", it])));
+    let [compact, hotplug] = ["compaction", "hotplug"].map(|name| {
+        let probe = scan::probe(name)?;
+        setting.case(&scan::probe_run(&probe, setting.size(Size::gib(256)), 4))
+    });
     let boot: Number = |run| {
         let guest_seconds = run.summary()?.boot_seconds;
         Ok(start_seconds(run)? / guest_seconds.context("the guest's log has no boot")?)

@@ -21,6 +21,8 @@ use crate::target::Target;
 
 /// The one probe whose boot is ranked, and not its command.
 const BOOT: &str = "boot";
+/// What a probe's work is a share of, since filling a share of terabytes would take hours.
+const LOAD_BYTES: &str = "LOAD_BYTES";
 
 macro_rules! probes {
     ($($name:literal),*) => {
@@ -39,6 +41,16 @@ const PROBES: [(&str, &str); 9] = probes![
     "tiering"
 ];
 
+/// One of our own.
+pub fn probe(name: &str) -> Result<ExperimentFile> {
+    let (_, text) = (PROBES.iter().find(|it| it.0 == name)).context("there is no such probe")?;
+    ExperimentFile::new(format!("{name}.toml").into(), (*text).into())
+}
+
+pub fn probe_run(probe: &ExperimentFile, size: Size, load_divisor: u64) -> Run {
+    Run::resized(probe, size).with_variable(LOAD_BYTES, size.bytes() / load_divisor)
+}
+
 #[derive(clap::Args)]
 pub struct Command {
     #[command(flatten)]
@@ -50,6 +62,9 @@ pub struct Command {
     #[arg(long, value_name = "SIZE,...", value_delimiter = ',', value_parser = parse::vm_size)]
     #[arg(default_value = "4G,16G,48G")]
     sizes: Vec<Size>,
+    /// In a scan that goes beyond this size, the probes do less work at every size.
+    #[arg(long, value_name = "SIZE", default_value = "64G", value_parser = parse::vm_size)]
+    max_load: Size,
     #[arg(long, value_name = "PROBE,...", value_delimiter = ',')]
     #[arg(help = format!("Run only these probes, of {} and your own", PROBES.map(|it| it.0).join(", ")))]
     only: Vec<String>,
@@ -97,7 +112,7 @@ impl Command {
         if runs.iter().all(Vec::is_empty) {
             return batch.finish();
         }
-        let mut scan = Scan::default();
+        let mut scan = Scan::new(self.load_divisor());
         for ((probe, _), by_size) in sweeps.iter().zip(runs.chunks(sizes.len())) {
             let sized = (sizes.iter().zip(by_size))
                 .flat_map(|(size, runs)| runs.iter().map(|run| (size.bytes(), run)));
@@ -122,6 +137,12 @@ impl Command {
         batch.finish()
     }
 
+    /// The same at every size, so that a probe's work still grows in proportion.
+    fn load_divisor(&self) -> u64 {
+        let largest = self.sizes.iter().max().map_or(0, |size| size.bytes());
+        largest.div_ceil(self.max_load.bytes()).next_power_of_two()
+    }
+
     /// One of the user's takes the place of ours with the same name.
     fn chosen_probes(&self) -> Result<Vec<ExperimentFile>> {
         if let Some(name) = self
@@ -135,9 +156,7 @@ impl Command {
                 "two probes are named {name}; rename one file"
             )));
         }
-        let ours = PROBES
-            .map(|(name, text)| ExperimentFile::new(format!("{name}.toml").into(), text.into()));
-        let mut all: Vec<_> = ours.into_iter().try_collect()?;
+        let mut all: Vec<_> = PROBES.iter().map(|it| probe(it.0)).try_collect()?;
         all.retain(|ours| self.probes.iter().all(|it| it.name() != ours.name()));
         all.extend_from_slice(&self.probes);
 
@@ -173,7 +192,7 @@ impl Command {
             ..Options::default()
         };
         (options.guest.flamegraph, options.guest.kernel) = (true, kernel.cloned());
-        let spec = Run::resized(probe, size)
+        let spec = probe_run(probe, size, self.load_divisor())
             .spec(&options)
             .context(label.clone())?;
         Ok(Case {
@@ -208,6 +227,15 @@ mod tests {
             assert_eq!(case.spec.job.guest.unwrap().size, Size::gib(48));
             assert!(probe.description().ends_with('.'), "{}", probe.name());
         }
+    }
+
+    #[test]
+    fn loads_shrink_alike_until_the_largest_fits() {
+        let divisor = |flags| command(flags).load_divisor();
+        assert_eq!(divisor(""), 1);
+        assert_eq!(divisor("--sizes 4T,256G"), 64);
+        assert_eq!(divisor("--sizes 64G,160G"), 4);
+        assert_eq!(divisor("--sizes 256G,4T --max_load 4T"), 1);
     }
 
     #[test]
