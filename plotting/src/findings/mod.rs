@@ -144,13 +144,21 @@ impl Finding {
 }
 
 impl Judgement {
+    /// Withholds the verdict unless the runs met one of the paper's conditions. The first that they missed is named.
+    fn provided(mut self, is_met: bool, shortfall: impl fmt::Display) -> Self {
+        if !is_met && self.holds.take().is_some() {
+            self.ours += &format!(" That does not test the finding, because {shortfall}.");
+        }
+        self
+    }
+
     pub fn verdict(&self) -> &'static str {
         match (self.holds, self.is_marked) {
             (Some(true), false) => "holds",
             (Some(true), true) => "holds, on marked runs",
             (Some(false), false) => "does not hold",
             (Some(false), true) => "does not hold, on marked runs",
-            (None, _) => "undecided",
+            (None, _) => "not tested",
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use formats::policy::RUNTIME;
+use formats::summary::Clock;
 use itertools::{Itertools, iproduct};
 use maud::Markup;
 
@@ -87,7 +88,7 @@ const TAILS: Finding = Finding {
     id: "tails",
     title: "CBMM cuts the tail of page faults' latency",
     paper: "On most workloads the worst soft faults are 100 to 1,000 times cheaper than under Linux.",
-    rule: "with memory fragmented, the 99.99th percentile of anonymous faults is at least 100 times lower than Linux's on most workloads",
+    rule: "with memory fragmented, the 99.99th percentile of anonymous faults is at least 100 times lower than Linux's on most workloads, provided that one filled half of its guest and that the clock was not an emulator's real time",
     paper_runs: &[],
     judge: Judge::Trials(|trials| {
         let (mut figures, mut words, mut gains) = (Vec::new(), Vec::new(), 0);
@@ -111,7 +112,25 @@ const TAILS: Finding = Finding {
         ensure!(!words.is_empty(), "no workload has both fragmented runs");
         let (holds, words) = (2 * gains > words.len(), words.join("; "));
         let ours = format!("Fragmented, CBMM's 99.99th percentile against Linux's is {words}.");
-        Ok(Judgement::new(holds, ours, figures))
+        let share = |run: &Run| {
+            Ok(peak_usage(run)?.anonymous_kb as f64 * 1024.0 / run.summary()?.guest_bytes as f64)
+        };
+        let fullest = measure(trials, share)?
+            .iter()
+            .map(|it| it.1)
+            .fold(0.0, f64::max);
+        Ok(Judgement::new(holds, ours, figures)
+            .provided(
+                fullest >= 0.5,
+                format_args!(
+                    "no workload filled over {:.0}% of its guest",
+                    100.0 * fullest
+                ),
+            )
+            .provided(
+                trials[0].1.summary()?.clock != Clock::Emulated,
+                "an emulator's noise swamps a tail; use a lab with --clock counted",
+            ))
     }),
 };
 
@@ -128,16 +147,14 @@ const RUNTIMES: Finding = Finding {
             anyhow::Ok(mean(pairs.map(|[linux, cbmm]| (cbmm / linux).ln())).exp())
         };
         let (whole, fragmented) = (ratio(false)?, ratio(true)?);
-        let mut ours = format!(
+        let ours = format!(
             "CBMM takes {fragmented:.2} times as long as Linux when fragmented, and {whole:.2} times when not."
         );
-        let is_emulated = trials[0].1.summary()?.clock.is_emulated();
-        if is_emulated {
-            ours += " An emulator has no TLB, so this shows what huge pages cost and not what they gain.";
-        }
-        let holds = (!is_emulated).then_some(fragmented < 1.0);
         let shown = side_by_side(runtimes, &PUBLISHED_RUNTIMES, &seconds, trials)?;
-        Ok(Judgement::new(holds, ours, shown))
+        Ok(Judgement::new(fragmented < 1.0, ours, shown).provided(
+            !trials[0].1.summary()?.clock.is_emulated(),
+            "an emulator has no TLB, and shows what huge pages cost but not what they gain",
+        ))
     }),
 };
 
@@ -145,11 +162,10 @@ const EFFICIENCY: Finding = Finding {
     id: "fig6",
     title: "Figure 6: CBMM uses fewer huge pages",
     paper: "On average 55% of anonymous memory is in huge pages, against Linux's 84%. Fragmented, it is 1% against 79%.",
-    rule: "CBMM's average share is below Linux's, fragmented and not",
+    rule: "CBMM's average share is below Linux's, fragmented and not, provided that its profiles asked for some huge pages",
     paper_runs: &[],
     judge: Judge::Trials(|trials| {
-        let share = |run: &Run| text::stream(&run.file("smaps"), smaps::peak_usage)?.efficiency();
-        let shares = measure(trials, share)?;
+        let shares = measure(trials, |run| peak_usage(run)?.efficiency())?;
         let percent = |is_fragmented| {
             let pairs = pairs(&shares, is_fragmented)?;
             anyhow::Ok([0, 1].map(|at| 100.0 * mean(pairs.iter().map(|pair| pair[at]))))
@@ -161,13 +177,18 @@ const EFFICIENCY: Finding = Finding {
         );
         let holds = cbmm < linux && cbmm_fragmented < linux_fragmented;
         let shown = side_by_side(efficiencies, &PUBLISHED_SHARES, &shares, trials)?;
-        Ok(Judgement::new(holds, ours, shown))
+        Ok(Judgement::new(holds, ours, shown)
+            .provided(cbmm > 0.0, "CBMM's profiles gave it no huge page at all"))
     }),
 };
 
 fn measure<T>(trials: &[(Trial, &Run)], of: fn(&Run) -> Result<T>) -> Result<Vec<(Trial, T)>> {
     let measure = |&(trial, run): &(_, &Run)| Ok((trial, of(run).with_context(|| run.stem())?));
     trials.iter().map(measure).collect()
+}
+
+fn peak_usage(run: &Run) -> Result<smaps::Usage> {
+    text::stream(&run.file("smaps"), smaps::peak_usage)
 }
 
 fn soft_faults(run: &Run) -> Result<Latencies> {

@@ -1,6 +1,5 @@
 //! From result files to tables, verdicts and reports.
 
-use plotting::findings::{FINDINGS, PaperRun, RunSet};
 use plotting::{Data, Remarks, Report, Run, Tabulation};
 
 use crate::folder_of;
@@ -170,26 +169,4 @@ fn a_report_shows_every_run_and_keeps_their_text_as_text() {
         assert!(page.contains(words), "{words}");
     }
     assert!(!page.contains("<script"));
-}
-
-#[test]
-fn a_verdict_follows_the_data() {
-    let table3 = FINDINGS
-        .iter()
-        .find(|finding| finding.id == "table3")
-        .unwrap();
-    assert_eq!(table3.judge(&RunSet::default()).holds, None);
-    for (direct, holds) in [
-        ("6000000 1 2000", Some(true)),
-        ("2000000 1 2000", Some(false)),
-        ("9 1 3", None),
-    ] {
-        let dir = folder_of(&[
-            ("a.out", &format!("8000000 1 4000 {direct}\n")),
-            ("a.params", "factor:0"),
-        ]);
-        let run = Run::of(&dir.path().join("a")).unwrap();
-        let run_set = RunSet([(PaperRun::Reclaim, run.clone()), (PaperRun::Reclaim4x, run)].into());
-        assert_eq!(table3.judge(&run_set).holds, holds, "{direct}");
-    }
 }

@@ -16,6 +16,7 @@ pub fn run(workload: impl FnOnce(&mut Sink) -> Result<()>, sink: &mut Sink) -> R
     hog.check()?;
 
     let reclaim = procfs::study("reclaim")?;
+    sink.fact("pages_swapped_out", Stats::vmstat()?.get("pswpout")?)?;
     sink.fact("direct_reclaims", reclaim.get("direct_runs")?)?;
     sink.fact("kswapd_passes", reclaim.get("kswapd_runs")?)
 }

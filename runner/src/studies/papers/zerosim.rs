@@ -49,10 +49,9 @@ impl<'a> Zerosim<'a> {
     fn spec(&self, role: PaperRun, on_host: Size) -> Result<RunSpec> {
         let Command { size, cores, .. } = *self.args;
         let bare = |baseline| BareMetal::from(baseline).spec(&self.args.options());
-        // Whatever the host's guests boot otherwise, and with the vCPUs' clocks as in the paper.
+        // Whatever the host's guests boot otherwise.
         let mut options = self.args.options();
         options.guest.guest_kernel = Some(kernel_for(role).into());
-        options.guest.no_multicore_offsetting = true;
         let options = &options;
 
         let guest = GuestArgs::new(size, 1);
