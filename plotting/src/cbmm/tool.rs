@@ -34,8 +34,10 @@ pub enum Tool {
         n: u64,
     },
     /// For `j job stat --mapper`: a job's counters, from its .mmu.
+    #[command(alias = "extract3")]
     ExtractMmu,
     /// For `j job stat --mapper`: a job's counters, and the range in which it had huge pages.
+    #[command(alias = "extract-ranges3")]
     ExtractRanges,
     /// Make a CBMM profile from the runs of each slice and the pages that were used.
     #[command(alias = "generate-profile")]

@@ -144,7 +144,9 @@ enum Command {
 impl Cli {
     /// Parses this process's arguments, and exits with status 2 if they are wrong.
     pub fn from_command_line() -> Self {
-        let matches = Self::parser().get_matches_from(follow_link(std::env::args_os().collect()));
+        let parser = Self::parser();
+        let args = follow_link(&parser, std::env::args_os().collect());
+        let matches = parser.get_matches_from(args);
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 
@@ -211,11 +213,11 @@ fn overview() -> String {
 
 /// A link to the runner that is named after a command runs that command. The job server's mappers
 /// need this, since they are given no arguments.
-fn follow_link(mut args: Vec<OsString>) -> Vec<OsString> {
+fn follow_link(parser: &clap::Command, mut args: Vec<OsString>) -> Vec<OsString> {
     let name = args
         .first()
         .and_then(|program| Path::new(program).file_stem()?.to_str());
-    if let Some(command) = name.filter(|name| Command::has_subcommand(name)) {
+    if let Some(command) = name.filter(|name| parser.find_subcommand(name).is_some()) {
         let words = ["runner".into(), command.into()];
         args.splice(..1, words);
     }
@@ -263,7 +265,7 @@ mod tests {
 
     #[test]
     fn a_link_stands_for_the_command_that_it_is_named_after() {
-        let follow = |program: &str| follow_link(vec![program.into(), "-h".into()]);
+        let follow = |program: &str| follow_link(&Cli::parser(), vec![program.into(), "-h".into()]);
         assert_eq!(follow("bin/extract-mmu"), ["runner", "extract-mmu", "-h"]);
         assert_eq!(follow("./0sim"), ["./0sim", "-h"]);
     }

@@ -293,8 +293,7 @@ impl Lab {
 }
 
 fn labs_dir() -> Result<PathBuf> {
-    let state = dirs::state_dir().context("no state folder; set HOME or XDG_STATE_HOME")?;
-    let labs = state.join("0sim/labs");
+    let labs = crate::workstation::state_dir()?.join("labs");
     fs::create_dir_all(&labs).with_context(|| format!("cannot create {}", labs.display()))?;
     Ok(labs.canonicalize()?)
 }

@@ -7,6 +7,7 @@ use formats::job::OwnKernel;
 
 use super::kernel_source::KernelSourceArgs;
 use super::{Plan, SetupOptions, Steps, guest_kernel, options, probe};
+use crate::kernel::release::LINUX;
 use crate::kernel::{Addon, KernelOptions, Recipe};
 use crate::remote::{Host, Shell};
 use crate::target::Target;
@@ -46,18 +47,41 @@ pub struct Plain {
 
 impl Cbmm {
     pub fn run(self) -> Result<()> {
-        let options = self.source_args.options()?;
-        let source = (self
-            .source_args
-            .names_a_source()
-            .then(|| self.source_args.source()))
-        .transpose()?;
-        self.plain.install(Addon {
-            source,
-            options,
-            ..addon()
-        })
+        let (args, mut addon) = (&self.source_args, addon());
+        addon.options = args.options()?;
+        if args.names_original_cbmm() {
+            ui::note(format_args!(
+                "That repository is of Linux 5.5, so our CBMM series for Linux {LINUX} stands in for it"
+            ));
+            addon.options = ported(&addon.options);
+        } else if args.names_a_source() {
+            addon.source = Some(args.source()?);
+        }
+        self.plain.install(addon)
     }
+}
+
+/// A fragment for the original's kernel, as one for ours.
+fn ported(options: &str) -> String {
+    const RENAMED: [&str; 2] = ["PAGE_TABLE_ISOLATION", "RETPOLINE"];
+    const FOR_DEBUGGING: [&str; 3] = ["FRAME_POINTERS", "GDB_SCRIPTS", "IKHEADERS"];
+
+    let port = |line: &str| {
+        let (name, value) = line.strip_prefix("CONFIG_")?.split_once('=')?;
+        if FOR_DEBUGGING.contains(&name) {
+            ui::note(format_args!(
+                "CONFIG_{name} is left out, since no tool of ours needs it"
+            ));
+            return None;
+        }
+        let prefix = if RENAMED.contains(&name) {
+            "MITIGATION_"
+        } else {
+            ""
+        };
+        Some(format!("CONFIG_{prefix}{name}={value}\n"))
+    };
+    options.lines().filter_map(port).collect()
 }
 
 impl Plain {
@@ -111,4 +135,17 @@ pub fn with(addon: Addon) -> KernelOptions {
 
 pub fn install_for_guests(host: Host, addon: Addon, name: &str) -> Result<Host> {
     guest_kernel::install(host, &Recipe::new(&with(addon))?.build()?, name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_originals_options_get_their_present_names() {
+        assert_eq!(
+            ported("CONFIG_MM_ECON=y\nCONFIG_IKHEADERS=y\nCONFIG_RETPOLINE=n\n"),
+            "CONFIG_MM_ECON=y\nCONFIG_MITIGATION_RETPOLINE=n\n"
+        );
+    }
 }

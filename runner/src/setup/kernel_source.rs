@@ -45,6 +45,12 @@ impl KernelSourceArgs {
         has_word || self.https.is_some() || self.ssh.is_some()
     }
 
+    /// Whether the source is the repository of CBMM's authors.
+    pub fn names_original_cbmm(&self) -> bool {
+        let mut places = self.words.iter().chain(&self.https).chain(&self.ssh);
+        places.any(|it| it.trim_end_matches(".git").ends_with("multifacet/cbmm"))
+    }
+
     pub fn source(&self) -> Result<Source> {
         let words = self.words.iter().filter(|word| !word.starts_with('+'));
         let words: Vec<_> = words.map(String::as_str).collect();

@@ -44,7 +44,7 @@ pub use trial::reboot;
 use crate::remote::Shell;
 use crate::target::{HostName, Target};
 use crate::ui::{self, Step};
-use crate::workstation::{self, Need};
+use crate::workstation::{self, Need, spec_cpu};
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -68,7 +68,14 @@ impl Command {
             ));
         }
         if !self.options.dry_run {
-            workstation::require(&needs(&self.options.steps.chosen(), &self.target))?;
+            let mut steps = self.options.steps.chosen();
+            if let Some(path) = steps.spec_2017.take() {
+                spec_cpu::adopt(&path)?;
+            }
+            if steps == Steps::default() {
+                return Ok(());
+            }
+            workstation::require(&needs(&steps, &self.target))?;
         }
         let host = self.target.connect()?;
         if self.options.dry_run {

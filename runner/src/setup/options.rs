@@ -1,5 +1,6 @@
 //! The flags of `setup00000`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use formats::Size;
@@ -79,6 +80,10 @@ pub struct Steps {
     /// Install a compiler and the kernel source that exp00009 has the host build.
     #[arg(long = "host_bmks")]
     pub host_bmks: bool,
+
+    /// Use this copy of SPEC CPU 2017 for hacky_spec17: its ISO, or a folder where it is installed.
+    #[arg(long = "spec_2017", value_name = "PATH")]
+    pub spec_2017: Option<PathBuf>,
 
     #[command(flatten)]
     pub retired: Retired,

@@ -71,6 +71,8 @@ impl Plan {
         let ((system, way), steps) = (self.check(host)?, &self.steps);
         let time = humantime::format_duration(self.trial_time());
         let actions = [
+            (steps.spec_2017.as_ref())
+                .map(|path| format!("prepare SPEC here, from {}", path.display())),
             (steps.host_dep)
                 .then(|| format!("install {}", packages::BASICS.on(&system).join(", "))),
             (self.home.as_ref())

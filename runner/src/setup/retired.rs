@@ -1,4 +1,4 @@
-//! Flags of the original `setup00000` that have no job left. Old scripts may still give them.
+//! Flags of the original `setup00000`, and of CBMM's, that have no job left.
 
 use clap::Args;
 use serde::Serialize;
@@ -13,6 +13,9 @@ pub struct Retired {
     /// a cloud's machine is set up as any other
     #[arg(long, hide = true)]
     aws: bool,
+    /// setup finds the distribution by itself
+    #[arg(long, hide = true)]
+    centos7: bool,
     /// the runner brings all that the host needs
     #[arg(long, hide = true)]
     clone_wkspc: bool,
@@ -22,6 +25,9 @@ pub struct Retired {
     /// give it to an experiment, which undoes it after
     #[arg(long, hide = true)]
     disable_ept: bool,
+    /// no workload listens where another machine can reach it
+    #[arg(long, hide = true)]
+    firewall: bool,
     /// --create_vm installs the workloads
     #[arg(long, hide = true)]
     guest_bmks: bool,
@@ -31,9 +37,15 @@ pub struct Retired {
     /// no experiment uses Hadoop
     #[arg(long, hide = true)]
     hadoop: bool,
+    /// each workload keeps the allocator that it was built with, which for redis is jemalloc
+    #[arg(long, hide = true)]
+    jemalloc: bool,
     /// each run prepares the host, and restores it
     #[arg(long, hide = true)]
     prepare_host: bool,
+    /// nothing is built on the host, and --home_device gives results a larger disk
+    #[arg(long, hide = true)]
+    resize_root: bool,
     /// nothing is cloned
     #[arg(long, hide = true)]
     secret: Option<String>,

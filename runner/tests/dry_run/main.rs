@@ -1,5 +1,7 @@
 //! The job that each command in the manual comes to. `UPDATE_EXPECT=1` records them again.
 
+mod artifacts;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;

@@ -11,6 +11,7 @@ use crate::exp::app::uploads;
 use crate::exp::prelude::*;
 use crate::exp::run::Variable;
 use crate::spec::inputs::{self, Copied, Upload};
+use crate::workstation::spec_cpu;
 
 pub const THP_UBMK_REPS: u64 = 50;
 pub const XZ_LEVEL: u8 = 6;
@@ -71,11 +72,11 @@ pub enum AppCommand {
     /// A benchmark from your own copy of SPEC CPU 2017, on up to 4 cores.
     HackySpec17 {
         /// Which one.
-        #[arg(value_parser = ["mcf", "xz", "xalancbmk"])]
+        #[arg(value_parser = spec_cpu::BENCHMARKS.map(|it| it.0))]
         which: String,
-        /// Its run folder, as `runcpu --action setup` leaves it.
+        /// Its run folder, as `runcpu --action setup` leaves it [default: from `setup00000 --spec_2017`].
         #[arg(long = "spec_dir", value_name = "DIR")]
-        spec_dir: PathBuf,
+        spec_dir: Option<PathBuf>,
         /// For xz: how many MiB to compress.
         #[arg(long = "spec_size", value_name = "MIB")]
         spec_size: Option<u64>,
@@ -187,10 +188,17 @@ impl AppCommand {
         let Named { app: label, size } = serde_json::from_value(serde_json::to_value(self)?)?;
         let mut spec = flags.describe(&label, size, self.app(), options)?;
         let spec_dir = match self {
-            Self::HackySpec17 { spec_dir, .. } => Some(spec_dir.as_path()),
+            Self::HackySpec17 {
+                spec_dir: None,
+                which,
+                ..
+            } => Some(spec_cpu::run_folder(which)?),
+            Self::HackySpec17 { spec_dir, .. } => spec_dir.clone(),
             _ => None,
         };
-        spec.inputs.files.extend(uploads(&self.app(), spec_dir)?);
+        spec.inputs
+            .files
+            .extend(uploads(&self.app(), spec_dir.as_deref())?);
         if let Self::Command(command) = self {
             command.add_inputs(&mut spec, options)?;
         }
