@@ -33,7 +33,7 @@ pub fn start_guest() -> Result<()> {
     mount("dev", "/dev", "devtmpfs")?;
     mount("sys", "/sys", "sysfs")?;
     devices::require_drivers()?;
-    mount(devices::root_disk()?, NEW_ROOT, "ext4")?;
+    mount_root()?;
     std::env::set_current_dir(NEW_ROOT)?;
     mount_move(".", "/")?;
     enter(".")?;
@@ -107,6 +107,15 @@ fn load_boot_modules() -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// ext4 would read its bitmaps at a random moment in the first seconds, and preempt the workload.
+fn mount_root() -> Result<()> {
+    let (disk, option) = (devices::root_disk()?, c"no_prefetch_block_bitmaps");
+    fs::create_dir_all(NEW_ROOT)?;
+    // Linux before 5.13 neither does that nor knows the option.
+    rustix::mount::mount(disk, NEW_ROOT, "ext4", MountFlags::NOATIME, option)
+        .or_else(|_| mount(disk, NEW_ROOT, "ext4"))
 }
 
 fn mount(source: impl AsRef<Path>, target: &str, kind: &str) -> Result<()> {

@@ -66,7 +66,7 @@ fn fill(bytes: u64, total_bytes: u64, sink: &mut Sink) -> Result<Mapping> {
 /// Work in the guest's kernel is timed several times, since the kernel's own chores can upset one.
 fn median_time(kind: Sharing, team: &Team, pace: Pace, held: &mut Held) -> Result<u64> {
     let tries = match kind {
-        Sharing::Token | Sharing::Shootdown => 5,
+        Sharing::Futex | Sharing::Token | Sharing::Shootdown => 5,
         // On many cores, each try takes a counted lab a minute.
         Sharing::Memcached if team.threads > 8 => 3,
         Sharing::Memcached if team.threads > 1 => 9,
