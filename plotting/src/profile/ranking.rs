@@ -100,12 +100,18 @@ impl<'a> Sampled<'a> {
         })
     }
 
-    /// If the run saw no such stall, the most that it can have been, so that growth is not overstated.
-    fn stall_seconds(&self, kind: StallKind, function: &str) -> f64 {
-        let mut alike = self.stalls.iter().filter(|it| it.kind == kind);
-        let longest = alike.clone().next();
-        let unseen = Stall::FEWEST_SAMPLES as f64 * self.point.sample_seconds;
-        (alike.find(|it| it.function == function).or(longest)).map_or(unseen, |it| it.seconds)
+    fn same_stall(&self, stall: &Stall) -> Option<&&Stall> {
+        (self.stalls.iter()).find(|it| (it.kind, &it.function) == (stall.kind, &stall.function))
+    }
+
+    /// The most that `stall` can have been in a run that did not see it, so that growth is not
+    /// overstated. Another function may have taken the blame for it.
+    fn unseen_seconds(&self, stall: &Stall) -> f64 {
+        let longest = self.stalls.iter().find(|it| it.kind == stall.kind);
+        let too_short = Stall::FEWEST_SAMPLES as f64 * self.point.sample_seconds;
+        longest
+            .map_or(too_short, |it| it.seconds)
+            .min(stall.seconds)
     }
 }
 
@@ -200,14 +206,20 @@ impl Ranking {
             .filter_map(function)
             .sorted_by(|a, b| b.share.total_cmp(&a.share));
 
-        let stall = |&&Stall {
-                         kind, ref function, ..
-                     }: &&Stall| {
-            let series = Series::new(&runs, |run| run.stall_seconds(kind, function))?;
-            let watchdog_bytes = series.trend.size_for(watchdog_seconds(kind));
+        let stall = |stall: &&Stall| {
+            let seconds = |run: &Sampled| {
+                (run.same_stall(stall)).map_or_else(|| run.unseen_seconds(stall), |it| it.seconds)
+            };
+            let mut series = Series::new(&runs, seconds)?;
+            let was_seen = |size| {
+                runs.iter()
+                    .any(|run| run.size == size && run.same_stall(stall).is_some())
+            };
+            series.seconds.retain(|&size, _| was_seen(size));
+            let watchdog_bytes = series.trend.size_for(watchdog_seconds(stall.kind));
             Some(StallSeries {
-                kind,
-                function: function.clone(),
+                kind: stall.kind,
+                function: stall.function.clone(),
                 series,
                 watchdog_bytes: watchdog_bytes.filter(|_| is_of_bytes && part == Part::Workload),
             })
@@ -326,7 +338,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let run = |gib: u64| {
             let stall = json!({ "kind": "no_reschedule", "part": "workload", "core": 0, "seconds": gib as f64 / 51.2, "function": "walk" });
-            let summary = json!({ "clock": "counted", "profile": { "sample_seconds": 1e-4, "stalls": [stall] } });
+            let brief = json!({ "kind": "no_reschedule", "part": "workload", "core": 0, "seconds": 0.01, "function": format!("in_{gib}") });
+            let summary = json!({ "clock": "counted", "profile": { "sample_seconds": 1e-4, "stalls": [stall, brief] } });
             let folded = format!(
                 "boot;[kernel];early 99999\nworkload;[kernel];fixed 90000\nworkload;[kernel];offline;walk {}\n",
                 gib * 200
@@ -349,5 +362,14 @@ mod tests {
         assert_eq!(ranking.functions[1].callers, ["offline", "[kernel]"]);
         let size = ranking.stalls[0].watchdog_bytes.unwrap().value;
         assert!((size / TIB as f64 - 1.0).abs() < 0.01, "{size}");
+        let brief = &ranking.stalls[1].series;
+        assert_eq!(brief.seconds, [(64 << 30, 0.01)].into());
+        assert!(
+            brief
+                .trend
+                .describe()
+                .trim_start_matches('-')
+                .starts_with("0.00")
+        );
     }
 }

@@ -45,6 +45,9 @@ pub struct Scan {
     caveats: BTreeSet<&'static str>,
     /// By how much the probes' work was scaled down.
     load_divisor: u64,
+    /// What each kernel is called here, by how the user chose it.
+    #[serde(skip)]
+    kernel_names: BTreeMap<String, String>,
 }
 
 fn spell(bytes: u64) -> String {
@@ -64,6 +67,7 @@ impl Scan {
         &mut self,
         name: &str,
         description: &str,
+        kernel_choice: &str,
         part: Part,
         runs: &[(u64, &Run)],
     ) -> Result<()> {
@@ -75,7 +79,7 @@ impl Scan {
             ));
             return Ok(());
         };
-        let kernel = &largest.summary()?.machine.guest_kernel;
+        let kernel = &self.kernel_name(kernel_choice, &largest.summary()?.machine.guest_kernel);
         self.caveats.extend(largest.summary()?.clock.caveat());
         for &(size, run) in runs {
             let summary = run.summary()?;
@@ -100,6 +104,19 @@ impl Scan {
             picture: Stacks::of(largest)?.part(part).picture(&title),
         });
         Ok(())
+    }
+
+    /// A tree has the same release before and after an edit.
+    fn kernel_name(&mut self, choice: &str, release: &str) -> String {
+        let name = if self.kernel_names.values().contains(&release.to_owned()) {
+            format!("{release} from {choice}")
+        } else {
+            release.into()
+        };
+        self.kernel_names
+            .entry(choice.into())
+            .or_insert(name)
+            .clone()
     }
 
     /// The first few functions of each probe that grow, with a column for each kernel.
@@ -220,5 +237,17 @@ impl Probe {
             @for it in tables.iter().filter(|it| !it.rows.is_empty()) { (table(it)) }
             (self.picture)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernels_of_one_release_are_told_apart() {
+        let mut scan = Scan::default();
+        let names = ["old", "new", "old"].map(|choice| scan.kernel_name(choice, "6.12"));
+        assert_eq!(names, ["6.12", "6.12 from new", "6.12"]);
     }
 }

@@ -113,7 +113,7 @@ impl Command {
             return batch.finish();
         }
         let mut scan = Scan::new(self.load_divisor());
-        for ((probe, _), by_size) in sweeps.iter().zip(runs.chunks(sizes.len())) {
+        for ((probe, kernel), by_size) in sweeps.iter().zip(runs.chunks(sizes.len())) {
             let sized = (sizes.iter().zip(by_size))
                 .flat_map(|(size, runs)| runs.iter().map(|run| (size.bytes(), run)));
             let name = probe.name();
@@ -122,7 +122,14 @@ impl Command {
             } else {
                 Part::Workload
             };
-            scan.add(&name, &probe.description(), part, &sized.collect_vec())?;
+            let kernel = kernel.map(ToString::to_string).unwrap_or_default();
+            scan.add(
+                &name,
+                &probe.description(),
+                &kernel,
+                part,
+                &sized.collect_vec(),
+            )?;
         }
 
         let leaders = scan.leaders();
