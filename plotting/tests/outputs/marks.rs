@@ -81,25 +81,25 @@ fn a_sweep_has_the_label_and_the_marks_in_its_figure_and_its_table() {
 
 #[test]
 fn a_verdict_says_when_its_own_runs_are_marked() {
-    let table3 = FINDINGS
+    let fig3a = FINDINGS
         .iter()
-        .find(|finding| finding.id == "table3")
+        .find(|finding| finding.id == "fig3a")
         .unwrap();
-    let folders = [reclaim(&[]), reclaim(&[MARK])];
+    let folders = [&[][..], &[MARK]].map(|marks| run(json!({}), "5\n7\n", marks));
     let [sound, marked] = folders
         .each_ref()
         .map(|(_, [arg])| Run::of(arg.as_ref()).unwrap());
     let mut runs = RunSet(
         [
-            (PaperRun::Reclaim, sound.clone()),
-            (PaperRun::Reclaim4x, sound),
+            (PaperRun::TimeLoop, sound.clone()),
+            (PaperRun::TimeLoopOnHost, sound),
             (PaperRun::Touch, marked.clone()),
         ]
         .into(),
     );
-    assert_eq!(table3.judge(&runs).verdict(), "holds");
-    runs.0.insert(PaperRun::Reclaim4x, marked);
-    let judgement = table3.judge(&runs);
+    assert_eq!(fig3a.judge(&runs).verdict(), "holds");
+    runs.0.insert(PaperRun::TimeLoopOnHost, marked);
+    let judgement = fig3a.judge(&runs);
     assert_eq!(judgement.verdict(), "holds, on marked runs");
     assert!(judgement.ours.contains(MARK), "{}", judgement.ours);
 }

@@ -186,3 +186,21 @@ fn the_gallerys_smallest_case_shows_its_bug() {
     };
     assert!(seconds("never ") > seconds("always "), "{output}");
 }
+
+#[test]
+#[ignore = "slow"]
+fn the_whole_gallery_runs() {
+    let lab = Lab::patched_as("--memory 2G");
+    for (name, sign) in [
+        ("dentry-hash", "268435456 bytes"),
+        ("drop-table", "latency average"),
+        ("gigantic-pages", "120\n"),
+        ("hotplug", "online "),
+        ("huge-page-pool", "optimize=1 "),
+        ("int-overflow", "printed as 2147483647"),
+        ("jvm-heap", "Max Capacity: 30688M"),
+        ("redis-fork", "latest_fork_usec"),
+    ] {
+        assert!(run_case(&lab, name).contains(sign), "{name}");
+    }
+}

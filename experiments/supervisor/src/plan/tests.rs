@@ -198,7 +198,7 @@ fn drift_is_limited_only_between_vcpus() {
     };
     assert_eq!(limit(1, Clock::Hardware), 0);
     assert_eq!(limit(8, Clock::Hardware), 200_000);
-    assert_eq!(limit(8, Clock::Emulated), 8_000_000);
+    assert_eq!(limit(8, Clock::Emulated), 16_000_000);
 }
 
 #[test]

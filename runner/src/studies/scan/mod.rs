@@ -63,7 +63,7 @@ pub struct Command {
     #[arg(default_value = "4G,16G,48G")]
     sizes: Vec<Size>,
     /// In a scan that goes beyond this size, the probes do less work at every size.
-    #[arg(long, value_name = "SIZE", default_value = "64G", value_parser = parse::vm_size)]
+    #[arg(long = "max_load", value_name = "SIZE", default_value = "64G", value_parser = parse::vm_size)]
     max_load: Size,
     #[arg(long, value_name = "PROBE,...", value_delimiter = ',')]
     #[arg(help = format!("Run only these probes, of {} and your own", PROBES.map(|it| it.0).join(", ")))]
