@@ -43,8 +43,15 @@ static int window_mremap(struct vm_area_struct *vma)
 	return -EINVAL;
 }
 
+/* Being here makes new mappings read-only by default. Small pages need no notice. */
+static vm_fault_t window_pfn_mkwrite(struct vm_fault *vmf)
+{
+	return 0;
+}
+
 static const struct vm_operations_struct window_vm_ops = {
 	.fault		= zsim_fault,
+	.pfn_mkwrite	= window_pfn_mkwrite,
 	.may_split	= window_may_split,
 	.mremap		= window_mremap,
 };

@@ -115,10 +115,14 @@ static vm_fault_t map_frame(struct vm_fault *vmf, struct zsim_store *store,
 
 	atomic64_inc(counter);
 	*grew = counter != &store->minor_faults;
-	if (frame->huge)
-		return vmf_insert_pfn_pmd(vmf, page_to_pfn_t(frame->huge),
-					  vmf->flags & FAULT_FLAG_WRITE);
-	return vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(page));
+	/* Small pages always count as dirty, since a second fault costs more than their code. */
+	if (!frame->huge)
+		return vmf_insert_pfn_prot(vmf->vma, vmf->address, page_to_pfn(page),
+					   vm_get_page_prot(vmf->vma->vm_flags));
+
+	if (vmf->flags & FAULT_FLAG_WRITE)
+		zsim_frame_set_dirty(store, frame);
+	return vmf_insert_pfn_pmd(vmf, page_to_pfn_t(frame->huge), !zsim_frame_is_clean(frame));
 }
 
 static int bound_node(struct vm_area_struct *vma)
@@ -150,7 +154,8 @@ static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store, bo
 
 /*
  * There is no ->huge_fault(): it would not be called for a frame that already
- * has a page table, which is when most frames turn out to deserve a PMD.
+ * has a page table, which is when most frames turn out to deserve a PMD. The
+ * first write to a clean frame comes here too, once its PMD has been cleared.
  */
 vm_fault_t zsim_fault(struct vm_fault *vmf)
 {

@@ -10,6 +10,8 @@
 
 /* Mapping small pages takes a table in the host, one in KVM, and some slab. */
 #define SMALL_FRAME_OVERHEAD	(2 * PAGE_SIZE + SZ_512)
+/* A larger record would take too much room beside its resident frame. */
+#define MAX_CLEAN_PACKS		(ZSIM_FRAME_PAGES / 16)
 
 static void free_small_pages(struct zsim_store *store, struct zsim_frame *frame)
 {
@@ -121,6 +123,7 @@ struct page *zsim_frame_load_page(struct zsim_store *store,
 int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 {
 	struct page *page, *huge = zsim_huge_alloc(store, frame->nid, frame->record);
+	bool had_pages = !list_empty(&frame->small);
 	int err;
 
 	if (!huge)
@@ -133,7 +136,7 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 		return err;
 	}
 
-	if (!list_empty(&frame->small))
+	if (had_pages)
 		zsim_frame_unmap(store, frame);
 	list_for_each_entry(page, &frame->small, lru)
 		copy_highpage(huge + page_private(page), page);
@@ -142,11 +145,18 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 	if (!frame->record)
 		atomic64_add(ZSIM_FRAME_PAGES - bitmap_weight(frame->resident, ZSIM_FRAME_PAGES),
 			     &store->fresh_pages);
-	zsim_record_free(&store->archive, frame->record);
-	frame->record = NULL;
 	frame->huge = huge;
 	bitmap_fill(frame->resident, ZSIM_FRAME_PAGES);
+	if (frame->record && (had_pages || frame->record->nr_packs > MAX_CLEAN_PACKS))
+		zsim_frame_set_dirty(store, frame);
 	return 0;
+}
+
+/* For a huge frame, before it is mapped writable. */
+void zsim_frame_set_dirty(struct zsim_store *store, struct zsim_frame *frame)
+{
+	zsim_record_free(&store->archive, frame->record);
+	frame->record = NULL;
 }
 
 /* Removes every mapping of @frame, and the page tables that held them. */
@@ -182,11 +192,13 @@ int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
 		.address = frame_page_address,
 		.source = frame,
 	};
-	int err;
 
-	err = zsim_record_update(&store->archive, &frame->record, &update);
-	if (err)
-		return err;
+	if (!zsim_frame_is_clean(frame)) {
+		int err = zsim_record_update(&store->archive, &frame->record, &update);
+
+		if (err)
+			return err;
+	}
 
 	if (frame->huge && !is_held_elsewhere(frame->huge)) {
 		zsim_add_spare(store, frame->huge, frame->record);

@@ -34,7 +34,10 @@ struct zsim_queue {
 	u64 bytes;
 };
 
-/* A frame with resident pages: either all of them in @huge, or @small ones. */
+/*
+ * A frame with resident pages: either all of them in @huge, or @small ones. A
+ * huge frame that still has its @record is clean, and is mapped read-only.
+ */
 struct zsim_frame {
 	unsigned long index;
 	int nid;			/* that the last fault's mapping is bound to */
@@ -102,6 +105,11 @@ static inline struct zsim_frame *zsim_slot_frame(struct zsim_store *store,
 	return slot & ZSIM_SLOT_FRAME ? (void *)(slot - ZSIM_SLOT_FRAME) : NULL;
 }
 
+static inline bool zsim_frame_is_clean(const struct zsim_frame *frame)
+{
+	return frame->huge && frame->record;
+}
+
 static inline struct mutex *zsim_frame_lock(struct zsim_store *store,
 					    unsigned long index)
 {
@@ -138,6 +146,7 @@ struct page *zsim_frame_page(struct zsim_frame *frame, unsigned int nr);
 struct page *zsim_frame_load_page(struct zsim_store *store,
 				  struct zsim_frame *frame, unsigned int nr);
 int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame);
+void zsim_frame_set_dirty(struct zsim_store *store, struct zsim_frame *frame);
 void zsim_frame_unmap(struct zsim_store *store, struct zsim_frame *frame);
 int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame);
 void zsim_frame_discard(struct zsim_store *store, unsigned long index);

@@ -181,6 +181,44 @@ TEST_F_TIMEOUT(store, a_sweep_of_zeros_takes_huge_pages_and_no_space, TIMEOUT)
 	EXPECT_LE(after.resident_bytes, ZEROSIM_MIN_BUDGET + FRAME);
 }
 
+static void count_up(uint64_t *mem, size_t size, uint64_t from)
+{
+	for (size_t i = 0; i < size / sizeof(*mem); i++)
+		mem[i] = from + i;
+}
+
+static bool counts_up(const uint64_t *mem, size_t size, uint64_t from)
+{
+	for (size_t i = 0; i < size / sizeof(*mem); i++)
+		if (mem[i] != from + i)
+			return false;
+	return true;
+}
+
+TEST_F_TIMEOUT(store, frames_are_encoded_again_only_if_written_to, TIMEOUT)
+{
+	const size_t size = 4 * ZEROSIM_MIN_BUDGET;
+	uint64_t encoded;
+	char *other;
+
+	CREATE(.size = size, .pool_limit = 8 * MiB);
+	count_up((void *)self->mem, size, 1);
+	ASSERT_TRUE(counts_up((void *)self->mem, size, 1));
+	encoded = stats(self->fd).evicted_pages;
+	ASSERT_TRUE(counts_up((void *)self->mem, size, 1));
+	EXPECT_LT(stats(self->fd).evicted_pages - encoded, size / PAGE / 8);
+
+	other = map(self->window, size);
+	for (size_t offset = 0; offset < size; offset += FRAME) {
+		void *frame = self->mem + offset;
+
+		ASSERT_TRUE(counts_up(frame, FRAME, 1 + offset / sizeof(uint64_t)));
+		count_up(offset / FRAME % 2 ? frame : other + offset, FRAME, offset);
+	}
+	for (size_t offset = 0; offset < size; offset += FRAME)
+		ASSERT_TRUE(counts_up((void *)self->mem + offset, FRAME, offset));
+}
+
 TEST_F_TIMEOUT(store, interleaved_sweeps_take_huge_pages, TIMEOUT)
 {
 	const size_t sweeps = 64, each = 8 * FRAME;
