@@ -4,14 +4,18 @@
  * See Documentation/admin-guide/mm/mm_study.rst.
  */
 #include <linux/atomic.h>
+#include <linux/migrate.h>
 #include <linux/minmax.h>
 #include <linux/moduleparam.h>
 #include <linux/proc_fs.h>
 #include <linux/sched/clock.h>
 #include <linux/sched/cputime.h>
+#include <linux/sched/mm.h>
 #include <linux/seq_file.h>
 #include <linux/swap.h>
+#include <linux/compaction.h>
 
+#include "internal.h"
 #include "mm_study.h"
 
 static struct reclaim_total {
@@ -125,6 +129,54 @@ bool mm_study_eager_paging(void)
 	return READ_ONCE(eager_paging);
 }
 
+enum { COMPACTION_AS_USUAL, COMPACTION_UNDONE, COMPACTION_ENDLESS };
+
+static unsigned int compaction_failure;
+module_param(compaction_failure, uint, 0644);
+
+bool mm_study_compaction_fails(void)
+{
+	return READ_ONCE(compaction_failure) != COMPACTION_AS_USUAL;
+}
+
+/* As if the folio had a passing reference, which migration retries and then undoes. */
+int mm_study_move_error(enum migrate_reason reason)
+{
+	return reason == MR_COMPACTION && READ_ONCE(compaction_failure) == COMPACTION_UNDONE ?
+	       -EAGAIN : 0;
+}
+
+/* Compacts for one huge page, as the page allocator does on its last try. */
+static ssize_t compact_write(struct file *file, const char __user *buf, size_t count,
+			     loff_t *pos)
+{
+	const struct alloc_context ac = {
+		.zonelist = node_zonelist(numa_node_id(), GFP_TRANSHUGE),
+		.highest_zoneidx = gfp_zone(GFP_TRANSHUGE),
+	};
+	struct page *captured = NULL;
+	unsigned int flags;
+
+	if (!IS_ENABLED(CONFIG_COMPACTION))
+		return -EOPNOTSUPP;
+
+	flags = memalloc_noreclaim_save();
+	try_to_compact_pages(GFP_TRANSHUGE, pageblock_order, ALLOC_WMARK_MIN, &ac,
+			     MIN_COMPACT_PRIORITY, &captured);
+	memalloc_noreclaim_restore(flags);
+
+	if (captured) {
+		post_alloc_hook(captured, pageblock_order, GFP_TRANSHUGE);
+		__free_pages(captured, pageblock_order);
+	}
+	return count;
+}
+
+static const struct proc_ops compact_ops = {
+	.proc_write	= compact_write,
+	.proc_lseek	= noop_llseek,
+};
+
 static int __init mm_study_init(void)
 {
 	struct proc_dir_entry *dir = proc_mkdir("mm_study", NULL);
@@ -134,6 +186,7 @@ static int __init mm_study_init(void)
 
 	proc_create_single("reclaim", 0444, dir, reclaim_show);
 	proc_create_single("meminit", 0444, dir, meminit_show);
+	proc_create("compact", 0200, dir, &compact_ops);
 	return 0;
 }
 fs_initcall(mm_study_init);

@@ -2,6 +2,7 @@
 #ifndef _MM_STUDY_H
 #define _MM_STUDY_H
 
+#include <linux/migrate_mode.h>
 #include <linux/types.h>
 
 #ifdef CONFIG_MM_STUDY
@@ -19,6 +20,9 @@ u64 mm_study_meminit_clock(void);
 void mm_study_meminit_block(unsigned long pages, u64 begin, u64 initialised);
 
 bool mm_study_eager_paging(void);
+
+bool mm_study_compaction_fails(void);
+int mm_study_move_error(enum migrate_reason reason);
 
 #else /* CONFIG_MM_STUDY */
 
@@ -43,6 +47,9 @@ static inline void mm_study_meminit_block(unsigned long pages, u64 begin,
 					  u64 initialised) { }
 
 static inline bool mm_study_eager_paging(void) { return false; }
+
+static inline bool mm_study_compaction_fails(void) { return false; }
+static inline int mm_study_move_error(enum migrate_reason reason) { return 0; }
 
 #endif /* CONFIG_MM_STUDY */
 #endif /* _MM_STUDY_H */

@@ -60,14 +60,22 @@ bool dime_evict(struct dime *dime, struct pagetrap_page *page)
 	return pagetrap_evict(page);
 }
 
+static struct pagetrap_page *victim(struct dime *dime)
+{
+	if (dime->settings.kind == DIME_MODULE)
+		return dime->settings.policy->victim(dime);
+	return dime->settings.kind == DIME_LRU ? dime_lru_victim(dime) : dime_oldest(dime, 0);
+}
+
 static void admit(struct dime *dime, struct pagetrap_page *page, bool in_page_cache)
 {
 	u64 local = dime->settings.local_npages;
 	enum dime_list list = 0;
 
-	if (dime->settings.policy == DIME_LRU)
+	if (dime->settings.kind == DIME_LRU)
 		list = in_page_cache ? DIME_ACTIVE_CACHE : DIME_ACTIVE_ANON;
 
+	page->slot = 0;
 	if (dime->slots) {
 		/* As in the original, this can evict while other slots are empty. */
 		page->slot = get_random_u32_below(local);
@@ -75,7 +83,7 @@ static void admit(struct dime *dime, struct pagetrap_page *page, bool in_page_ca
 			dime_evict(dime, dime->slots[page->slot]);
 		dime->slots[page->slot] = page;
 	} else if (local && dime->resident == local) {
-		dime_evict(dime, list ? dime_lru_victim(dime) : dime_oldest(dime, 0));
+		dime_evict(dime, victim(dime));
 	}
 
 	enlist(dime, page, list);
@@ -154,6 +162,7 @@ static void dime_release(struct kref *ref)
 
 	if (dime->kswapd)
 		kthread_stop(dime->kswapd);
+	dime_put_policy(dime->settings.policy);
 	vfree(dime->slots);
 	kfree_rcu_mightsleep(dime);
 }
@@ -200,22 +209,23 @@ static void evict_all(struct dime *dime)
 int dime_configure(struct dime *dime, const struct dime_settings *settings)
 {
 	bool is_new_pool = settings->local_npages != dime->settings.local_npages ||
+			   settings->kind != dime->settings.kind ||
 			   settings->policy != dime->settings.policy;
 	struct pagetrap_page **slots = NULL;
 
-	if (is_new_pool && settings->policy == DIME_RANDOM && settings->local_npages) {
+	if (is_new_pool && settings->kind == DIME_RANDOM && settings->local_npages) {
 		slots = __vcalloc(settings->local_npages, sizeof(*slots),
 				  GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 		if (!slots)
 			return -ENOMEM;
 	}
-	if (settings->policy == DIME_LRU && !dime->kswapd) {
+	if (settings->kind == DIME_LRU && !dime->kswapd) {
 		struct task_struct *kswapd = kthread_run(dime_kswapd, dime, "dime_kswapd");
 
 		if (IS_ERR(kswapd))
 			return PTR_ERR(kswapd);
 		dime->kswapd = kswapd;
-	} else if (settings->policy != DIME_LRU && dime->kswapd) {
+	} else if (settings->kind != DIME_LRU && dime->kswapd) {
 		kthread_stop(dime->kswapd);
 		dime->kswapd = NULL;
 	}

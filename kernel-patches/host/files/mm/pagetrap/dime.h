@@ -2,11 +2,12 @@
 #ifndef _MM_PAGETRAP_DIME_H
 #define _MM_PAGETRAP_DIME_H
 
+#include <linux/dime.h>
 #include <linux/wait.h>
 
 #include "pagetrap.h"
 
-enum dime_policy { DIME_FIFO, DIME_LRU, DIME_RANDOM, NR_DIME_POLICIES };
+enum dime_policy_kind { DIME_FIFO, DIME_LRU, DIME_RANDOM, DIME_MODULE };
 
 /* In the order in which LRU looks for a victim. The others use only the first. */
 enum dime_list {
@@ -22,7 +23,9 @@ struct dime_settings {
 	u64 bandwidth_bps;
 	/* Zero for no limit. */
 	u64 local_npages;
-	u64 policy;
+	enum dime_policy_kind kind;
+	/* Only with DIME_MODULE. */
+	struct dime_policy *policy;
 	u64 shared_link;
 	/* What a fault costs before we can read the clock, and after we last do. */
 	u64 trap_ns;
@@ -80,5 +83,10 @@ bool dime_evict(struct dime *dime, struct pagetrap_page *page);
 /* dime_lru.c */
 struct pagetrap_page *dime_lru_victim(struct dime *dime);
 int dime_kswapd(void *dime);
+
+/* dime_policy.c */
+extern const char * const dime_policy_names[DIME_MODULE];
+int dime_choose_policy(struct dime_settings *settings, const char *name);
+void dime_put_policy(struct dime_policy *policy);
 
 #endif /* _MM_PAGETRAP_DIME_H */

@@ -48,7 +48,7 @@ static bool wants_free_slots(struct dime *dime)
 	const struct dime_settings *settings = &dime->settings;
 	u64 local = settings->local_npages;
 
-	return settings->policy == DIME_LRU && local &&
+	return settings->kind == DIME_LRU && local &&
 	       local - dime->resident < min(local / 4, settings->free_list_max_size);
 }
 

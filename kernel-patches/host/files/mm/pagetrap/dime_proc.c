@@ -12,10 +12,6 @@ static DEFINE_MUTEX(instances_lock);
 static struct dime *instances[MAX_INSTANCES];
 static unsigned int nr_instances;
 
-static const char * const policy_names[NR_DIME_POLICIES] = {
-	[DIME_FIFO] = "fifo", [DIME_LRU] = "lru", [DIME_RANDOM] = "random",
-};
-
 #define KEY(name, least, most)	{ #name, offsetof(struct dime_settings, name), least, most }
 
 /* The limits keep a delay within two seconds. */
@@ -24,7 +20,6 @@ static const struct {
 	size_t offset;
 	u64 least, most;
 } keys[] = {
-	KEY(policy, 0, 0),
 	KEY(latency_ns, 0, NSEC_PER_SEC / 2),
 	KEY(bandwidth_bps, PAGE_SIZE * BITS_PER_BYTE, U64_MAX),
 	KEY(local_npages, 0, U32_MAX),
@@ -38,6 +33,7 @@ struct dime_request {
 	u64 id;
 	unsigned long given;
 	u64 values[ARRAY_SIZE(keys)];
+	char policy[DIME_NAME_MAX];
 	struct pagetrap_pids pids;
 };
 
@@ -50,19 +46,15 @@ static int set(void *data, const char *name, char *value)
 		return kstrtou64(value, 10, &request->id);
 	if (!strcmp(name, "page_fault_count"))
 		return kstrtou64(value, 10, &ignored);
+	if (!strcmp(name, "policy"))
+		return strscpy(request->policy, value) > 0 ? 0 : -EINVAL;
 
 	for (int i = 0; i < ARRAY_SIZE(keys); i++) {
-		int policy;
-
 		if (strcmp(name, keys[i].name))
 			continue;
 		request->given |= BIT(i);
-		if (keys[i].offset != offsetof(struct dime_settings, policy))
-			return pagetrap_parse_number(value, keys[i].least, keys[i].most,
-						     &request->values[i]);
-		policy = match_string(policy_names, NR_DIME_POLICIES, value);
-		request->values[i] = policy;
-		return min(policy, 0);
+		return pagetrap_parse_number(value, keys[i].least, keys[i].most,
+					     &request->values[i]);
 	}
 	return -EINVAL;
 }
@@ -71,13 +63,22 @@ static int apply(struct dime *dime, const struct dime_request *request)
 {
 	const struct pagetrap_pids *pids = &request->pids;
 	struct dime_settings settings = dime->settings;
+	struct dime_policy *earlier = settings.policy;
 	int i, err;
 
 	for_each_set_bit(i, &request->given, ARRAY_SIZE(keys))
 		*(u64 *)((void *)&settings + keys[i].offset) = request->values[i];
 
+	if (*request->policy) {
+		err = dime_choose_policy(&settings, request->policy);
+		if (err)
+			return err;
+	}
+
 	/* Attaching is what a request is most likely to be refused for. */
 	err = pagetrap_attach(&dime->pool, pids->mms, pids->nr) ?: dime_configure(dime, &settings);
+	if (*request->policy)
+		dime_put_policy(err ? settings.policy : earlier);
 	if (!err && pids->mms)
 		pagetrap_detach_others(&dime->pool, pids->mms, pids->nr);
 	return err;
@@ -192,13 +193,15 @@ static int policy_show(struct seq_file *m, void *unused)
 
 		guard(spinlock)(&dime->pool.lock);
 		seq_printf(m, "%d %s %llu %llu %llu %llu %llu %llu %llu %llu %llu", id,
-			   policy_names[settings->policy], settings->shared_link, settings->trap_ns,
+			   settings->policy ? settings->policy->name :
+					      dime_policy_names[settings->kind],
+			   settings->shared_link, settings->trap_ns,
 			   settings->kswapd_sleep_ms, settings->free_list_max_size,
 			   dime->resident, counts->evictions, counts->writebacks,
 			   counts->asked_ns, counts->queued_ns);
 		for (int list = 0; list < NR_DIME_LISTS; list++)
 			seq_printf(m, " %llu",
-				   settings->policy == DIME_LRU ? dime->lengths[list] : 0);
+				   settings->kind == DIME_LRU ? dime->lengths[list] : 0);
 		seq_putc(m, '\n');
 	}
 	return 0;
