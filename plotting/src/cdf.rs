@@ -38,6 +38,25 @@ impl Distribution {
         self.seconds(self.ticks.value_at_quantile(quantile))
     }
 
+    pub fn mean_seconds(&self) -> f64 {
+        self.ticks.mean() / self.ticks_per_second
+    }
+
+    pub fn count(&self) -> u64 {
+        self.ticks.len()
+    }
+
+    /// Only the measurements that are longer than this.
+    pub fn above(&self, seconds: f64) -> Result<Self> {
+        let mut longer = Self::new(&self.label, self.ticks_per_second);
+        for step in self.ticks.iter_recorded() {
+            if self.seconds(step.value_iterated_to()) > seconds {
+                longer.record(step.value_iterated_to(), step.count_at_value())?;
+            }
+        }
+        Ok(longer)
+    }
+
     fn seconds(&self, ticks: u64) -> f64 {
         ticks as f64 / self.ticks_per_second
     }

@@ -18,7 +18,7 @@ use crate::{devices, hotplug, huge_pages, layers, swap};
 const NEW_ROOT: &str = "/root";
 /// The modules that the kernel needs in order to reach its disks, in the order of their names.
 const BOOT_MODULES: &str = "/modules";
-const CGROUPS: &str = "/sys/fs/cgroup";
+pub const CGROUPS: &str = "/sys/fs/cgroup";
 /// What a server has mounted. A kernel may lack any of these.
 const OPTIONAL_MOUNTS: [(&str, &str); 5] = [
     (CGROUPS, "cgroup2"),

@@ -32,7 +32,7 @@ pub fn to_fill(asked: Option<Size>, sink: &mut Sink) -> Result<u64> {
 }
 
 /// Leaves room for page tables, the allocator's overhead and the programs themselves.
-fn safe_share(available: u64) -> Option<Size> {
+pub fn safe_share(available: u64) -> Option<Size> {
     let mib = (available - available / 64).checked_sub(48 * MIB)? / MIB;
     // An even count, so that the kernel aligns the mapping for huge pages.
     (mib >= 2).then(|| Size::mib(mib & !1))

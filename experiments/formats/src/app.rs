@@ -11,6 +11,9 @@ use crate::ycsb::{Server, Ycsb};
 pub const MONGODB_DIR: &str = "mongodb";
 pub const SPEC_DIR: &str = "spec";
 
+/// The process of [`App::Ballast`].
+pub const BALLAST: &str = "0sim-ballast";
+
 pub const CANNEAL_ELEMENT_BYTES: u64 = 56;
 /// Linux cuts a process's name to this length.
 const PROCESS_NAME_BYTES: usize = 15;
@@ -35,6 +38,10 @@ pub enum App {
     Matrix { bytes: u64 },
     /// Pins memory, touches it and gives it back.
     Memhog { bytes: u64 },
+    /// Each pass takes this much more memory, and keeps it.
+    Ballast { bytes: u64 },
+    /// Debian's MariaDB, under sysbench's transactions that read and write.
+    Mariadb { size: Size, transactions: u64 },
     /// Debian's xz, on generated text.
     Xz { size: Size, level: u8 },
     /// A benchmark of SPEC CPU 2017.
@@ -70,6 +77,8 @@ impl App {
             Self::Canneal { .. } => "canneal",
             Self::Matrix { .. } => "matrix_mult2",
             Self::Memhog { .. } => "memhog",
+            Self::Ballast { .. } => BALLAST,
+            Self::Mariadb { .. } => "mariadbd",
             Self::Xz { .. } => "xz",
             Self::Spec(spec) => &spec.benchmark,
             Self::Server { load, .. } => load.server.program(),
@@ -80,12 +89,13 @@ impl App {
     /// The memory that the application is known to need.
     pub fn bytes(&self) -> u64 {
         match self {
-            Self::Gups { size, .. } | Self::Graph500 { size } | Self::ThpUbmk { size, .. } => {
-                size.bytes()
-            }
+            Self::Gups { size, .. }
+            | Self::Graph500 { size }
+            | Self::Mariadb { size, .. }
+            | Self::ThpUbmk { size, .. } => size.bytes(),
             Self::Cg { size } => CgClass::within(*size).bytes(),
             Self::Canneal { elements } => u64::from(*elements) * CANNEAL_ELEMENT_BYTES,
-            Self::Matrix { bytes } | Self::Memhog { bytes } => *bytes,
+            Self::Matrix { bytes } | Self::Memhog { bytes } | Self::Ballast { bytes } => *bytes,
             Self::Command(_) | Self::Xz { .. } | Self::Spec(_) => 0,
             Self::Server { load, .. } if load.server == Server::Mongodb => 0,
             Self::Server { load, records } => records * load.record_bytes,
@@ -100,11 +110,14 @@ impl App {
             | Self::Graph500 { size }
             | Self::Cg { size }
             | Self::ThpUbmk { size, .. }
+            | Self::Mariadb { size, .. }
             | Self::Xz { size, .. } => *size = data,
             Self::Canneal { elements } => {
                 *elements = u32::try_from(data.bytes() / CANNEAL_ELEMENT_BYTES).unwrap_or(u32::MAX);
             }
-            Self::Matrix { bytes } | Self::Memhog { bytes } => *bytes = data.bytes(),
+            Self::Matrix { bytes } | Self::Memhog { bytes } | Self::Ballast { bytes } => {
+                *bytes = data.bytes()
+            }
             Self::Server { load, records } => *records = (data.bytes() / load.record_bytes).max(1),
             Self::Mix { load, records } => *records = (data.bytes() / 3 / load.record_bytes).max(1),
             Self::Command(_) | Self::Spec(_) => {}

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::Size;
 use crate::size::GIB;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::FromStr, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::FromStr, Serialize, Deserialize,
+)]
 #[from_str(error(UnknownClass, |_| UnknownClass))]
 pub enum CgClass {
     S,

@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Size;
 use crate::app::App;
+use crate::size::PAGE;
 use crate::summary::Summary;
 
 /// The summary's fact that lists a [`Measured`] for each point.
 pub const FACT: &str = "far_memory";
+pub const POLICY_MODULE: &str = "/root/policy.ko";
 
 /// Copies the first point's faults, if there are any points, to the top level of the summary.
 pub fn summarise(summary: &mut Summary) {
@@ -24,6 +26,10 @@ pub struct FarMemory {
     pub points: Vec<Point>,
     /// The eviction policy, as the kernel names it.
     pub policy: String,
+    /// The policy is the module at [`POLICY_MODULE`].
+    pub has_module: bool,
+    /// Swap to a slow device takes DiME's place.
+    pub is_system_wide: bool,
     pub shared_link: bool,
     pub beside: Option<Neighbour>,
 }
@@ -33,6 +39,12 @@ pub struct Point {
     pub local: Local,
     pub latency_ns: u64,
     pub bandwidth_bps: u64,
+}
+
+impl Point {
+    pub fn delay_ns(&self) -> u64 {
+        2 * self.latency_ns + 8 * PAGE * 1_000_000_000 / self.bandwidth_bps
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -91,6 +91,9 @@ pub struct VmConfig {
     /// Have the guest tell the host which of its memory is free.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub free_page_reporting: bool,
+    /// Evict all of the guest's memory after the workload, so that all of it is compressed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub evict_at_end: bool,
     /// How long the guest stays once its run has ended.
     pub keep: Option<Duration>,
 }

@@ -9,6 +9,8 @@ use crate::program::WORK_DIR;
 
 /// The summary's fact for the time that the paper compares.
 pub const RUNTIME: &str = "runtime_seconds";
+/// The fact that says whether the free lists were shuffled before they were fragmented.
+pub const SHUFFLED: &str = "free_lists_shuffled";
 
 pub fn profile_path(process: &str) -> String {
     format!("{WORK_DIR}/{process}.profile")

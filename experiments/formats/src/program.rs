@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub const WORK_DIR: &str = "/root";
 /// The variable that gives commands the guest's size.
 pub const GUEST_BYTES: &str = "GUEST_BYTES";
+/// What a probe's work is a share of. It is the guest's size, unless a scan scales it down.
+pub const LOAD_BYTES: &str = "LOAD_BYTES";
 /// Holds the process id of the user's command, or else of the built-in workload, for monitors.
 pub const PID_FILE: &str = "/run/command.pid";
 /// The name of the virtio-serial port that carries a command's terminal or input.

@@ -107,6 +107,25 @@ pub struct Measured {
     /// The part of those that the processor's counters saw go to page walks.
     pub walk_cycles: Option<u64>,
     pub assumed_miss_cycles: f64,
+    /// From the start of loading to the end of the timed pass.
+    #[serde(default)]
+    pub allocation: Vec<Allocation>,
+}
+
+/// What a process has mapped at one moment. Addresses that it has only reserved are left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub seconds: f64,
+    pub read_write_bytes: u64,
+    pub read_only_bytes: u64,
+    pub executable_bytes: u64,
+    pub resident_bytes: u64,
+}
+
+impl Allocation {
+    pub fn mapped_bytes(&self) -> u64 {
+        self.read_write_bytes + self.read_only_bytes + self.executable_bytes
+    }
 }
 
 impl Measured {
@@ -159,12 +178,13 @@ mod tests {
             cycles: 1_000_000,
             walk_cycles: Some(60_000),
             assumed_miss_cycles: 1.0,
+            allocation: Vec::new(),
         };
         let assumed = Measured {
             cycles: 940_000,
             walk_cycles: None,
             assumed_miss_cycles: 60.0,
-            ..counted
+            ..counted.clone()
         };
         for run in [counted, assumed] {
             assert_eq!(run.overhead(PageSize::Small), 0.06);

@@ -35,6 +35,7 @@ macro_rules! built_in_workloads {
             Mix(Redis) in mix,
             Compaction(Compaction) in compaction,
             MemInit(MemInit) in mem_init,
+            Slabs(Slabs) in slabs,
         }
     };
 }
@@ -45,7 +46,7 @@ macro_rules! declare_workload {
         #[serde(tag = "name", rename_all = "snake_case")]
         pub enum Workload {
             $($variant($settings),)*
-            /// A hog takes all of memory and sleeps, and then `workload` runs.
+            /// A hog takes all of memory and most of swap, and sleeps. Then `workload` runs.
             UnderPressure { workload: Box<Workload> },
             Prepare(Prepare),
             Program(Program),
@@ -114,6 +115,7 @@ impl Workload {
             | Workload::Matrix(Matrix { size, .. })
             | Workload::Memhog(Memhog { size, .. })
             | Workload::Mix(Redis { size, .. })
+            | Workload::Slabs(Slabs { size, .. })
             | Workload::Drift(Drift { size, .. }) => *size,
             Workload::Cg(Cg { class, .. }) => Some(Size::mib(class.bytes().div_ceil(MIB))),
             Workload::Compaction(Compaction { size, .. }) => Some(*size),
@@ -200,14 +202,47 @@ pub struct Memhog {
     pub rounds: u32,
 }
 
-/// Fills memcached, deletes a third of the items and adds half as many again, timing each request.
+/// Fills memcached, deletes the first third of the items and adds half as many again, timing each request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compaction {
     pub size: Size,
     /// Between counts of the pages moved.
     pub interval: Duration,
-    /// A thread compacts all of memory over and over.
-    pub continual: bool,
+    pub beside: Option<SecondThread>,
+}
+
+/// What a thread does over and over, for as long as a [`Compaction`] workload lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SecondThread {
+    /// Asks for one huge page, with this value in the kernel's `mm_study.compaction_failure`.
+    FailsToCompact(u32),
+    CompactsAll,
+    Spins,
+}
+
+/// Fills memcached with values of each size in turn, until it refuses one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slabs {
+    pub size: Option<Size>,
+    pub value_bytes: Vec<u32>,
+}
+
+/// An entry of the fact [`Held::FACT`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Held {
+    pub value_bytes: u32,
+    pub items: u64,
+    pub limit_bytes: u64,
+}
+
+impl Held {
+    pub const FACT: &str = "slabs";
+
+    /// The part of the server's memory that holds values.
+    pub fn share(&self) -> f64 {
+        self.items as f64 * f64::from(self.value_bytes) / self.limit_bytes as f64
+    }
 }
 
 /// Reports the deferred initialisation of `struct page`s, which is over by then.

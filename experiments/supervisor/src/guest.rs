@@ -229,6 +229,11 @@ impl Guest {
         self.qmp.resume().and(bytes)
     }
 
+    pub fn evict(&mut self, report: &mut Report) -> Result<()> {
+        store_of(&self.meter)?.evict_all(|_, _| Ok(()))?;
+        self.sample(report)
+    }
+
     /// Records what its memory costs. It fails if the host has run out of room for the guest.
     pub fn sample(&mut self, report: &mut Report) -> Result<()> {
         self.meter.sample(self.qemu.pid(), report)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use formats::app::BALLAST;
 use formats::kernel;
 use formats::message::GuestState;
 use formats::summary::Blame;
@@ -96,7 +97,9 @@ pub fn distinct_lines(logs: &[&str], is_wanted: fn(&str) -> bool, most: usize) -
 
 /// What the guest has run out of.
 pub fn shortages(state: &GuestState) -> Vec<String> {
-    let kill = state.dmesg.lines().find(|it| it.contains("Out of memory"));
+    // The ballast is there to be killed.
+    let ballast = format!("({BALLAST})");
+    let kill = (state.dmesg.lines()).find(|it| it.contains("Out of memory") && !it.contains(&ballast));
     let memory = kill
         .map(|kill| format!("the guest ran out of memory, so make it larger or use less: {kill}"));
     let room = (state.full_file_systems.iter()).map(|mount| format!("the guest's {mount} is full"));

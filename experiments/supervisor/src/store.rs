@@ -112,11 +112,7 @@ impl Store {
     }
 
     /// The number and the image of the first frame from `frame` on that is not all zeros.
-    pub fn save_frame<'a>(
-        &self,
-        frame: u64,
-        buffer: &'a mut [u8],
-    ) -> Result<Option<(u64, &'a [u8])>> {
+    fn save_frame<'a>(&self, frame: u64, buffer: &'a mut [u8]) -> Result<Option<(u64, &'a [u8])>> {
         let address = buffer[..MAX_IMAGE].as_mut_ptr().cast_const();
         let mut image = Image {
             frame,
@@ -126,6 +122,16 @@ impl Store {
         // SAFETY: the request updates an `Image`, and writes at most `MAX_IMAGE` bytes through it.
         unsafe { ioctl::call(&self.device, SAVE_FRAME, &raw mut image) }.map_err(explain)?;
         Ok((image.size > 0).then(|| (image.frame, &buffer[..image.size])))
+    }
+
+    /// Evicts every frame, and gives `each` the number and the image of those that are not all zeros.
+    pub fn evict_all(&self, mut each: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        let (mut next, mut buffer) = (0, vec![0; MAX_IMAGE]);
+        while let Some((frame, image)) = self.save_frame(next, &mut buffer)? {
+            each(frame, image)?;
+            next = frame + 1;
+        }
+        Ok(())
     }
 
     pub fn load_frame(&self, frame: u64, bytes: &[u8]) -> Result<()> {

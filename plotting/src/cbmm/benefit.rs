@@ -124,7 +124,7 @@ pub fn profile(benefits: &[Benefit], eager: &[Addresses], eager_benefit: u64) ->
     profile
 }
 
-fn walk_columns(sheet: &Sheet) -> Result<[String; 2]> {
+pub(super) fn walk_columns(sheet: &Sheet) -> Result<[String; 2]> {
     let mut pairs = (USER_WALK_CYCLES.into_iter().cartesian_product(["", "avg "]))
         .map(|(events, prefix)| events.map(|event| format!("{prefix}{event}")));
     let found = pairs.find(|pair| pair.iter().all(|heading| sheet.has(heading)));
@@ -136,7 +136,11 @@ fn walk_columns(sheet: &Sheet) -> Result<[String; 2]> {
     })
 }
 
-fn runs(sheet: &Sheet, columns: &[String], warnings: &mut Vec<String>) -> Result<Vec<(Huge, f64)>> {
+pub(super) fn runs(
+    sheet: &Sheet,
+    columns: &[String],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<(Huge, f64)>> {
     let (start, end) = (sheet.column("Start")?, sheet.column("End")?);
     let mut runs = Vec::new();
     for (row, cycles) in sheet.sums(columns, warnings)? {
@@ -153,7 +157,7 @@ fn runs(sheet: &Sheet, columns: &[String], warnings: &mut Vec<String>) -> Result
 
 /// The median of each slice's values. Most slices gain little, so with a mean one disturbed run
 /// would decide whether a slice is kept.
-fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
+pub(super) fn by_slice(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
     let values = runs.iter().filter_map(|(huge, value)| match huge {
         Huge::In(slice) if !slice.is_empty() => Some(((slice.start, slice.end), *value)),
         _ => None,

@@ -1,14 +1,17 @@
 //! What a paper found in each figure and table, and whether a set of runs agrees.
 
 mod case_studies;
+pub mod far_memory;
+mod judgement;
 pub mod policies;
+mod speed;
 mod validation;
 
 use std::collections::HashMap;
 use std::fmt;
 
-use anyhow::{Result, anyhow};
-use itertools::Itertools;
+use anyhow::{Context, Result};
+use itertools::{Itertools, chain};
 use maud::Markup;
 
 use crate::figures::ReadTimes;
@@ -16,7 +19,9 @@ use crate::kernels::Kernels;
 use crate::report;
 use crate::run::NamedRun;
 use crate::{Distribution, Figure, Input, Remarks, Run, Tabulation, Tail};
-use policies::Trial;
+use far_memory::FarRun;
+pub use judgement::{Judgement, verdicts};
+use policies::{Policy, Trial};
 
 /// A run that some finding rests on. Unless its name says otherwise, it has one core and a guest
 /// of the size under study.
@@ -33,9 +38,16 @@ pub enum PaperRun {
     MemcachedAllCores,
     Locality,
     LocalityOnHost,
+    /// In a region that fits the caches and the TLB.
+    SmallLocality,
+    SmallLocalityOnHost,
     Redis,
     Matrix,
     Cg,
+    /// memcached in a guest of twice the host's size.
+    Compressed,
+    Uncompressed,
+    Slabs,
     FragmentedByRedis,
     FragmentedByMix,
     Reclaim,
@@ -45,9 +57,17 @@ pub enum PaperRun {
     BootAllCores,
     BootNoKtask,
     NoCompaction,
+    /// The compactor's thread only spins.
+    Spinning,
     Compaction,
+    /// The same with the host's time left visible.
+    Unhidden(&'static PaperRun),
+    /// The same with proactive compaction off.
+    Unproactive(&'static PaperRun),
     /// One of CBMM's.
     Trial(Trial),
+    /// One of DiME's.
+    Far(FarRun),
 }
 
 pub struct Finding {
@@ -58,114 +78,106 @@ pub struct Finding {
     pub paper: &'static str,
     /// When runs are taken to agree.
     pub rule: &'static str,
-    /// The runs that the finding rests on. CBMM's findings list none, and take every trial.
-    pub paper_runs: &'static [PaperRun],
     judge: Judge,
 }
 
 /// Applies a finding's rule to the data, whether or not the data can be trusted.
+#[derive(Clone, Copy)]
 enum Judge {
-    /// Takes the runs of `paper_runs`, in that order.
-    Runs(fn(&[&Run]) -> Result<Judgement>),
-    /// Takes the trials that completed, in the paper's order.
-    Trials(fn(&[(Trial, &Run)]) -> Result<Judgement>),
+    Runs {
+        runs: &'static [PaperRun],
+        /// Others in their place, on which the rule must fail. There may be none.
+        control: &'static [PaperRun],
+        rule: fn(&[&Run]) -> Result<Judgement>,
+    },
+    /// The rule takes those trials of any workload that completed, in the paper's order.
+    Trials {
+        /// Each policy, and whether memory is fragmented.
+        kinds: &'static [(Policy, bool)],
+        rule: fn(&[(Trial, &Run)]) -> Result<Judgement>,
+    },
 }
 
 /// The findings of 0sim's paper, in its order.
-pub const FINDINGS: [&Finding; 12] = [
+pub const FINDINGS: [&Finding; 15] = [
     &validation::FIG_3A,
     &validation::FIG_3B,
     &validation::FIG_3C,
     &validation::FIG_4A,
     &validation::FIG_4B,
     &validation::FIG_4C,
-    &validation::TABLE_2,
-    &validation::FIG_5,
-    &case_studies::FIG_6,
+    &speed::TABLE_2,
+    &speed::UNCOMPRESSED,
+    &speed::FIG_5,
+    &case_studies::FIG_6A,
+    &case_studies::FIG_6B,
+    &case_studies::SLABS,
     &case_studies::TABLE_3,
     &case_studies::TABLE_4,
     &case_studies::FIG_7,
 ];
 
-#[derive(derive_new::new)]
-pub struct Judgement {
-    /// `None` if the runs cannot tell.
-    #[new(into)]
-    pub holds: Option<bool>,
-    /// What our runs show, in sentences.
-    pub ours: String,
-    /// Whether the verdict rests on a marked run, or on runs whose kernels should agree and do not.
-    #[new(default)]
-    pub is_marked: bool,
-    #[new(into)]
-    pub(crate) attachments: Vec<Markup>,
-}
-
 impl Finding {
-    pub fn judge(&self, RunSet(all): &RunSet) -> Judgement {
-        let runs: Vec<&Run>;
-        let judged = match self.judge {
-            Judge::Runs(judge) => {
-                let keys = self.paper_runs.iter();
-                runs = keys.clone().flat_map(|key| all.get(key)).collect();
-                match keys.clone().find(|key| !all.contains_key(key)) {
-                    Some(key) => Err(anyhow!("the run for {key:?} did not complete")),
-                    None => judge(&runs),
-                }
+    /// The runs that it rests on, and then its control's. `workloads` are for CBMM's findings.
+    pub fn paper_runs(&self, workloads: &[&'static str]) -> Vec<PaperRun> {
+        match self.judge {
+            Judge::Runs { runs, control, .. } => chain(runs, control).copied().collect(),
+            Judge::Trials { kinds, .. } => {
+                Trial::each(workloads, kinds).map(PaperRun::Trial).collect()
             }
-            Judge::Trials(judge) => {
-                let trials = policies::WORKLOADS.into_iter().flat_map(Trial::all);
-                let with_run = |trial| Some((trial, all.get(&PaperRun::Trial(trial))?));
-                let trials = trials.filter_map(with_run).collect_vec();
-                runs = trials.iter().map(|&(_, run)| run).collect();
-                judge(&trials)
+        }
+    }
+
+    pub fn judge(&self, all: &RunSet) -> Judgement {
+        let judged = match self.judge {
+            Judge::Runs {
+                runs,
+                control,
+                rule,
+            } => all.get(runs).and_then(|runs| {
+                let mut judgement = rule(&runs)?;
+                if !control.is_empty() {
+                    judgement = judgement.controlled_by(all.get(control).and_then(|it| rule(&it)));
+                }
+                Ok(with_caveats(judgement, runs))
+            }),
+            Judge::Trials { kinds, rule } => {
+                let with_run = |trial| Some((trial, all.0.get(&PaperRun::Trial(trial))?));
+                let trials = Trial::each(&policies::WORKLOADS, kinds)
+                    .filter_map(with_run)
+                    .collect_vec();
+                let runs = trials.iter().map(|&(_, run)| run).collect();
+                rule(&trials).map(|judgement| with_caveats(judgement, runs))
             }
         };
-        let mut judgement = judged
-            .unwrap_or_else(|error| Judgement::new(None, format!("Not measured: {error:#}."), []));
-        let ours = &mut judgement.ours;
-        let mut summaries = runs.iter().filter_map(|run| run.summary.as_ref());
-        if summaries.any(|summary| (1..=summary.host_bytes).contains(&summary.guest_bytes)) {
-            *ours += " A guest here fits in its host, which then has little to hide.";
-        }
-        let marked = (runs.iter().filter(|run| !run.marks().is_empty())).collect_vec();
-        if let Some(first) = marked.first() {
-            let (name, marks) = (first.name(), first.marks().join("; "));
-            let (count, all) = (marked.len(), runs.len());
-            *ours += &format!(" Marked runs: {count} of {all}, such as {name} ({marks}).");
-            judgement.is_marked = true;
-        }
-        if let Some(mark) = Kernels::of(runs).mark() {
-            *ours += &format!(" The {mark}.");
-            judgement.is_marked = true;
-        }
-        judgement
+        judged.unwrap_or_else(Judgement::unmeasured)
     }
 }
 
-impl Judgement {
-    /// Withholds the verdict unless the runs met one of the paper's conditions. The first that they missed is named.
-    fn provided(mut self, is_met: bool, shortfall: impl fmt::Display) -> Self {
-        if !is_met && self.holds.take().is_some() {
-            self.ours += &format!(" That does not test the finding, because {shortfall}.");
-        }
-        self
-    }
-
-    pub fn verdict(&self) -> &'static str {
-        match (self.holds, self.is_marked) {
-            (Some(true), false) => "holds",
-            (Some(true), true) => "holds, on marked runs",
-            (Some(false), false) => "does not hold",
-            (Some(false), true) => "does not hold, on marked runs",
-            (None, _) => "not tested",
-        }
-    }
+fn with_caveats(mut judgement: Judgement, runs: Vec<&Run>) -> Judgement {
+    let marked = (runs.iter().filter(|run| !run.marks().is_empty())).collect_vec();
+    let marks = marked.first().map(|first| {
+        let (count, all, marks) = (marked.len(), runs.len(), first.marks().join("; "));
+        format!("Marked runs: {count} of {all} ({marks}).")
+    });
+    let kernels = Kernels::of(runs).mark().map(|mark| format!("The {mark}."));
+    judgement.is_marked = marks.is_some() || kernels.is_some();
+    judgement.remarks.extend(chain(marks, kernels));
+    judgement
 }
 
 /// The completed runs, by their place in the paper.
 #[derive(Default)]
 pub struct RunSet(pub HashMap<PaperRun, Run>);
+
+impl RunSet {
+    fn get(&self, keys: &[PaperRun]) -> Result<Vec<&Run>> {
+        let run = |key| {
+            (self.0.get(key)).with_context(|| format!("the run for {key:?} did not complete"))
+        };
+        keys.iter().map(run).collect()
+    }
+}
 
 /// The rows have the paper's names, since all the runs may share one label.
 fn table(table: Tabulation, runs: &[&Run]) -> Result<Markup> {
@@ -189,15 +201,45 @@ impl Pair {
         Self([0, 1].map(|at| runs[at].input(labels[at], extension)))
     }
 
-    /// For each quantile, the times of the two runs.
-    fn at<const N: usize>(&self, read: ReadTimes, quantiles: [f64; N]) -> Result<[[Time; 2]; N]> {
+    fn read(&self, read: ReadTimes) -> Result<[Distribution; 2]> {
         let [a, b] = (self.0.each_ref()).map(|input| read(input, &mut Remarks::default()));
-        let both: [Distribution; 2] = [a?, b?];
-        Ok(quantiles.map(|quantile| both.each_ref().map(|it| Time(it.seconds_at(quantile)))))
+        Ok([a?, b?])
     }
 
     fn draw(&self, figure: Figure, tail: Tail) -> Result<Markup> {
         Ok(report::figure(&figure.draw(&self.0, tail)?.0, ""))
+    }
+}
+
+/// One time, and another that it is set against.
+#[derive(Clone, Copy)]
+struct Against(Time, Time);
+
+impl Against {
+    fn means([a, b]: &[Distribution; 2]) -> Self {
+        Self(Time(a.mean_seconds()), Time(b.mean_seconds()))
+    }
+
+    fn at(quantile: f64, [a, b]: &[Distribution; 2]) -> Self {
+        Self(Time(a.seconds_at(quantile)), Time(b.seconds_at(quantile)))
+    }
+
+    fn ratio(self) -> f64 {
+        self.0.0 / self.1.0
+    }
+
+    fn is_within(self, factor: f64) -> bool {
+        (1.0 / factor..=factor).contains(&self.ratio())
+    }
+
+    fn seconds_apart(self) -> f64 {
+        (self.0.0 - self.1.0).abs()
+    }
+}
+
+impl fmt::Display for Against {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:.2}x: {} against {}", self.ratio(), self.0, self.1)
     }
 }
 

@@ -99,12 +99,11 @@ impl Report<'_> {
             @for (finding, judgement) in self.findings {
                 section id=(finding.id) {
                     h3 { (finding.title) " " (badge(judgement.holds, judgement.verdict())) }
+                    p { "The paper: " (finding.paper) }
                     p.note { "It holds if " (finding.rule) "." }
-                    div.columns {
-                        div { h4 { "The paper" } p { (finding.paper) } }
-                        div { h4 { "These runs" } p { (judgement.ours) } }
-                        @for attachment in &judgement.attachments { (attachment) }
-                    }
+                    (table(&judgement.merits()))
+                    @for remark in &judgement.remarks { p.warning { (remark) } }
+                    div.columns { @for attachment in &judgement.attachments { (attachment) } }
                 }
             }
         }

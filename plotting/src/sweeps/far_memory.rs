@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use formats::far_memory::Measured;
 use formats::size::{MIB, PAGE};
+use itertools::Itertools;
 
 use super::Points;
 use crate::{Axis, Cell, Chart, Mark, Scale, Series, Table};
@@ -93,6 +94,39 @@ pub fn chart(runs: &[Points<Measured>], setting: Setting, quantity: Quantity) ->
     Ok(Chart::new(setting.axis(), y, Mark::Lines, series))
 }
 
+/// The delay of a fault against the one that was asked for, as in the thesis's Figure 5.1.
+pub fn delay_chart(runs: &[Points<Measured>]) -> Chart {
+    let (mut series, mut ideal) = (Vec::new(), Vec::new());
+    for Points { label, points, .. } in runs {
+        let asked = |point: &Measured| point.faults.delay_asked_ns / 1e3;
+        let points = points
+            .iter()
+            .sorted_by(|a, b| asked(a).total_cmp(&asked(b)));
+        ideal.extend(points.clone().map(|point| (asked(point), asked(point))));
+        for (who, delay) in [
+            ("kernel", achieved as fn(&_) -> _),
+            ("workload", Measured::delay_seen_ns),
+        ] {
+            let place = |point| Some((asked(point), delay(point)? / 1e3));
+            series.push(Series::new(
+                format!("{label}, as the {who} times it"),
+                points.clone().filter_map(place),
+            ));
+        }
+    }
+    ideal.sort_by(|a, b| a.0.total_cmp(&b.0));
+    series.push(Series::new("as asked", ideal));
+    series.retain(|curve| !curve.points.is_empty());
+    let [x, y] =
+        ["asked for", "achieved"].map(|it| Axis::new(format!("Delay {it} (µs)"), Scale::Linear));
+    Chart::new(x, y, Mark::LinesAndPoints, series)
+}
+
+/// The kernel does not time a system-wide emulation.
+fn achieved(point: &Measured) -> Option<f64> {
+    Some(point.faults.delay_achieved_ns).filter(|&ns| ns > 0.0)
+}
+
 pub fn table(runs: &[Points<Measured>]) -> Table {
     let row = |label: &str, point: &Measured| {
         let faults = &point.faults;
@@ -103,7 +137,7 @@ pub fn table(runs: &[Points<Measured>]) -> Table {
             ("Gbit/s", Cell::number(Setting::Bandwidth.of(point), 2)),
             ("Faults", Cell::number(faults.total() as f64, 0)),
             ("Asked (ns)", Cell::number(faults.delay_asked_ns, 0)),
-            ("Achieved (ns)", Cell::number(faults.delay_achieved_ns, 0)),
+            ("Achieved (ns)", Cell::number(achieved(point), 0)),
             ("Seconds", Cell::number(point.seconds, 3)),
             ("Ops/s", Cell::number(point.throughput(), 1)),
             ("p99 (µs)", Cell::number(Quantity::Tail.of(point), 0)),

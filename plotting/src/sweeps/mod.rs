@@ -1,5 +1,6 @@
 //! Figures and tables of a setting that varies, within one run or between runs.
 
+pub mod allocation;
 pub mod far_memory;
 pub(crate) mod overhead;
 pub mod translation;
@@ -21,6 +22,12 @@ pub enum Sweep {
     /// A server's 99th percentile against `local`, `latency` or `bandwidth`, from exp00013.
     #[value(name = "far_memory-tail")]
     Tail,
+    /// The delay of a fault against the one that was asked for, from exp00013.
+    #[value(name = "far_memory-delay")]
+    Delay,
+    /// The memory that a workload has mapped as time goes by, from exp00014.
+    #[value(name = "translation-allocation")]
+    Allocation,
     /// The time that goes to TLB misses against memory size, from exp00014.
     #[value(name = "translation-overhead")]
     Translation,
@@ -57,6 +64,14 @@ impl Sweep {
             Self::Translation => {
                 let runs = read(args, formats::translation::FACT, &mut remarks)?;
                 (translation::chart(&runs), translation::table(&runs))
+            }
+            Self::Allocation => {
+                let runs = read(args, formats::translation::FACT, &mut remarks)?;
+                (allocation::chart(&runs)?, allocation::table(&runs))
+            }
+            Self::Delay => {
+                let runs = read(args, formats::far_memory::FACT, &mut remarks)?;
+                (far_memory::delay_chart(&runs), far_memory::table(&runs))
             }
             Self::Throughput | Self::Tail => {
                 let (setting, args) = Setting::leading(args)?;

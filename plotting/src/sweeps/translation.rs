@@ -11,9 +11,11 @@ use super::Points;
 use crate::{Axis, Cell, Chart, Mark, Scale, Series, Table};
 
 /// Percentages from Basu et al. (ISCA 2013), on 96 GB: three page sizes, and then (1 - f) W / T.
-const PUBLISHED: [(&str, [f64; 4]); 4] = [
+/// Its database is MySQL.
+const PUBLISHED: [(&str, [f64; 4]); 5] = [
     ("graph500", [51.1, 9.9, 1.5, 0.005]),
     ("memcached", [10.3, 6.4, 4.1, 0.001]),
+    ("mariadb", [6.0, 4.9, 4.3, 0.456]),
     ("nas_cg", [30.2, 1.4, 7.1, 0.006]),
     ("gups", [83.1, 53.2, 18.3, 0.008]),
 ];

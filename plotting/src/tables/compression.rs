@@ -22,7 +22,8 @@ pub fn in_paper(run: &Run) -> Option<(&'static str, [f64; 3])> {
 /// that of its guest's kernel.
 pub fn fits_in_host(run: &Run) -> bool {
     let sizes = run.fact("filled_bytes").zip(run.summary.as_ref());
-    sizes.is_some_and(|(filled, summary)| filled < summary.host_bytes as f64)
+    let was_evicted = run.params.get("evict") == Some(&true.into());
+    !was_evicted && sizes.is_some_and(|(filled, summary)| filled < summary.host_bytes as f64)
 }
 
 pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<HeadedCells>> {

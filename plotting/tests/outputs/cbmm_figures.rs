@@ -101,3 +101,17 @@ fn a_tail_shows_the_time_between_slow_faults() {
     let cdf = fault_cdf(&curves, None).unwrap();
     assert_eq!(cdf.series[0].points[50], (102_000.0, 50.0));
 }
+
+#[test]
+fn each_range_is_set_against_no_huge_pages() {
+    let sheet = "Start,End,Runtime (s)\nnone,none,200\nthp,thp,100\n0x400000,0x600000,150\n\
+                 0x200000,0x400000,190\n0x200000,0x400000,900\n0x200000,0x400000,180\n";
+    let dir = crate::folder_of(&[("a.csv", sheet), ("b.csv", &sheet.replace("none", "thp"))]);
+    let draw = |name| {
+        let file = dir.path().join(name).display().to_string();
+        CbmmFigure::HugeRanges.draw_from_args(&[file], "", "")
+    };
+    let (chart, ..) = draw("a.csv").unwrap();
+    assert_eq!(chart.series[0].points, [(1.0, 5.0), (2.0, 25.0)]);
+    assert!(format!("{:#}", draw("b.csv").unwrap_err()).contains("--disable_thp"));
+}

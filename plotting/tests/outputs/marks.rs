@@ -24,6 +24,7 @@ fn run(params: serde_json::Value, out: &str, marks: &[&str]) -> (TempDir, [Strin
         "clock": "hardware",
         "tsc_khz": 1_000_000,
         "fidelity": {"marks": marks},
+        "guest_bytes": 1,
         "workload": {far_memory::FACT: [point], formats::policy::RUNTIME: 2.0},
     });
     let dir = crate::folder_of(&[
@@ -81,34 +82,36 @@ fn a_sweep_has_the_label_and_the_marks_in_its_figure_and_its_table() {
 
 #[test]
 fn a_verdict_says_when_its_own_runs_are_marked() {
-    let fig3a = FINDINGS
-        .iter()
-        .find(|finding| finding.id == "fig3a")
-        .unwrap();
-    let folders = [&[][..], &[MARK]].map(|marks| run(json!({}), "5\n7\n", marks));
-    let [sound, marked] = folders
+    let fig3b = FINDINGS.iter().find(|it| it.id == "fig3b").unwrap();
+    let folders = [
+        ("5\n7\n", &[][..]),
+        ("5\n7\n", &[MARK]),
+        ("5\n70\n", &[MARK]),
+    ]
+    .map(|(data, marks)| run(json!({}), data, marks));
+    let [sound, marked, control] = folders
         .each_ref()
         .map(|(_, [arg])| Run::of(arg.as_ref()).unwrap());
     let mut runs = RunSet(
         [
-            (PaperRun::TimeLoop, sound.clone()),
-            (PaperRun::TimeLoopOnHost, sound),
-            (PaperRun::Touch, marked.clone()),
+            (PaperRun::Touch, sound.clone()),
+            (PaperRun::TouchOnHost, sound),
+            (PaperRun::Unhidden(&PaperRun::Touch), control),
         ]
         .into(),
     );
-    assert_eq!(fig3a.judge(&runs).verdict(), "holds");
-    runs.0.insert(PaperRun::TimeLoopOnHost, marked);
-    let judgement = fig3a.judge(&runs);
+    assert_eq!(fig3b.judge(&runs).verdict(), "holds");
+    runs.0.insert(PaperRun::TouchOnHost, marked);
+    let judgement = fig3b.judge(&runs);
     assert_eq!(judgement.verdict(), "holds, on marked runs");
-    assert!(judgement.ours.contains(MARK), "{}", judgement.ours);
+    assert!(judgement.remarks.concat().contains(MARK));
 }
 
 #[test]
 fn cbmm_s_verdicts_and_figures_have_the_marks() {
     let (_dir, [arg]) = run(json!({"cores": 1}), "", &[MARK]);
-    let trials =
-        Trial::all("xz").map(|trial| (PaperRun::Trial(trial), Run::of(arg.as_ref()).unwrap()));
+    let trials = Trial::each(&["xz"], &policies::USUAL)
+        .map(|trial| (PaperRun::Trial(trial), Run::of(arg.as_ref()).unwrap()));
     let runtimes = policies::FINDINGS[1];
     let findings = [(runtimes, runtimes.judge(&RunSet(trials.collect())))];
     let page = Report {
@@ -120,7 +123,7 @@ fn cbmm_s_verdicts_and_figures_have_the_marks() {
     assert!(
         page.contains("does not hold, on marked runs"),
         "{}",
-        findings[0].1.ours
+        findings[0].1.remarks.concat()
     );
     // Our figure and table have the caveat, and the published ones do not.
     assert_eq!(page.matches("marked timings").count(), 2);
@@ -166,8 +169,8 @@ fn a_guest_on_another_kernel_than_its_reference_is_marked_with_both() {
             (PaperRun::TimeLoopOnHost, host),
         ];
         let judgement = fig3a.judge(&RunSet(runs.into()));
-        assert_eq!(judgement.verdict() == "holds, on marked runs", is_marked);
-        for text in [chart.caveat, marks, Some(judgement.ours)] {
+        assert_eq!(judgement.is_marked, is_marked);
+        for text in [chart.caveat, marks, Some(judgement.remarks.concat())] {
             let both = "6.12-cloud-amd64 in the guest, 6.12-amd64 with no guest";
             assert_eq!(text.is_some_and(|text| text.contains(both)), is_marked);
         }

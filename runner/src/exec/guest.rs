@@ -24,6 +24,11 @@ pub fn supply(inputs: &Inputs, guest: &mut Guest, stem: &str, host: &Host) -> Re
         guest.vm.layers.push(guest::install_layer(host, &layer)?);
     }
 
+    if inputs.needs_new_kernel {
+        let kernel = GuestKernel::of_build(&Recipe::own(OwnKernel::Plain, None)?.build()?)?;
+        guest.kernel.image = Some(send(host, &kernel, stem)?);
+        return Ok(true);
+    }
     let named = match &inputs.kernel {
         Some(choice) => Some(provide_choice(host, choice, inputs, stem)?),
         None => guest.kernel.image.clone(),
@@ -78,16 +83,16 @@ fn provide_choice(
     inputs: &Inputs,
     stem: &str,
 ) -> Result<String> {
-    let private = format!("{}/kernel", paths::uploads(stem));
     match choice {
         KernelChoice::Debian(name) => provide_debian(host, name),
-        KernelChoice::Deb(deb) => send(host, &GuestKernel::of_deb(deb)?, private),
-        KernelChoice::Tree(tree) => send(
-            host,
-            &build(tree, inputs.kernel_config.as_deref())?,
-            private,
-        ),
-        KernelChoice::Image(image) => host.upload_as_root(image, &private).map(|()| private),
+        KernelChoice::Deb(deb) => send(host, &GuestKernel::of_deb(deb)?, stem),
+        KernelChoice::Tree(tree) => {
+            send(host, &build(tree, inputs.kernel_config.as_deref())?, stem)
+        }
+        KernelChoice::Image(image) => {
+            let path = private_path(stem);
+            host.upload_as_root(image, &path).map(|()| path)
+        }
         KernelChoice::Installed(name) => match OwnKernel::named(name) {
             Some(own) => provide(host, own),
             None if name == HOSTS_KERNEL => provide_hosts(host),
@@ -174,7 +179,12 @@ fn provide(host: &Host, own: OwnKernel) -> Result<String> {
 }
 
 /// The user's own kernel goes among the run's uploads, which other accounts cannot read.
-fn send(host: &Host, kernel: &GuestKernel, path: String) -> Result<String> {
+fn private_path(stem: &str) -> String {
+    format!("{}/kernel", paths::uploads(stem))
+}
+
+fn send(host: &Host, kernel: &GuestKernel, stem: &str) -> Result<String> {
+    let path = private_path(stem);
     host.make_private_folder_for(&path)?;
     guest::install_kernel(host, kernel, &path).map(|()| path)
 }

@@ -26,9 +26,16 @@ pub fn sweeps(run: &Run) -> Result<()> {
                 save(run, chart, &name)?;
             }
         }
+        if Setting::Latency.is_swept_in(points) {
+            save(run, sweeps::far_memory::delay_chart(&sweep), "delay")?;
+        }
     }
     if let Some(sweep) = Points::of(run, translation::FACT, label).map(|it| [it]) {
         print(run, sweeps::translation::table(&sweep))?;
+        if let Ok(chart) = sweeps::allocation::chart(&sweep) {
+            print(run, sweeps::allocation::table(&sweep))?;
+            save(run, chart, "allocation")?;
+        }
         if sweep[0].points.len() > 1 {
             save(run, sweeps::translation::chart(&sweep), "overhead")?;
         }

@@ -5,11 +5,12 @@ use std::io::BufWriter;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use formats::job::Job;
+use formats::job::{Job, OwnKernel};
 use formats::paths;
 use tempfile::NamedTempFile;
 
 use crate::error::{Problem, usage};
+use crate::kernel::Recipe;
 use crate::remote::{Cmd, Host, Shell};
 use crate::spec::inputs::{Copied, Upload};
 use crate::spec::{KERNEL_IS_IMPLIED, RunSpec};
@@ -39,6 +40,10 @@ pub fn supply(spec: &RunSpec, mut job: Job, host: &Host, target: &Target) -> Res
                 fs::write(&converted, convert(from)?)?;
                 Copied::new(&converted, Some(to))?
             }
+            Upload::Module { from, to } => Copied::new(
+                &Recipe::own(OwnKernel::Plain, None)?.build_module(from)?,
+                Some(to),
+            )?,
             Upload::Fetched { fetch, to } => Copied::new(&fetch()?, Some(to))?,
         });
     }

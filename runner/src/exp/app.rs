@@ -38,6 +38,11 @@ pub struct AppArgs {
     #[serde(default)]
     mongodb: bool,
 
+    /// Debian's MariaDB, under sysbench's transactions that read and write.
+    #[arg(long, group = "application", conflicts_with = "load")]
+    #[serde(default)]
+    mariadb: bool,
+
     /// Random updates of a table.
     #[arg(long, group = "application", conflicts_with = "load")]
     gups: bool,
@@ -70,7 +75,7 @@ pub struct AppArgs {
     #[arg(conflicts_with_all = ["load", "op_count", "size"])]
     spec_dir: Option<PathBuf>,
 
-    /// Operations in each pass [default: 10000 requests, or 100000 updates].
+    /// Operations in each pass [default: 10000 requests, 100000 updates or 100 transactions].
     #[arg(long, value_name = "N", value_parser = parse::repetitions)]
     op_count: Option<u64>,
 
@@ -124,7 +129,9 @@ impl AppArgs {
             mib: None,
             input: None,
         };
+        let transactions = self.op_count.unwrap_or(100);
         let all = [
+            (self.mariadb, "mariadb", App::Mariadb { size, transactions }),
             (self.memcached, "memcached", server(Server::Memcached)),
             (self.redis, "redis", server(Server::Redis)),
             (self.mongodb, "mongodb", server(Server::Mongodb)),
@@ -143,7 +150,7 @@ impl AppArgs {
     pub fn usual_size(&self) -> Size {
         if self.canneal || self.xz {
             SLOW_SIZE
-        } else if self.mongodb || self.graph500 || self.cg || self.thp_ubmk {
+        } else if self.mongodb || self.mariadb || self.graph500 || self.cg || self.thp_ubmk {
             DENSE_SIZE
         } else {
             USUAL_SIZE
@@ -170,12 +177,25 @@ impl AppArgs {
         }
     }
 
+    pub fn uniform_redis() -> Self {
+        Self {
+            redis: true,
+            uniform: true,
+            read_prop: READ_SHARE,
+            record_bytes: RECORD_BYTES,
+            ..Self::default()
+        }
+    }
+
     /// `data_bytes` is what a built-in application holds, which its guest must have room for.
     fn guest_args(&self, data_bytes: u64) -> CommandArgs {
         let mut args = self.guest.clone();
         args.command.clone_from(&self.command);
         if self.is_sized() && args.nodes.is_empty() {
-            let overhead = if self.is_server() {
+            let overhead = if self.mariadb {
+                // The buffer pool's slack, and the page cache.
+                data_bytes + 512 * MIB
+            } else if self.is_server() {
                 data_bytes / self.record_bytes.min(1000) * 300
             } else {
                 // Page tables, and the kernel's record of each page.
@@ -216,6 +236,11 @@ impl AppArgs {
             instrument(built_in.unwrap_or(App::Command(program)))
         })?;
         spec.inputs.files.extend(files.transpose()?.flatten());
+        if self.mariadb {
+            (spec.inputs.packages).extend(
+                ["mariadb-server-core", "mariadb-client-core", "sysbench"].map(String::from),
+            );
+        }
         // A segment's addresses, and the counts of faults, are then the same from run to run.
         Ok(spec.set("/proc/sys/kernel/randomize_va_space", 0))
     }

@@ -2,7 +2,7 @@
 
 use formats::size::MIB;
 use formats::sysfs::THP;
-use formats::workload::Compaction;
+use formats::workload::{Compaction, SecondThread};
 
 use super::prelude::*;
 
@@ -33,9 +33,15 @@ pub struct GuestCompaction {
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct Compactor {
-    /// Compact all of memory over and over, unless MODE is 0.
+    /// Compact over and over. In a guest, 1 makes each move fail and 2 only the whole attempt.
+    /// Otherwise, unless it is 0, all of memory is compacted as usual.
     #[arg(long = "continual_compaction", value_name = "MODE")]
     pub continual_compaction: Option<u32>,
+
+    /// Have a second thread that only spins: the control for --continual_compaction.
+    #[arg(long, conflicts_with = "continual_compaction")]
+    #[serde(default)]
+    pub spin: bool,
 
     /// The time between counts of the pages moved.
     #[arg(long, value_name = "TIME", default_value = "60", value_parser = parse::interval)]
@@ -44,11 +50,20 @@ pub struct Compactor {
 }
 
 impl Compactor {
-    pub fn workload(&self, size: Size) -> Workload {
+    /// Only a guest has the kernel that can make compaction fail.
+    pub fn second_thread(&self, is_in_guest: bool) -> Option<SecondThread> {
+        match self.continual_compaction {
+            None | Some(0) => self.spin.then_some(SecondThread::Spins),
+            Some(mode @ 1..=2) if is_in_guest => Some(SecondThread::FailsToCompact(mode)),
+            Some(_) => Some(SecondThread::CompactsAll),
+        }
+    }
+
+    pub fn workload(&self, size: Size, is_in_guest: bool) -> Workload {
         Workload::Compaction(Compaction {
             size,
             interval: self.interval,
-            continual: self.continual_compaction.is_some_and(|mode| mode > 0),
+            beside: self.second_thread(is_in_guest),
         })
     }
 }
@@ -71,14 +86,19 @@ impl Experiment for GuestCompaction {
         let mode = self.compactor.continual_compaction;
         let name = Name::workload("memcached_per_page_thp_ops")
             .part("continual_compaction", Some(serde_json::json!(mode)))
+            .switch("spin", self.compactor.spin)
             .size("size", Some(size))
             .size("vm_size", self.guest.vm_size);
 
         // Swap takes twice what does not fit beside the kernel and the allocator's overhead.
         let needed_mib = size.bytes() / MIB / 64 * 65 + guest_mib / 32 + 512;
         let swap_mib = 2 * needed_mib.saturating_sub(guest_mib);
-        let spec = RunSpec::in_guest(options, self.guest, name, self.compactor.workload(size))
+        let workload = self.compactor.workload(size, true);
+        let mut spec = RunSpec::in_guest(options, self.guest, name, workload)
             .with_guest(|guest| guest.swap = (swap_mib > 0).then_some(Size::mib(swap_mib)));
+        if let Some(SecondThread::FailsToCompact(_)) = self.compactor.second_thread(true) {
+            spec = spec.needs(OwnKernel::Instrumented);
+        }
         Ok(provoke_compaction(spec))
     }
 }

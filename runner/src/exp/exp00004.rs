@@ -21,7 +21,9 @@ impl Experiment for HostCompaction {
     fn describe(&self, options: &Options) -> Result<RunSpec> {
         let name = Name::workload("memcached_thp_ops_per_page_bare_metal")
             .part("continual_compaction", self.compactor.continual_compaction)
+            .switch("spin", self.compactor.spin)
             .size("size", Some(self.size));
-        RunSpec::on_host(options, name, self.compactor.workload(self.size)).map(provoke_compaction)
+        RunSpec::on_host(options, name, self.compactor.workload(self.size, false))
+            .map(provoke_compaction)
     }
 }

@@ -23,6 +23,11 @@ pub struct NasCg {
     #[arg(short, long)]
     pub warmup: bool,
 
+    /// Evict all of the guest's memory at the end, so that the ratio covers data that fits in the host.
+    #[arg(long, conflicts_with_all = ["stock", "roomy"])]
+    #[serde(default)]
+    pub evict: bool,
+
     #[command(flatten)]
     #[serde(flatten)]
     pub class: Class,
@@ -44,6 +49,7 @@ impl Experiment for NasCg {
         });
         let vmstat = Source::file("/proc/vmstat");
         Ok(RunSpec::in_guest(options, self.guest, name, workload)
+            .with_guest(|guest| guest.vm.evict_at_end = self.evict)
             .warmup(self.warmup.then(|| workloads::warmup(None)))
             .monitor(Monitor::every(Duration::from_secs(1), vmstat, "vmstat")))
     }

@@ -1,6 +1,7 @@
 //! How free memory fragments under a workload.
 
 use formats::monitor::{Monitor, Source};
+use formats::size::MIB;
 use formats::workload::{Memcached, Memhog, Redis};
 
 use super::prelude::*;
@@ -47,6 +48,10 @@ pub struct Fragmentation {
     /// Populate memory as it is mapped.
     #[arg(long)]
     pub eager: bool,
+
+    /// How hard the kernel compacts ahead of need, from 0 to 100 [default: the kernel's, 20].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=100))]
+    pub proactiveness: Option<u8>,
 
     /// How much to fill [default: all that the guest has available].
     #[arg(short, long, conflicts_with = "cg")]
@@ -99,12 +104,21 @@ impl Experiment for Fragmentation {
         let name = Name::workload("fragmentation")
             .label("app", app)
             .switch("warmup", self.guest.warmup)
-            .switch("eager", eager);
+            .switch("eager", eager)
+            .part("proactiveness", self.proactiveness);
         let buddyinfo = Source::file("/proc/buddyinfo");
         let mut spec = self
             .guest
             .running(workload, self.guest.extend_name(name), options)
             .monitor(Monitor::every(self.stats_interval, buddyinfo, "out"));
+        if let Some(level) = self.proactiveness {
+            spec = spec.set("/proc/sys/vm/compaction_proactiveness", level);
+        }
+        if self.mix && size.is_none() && !options.guest.uses_snapshots() {
+            // A snapshot of redis may come to copy all of its third.
+            let swap = Size::mib(vm_size.bytes() / MIB / 2 + 512);
+            spec = spec.with_guest(|guest| guest.swap = Some(swap));
+        }
         if eager {
             spec = spec
                 .needs(OwnKernel::Instrumented)

@@ -7,8 +7,8 @@ use formats::workload::{Memcached, Memhog};
 use super::prelude::*;
 use super::workloads::{CaseStudyGuest, Class};
 
-/// About what the paper's runs reclaimed.
-const LARGEST_DEFAULT: Size = Size::gib(28);
+/// The original's. A smaller guest gets as much as its memory.
+const SWAP: Size = Size::gib(10);
 const RECLAIM_ORDER: &str = "/sys/module/mm_study/parameters/direct_reclaim_order";
 
 #[derive(Default, clap::Args, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Reclaim {
     #[arg(allow_negative_numbers = true, value_parser = clap::value_parser!(i8).range(-5..=20))]
     pub factor: i8,
 
-    /// How much the workload takes [default: half of the guest, and at most 28G].
+    /// How much the workload takes [default: as much as the hog: all memory and 80% of swap].
     #[arg(short, long, conflicts_with = "cg")]
     #[serde(with = "gib")]
     pub size: Option<Size>,
@@ -62,9 +62,7 @@ impl Experiment for Reclaim {
     const EXAMPLES: &[&str] = &["exp00008 lab sim 10 -v 4 -m"];
 
     fn describe(&self, options: &Options) -> Result<RunSpec> {
-        let vm_size = self.guest.shape.size();
-        let half = Size::mib(vm_size.bytes() / MIB / 2);
-        let size = self.size.or(Some(half.min(LARGEST_DEFAULT)));
+        let (vm_size, size) = (self.guest.shape.size(), self.size);
         let (name, workload) = if self.cg {
             ("swap_nas_cg", self.class.repeated(vm_size, self.duration))
         } else if self.memhog {
@@ -73,9 +71,10 @@ impl Experiment for Reclaim {
             let memcached = Workload::Memcached(Memcached { size });
             ("swap_memcached_gen_data", memcached)
         };
-        // Reclaim runs ahead of need, and a page that comes back may keep its slot.
-        let taken = workload.size().map_or(0, Size::bytes);
-        let swap = Size::mib((2 * taken + vm_size.bytes() / 32) / MIB + 512);
+        // The workload must fit, with its overheads, once the hog is gone.
+        let needed_mib = workload.size().map_or(0, Size::bytes) / MIB / 8 * 9 + 512;
+        let lacking = Size::mib(needed_mib.saturating_sub(vm_size.bytes() / MIB));
+        let swap = SWAP.min(vm_size).max(lacking);
 
         let name = self.guest.extend_name(Name::workload(name));
         let (name, workload) = (name.part("factor", Some(self.factor)), workload.into());

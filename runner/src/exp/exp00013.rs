@@ -1,10 +1,13 @@
 //! Far memory, as DiME emulates it.
 
-use formats::far_memory::{FACT, FarMemory, Local, Neighbour, Point};
+use std::path::{Path, PathBuf};
+
+use formats::far_memory::{FACT, FarMemory, Local, Neighbour, POLICY_MODULE, Point};
 use formats::size::PAGE;
 
 use super::app::AppArgs;
 use super::prelude::*;
+use crate::spec::inputs::{Copied, Upload};
 
 const MOST_POINTS: usize = 1000;
 const DEFAULT_POLICY: &str = "fifo";
@@ -20,17 +23,17 @@ pub struct Dime {
     /// The same as a size, or as a share of the workload's resident memory, as in 25%.
     #[arg(long, value_name = "SIZE,...", value_delimiter = ',', group = "memory")]
     #[arg(value_parser = local)]
-    local: Vec<Local>,
+    pub local: Vec<Local>,
 
     /// The link's latency, one way [default: 10000].
     #[arg(long, value_name = "NS,...", value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u64).range(..=500_000_000))]
-    latency_ns: Vec<u64>,
+    pub latency_ns: Vec<u64>,
 
     /// The link's bits for each second [default: 10000000000].
     #[arg(long, value_name = "BPS,...", value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u64).range(8 * PAGE..))]
-    bandwidth_bps: Vec<u64>,
+    pub bandwidth_bps: Vec<u64>,
 
     /// A kind of link, which gives the defaults of those two.
     #[arg(long, ignore_case = true)]
@@ -40,13 +43,23 @@ pub struct Dime {
     #[arg(long, default_value = DEFAULT_POLICY, ignore_case = true, value_parser = ["fifo", "lru", "random"])]
     policy: String,
 
+    /// A policy of your own, as a kernel module in C. Its name must be the file's.
+    #[arg(long, value_name = "FILE.c", conflicts_with_all = ["policy", "kernel", "guest_kernel", "restore"])]
+    #[arg(value_parser = policy_file)]
+    policy_file: Option<PathBuf>,
+
+    /// Limit everything's memory at once and swap to a slow disk in RAM, in place of DiME.
+    #[arg(long, conflicts_with_all = ["policy", "policy_file", "shared_link", "kernel", "guest_kernel", "restore"])]
+    #[serde(default)]
+    pub system_wide: bool,
+
     /// Make concurrent faults queue for the link.
     #[arg(long)]
     shared_link: bool,
 
     /// Run a second server under the same load, and say where its memory is.
     #[arg(long, value_name = "WHERE", ignore_case = true)]
-    beside: Option<Beside>,
+    pub beside: Option<Beside>,
 
     /// A built-in workload's data [default: 1G for memcached, redis and gups; 4M for canneal and xz; otherwise 64M].
     #[arg(short, long)]
@@ -70,9 +83,9 @@ enum Preset {
     Nvme,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Beside {
+pub enum Beside {
     /// All local.
     Unemulated,
     /// In an instance of its own, of the same size.
@@ -92,7 +105,35 @@ fn local(text: &str) -> Result<Local> {
     (percent.map(Local::Percent)).context("a share is above 0% and at most 100%")
 }
 
+fn policy_file(text: &str) -> Result<PathBuf> {
+    let path = Copied::new(text.as_ref(), None)?.from;
+    policy_name(&path).map(|_| path)
+}
+
+/// What Kbuild calls the file's module.
+fn policy_name(path: &Path) -> Result<String> {
+    let is_plain = |stem: &&str| stem.len() < 32 && formats::job::is_plain_name(stem);
+    let stem = path
+        .file_name()
+        .and_then(|name| name.to_str()?.strip_suffix(".c"));
+    let stem = stem
+        .filter(is_plain)
+        .context("name the file with up to 31 letters, digits and `_`, and then `.c`")?;
+    Ok(stem.replace('-', "_"))
+}
+
 impl Dime {
+    /// redis with `size` of records, half of whose memory is local, over the default link.
+    pub fn redis(size: Size) -> Self {
+        Self {
+            local: vec![Local::Percent(50.0)],
+            policy: DEFAULT_POLICY.into(),
+            size: Some(size),
+            app: AppArgs::uniform_redis(),
+            ..Self::default()
+        }
+    }
+
     /// GUPS on a table of `size`, over the default link.
     pub fn gups(size: Size, updates: u64, local_pages: u32) -> Self {
         Self {
@@ -150,13 +191,22 @@ impl Experiment for Dime {
             self.beside.is_none() || self.app.is_server(),
             "--beside is for a server; use --memcached, --redis or --mongodb"
         );
-        let data_bytes = self.size().bytes() * if self.beside.is_some() { 2 } else { 1 };
+        ensure!(
+            !self.system_wide || self.beside.is_none_or(|it| it == Beside::Pool),
+            "--system_wide has one pool for everything; use --beside pool"
+        );
+        let own_policy = self.policy_file.as_deref().map(policy_name).transpose()?;
+        // A second server has as much again, and so may a disk in RAM.
+        let copies = (1 + u64::from(self.beside.is_some())) * (1 + u64::from(self.system_wide));
+        let data_bytes = self.size().bytes() * copies;
         let mut spec = self.app.describe(FACT, data_bytes, options, |app| {
             Workload::FarMemory(FarMemory {
                 app: app.with_size(self.size()),
                 size: self.size(),
                 points: self.points(),
-                policy: self.policy.to_lowercase(),
+                policy: own_policy.unwrap_or(self.policy.to_lowercase()),
+                has_module: self.policy_file.is_some(),
+                is_system_wide: self.system_wide,
                 shared_link: self.shared_link,
                 beside: self.beside.map(|beside| match beside {
                     Beside::Unemulated => Neighbour::Unemulated,
@@ -165,6 +215,14 @@ impl Experiment for Dime {
                 }),
             })
         })?;
+        let module = |from| Upload::Module {
+            from,
+            to: POLICY_MODULE,
+        };
+        spec.inputs
+            .files
+            .extend(self.policy_file.clone().map(module));
+        spec.inputs.needs_new_kernel = self.policy_file.is_some() || self.system_wide;
         // Clearing a huge page would take longer than the delay.
         spec.job.huge_pages = false;
         Ok(spec.needs(OwnKernel::Plain))

@@ -17,6 +17,7 @@ pub mod exp00011;
 pub mod exp00012;
 pub mod exp00013;
 pub mod exp00014;
+pub mod exp00015;
 pub mod policy;
 mod prelude;
 pub mod run;
@@ -84,6 +85,9 @@ experiments! {
     /// Count a workload's TLB misses, and what large pages or a direct segment would save.
     #[command(visible_alias = "tlb_misses")]
     Exp00014(exp00014::BadgerTrap),
+    /// See how much of memcached's memory its slab classes waste.
+    #[command(visible_alias = "slabs")]
+    Exp00015(exp00015::InternalFragmentation),
     /// Measure what the host's page faults do to a guest's clock.
     #[command(name = "clock_check")]
     ClockCheck(clock_check::ClockCheck),

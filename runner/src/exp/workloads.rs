@@ -64,7 +64,7 @@ impl Snapshots {
 pub struct Class {
     /// CG's class, from S, W and A to E [default: by the guest's size].
     #[arg(long)]
-    class: Option<CgClass>,
+    pub class: Option<CgClass>,
 }
 
 impl Class {

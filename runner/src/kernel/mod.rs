@@ -236,6 +236,21 @@ impl Recipe {
         fs::read_dir(dir)?.map(|file| Ok(file?.path())).collect()
     }
 
+    /// Builds a module for this kernel from one C file, unless the cache has it.
+    pub fn build_module(&self, file: &Path) -> Result<PathBuf> {
+        let name = file.file_stem().unwrap_or_default().to_string_lossy();
+        let text = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+        let key = cache::fingerprint([self.key()?.as_bytes(), name.as_bytes(), &text]);
+        let dir = cache::entry("own-modules", &key, |dir| {
+            let tree = self.patched_tree(&self.source()?)?;
+            ui::step(&format!("Building the module {name}"), |step| {
+                self.configure(&tree, step)?;
+                tree.build_module(&self.release_suffix()?, &name, &text, dir, step)
+            })
+        })?;
+        Ok(dir.join(format!("{name}.ko")))
+    }
+
     /// The cache's folder for this recipe, which `build` fills from the patched tree if need be.
     fn cached(
         &self,

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::{Config, DistroConfig, Series, Source, toolchain};
+use crate::error::usage;
 use crate::ui::{self, Step};
 use crate::workstation::tool::{Tool, command};
 use crate::workstation::{cache, packages};
@@ -268,6 +269,30 @@ impl Tree {
         ] {
             fs::copy(self.dir.join("obj").join(built), out.join(name))?;
         }
+        Ok(())
+    }
+
+    /// Puts `NAME.ko` in `out`. The kernel is built first, for its symbols.
+    pub fn build_module(
+        &self,
+        release_suffix: &str,
+        name: &str,
+        source: &[u8],
+        out: &Path,
+        step: &Step,
+    ) -> Result<()> {
+        let release = format!("LOCALVERSION={release_suffix}");
+        (self.make()?.args([&release, "vmlinux", "modules"])).run_logged(&self.log(), step)?;
+
+        let dir = tempfile::tempdir_in(&self.dir)?;
+        fs::write(dir.path().join(format!("{name}.c")), source)?;
+        fs::write(dir.path().join("Kbuild"), format!("obj-m := {name}.o\n"))?;
+        let external = format!("M={}", dir.path().display());
+        (self.make()?.args([&release, &external, "modules"]))
+            .run_logged(&self.log(), step)
+            .map_err(|error| usage(format_args!("{name}.c does not build: {error:#}")))?;
+        let module = format!("{name}.ko");
+        fs::copy(dir.path().join(&module), out.join(module))?;
         Ok(())
     }
 

@@ -23,6 +23,8 @@ pub struct Inputs {
     pub kernel: Option<KernelChoice>,
     /// More options for a kernel that is built from a tree.
     pub kernel_config: Option<PathBuf>,
+    /// Boot this runner's own `0sim`, since the host's may be of another release.
+    pub needs_new_kernel: bool,
     /// Give the guest a perf that matches its kernel.
     pub perf: bool,
     /// Fetch the kernel's symbols, for a debugger on the workstation.
@@ -40,6 +42,11 @@ pub enum Upload {
         convert: fn(&Path) -> Result<String>,
         to: String,
     },
+    /// The module that a C file makes for this runner's kernel `0sim`.
+    Module {
+        from: PathBuf,
+        to: &'static str,
+    },
     /// A folder that has to be downloaded first.
     Fetched {
         fetch: fn() -> Result<PathBuf>,
@@ -52,7 +59,7 @@ impl Inputs {
     pub(super) fn check(&self) -> Result<()> {
         self.files.iter().try_for_each(|upload| match upload {
             Upload::Converted { from, convert, .. } => convert(from).map(drop).map_err(usage),
-            Upload::Copy(_) | Upload::Fetched { .. } => Ok(()),
+            Upload::Copy(_) | Upload::Module { .. } | Upload::Fetched { .. } => Ok(()),
         })
     }
 
@@ -73,6 +80,7 @@ impl Inputs {
                 Upload::Converted { from, convert, .. } => {
                     stamp += &convert(from).map_err(usage)?
                 }
+                Upload::Module { from, .. } => paths.push(from),
                 Upload::Fetched { .. } => {}
             }
         }

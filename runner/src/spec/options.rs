@@ -236,6 +236,7 @@ impl Options {
             },
             swap: None,
             vm: VmConfig {
+                evict_at_end: false,
                 nodes: Vec::new(),
                 dimms: Vec::new(),
                 layers: Vec::new(),

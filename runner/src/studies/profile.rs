@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use formats::policy::RUNTIME;
 use plotting::Run;
-use plotting::cbmm::benefit::{self, Huge};
+use plotting::cbmm::benefit::{self, Benefit, Huge};
 use plotting::cbmm::mmu::Counters;
 use plotting::cbmm::profile::Profile;
 use plotting::cbmm::{Addresses, HUGE_PAGE, eager, slices, smaps};
@@ -143,12 +143,22 @@ impl Profiler {
     }
 
     /// The profile has no rows if nothing gains from huge pages.
-    pub(super) fn measure(
+    fn measure(&self, workload: &PolicyRun, target: &Target, batch: &mut Batch) -> Result<Profile> {
+        let (benefits, survey) = self.benefits(workload, target, batch)?;
+        let Some(cycles) = self.eager_benefit else {
+            return Ok(benefit::profile(&benefits, &[], 0));
+        };
+        let used = eager::load(&survey.file("eagerprofile"))?;
+        Ok(benefit::profile(&benefits, &used, cycles))
+    }
+
+    /// Also returns the run that found the workload's regions.
+    pub(super) fn benefits(
         &self,
         workload: &PolicyRun,
         target: &Target,
         batch: &mut Batch,
-    ) -> Result<Profile> {
+    ) -> Result<(Vec<Benefit>, Run)> {
         let case = |run: PolicyRun, what: &str, repeats| {
             let mut case = Case::new(target, run.spec()?);
             (case.label, case.repeats) = (format!("{} {what}", case.label), repeats);
@@ -206,11 +216,7 @@ impl Profiler {
         if !self.keep_slices {
             benefits = benefit::merged_unless_skewed(benefits);
         }
-        let Some(cycles) = self.eager_benefit else {
-            return Ok(benefit::profile(&benefits, &[], 0));
-        };
-        let used = eager::load(&survey.file("eagerprofile"))?;
-        Ok(benefit::profile(&benefits, &used, cycles))
+        Ok((benefits, survey))
     }
 }
 

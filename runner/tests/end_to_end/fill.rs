@@ -138,19 +138,20 @@ fn patterns_come_back_and_cost_the_host_under_a_hundredth_of_their_size() {
     );
 }
 
-/// Only Debian 13's firmware puts the devices above the guest's memory.
+/// Firmware may leave the devices below 4 GiB, but Linux puts one that it finds later above memory.
 #[test]
 #[ignore = "slow"]
 fn a_guest_that_is_wider_than_its_host_reaches_its_disks() {
     let lab = Lab::new();
     lab.succeed("lab up --memory 1G --debian 13 --phys_bits 36");
     lab.succeed("setup00000 lab sim");
-    let devices = lab.script("run lab sim -v 96", "grep virtio-pci /proc/iomem");
-    let start = devices.trim().split('-').next().unwrap();
-    assert!(
-        u64::from_str_radix(start, 16).unwrap() >= 1 << 36,
-        "{devices}"
-    );
+    let script = "slot=$(realpath /sys/block/vdb/device/..)
+        echo 1 > $slot/remove; echo 1 > /sys/bus/pci/rescan
+        timeout 20 dd if=/dev/vdb of=/dev/null iflag=direct bs=4K count=100 status=none
+        sed -n 5p $slot/resource";
+    let doorbells = lab.script("run lab sim -v 96 --timeout 10m", script);
+    let start = u64::from_str_radix(&doorbells[2..18], 16).unwrap();
+    assert!(start >= 1 << 36, "{doorbells}");
     lab.succeed("stress lab sim 96 1 -s 256M --results_dir wide");
     assert!(lab.results("wide").summary.stored.vmalloc_bytes < 16 << 20);
 }

@@ -3,6 +3,7 @@
 use std::fs;
 
 use formats::lines::{BuddyLine, CompactionLine, ReclaimLine, SampleLine};
+use formats::workload::Held;
 
 use crate::lab::Lab;
 
@@ -11,12 +12,7 @@ fn the_mix_is_sampled_and_reported() {
     let lab = &Lab::shared();
     lab.succeed("exp00007 lab sim 500ms -x --vm_size 512M -s 192M --results_dir mix");
     let run = lab.results("mix");
-    for count in [
-        "snapshots",
-        "memhog_rounds",
-        "tiles_checked",
-        "items_in_server",
-    ] {
+    for count in ["snapshots", "memhog_rounds", "items_in_server"] {
         assert!(run.summary.workload[count].as_u64() > Some(0), "{count}");
     }
     let times = run.lines::<SampleLine>("out_times");
@@ -48,6 +44,14 @@ fn compaction_is_counted_and_the_host_restored() {
 }
 
 #[test]
+fn two_values_to_a_slab_page_waste_the_rest() {
+    let lab = &Lab::shared();
+    lab.succeed("exp00015 lab sim 512M -s 64M --value_bytes 350000 --results_dir slabs");
+    let held: Vec<Held> = lab.results("slabs").summary.listed(Held::FACT);
+    assert_eq!(held[0].items, 2 * 64);
+}
+
+#[test]
 fn a_kernel_that_lacks_what_an_experiment_needs_is_refused() {
     let lab = &Lab::shared();
     let refused = lab.start("exp00006 lab sim 1 1 1 --kernel 0sim");
@@ -56,12 +60,27 @@ fn a_kernel_that_lacks_what_an_experiment_needs_is_refused() {
 
 #[test]
 #[ignore = "slow"]
-fn the_instrumented_kernel_counts_reclaim_and_pages_eagerly() {
+fn the_instrumented_kernel_counts_reclaim_fails_to_compact_and_pages_eagerly() {
     let lab = Lab::patched();
     lab.succeed("exp00008 lab sim 1 -h --vm_size 512M -f 2 --results_dir reclaim");
     let lines = lab.results("reclaim").lines::<ReclaimLine>("out");
     let ReclaimLine { idle, direct } = lines[lines.len() - 1];
     assert!(idle.nanos > 0 && (idle.reclaimed + direct.reclaimed) * 4096 > 128 << 20);
+    assert_eq!(
+        lab.results("reclaim").summary.workload["hog_was_killed"],
+        true
+    );
+
+    for (mode, moves) in [(1, "pages_undone"), (2, "pages_moved")] {
+        let line = format!("exp00003 lab sim 512M -s 32M --continual_compaction {mode}");
+        lab.succeed(&format!("{line} --results_dir {moves}"));
+        let facts = lab.results(moves).summary.workload;
+        let count = |name: &str| facts[name].as_u64().unwrap();
+        assert!(
+            2 * count(moves) > count("pages_undone") + count("pages_moved"),
+            "{facts:?}"
+        );
+    }
     lab.succeed("setup00001 lab sim markm_instrument_swap");
     lab.succeed("exp00007 lab sim 1 -r --vm_size 512M --eager");
 }

@@ -130,6 +130,17 @@ fn scale_and_compare_find_what_was_planted() {
 
 #[test]
 #[ignore = "slow"]
+fn the_simulator_passes_its_validation_only_with_time_hidden() {
+    let lab = Lab::patched_as("--memory 1G --clock counted");
+    let line = "reproduce lab sim --size 2 -C 2 --only fig3,fig4a,fig4b";
+    for (flag, verdict) in [("", "| holds"), (" --disable_tsc", "| does not hold")] {
+        let table = lab.succeed(&format!("{line}{flag}")).stdout;
+        assert_eq!(table.matches(verdict).count(), 5, "{table}");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_reproduction_survives_being_killed() {
     let lab = Lab::patched();
     let line = "reproduce lab sim --size 2 -C 2";
@@ -141,7 +152,8 @@ fn a_reproduction_survives_being_killed() {
     assert!(!ended.stdout.contains("Not measured"), "{}", ended.stdout);
     let runs = || lab.shell("ls vm_shared/results/*.json");
     let before = runs();
-    assert_eq!(before.matches("workload_time_loop").count(), 1);
+    // The run, and its control.
+    assert_eq!(before.matches("workload_time_loop").count(), 2);
     lab.succeed(line);
     assert_eq!(runs(), before);
 }

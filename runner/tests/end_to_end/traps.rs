@@ -49,6 +49,12 @@ fn gups_misses_as_theory_says_and_all_in_its_segment() {
     assert!((rate - (1.0 - 512.0 / 2048.0)).abs() < 0.02, "{point:?}");
     assert!(misses.share_inside() > 0.98, "{point:?}");
     assert!(point.misses_with(PageSize::Large).inside < 10, "{point:?}");
+
+    let [first, .., last] = point.allocation[..] else {
+        panic!("{point:?}")
+    };
+    assert!(first.seconds < last.seconds && last.read_write_bytes >= 8 << 20);
+    assert!(last.executable_bytes > 0 && last.read_only_bytes > 0);
 }
 
 #[test]
@@ -69,9 +75,31 @@ fn redis_faults_alike_whatever_is_beside_it() {
 
 #[test]
 #[ignore = "slow"]
+fn a_second_chance_saves_faults_and_swap_can_stand_in_for_dime() {
+    let lab = Lab::patched();
+    let faults = |dir: &str, flags: &[&str]| {
+        let line =
+            format!("exp00013 lab sim -r -s 16M --op_count 2000 --local 50% --results_dir {dir}");
+        lab.start_words(&words(&line, flags)).end().expect(0, "");
+        far_points(&lab, dir)[0].faults.total()
+    };
+    let policy = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/second_chance.c");
+    assert!(faults("own", &["--policy_file", policy]) < faults("fifo", &[]));
+    assert!(faults("swap", &["--system_wide"]) > 100);
+}
+
+#[test]
+#[ignore = "slow"]
 fn every_built_in_workload_misses_less_with_larger_pages() {
     let lab = Lab::patched();
-    for name in ["memcached", "redis", "graph500", "cg", "thp_ubmk"] {
+    for name in [
+        "memcached",
+        "redis",
+        "graph500",
+        "cg",
+        "thp_ubmk",
+        "mariadb",
+    ] {
         lab.succeed(&format!(
             "exp00014 lab sim --{name} -s 16M --results_dir {name}"
         ));

@@ -2,6 +2,7 @@
 
 pub mod builtin;
 mod command;
+mod mariadb;
 mod server;
 mod spec;
 pub mod wrapper;
@@ -17,6 +18,7 @@ use formats::ycsb;
 
 use self::builtin::Builtin;
 use self::command::Command;
+use self::mariadb::Mariadb;
 pub use self::server::Servers;
 use self::xz::Xz;
 use crate::instruments::trap::TrapOnExec;
@@ -83,6 +85,9 @@ pub fn start(app: &App, profiled: &[String]) -> Result<Box<dyn Application>> {
         App::Command(program) => Box::new(Command::new(program.clone(), profiled)),
         App::Spec(spec) => Box::new(spec::command(spec, profiled)?),
         App::Xz { size, level } => Box::new(Xz::new(size.bytes(), *level, profiled)),
+        App::Mariadb { size, transactions } => {
+            Box::new(Mariadb::start(*size, *transactions, profiled)?)
+        }
         App::Server { load, records } => Box::new(Servers::start(load, *records, 1, profiled)?),
         App::Mix { load, records } => Box::new(Servers::start_mix(load, *records, profiled)?),
         _ => Box::new(Builtin::start(app, profiled)?),

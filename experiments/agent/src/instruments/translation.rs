@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use formats::translation::{FACT, Measured, Method, Misses, PageSize, Translation};
 
 use crate::apps::{self, Application};
+use crate::instruments::allocation;
 use crate::instruments::trap::badger::{self, Session};
 use crate::instruments::walks::WalkCycles;
 use crate::sink::Sink;
@@ -15,16 +16,24 @@ pub fn run(settings: &Translation, sink: &mut Sink) -> Result<()> {
     let mut results = Vec::new();
     for &size in &settings.sizes {
         let mut app = apps::start(&settings.app.clone().with_size(size), &[])?;
-        app.load(&mut |done| sink.progress(done, size.bytes()))?;
         let pid = app.pids().first().copied();
 
         // A command is timed with its files cached, and the others before their huge pages are split.
         let mut misses = None;
         if pid.is_none() {
+            app.load(&mut |done| sink.progress(done, size.bytes()))?;
             misses = Some(count(&mut *app, method, settings, sink)?);
         }
-        let walks = WalkCycles::start(pid.unwrap_or(process::id()))?;
-        let pass = app.pass(None, sink)?;
+        // A command's counters must be there before its process is, to be inherited.
+        let mut walks = pid.map_or_else(|| WalkCycles::start(process::id()), |_| Ok(None))?;
+        app.start_early()?;
+        let (pass, allocation) = allocation::watch(app.pids()[0], || {
+            if let Some(pid) = pid {
+                app.load(&mut |done| sink.progress(done, size.bytes()))?;
+                walks = WalkCycles::start(pid)?;
+            }
+            app.pass(None, sink)
+        })?;
         let walk_cycles = walks.map(WalkCycles::finish).transpose()?;
 
         results.push(Measured {
@@ -36,6 +45,7 @@ pub fn run(settings: &Translation, sink: &mut Sink) -> Result<()> {
             cycles: pass.cycles,
             walk_cycles,
             assumed_miss_cycles: settings.miss_cycles,
+            allocation,
         });
         sink.fact(FACT, serde_json::to_value(&results)?)?;
         app.check()?;

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
+use formats::Size;
 use formats::size::MIB;
 use formats::ycsb::Server;
 
@@ -43,6 +44,31 @@ impl Memcached {
         (0..threads).map(|_| first.another().map(Self)).collect()
     }
 
+    /// Starts a server with its own default slab classes, and exactly this limit.
+    pub fn start_untuned(limit: Size) -> Result<Memcached> {
+        let mut server = Command::new(Server::Memcached.program());
+        server.args([
+            "-m",
+            &(limit.bytes() / MIB).to_string(),
+            "-M",
+            "-u",
+            "root",
+            "-s",
+        ]);
+        Connection::open(Server::Memcached, &mut server).map(Memcached)
+    }
+
+    /// Returns whether the server had room.
+    pub fn offer(&mut self, key: u64, value: &[u8]) -> Result<bool> {
+        let command = format!("set {key} 0 {TTL_SECONDS} {}\r\n", value.len());
+        self.0.send([command.as_bytes(), value, b"\r\n"])?;
+        match self.0.read_line()? {
+            "STORED" => Ok(true),
+            line if line.starts_with("SERVER_ERROR out of memory") => Ok(false),
+            line => bail!("memcached answered {line:?}"),
+        }
+    }
+
     fn open(mut server: Command, bytes: u64, when_full: WhenFull) -> Result<Connection> {
         server
             .args(["-m", &(bytes / MIB + SPARE_MIB).to_string()])
@@ -72,9 +98,8 @@ impl KeyValue for Memcached {
     }
 
     fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {
-        let command = format!("set {key} 0 {TTL_SECONDS} {}\r\n", value.len());
-        self.0.send([command.as_bytes(), value, b"\r\n"])?;
-        self.0.expect("STORED")
+        ensure!(self.offer(key, value)?, "memcached is out of memory");
+        Ok(())
     }
 
     fn get(&mut self, key: u64) -> Result<Vec<u8>> {

@@ -7,15 +7,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use formats::lines::{CompactionLine, InsertLine, Marker};
-use formats::workload::Compaction;
+use formats::workload::{Compaction, SecondThread};
 
 use crate::cores::alongside;
-use crate::procfs::Stats;
+use crate::procfs::{self, Stats};
 use crate::servers::{KeyValue, Memcached, WhenFull};
 use crate::sink::Sink;
 use crate::{memory, tsc};
 
-const TRIGGER: &str = "/proc/sys/vm/compact_memory";
+const COMPACT_ALL: &str = "/proc/sys/vm/compact_memory";
+const COMPACT_ONE: &str = "/proc/mm_study/compact";
+const FAILURE: &str = "/sys/module/mm_study/parameters/compaction_failure";
 const LATENCIES: &str = CompactionLine::LATENCY_EXTENSION;
 /// Requests between two reports.
 const BATCH: usize = 100;
@@ -35,19 +37,16 @@ pub fn run(settings: &Compaction, sink: &mut Sink) -> Result<()> {
         sink,
     };
 
-    let compact = |ended: &AtomicBool| {
-        let mut passes = 0u64;
-        while settings.continual && !ended.load(Ordering::Relaxed) {
-            fs::write(TRIGGER, "1").context(TRIGGER)?;
-            passes += 1;
-        }
-        Ok(passes)
-    };
-    let (passes, ()) = alongside(compact, || {
+    if let Some(SecondThread::FailsToCompact(mode)) = settings.beside {
+        procfs::set(FAILURE, mode)
+            .context("this kernel cannot make compaction fail; run `runner setup00001` again")?;
+    }
+    let second_thread = |ended: &AtomicBool| repeat(settings.beside, ended);
+    let (passes, ()) = alongside(second_thread, || {
         log.sample()?;
         log.time(0..items, |key| server.set(key, &value))?;
         log.next_phase()?;
-        log.time((0..deleted).map(|nth| 3 * nth), |key| server.delete(key))?;
+        log.time(0..deleted, |key| server.delete(key))?;
         log.next_phase()?;
         log.time(items..items + added, |key| server.set(key, &value))
     })?;
@@ -60,6 +59,7 @@ pub fn run(settings: &Compaction, sink: &mut Sink) -> Result<()> {
     sink.fact("items_in_server", held)?;
     sink.fact("items_evicted", evicted)?;
     sink.fact("compaction_passes", passes)?;
+    sink.fact("compaction_stalls", Stats::vmstat()?.get("compact_stall")?)?;
     sink.fact("pages_moved", operations - undone)?;
     sink.fact("pages_undone", undone)?;
     let expected = items - deleted + added;
@@ -72,6 +72,23 @@ pub fn run(settings: &Compaction, sink: &mut Sink) -> Result<()> {
         "the last item came back changed"
     );
     Ok(())
+}
+
+/// Returns how often it compacted.
+fn repeat(work: Option<SecondThread>, ended: &AtomicBool) -> Result<u64> {
+    let mut passes = 0;
+    while let Some(work) = work
+        && !ended.load(Ordering::Relaxed)
+    {
+        let trigger = match work {
+            SecondThread::FailsToCompact(_) => COMPACT_ONE,
+            SecondThread::CompactsAll => COMPACT_ALL,
+            SecondThread::Spins => continue,
+        };
+        fs::write(trigger, "1").context(trigger)?;
+        passes += 1;
+    }
+    Ok(passes)
 }
 
 /// Since boot. A page that cannot be moved is put back where it was.

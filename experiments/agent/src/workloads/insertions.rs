@@ -1,4 +1,4 @@
-//! Filling a key-value store with values of zeros, and timing each hundred insertions.
+//! Filling a key-value store with copies of one value, and timing each hundred insertions.
 
 use anyhow::{Context, Result};
 use formats::lines::InsertLine;

@@ -10,9 +10,12 @@ use crate::{huge_pages, memory};
 
 pub fn run(settings: &workload::Memcached, sink: &mut Sink) -> Result<()> {
     let total_bytes = memory::to_fill(settings.size, sink)?;
+    fill(total_bytes, &vec![0; Memcached::VALUE_BYTES], sink)
+}
+
+pub fn fill(total_bytes: u64, value: &[u8], sink: &mut Sink) -> Result<()> {
     let mut server = Memcached::start(total_bytes, WhenFull::Refuse)?;
-    let value = vec![0; Memcached::VALUE_BYTES];
-    let items = insertions::fill(&mut server, &value, total_bytes, || Ok(()), sink)?;
+    let items = insertions::fill(&mut server, value, total_bytes, || Ok(()), sink)?;
     huge_pages::record(server.pid(), sink)?;
 
     let stats = server.stats()?;

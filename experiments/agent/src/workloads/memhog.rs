@@ -8,15 +8,18 @@ use crate::memory::{self, Mapping};
 use crate::procfs::Stats;
 use crate::sink::Sink;
 
-/// What is touched between two reports. Each batch begins with its number; the rest is zeros.
+/// What is touched between two reports. Each batch begins with its number.
 const BATCH_BYTES: usize = 64 << 20;
 
 pub fn run(settings: &Memhog, sink: &mut Sink) -> Result<()> {
     let bytes = memory::to_fill(settings.size, sink)?;
-    let rounds = u64::from(settings.rounds);
+    repeat(bytes, settings.rounds.into(), Pages::Usual, sink)
+}
+
+pub fn repeat(bytes: u64, rounds: u64, pages: Pages, sink: &mut Sink) -> Result<()> {
     for round in 0..rounds {
         let report = |done| sink.progress(round * bytes + done, rounds * bytes);
-        Hog::take(bytes, Pages::Usual, report)?.check()?;
+        Hog::take(bytes, pages, report)?.check()?;
     }
     sink.fact("filled_bytes", bytes)?;
     sink.fact("rounds", rounds)
@@ -27,8 +30,8 @@ pub enum Pages {
     Usual,
     /// With `mlock`, as a driver might keep its buffers.
     Pinned,
-    /// Never huge.
-    Small,
+    /// Never huge, so that reclaim takes them one by one, and never zero, so that it writes them.
+    ForSwap,
 }
 
 /// Memory that has all been touched.
@@ -42,7 +45,7 @@ impl Hog {
         mut report: impl FnMut(u64) -> Result<()>,
     ) -> Result<Hog> {
         let mut mapping = Mapping::new(bytes, false)?;
-        if pages == Pages::Small {
+        if pages == Pages::ForSwap {
             memory::advise(mapping.bytes(), Advice::LinuxNoHugepage)
                 .context("cannot refuse huge pages")?;
         }
@@ -53,7 +56,7 @@ impl Hog {
                 unsafe { mlock(batch.as_mut_ptr().cast(), batch.len()) }
                     .context("cannot pin memory")?;
             }
-            memory::touch(batch, 0);
+            memory::touch(batch, u8::from(pages == Pages::ForSwap));
             batch[..8].copy_from_slice(&number.to_le_bytes());
             done += batch.len() as u64;
             report(done)?;

@@ -28,9 +28,7 @@ macro_rules! declare_modules {
         fn perform(workload: &Workload, sink: &mut Sink) -> Result<()> {
             match workload {
                 $(Workload::$variant(settings) => $module::run(settings, sink),)*
-                Workload::UnderPressure { workload } => {
-                    pressure::run(|sink| perform(workload, sink), sink)
-                }
+                Workload::UnderPressure { workload } => pressure::run(workload, sink),
                 Workload::Prepare(settings) => program::prepare(settings, sink),
                 Workload::Program(settings) => program::run(settings, sink),
                 Workload::Collect { paths } => program::collect(paths, sink),

@@ -10,15 +10,18 @@ use crate::{huge_pages, memory};
 
 pub fn run(settings: &workload::Redis, sink: &mut Sink) -> Result<()> {
     let total_bytes = memory::to_fill(settings.size, sink)?;
-    fill(total_bytes, settings, sink)
+    fill(leaving_room(total_bytes, settings), settings, sink)
+}
+
+/// jemalloc gives a value a fifth more than it touches, and that is the room in which a snapshot's
+/// pages are copied. Eager paging takes that room, and so do huge pages.
+pub fn leaving_room(bytes: u64, settings: &workload::Redis) -> u64 {
+    let has_huge_pages = huge_pages::mode().as_deref() == Some("always");
+    let needs_room = settings.eager || has_huge_pages && settings.size.is_none();
+    if needs_room { bytes / 4 * 3 } else { bytes }
 }
 
 pub fn fill(bytes: u64, settings: &workload::Redis, sink: &mut Sink) -> Result<()> {
-    // jemalloc gives a value a fifth more than it touches, and that is the room in which a
-    // snapshot's pages are copied. Eager paging takes that room, and so do huge pages.
-    let has_huge_pages = huge_pages::mode().as_deref() == Some("always");
-    let needs_room = settings.eager || has_huge_pages && settings.size.is_none();
-    let bytes = if needs_room { bytes / 4 * 3 } else { bytes };
     let mut server = Redis::start(bytes, settings)?;
     let value = vec![0; Redis::VALUE_BYTES];
     let items = insertions::fill(&mut server, &value, bytes, Redis::discard_snapshots, sink)?;

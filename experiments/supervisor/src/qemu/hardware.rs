@@ -34,6 +34,7 @@ impl Hardware {
             gdb_port: _,
             restore: _,
             save: _,
+            evict_at_end: _,
             keep: _,
         } = &plan.vm;
         let mut options = Vec::new();

@@ -190,6 +190,9 @@ impl<'a> Session<'a, '_> {
             result = result.and(saved);
         }
         self.fetch_users_files(result)?;
+        if let Some(guest) = self.agent.guest().filter(|_| vm.evict_at_end) {
+            guest.evict(self.report)?;
+        }
         if let Some((name, plan)) = vm.save.zip(self.plan.guest.as_ref()) {
             self.report.begin(Phase::Save)?;
             // Their commands would run again beside each workload that starts from the snapshot.

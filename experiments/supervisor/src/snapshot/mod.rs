@@ -28,7 +28,7 @@ pub use header::Header;
 use crate::host::probe::Facts;
 use crate::plan::GuestPlan;
 use crate::qemu;
-use crate::store::{self, Store};
+use crate::store::Store;
 use file::{Kind, Reader, Writer};
 
 const AGENT_PATIENCE: Duration = Duration::from_secs(300);
@@ -57,11 +57,7 @@ pub fn save(name: &str, saved: &Saved, store: &Store) -> Result<u64> {
         writer.add_all(Kind::Devices, &saved.devices[..])?;
         writer.add_all(Kind::Disk, &saved.overlay)?;
 
-        let (mut next, mut buffer) = (0, vec![0; store::MAX_IMAGE]);
-        while let Some((frame, image)) = store.save_frame(next, &mut buffer)? {
-            writer.add(Kind::Frame, frame, image)?;
-            next = frame + 1;
-        }
+        store.evict_all(|frame, image| Ok(writer.add(Kind::Frame, frame, image)?))?;
         writer.finish()?;
         draft.as_file().sync_all()?;
         let bytes = draft.persist(path(name)?)?.metadata()?.len();

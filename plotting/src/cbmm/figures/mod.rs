@@ -3,6 +3,7 @@
 mod comparison;
 mod faults;
 mod measurements;
+mod ranges;
 
 use std::path::Path;
 
@@ -17,6 +18,8 @@ use crate::{Chart, Remarks, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum CbmmFigure {
+    /// What huge pages in each range of addresses save, as in Figure 1.
+    HugeRanges,
     /// Runtimes beside unfragmented Linux's, by workload and kernel.
     Perf,
     /// The share of anonymous memory in huge pages, by kernel and workload.
@@ -48,7 +51,8 @@ impl CbmmFigure {
                 let shares = measurements::load(Path::new(file), "Efficiency", &mut remarks)?;
                 tabled(efficiencies(&shares).with_context(|| file.clone())?)
             }
-            (Self::Perf | Self::HpEfficiency, _) => bail!("name one CSV file"),
+            (Self::HugeRanges, [file]) => tabled(ranges::draw(Path::new(file), &mut remarks)?),
+            (Self::Perf | Self::HpEfficiency | Self::HugeRanges, _) => bail!("name one CSV file"),
             (Self::TailCdf, [nines, words @ ..]) => {
                 let (spacing, curves) = (nines.parse()?, Percentiles::from_words(words)?);
                 let (mhz, rates) = (parse_mhz(freq)?, parse_rates(scale)?);

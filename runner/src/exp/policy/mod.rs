@@ -58,6 +58,7 @@ pub fn describe(
         "the workload does not fit in a guest of {size}; make it smaller, or the guest larger"
     );
     let spec = RunSpec::in_guest(options, guest, name, workload)
+        .kernel_args(run.fragmentation.map(|_| "page_alloc.shuffle=1".into()))
         .counters(run.collectors.contains(&Collector::PerfStat));
     Ok(if needs_cbmm {
         spec.needs(OwnKernel::Cbmm)

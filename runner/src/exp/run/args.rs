@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use formats::job::Guest;
 use formats::monitor::Monitor;
 use formats::node::{Dimm, Node};
-use formats::program::{GUEST_BYTES, Input, Prepare, Program, Words};
+use formats::program::{GUEST_BYTES, Input, LOAD_BYTES, Prepare, Program, Words};
 use formats::workload::Workload;
 use serde::{Deserialize, Serialize};
 
@@ -167,8 +167,9 @@ impl CommandArgs {
         );
         let inherited = self.env.iter().filter(|variable| variable.is_inherited);
         let inherited_env = inherited.map(|variable| variable.name.clone()).collect();
-        let size = Variable::given(GUEST_BYTES, shape.size().bytes());
-        let variables = [size].into_iter().chain(self.env);
+        let sizes =
+            [GUEST_BYTES, LOAD_BYTES].map(|name| Variable::given(name, shape.size().bytes()));
+        let variables = sizes.into_iter().chain(self.env);
         let program = Program {
             words: self.command.clone(),
             env: variables
@@ -202,6 +203,7 @@ impl CommandArgs {
             packages: self.packages,
             kernel: self.kernel,
             kernel_config: self.kernel_config,
+            needs_new_kernel: false,
             perf: self.perf,
             symbols: self.symbols,
             files: self.copy.into_iter().map(Upload::Copy).collect(),

@@ -7,8 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use formats::Size;
 use formats::size::MIB;
+use itertools::{Itertools, chain};
+use plotting::cbmm::benefit;
 use plotting::findings::policies::{FINDINGS, Policy, TRACE_THRESHOLD, Trial, WORKLOADS};
 use plotting::findings::{Finding, PaperRun};
+use plotting::statistics;
 
 use super::{Command, Paper, pick};
 use crate::exp::exp00012::{Mix, Shared};
@@ -27,9 +30,13 @@ const KERNEL: &str = "cbmm-paper";
 const LEAST_FILL: Size = Size::mib(32);
 /// The profile of a workload that gains nothing from huge pages.
 const NO_BENEFIT: &str = "huge,mmap,0\n";
+/// The cycles of the artifact's general profile, and of its tuned ones.
+const GENERAL_BENEFIT: f64 = 41_534_456.0;
+const TUNED_BENEFIT: f64 = 4_294_967_296.0;
 
 pub struct Cbmm<'a> {
     args: &'a Command,
+    findings: Vec<&'static Finding>,
     workloads: Vec<&'static str>,
     /// What the largest workloads fill.
     fill: Size,
@@ -44,18 +51,21 @@ impl<'a> Cbmm<'a> {
             (LEAST_FILL..args.size).contains(&fill),
             "--fill must be from {LEAST_FILL} to under --size"
         );
-        let workloads = pick(&WORKLOADS, |name| name, &args.only)?;
+        let names = chain(WORKLOADS, FINDINGS.map(|it| it.id)).collect_vec();
+        let chosen = pick(&names, |name| name, &args.only)?;
+        let (workloads, ids): (Vec<_>, Vec<_>) =
+            (chosen.into_iter().map(String::from)).partition(|it| WORKLOADS.contains(&&**it));
         Ok(Self {
             args,
-            workloads,
+            findings: pick(&FINDINGS, |it| it.id, &ids)?,
+            workloads: pick(&WORKLOADS, |name| name, &workloads)?,
             fill,
             slices: args.slices.unwrap_or(10),
         })
     }
 
     /// The workload under Linux's own policy, with nothing collected.
-    fn plain(&self, name: &str) -> PolicyRun {
-        let size = self.fill;
+    fn plain(&self, name: &str, size: Size) -> PolicyRun {
         let load = |read_prop, update_prop| Load {
             op_count: size.bytes() / RECORD_BYTES,
             read_prop,
@@ -84,7 +94,7 @@ impl<'a> Cbmm<'a> {
         let mut run = PolicyRun {
             workload,
             flags: Flags::default(),
-            options: self.args.options(),
+            options: self.args.guest_options(),
         };
         run.flags.guest.vm_size = Some(self.args.size);
         run.options.guest.guest_kernel = Some(KERNEL.into());
@@ -92,7 +102,7 @@ impl<'a> Cbmm<'a> {
     }
 
     fn spec(&self, trial: Trial) -> Result<RunSpec> {
-        let mut run = self.plain(trial.workload);
+        let mut run = self.plain(trial.workload, self.fill);
         let flags = &mut run.flags;
         flags.collectors.smaps_periodic = true;
         flags.collectors.smaps_interval = Some(Duration::from_secs(2));
@@ -102,24 +112,56 @@ impl<'a> Cbmm<'a> {
         match trial.policy {
             Policy::Linux => {}
             Policy::HawkEye => flags.hawkeye = true,
-            Policy::Cbmm => {
+            _ => {
                 (flags.mm_econ, flags.asynczero) = (true, true);
-                flags.mm_econ_benefit_file = Some(self.profile_path(trial.workload));
+                flags.mm_econ_benefit_file = Some(self.profile_path(trial));
             }
         }
         run.spec()
     }
 
-    fn profile_path(&self, workload: &str) -> PathBuf {
+    fn profile_path(
+        &self,
+        Trial {
+            workload, policy, ..
+        }: Trial,
+    ) -> PathBuf {
         let (Self { fill, slices, .. }, size) = (self, self.args.size);
-        let name = format!("{workload}-{fill}-in-{size}-by-{slices}.profile");
-        self.args.results.results_dir.join(name)
+        let name = match policy {
+            Policy::General => "general".into(),
+            Policy::Cbmm => format!("{workload}-{fill}-in-{size}-by-{slices}"),
+            _ => format!("{workload}-{fill}-in-{size}-by-{slices}-{policy:?}").to_lowercase(),
+        };
+        self.args.results.results_dir.join(name + ".profile")
+    }
+
+    /// The text of a trial's profile, if it has one. Trials that share a measurement repeat no run.
+    fn profile(&self, trial: Trial, batch: &mut Batch) -> Result<Option<String>> {
+        let everywhere = |cycles: f64| format!("huge,heap,{cycles:.0}\nhuge,mmap,{cycles:.0}\n");
+        let fill = match trial.policy {
+            Policy::Linux | Policy::HawkEye => return Ok(None),
+            Policy::General => return Ok(Some(everywhere(GENERAL_BENEFIT))),
+            Policy::OtherInput => Size::mib(self.fill.bytes() / MIB / 2),
+            Policy::Cbmm | Policy::PerApp | Policy::Tuned => self.fill,
+        };
+        let workload = self.plain(trial.workload, fill);
+        let (mut benefits, _) =
+            Profiler::with_slices(self.slices).benefits(&workload, &self.args.target, batch)?;
+        benefits.retain(|it| it.cycles >= 1.0);
+        if trial.policy == Policy::Tuned {
+            benefits.iter_mut().for_each(|it| it.cycles = TUNED_BENEFIT);
+        }
+        Ok(Some(match trial.policy {
+            _ if benefits.is_empty() => NO_BENEFIT.into(),
+            Policy::PerApp => everywhere(statistics::mean(benefits.iter().map(|it| it.cycles))),
+            _ => benefit::profile(&benefits, &[], 0).to_string(),
+        }))
     }
 }
 
 impl Paper for Cbmm<'_> {
     fn findings(&self) -> (&'static str, &[&'static Finding]) {
-        ("CBMM", &FINDINGS)
+        ("CBMM", &self.findings)
     }
 
     fn runs(&self, host_bytes: u64) -> Result<Vec<(PaperRun, RunSpec)>> {
@@ -129,32 +171,38 @@ impl Paper for Cbmm<'_> {
                 self.fill
             ));
         }
-        let trials = self.workloads.iter().copied().flat_map(Trial::all);
-        trials
+        let roles = self
+            .findings
+            .iter()
+            .flat_map(|it| it.paper_runs(&self.workloads));
+        (trials(&roles.unique().collect_vec()))
             .map(|trial| Ok((PaperRun::Trial(trial), self.spec(trial)?)))
             .collect()
     }
 
     fn prepare(&self, host: Host, to_do: &[PaperRun], batch: &mut Batch) -> Result<()> {
-        let mut workloads = self.workloads.clone();
-        workloads.retain(|workload| {
-            Trial::all(workload).any(|trial| to_do.contains(&PaperRun::Trial(trial)))
-        });
-        if workloads.contains(&"mongodb") {
+        if trials(to_do).any(|trial| trial.workload == "mongodb") {
             mongodb::fetch().context("--only can leave mongodb out")?;
         }
-        if !workloads.is_empty() {
+        if !to_do.is_empty() {
             cbmm_kernel::install_for_guests(host, cbmm_kernel::addon(), KERNEL)?;
         }
-        for workload in workloads {
-            let path = self.profile_path(workload);
-            let profiler = Profiler::with_slices(self.slices);
-            match profiler.measure(&self.plain(workload), &self.args.target, batch) {
-                Ok(profile) if profile.rows.is_empty() => fs::write(path, NO_BENEFIT)?,
-                Ok(profile) => fs::write(path, profile.to_string())?,
-                Err(error) => ui::error(&error.context(format!("{workload} has no profile"))),
+        for trial in trials(to_do).unique_by(|trial| (trial.workload, trial.policy)) {
+            match self.profile(trial, batch) {
+                Ok(Some(text)) => fs::write(self.profile_path(trial), text)?,
+                Ok(None) => {}
+                Err(error) => {
+                    ui::error(&error.context(format!("{} has no profile", trial.workload)))
+                }
             }
         }
         Ok(())
     }
+}
+
+fn trials(roles: &[PaperRun]) -> impl Iterator<Item = Trial> {
+    roles.iter().filter_map(|role| match role {
+        PaperRun::Trial(trial) => Some(*trial),
+        _ => None,
+    })
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use crate::exp::Template;
@@ -9,7 +10,7 @@ use crate::remote::Cmd;
 use crate::spec::RunSpec;
 use crate::target::Target;
 
-/// It knows switches and single values, which are all that the papers' runs use.
+/// It knows switches, values and lists of numbers or shares, which are all that the papers' runs use.
 pub fn of(spec: &RunSpec, target: &Target) -> Result<String> {
     let (runner, params) = (Template::command(), &spec.params);
     let number = params["exp"].as_u64().context("a run has no number")?;
@@ -31,6 +32,7 @@ fn spell(command: &clap::Command, params: &Map<String, Value>, words: &mut Vec<S
             Some(Value::Bool(true)) => None,
             Some(Value::Number(number)) => number.as_f64().map(|number| number.to_string()),
             Some(Value::String(text)) => Some(text.clone()),
+            Some(Value::Array(list)) if !list.is_empty() => Some(list.iter().map(listed).join(",")),
             _ => continue,
         };
         let is_default = matches!(&value, Some(it) if arg.get_default_values() == [it.as_str()]);
@@ -39,4 +41,8 @@ fn spell(command: &clap::Command, params: &Map<String, Value>, words: &mut Vec<S
             words.extend(value);
         }
     }
+}
+
+fn listed(value: &Value) -> String {
+    (value.get("percent")).map_or_else(|| value.to_string(), |percent| format!("{percent}%"))
 }

@@ -2,6 +2,7 @@
 
 mod cbmm;
 mod command_line;
+mod dime;
 mod zerosim;
 
 use std::io::{self, Write};
@@ -13,7 +14,7 @@ use anyhow::{Result, ensure};
 use formats::size::GIB;
 use formats::{Size, paths};
 use itertools::Itertools;
-use plotting::findings::{Finding, PaperRun, RunSet};
+use plotting::findings::{self, Finding, PaperRun, RunSet};
 use plotting::{Report, Run};
 
 use super::batch::{Batch, Case, OnFailure};
@@ -47,6 +48,8 @@ enum PaperName {
     Zerosim,
     /// Mansi, Tabatabai and Swift, USENIX ATC 2022.
     Cbmm,
+    /// The thesis of DiME, IIT Bombay, 2017.
+    Dime,
 }
 
 #[derive(clap::Args)]
@@ -62,7 +65,7 @@ pub struct Command {
     #[arg(long, default_value = "1024", value_parser = size)]
     size: Size,
 
-    /// Only these, as in fig6,table4. `fig3` stands for fig3a, fig3b and fig3c. For CBMM, workloads.
+    /// Only these, as in fig6,table4. `fig3` stands for fig3a, fig3b and fig3c. For CBMM, workloads too.
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     only: Vec<String>,
 
@@ -83,6 +86,10 @@ pub struct Command {
     #[arg(long)]
     stock: bool,
 
+    /// Give every guest --disable_tsc. The findings that rest on hidden time must then fail.
+    #[arg(long = "disable_tsc")]
+    disable_tsc: bool,
+
     /// Give every run this limit: seconds, or as in 90m.
     #[arg(long, value_name = "TIME", value_parser = parse::time)]
     timeout: Option<Duration>,
@@ -101,7 +108,14 @@ pub struct Command {
 
 impl Command {
     pub fn run(self) -> Result<()> {
+        let is_cbmm = matches!(self.paper, PaperName::Cbmm);
+        if !is_cbmm && (self.fill.is_some() || self.slices.is_some()) {
+            return Err(usage(
+                "--fill and --slices are for --paper cbmm; leave them out",
+            ));
+        }
         let paper: Box<dyn Paper> = match self.paper {
+            PaperName::Dime => Box::new(dime::Dime::new(&self).map_err(usage)?),
             PaperName::Zerosim => Box::new(zerosim::Zerosim::new(&self).map_err(usage)?),
             PaperName::Cbmm => Box::new(cbmm::Cbmm::new(&self).map_err(usage)?),
         };
@@ -143,6 +157,12 @@ impl Command {
         }
     }
 
+    fn guest_options(&self) -> Options {
+        let mut options = self.options();
+        options.guest.disable_tsc = self.disable_tsc;
+        options
+    }
+
     /// Only a lab is set up from nothing, since that reboots a host.
     fn set_up(&self, host: Host) -> Result<Host> {
         let has = |path| host.test(&Cmd::new("test").args(["-e", path]));
@@ -160,20 +180,16 @@ impl Command {
 
     /// Writes the page and prints the verdicts.
     fn report(&self, paper: &dyn Paper, by_role: &RunSet, runs: &[Run]) -> Result<()> {
-        let ((name, findings), size) = (paper.findings(), self.size);
-        let judged: Vec<_> = findings.iter().map(|&it| (it, it.judge(by_role))).collect();
+        let (name, chosen) = paper.findings();
+        let judged: Vec<_> = chosen.iter().map(|&it| (it, it.judge(by_role))).collect();
         let report = Report {
-            title: &format!("The {name} paper, reproduced with guests of {size}"),
+            title: &format!("The {name} paper, reproduced with --size {}", self.size),
             findings: &judged,
             runs,
         };
         let usual = self.results.results_dir.join("report.html");
         results::save_report(&report.html(), self.output.as_ref().unwrap_or(&usual))?;
-        for (Finding { title, .. }, judgement) in &judged {
-            let (verdict, ours) = (judgement.verdict(), &judgement.ours);
-            writeln!(io::stdout(), "{title} [{verdict}]\n    {ours}")?;
-        }
-        Ok(())
+        Ok(write!(io::stdout(), "{}", findings::verdicts(&judged))?)
     }
 }
 

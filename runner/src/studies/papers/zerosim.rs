@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use formats::Size;
 use formats::job::OwnKernel;
 use formats::size::{MIB, TIB};
+use formats::workload::CgClass;
 use itertools::Itertools;
 use plotting::findings::PaperRun::*;
 use plotting::findings::{FINDINGS, Finding, PaperRun};
@@ -19,15 +20,17 @@ use crate::exp::exp00006::BootInit;
 use crate::exp::exp00007::Fragmentation;
 use crate::exp::exp00009::BusyFill;
 use crate::exp::exp00010::{BareMetal, Baseline};
+use crate::exp::exp00015::InternalFragmentation;
+use crate::exp::workloads::Class;
 use crate::exp::{Experiment, exp00008};
 use crate::kernel::Recipe;
 use crate::remote::Host;
 use crate::setup::guest_kernel;
 use crate::setup::{Plan, SetupOptions};
-use crate::spec::{GuestArgs, HOSTS_KERNEL, RunSpec};
+use crate::spec::{GuestArgs, HOSTS_KERNEL, Options, RunSpec};
 use crate::studies::batch::Batch;
 
-const READINGS: u64 = 1_000_000;
+const READINGS: u64 = 2_000_000;
 const ACCESSES: u64 = 100_000;
 
 pub struct Zerosim<'a> {
@@ -37,27 +40,29 @@ pub struct Zerosim<'a> {
 
 impl<'a> Zerosim<'a> {
     pub fn new(args: &'a Command) -> Result<Self> {
-        ensure!(
-            args.fill.is_none() && args.slices.is_none(),
-            "--fill and --slices are for --paper cbmm; leave them out"
-        );
         let findings = pick(&FINDINGS, |finding| finding.id, &args.only)?;
         Ok(Self { args, findings })
     }
 
-    /// `on_host` is what a run with no guest fills.
-    fn spec(&self, role: PaperRun, on_host: Size) -> Result<RunSpec> {
+    /// `host_size` is a round figure, which does not change with the host's kernel.
+    fn spec(&self, role: PaperRun, host_size: Size, mut options: Options) -> Result<RunSpec> {
         let Command { size, cores, .. } = *self.args;
+        let part = |size: Size, parts| Size::mib(size.bytes() / MIB / parts);
+        let on_host = part(host_size, 4).min(part(size, 2));
         let bare = |baseline| BareMetal::from(baseline).spec(&self.args.options());
         // Whatever the host's guests boot otherwise.
-        let mut options = self.args.options();
         options.guest.guest_kernel = Some(kernel_for(role).into());
+        options.guest.disable_tsc |= matches!(role, Unhidden(_));
+        options.guest.disable_zswap = role == Uncompressed;
         let options = &options;
 
         let guest = GuestArgs::new(size, 1);
         let per_tib = |amount: u64| amount * size.bytes() / TIB;
         let stats_interval = Duration::from_millis(per_tib(30_000).clamp(250, 30_000));
-        let region = Some(on_host.min(Size::gib(4)));
+        let region = Some(match role {
+            SmallLocality | SmallLocalityOnHost => Size::mib(1),
+            _ => on_host.min(Size::gib(4)),
+        });
         let fill = |cores, filling| Fill::new(GuestArgs::new(size, cores), filling, None);
         // A small guest has too few pages for the kernel to defer any.
         let booted = size.max(Size::gib(4));
@@ -67,16 +72,25 @@ impl<'a> Zerosim<'a> {
             no_ktask: ktask_div.is_none(),
         };
 
+        let fragmented = |by, proactiveness| {
+            let mut run = Fragmentation::default();
+            (run.stats_interval, run.guest.shape) = (stats_interval, guest);
+            (run.redis, run.mix) = (by == FragmentedByRedis, by == FragmentedByMix);
+            run.proactiveness = proactiveness;
+            run.spec(options)
+        };
+
         match role {
+            Unhidden(&role) => self.spec(role, host_size, options.clone()),
             TimeLoopOnHost => bare(Baseline::TimeLoop { n: READINGS }),
             TouchOnHost => bare(Baseline::touch_zeros(on_host)),
             MemcachedOnHost => bare(Baseline::Memcached { size: on_host }),
-            LocalityOnHost => bare(Baseline::LocalityMemAccess {
+            LocalityOnHost | SmallLocalityOnHost => bare(Baseline::LocalityMemAccess {
                 n: ACCESSES,
                 region: Region::new(region),
             }),
             TimeLoop => Latency::new(guest, READINGS, None).spec(options),
-            Locality => Latency::new(guest, ACCESSES, region).spec(options),
+            Locality | SmallLocality => Latency::new(guest, ACCESSES, region).spec(options),
             Touch => fill(1, Filling::Zeros).spec(options),
             Redis => fill(1, Filling::Redis).spec(options),
             Matrix => fill(1, Filling::Matrix).spec(options),
@@ -87,21 +101,35 @@ impl<'a> Zerosim<'a> {
                 let fill = fill(1, Filling::Memcached);
                 BusyFill { fill }.spec(options)
             }
-            Cg => {
-                let duration = Duration::from_secs(per_tib(3 * 3600).max(300));
-                NasCg {
-                    duration,
+            // Swap has to hold all of it, so it cannot be of the size under study.
+            Compressed | Uncompressed => {
+                let guest = GuestArgs::new(size.min(Size::mib(2 * host_size.bytes() / MIB)), 1);
+                Fill::new(guest, Filling::Memcached, None).spec(options)
+            }
+            Slabs => {
+                let size = Some(part(size, 8));
+                InternalFragmentation {
                     guest,
-                    ..NasCg::default()
+                    value_bytes: Vec::new(),
+                    size,
                 }
                 .spec(options)
             }
-            FragmentedByRedis | FragmentedByMix => {
-                let mut run = Fragmentation::default();
-                (run.stats_interval, run.guest.shape) = (stats_interval, guest);
-                (run.redis, run.mix) = (role == FragmentedByRedis, role == FragmentedByMix);
-                run.spec(options)
+            Cg => {
+                // Its data is all there after the first iteration. A host that had to evict it
+                // meanwhile would take days.
+                let class = CgClass::for_guest(size).min(CgClass::within(part(host_size, 2)));
+                NasCg {
+                    duration: Duration::from_secs(1),
+                    guest,
+                    warmup: false,
+                    evict: !options.stock,
+                    class: Class { class: Some(class) },
+                }
+                .spec(options)
             }
+            FragmentedByRedis | FragmentedByMix => fragmented(role, None),
+            Unproactive(&by) => fragmented(by, Some(0)),
             Reclaim | Reclaim4x => {
                 let mut run = exp00008::Reclaim::default();
                 (run.stats_interval, run.guest.shape) = (stats_interval, guest);
@@ -112,9 +140,10 @@ impl<'a> Zerosim<'a> {
             Boot => boot(booted, 1, Some(1)).spec(options),
             BootAllCores => boot(booted, cores, Some(1)).spec(options),
             BootNoKtask => boot(booted, cores, None).spec(options),
-            NoCompaction | Compaction => {
+            NoCompaction | Spinning | Compaction => {
                 let compactor = Compactor {
                     continual_compaction: (role == Compaction).then_some(1),
+                    spin: role == Spinning,
                     interval: Duration::from_secs(60),
                 };
                 GuestCompaction {
@@ -124,7 +153,7 @@ impl<'a> Zerosim<'a> {
                 }
                 .spec(options)
             }
-            Trial(_) => anyhow::bail!("{role:?} is not of this paper"),
+            Trial(_) | Far(_) => anyhow::bail!("{role:?} is not of this paper"),
         }
     }
 }
@@ -135,16 +164,17 @@ impl Paper for Zerosim<'_> {
     }
 
     fn runs(&self, host_bytes: u64) -> Result<Vec<(PaperRun, RunSpec)>> {
-        // A round figure, which does not change with the host's kernel.
-        let quarter_of_host = Size::mib((host_bytes / MIB).next_power_of_two() / 4);
-        let on_host = quarter_of_host.min(Size::mib(self.args.size.bytes() / MIB / 2));
-        let roles = self.findings.iter().flat_map(|finding| finding.paper_runs);
-        let run = |&role| Ok((role, self.spec(role, on_host)?));
+        let host_size = Size::mib((host_bytes / MIB).next_power_of_two());
+        let roles = self.findings.iter().flat_map(|it| it.paper_runs(&[]));
+        let run = |role| Ok((role, self.spec(role, host_size, self.args.guest_options())?));
         roles.unique().map(run).collect()
     }
 
     fn prepare(&self, mut host: Host, to_do: &[PaperRun], _: &mut Batch) -> Result<()> {
-        if to_do.contains(&PaperRun::MemcachedBusyHost) {
+        if to_do
+            .iter()
+            .any(|role| matches!(role, MemcachedBusyHost | Unhidden(MemcachedBusyHost)))
+        {
             let mut options = SetupOptions::default();
             options.steps.host_bmks = true;
             host = Plan::new(&options)?.apply(host)?;
@@ -161,7 +191,7 @@ impl Paper for Zerosim<'_> {
 fn kernel_for(role: PaperRun) -> &'static str {
     match role {
         _ if is_instrumented(role) => OwnKernel::Instrumented.name(),
-        FragmentedByRedis | FragmentedByMix | NoCompaction | Compaction => OwnKernel::Plain.name(),
+        FragmentedByRedis | FragmentedByMix | Unproactive(_) => OwnKernel::Plain.name(),
         _ => HOSTS_KERNEL,
     }
 }
@@ -169,6 +199,14 @@ fn kernel_for(role: PaperRun) -> &'static str {
 fn is_instrumented(role: PaperRun) -> bool {
     matches!(
         role,
-        Reclaim | Reclaim4x | BootQuarterSize | Boot | BootAllCores | BootNoKtask
+        Reclaim
+            | Reclaim4x
+            | BootQuarterSize
+            | Boot
+            | BootAllCores
+            | BootNoKtask
+            | NoCompaction
+            | Spinning
+            | Compaction
     )
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use formats::Size;
+use formats::program::LOAD_BYTES;
 use formats::sampling::Part;
 use itertools::Itertools;
 use plotting::profile::Scan;
@@ -21,8 +22,6 @@ use crate::target::Target;
 
 /// The one probe whose boot is ranked, and not its command.
 const BOOT: &str = "boot";
-/// What a probe's work is a share of, since filling a share of terabytes would take hours.
-const LOAD_BYTES: &str = "LOAD_BYTES";
 
 macro_rules! probes {
     ($($name:literal),*) => {

@@ -8,6 +8,7 @@ mod gups;
 mod thp_ubmk;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result, bail};
@@ -46,6 +47,20 @@ impl<F: FnMut() -> Result<u64>> Benchmark for F {
     }
 }
 
+/// The size of each part, and the parts so far.
+struct Ballast(u64, Vec<Hog>);
+
+impl Benchmark for Ballast {
+    fn pass(&mut self) -> Result<u64> {
+        self.1.push(Hog::take(self.0, Pages::ForSwap, |_| Ok(()))?);
+        Ok(1)
+    }
+
+    fn check(&mut self) -> Result<()> {
+        self.1.drain(..).try_for_each(Hog::check)
+    }
+}
+
 fn load(app: &App) -> Result<Box<dyn Benchmark>> {
     Ok(match *app {
         App::Gups { size, updates } => Box::new(gups::Gups::new(size, updates)?),
@@ -59,6 +74,7 @@ fn load(app: &App) -> Result<Box<dyn Benchmark>> {
         App::Memhog { bytes } => {
             Box::new(move || (Hog::take(bytes, Pages::Pinned, |_| Ok(()))?.check()).map(|()| 1))
         }
+        App::Ballast { bytes } => Box::new(Ballast(bytes, Vec::new())),
         _ => bail!("{} is not a part of the agent", app.processes()[0]),
     })
 }
@@ -108,6 +124,19 @@ impl Builtin {
         self.send(REPEAT)
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn work(&mut self) -> Result<Pass> {
+        self.ask(PASS)
+    }
+
+    pub fn was_killed(&mut self) -> Result<bool> {
+        let signal = self.child.try_wait()?.and_then(|status| status.signal());
+        Ok(signal == Some(libc::SIGKILL))
+    }
+
     pub fn require_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             Some(status) => bail!("{} ended with {status}", self.name),
@@ -134,7 +163,7 @@ impl Builtin {
 
 impl Application for Builtin {
     fn pids(&self) -> Vec<u32> {
-        vec![self.child.id()]
+        vec![self.pid()]
     }
 
     fn load(&mut self, _: &mut dyn FnMut(u64) -> Result<()>) -> Result<()> {
@@ -142,7 +171,7 @@ impl Application for Builtin {
     }
 
     fn pass(&mut self, _: Option<TrapOnExec>, _: &mut Sink) -> Result<Pass> {
-        self.ask(PASS)
+        self.work()
     }
 
     fn check(&mut self) -> Result<()> {

@@ -1,8 +1,8 @@
 //! Breaks up free memory, by keeping one small page of each huge one.
 
 use anyhow::Result;
-use formats::kernel;
 use formats::sysfs::THP;
+use formats::{kernel, policy};
 use rustix::mm::Advice;
 
 use crate::memory::{self, HUGE_PAGE_BYTES, Mapping, PAGE_BYTES, advise};
@@ -42,6 +42,8 @@ pub fn free_memory(percent: u8, sink: &mut Sink) -> Result<Mapping> {
     let share = fragmented_share(&procfs::read("/proc/buddyinfo")?)?;
     sink.append("precondition.frag", [share])?;
     sink.fact("fragmented_share", share)?;
+    let shuffle = procfs::read("/sys/module/page_alloc/parameters/shuffle");
+    sink.fact(policy::SHUFFLED, shuffle.is_ok_and(|it| it.trim() == "Y"))?;
     Ok(mapping)
 }
 
