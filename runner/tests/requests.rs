@@ -320,8 +320,9 @@ fn the_case_studies_take_the_originals_command_lines() {
             "{}",
             job.stem
         );
-        let is_instrumented =
-            matches!(experiment, "exp00006" | "exp00008") || args.contains("eager");
+        let is_instrumented = matches!(experiment, "exp00006" | "exp00008")
+            || args.contains("eager")
+            || (experiment == "exp00003" && args.ends_with("compaction 1"));
         let kernel = job.guest.map(|guest| guest.kernel).unwrap_or_default();
         assert_eq!(kernel.needs.is_some(), is_instrumented, "{args}");
     }

@@ -99,7 +99,8 @@ pub fn distinct_lines(logs: &[&str], is_wanted: fn(&str) -> bool, most: usize) -
 pub fn shortages(state: &GuestState) -> Vec<String> {
     // The ballast is there to be killed.
     let ballast = format!("({BALLAST})");
-    let kill = (state.dmesg.lines()).find(|it| it.contains("Out of memory") && !it.contains(&ballast));
+    let kill =
+        (state.dmesg.lines()).find(|it| it.contains("Out of memory") && !it.contains(&ballast));
     let memory = kill
         .map(|kill| format!("the guest ran out of memory, so make it larger or use less: {kill}"));
     let room = (state.full_file_systems.iter()).map(|mount| format!("the guest's {mount} is full"));

@@ -90,7 +90,11 @@ const OVERHEAD: Finding = Finding {
                 &points(runs[0], "")?.points[0],
                 &points(runs[1], "")?.points[0],
             );
-            let cost = Against(Time(cost_ns(dime)? / 1e9), Time(cost_ns(swap)? / 1e9));
+            // So short a time is lost in the difference of two passes, and the kernel has timed it.
+            let cost = Against(
+                Time(dime.faults.delay_achieved_ns / 1e9),
+                Time(cost_ns(swap)? / 1e9),
+            );
             Judgement::new(cost.ratio() <= 0.8, [])
                 .merit(
                     "A fault, DiME against the whole system",

@@ -327,7 +327,7 @@ fn delays_are_judged_above_the_cost_of_a_fault() {
 #[test]
 fn dime_is_set_against_the_whole_system() {
     let overhead =
-        |faults, ns| verdict("overhead", [ns, 7800.0].map(|ns| far(&[(faults, 0.0, ns)])));
+        |faults, ns| verdict("overhead", [ns, 7800.0].map(|ns| far(&[(faults, ns, ns)])));
     assert_eq!(overhead(5000, 4850.0), HOLDS);
     assert_eq!(overhead(5000, 7500.0), FAILS);
     assert_eq!(overhead(50, 4850.0), UNTESTED);

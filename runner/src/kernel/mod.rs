@@ -243,7 +243,7 @@ impl Recipe {
         let key = cache::fingerprint([self.key()?.as_bytes(), name.as_bytes(), &text]);
         let dir = cache::entry("own-modules", &key, |dir| {
             let tree = self.patched_tree(&self.source()?)?;
-            ui::step(&format!("Building the module {name}"), |step| {
+            ui::step(format!("Building the module {name}"), |step| {
                 self.configure(&tree, step)?;
                 tree.build_module(&self.release_suffix()?, &name, &text, dir, step)
             })

@@ -79,7 +79,7 @@ fn a_second_chance_saves_faults_and_swap_can_stand_in_for_dime() {
     let lab = Lab::patched();
     let faults = |dir: &str, flags: &[&str]| {
         let line =
-            format!("exp00013 lab sim -r -s 16M --op_count 2000 --local 50% --results_dir {dir}");
+            format!("exp00013 lab sim -r -s 16M --op_count 10000 --local 10% --results_dir {dir}");
         lab.start_words(&words(&line, flags)).end().expect(0, "");
         far_points(&lab, dir)[0].faults.total()
     };
