@@ -12,6 +12,8 @@ pub struct Ycsb {
     pub operations: u64,
     pub shares: Shares,
     pub keys: Distribution,
+    /// With glibc's allocator, memcached's mappings grow too slowly for any fault to be a huge one.
+    pub preloads_jemalloc: bool,
 }
 
 /// Of all operations. The rest are insertions.

@@ -90,7 +90,7 @@ enum Judge {
         control: &'static [PaperRun],
         rule: fn(&[&Run]) -> Result<Judgement>,
     },
-    /// The rule takes those trials of any workload that completed, in the paper's order.
+    /// The rule takes those of these trials, and then of the usual ones, that completed.
     Trials {
         /// Each policy, and whether memory is fragmented.
         kinds: &'static [(Policy, bool)],
@@ -143,7 +143,11 @@ impl Finding {
             }),
             Judge::Trials { kinds, rule } => {
                 let with_run = |trial| Some((trial, all.0.get(&PaperRun::Trial(trial))?));
-                let trials = Trial::each(&policies::WORKLOADS, kinds)
+                let kinds = chain(kinds, &policies::USUAL)
+                    .copied()
+                    .unique()
+                    .collect_vec();
+                let trials = Trial::each(&policies::WORKLOADS, &kinds)
                     .filter_map(with_run)
                     .collect_vec();
                 let runs = trials.iter().map(|&(_, run)| run).collect();

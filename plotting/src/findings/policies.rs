@@ -99,7 +99,7 @@ const PUBLISHED_SHARES: Published = [
 impl Trial {
     pub fn each(
         workloads: &[&'static str],
-        kinds: &'static [(Policy, bool)],
+        kinds: &[(Policy, bool)],
     ) -> impl Iterator<Item = Self> {
         iproduct!(workloads, kinds)
             .map(|(workload, &(policy, is_fragmented))| Self::new(workload, policy, is_fragmented))
@@ -119,9 +119,9 @@ const TAILS: Finding = Finding {
     id: "tails",
     title: "Figure 4: CBMM cuts the tail of page faults' latency",
     paper: "On most workloads the worst soft faults are 100 to 1,000 times cheaper than under Linux.",
-    rule: "with memory fragmented and the general profile, the worst anonymous fault is at least 100 times cheaper than Linux's on most workloads. Only the paper's count, and only if they filled 70% of the guest, from shuffled free lists, and not in an emulator's real time",
+    rule: "with memory fragmented and the general profile, the worst anonymous fault is at least 100 times cheaper than Linux's on most workloads. Only the paper's count, and only if they filled 70% of the guest and got huge pages from Linux for half of that, from shuffled free lists, and not in an emulator's real time",
     judge: Judge::Trials {
-        kinds: &[(Linux, true), (HawkEye, true), (General, true)],
+        kinds: &[(Linux, true), (General, true)],
         rule: tails,
     },
 };
@@ -156,8 +156,11 @@ fn tails(trials: &[(Trial, &Run)]) -> Result<Judgement> {
             Against(time(linux), time(cbmm))
         };
         let worst = against(&|it| it.latencies.at(100.0));
-        let share =
-            peak_usage(trials[0].1)?.anonymous_kb as f64 * 1024.0 / summary.guest_bytes as f64;
+        let usage = peak_usage(trials[0].1)?;
+        let (huge, share) = (
+            usage.efficiency()?,
+            usage.anonymous_kb as f64 * 1024.0 / summary.guest_bytes as f64,
+        );
         merits.extend([
             (
                 format!("{workload}: worst fault, Linux against CBMM"),
@@ -174,8 +177,13 @@ fn tails(trials: &[(Trial, &Run)]) -> Result<Judgement> {
                 "Up to 78%",
                 format!("{:.0}%", 100.0 * share),
             ),
+            (
+                format!("{workload}: in huge pages under Linux"),
+                "Up to 100%",
+                format!("{:.0}%", 100.0 * huge),
+            ),
         ]);
-        if share >= FULL_SHARE && PUBLISHED_WORKLOADS.contains(&workload) {
+        if share >= FULL_SHARE && huge >= 0.5 && PUBLISHED_WORKLOADS.contains(&workload) {
             gains.push(worst.ratio() >= 100.0);
         }
     }
@@ -197,10 +205,10 @@ fn tails(trials: &[(Trial, &Run)]) -> Result<Judgement> {
         })
         .provided(
             !gains.is_empty(),
-            "none of the paper's workloads filled 70% of its guest",
+            "none of the paper's workloads filled 70% of its guest, with half in huge pages under Linux",
         )
         .provided(
-            trials.iter().all(|it| is_shuffled(it.1)),
+            trials.iter().all(|it| !it.0.is_fragmented || is_shuffled(it.1)),
             "the free lists were not shuffled",
         )
         .provided_quiet(trials[0].1)

@@ -354,7 +354,7 @@ struct Traced {
 const LINUX: Traced = Traced {
     worst_cycles: 9_000_000,
     mib: 768,
-    huge_kb: 8192,
+    huge_kb: 700 << 10,
     seconds: 10.0,
     clock: "hardware",
     is_shuffled: true,
@@ -431,9 +431,18 @@ fn tails_are_judged_in_a_full_shuffled_guest_on_a_quiet_clock() {
 }
 
 #[test]
+fn tails_are_not_judged_if_linux_took_no_huge_pages() {
+    let linux = Traced {
+        huge_kb: 8192,
+        ..LINUX
+    };
+    assert_eq!(cbmm("tails", Policy::Linux, linux), UNTESTED);
+}
+
+#[test]
 fn frugality_is_judged_if_the_profile_asked_for_huge_pages() {
     let of = |huge_kb| cbmm("fig6", Policy::Cbmm, Traced { huge_kb, ..CBMM });
-    assert_eq!([2048, 9000, 0].map(of), [HOLDS, FAILS, UNTESTED]);
+    assert_eq!([2048, 750 << 10, 0].map(of), [HOLDS, FAILS, UNTESTED]);
 }
 
 #[test]

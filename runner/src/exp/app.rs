@@ -108,6 +108,7 @@ impl AppArgs {
     fn built_in(&self) -> Option<(&'static str, App)> {
         let server = |server| App::Server {
             load: Ycsb {
+                preloads_jemalloc: false,
                 server,
                 record_bytes: self.record_bytes,
                 operations: self.op_count.unwrap_or(10_000),

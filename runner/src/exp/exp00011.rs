@@ -109,6 +109,7 @@ impl Experiment for CoreWorkload {
             ("redis", Server::Redis)
         };
         let load = Ycsb {
+            preloads_jemalloc: false,
             server,
             record_bytes: RECORD_BYTES,
             operations: self.op_count,

@@ -37,7 +37,7 @@ pub struct Retired {
     /// no experiment uses Hadoop
     #[arg(long, hide = true)]
     hadoop: bool,
-    /// each workload keeps the allocator that it was built with, which for redis is jemalloc
+    /// exp00010 gives memcached jemalloc, and redis is built with it
     #[arg(long, hide = true)]
     jemalloc: bool,
     /// each run prepares the host, and restores it

@@ -25,7 +25,14 @@ impl Servers {
             Server::Mongodb => format!("{WORK_DIR}/{MONGODB_DIR}/bin/{name}"),
             Server::Memcached | Server::Redis => name.into(),
         };
-        let server = || wrapper::command(&program, wrapper::profile_of(name, profiled));
+        let server = || {
+            let mut server = wrapper::command(&program, wrapper::profile_of(name, profiled));
+            server.envs(
+                load.preloads_jemalloc
+                    .then_some(("LD_PRELOAD", "libjemalloc.so.2")),
+            );
+            server
+        };
         let clients = (0..count).map(|_| Client::start(load, records, server()));
         Ok(Self {
             clients: clients.collect::<Result<_>>()?,

@@ -167,6 +167,7 @@ pub struct Load {
 impl Load {
     pub fn on(&self, server: Server, record_bytes: u64) -> Ycsb {
         Ycsb {
+            preloads_jemalloc: server == Server::Memcached,
             server,
             record_bytes,
             operations: self.op_count,
