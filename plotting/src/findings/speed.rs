@@ -5,14 +5,13 @@ use anyhow::{Context, Result};
 use super::PaperRun::*;
 use super::{Against, Finding, Judge, Judgement, Time, labelled, table};
 use crate::sweeps::overhead;
-use crate::tables::compression::fits_in_host;
 use crate::{Remarks, Run, Tabulation, report};
 
 pub const TABLE_2: Finding = Finding {
     id: "table2",
     title: "Table 2: data-oblivious workloads compress by hundreds",
     paper: "memcached compresses 215:1, redis 231:1 and Metis 327:1; NAS CG, with its own data, 16:1.",
-    rule: "the first three each reach 100:1, provided that they have more data than the host has memory. In the control, memcached's memory is not compressed",
+    rule: "the first three each reach 100:1, provided that they fill four times the host's memory. In the control, memcached's memory is not compressed",
     judge: Judge::Runs {
         runs: &[Memcached, Redis, Matrix, Cg],
         control: &[Uncompressed, Redis, Matrix, Cg],
@@ -29,12 +28,18 @@ pub const TABLE_2: Finding = Finding {
                 .merit("Matrix multiplication", "327:1", ours(2))
                 .merit("NAS CG", "16:1", ours(3))
                 .provided(
-                    !runs[..3].iter().any(|run| fits_in_host(run)),
-                    "a workload fits in the host; raise --size",
+                    runs[..3].iter().all(|run| dwarfs_host(run)),
+"a workload filled under four times the host, so the guest's kernel counts for too much; raise --size",
                 ))
         },
     },
 };
+
+/// The paper's guests are 6 to 26 times their hosts.
+fn dwarfs_host(run: &Run) -> bool {
+    let sizes = run.fact("filled_bytes").zip(run.summary.as_ref());
+    sizes.is_some_and(|(filled, summary)| filled >= 4.0 * summary.host_bytes as f64)
+}
 
 pub const UNCOMPRESSED: Finding = Finding {
     id: "uncompressed",

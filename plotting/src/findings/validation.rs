@@ -19,7 +19,7 @@ pub const FIG_3A: Finding = Finding {
     id: "fig3a",
     title: "Figure 3a: the host's activity is hidden from the clock",
     paper: "The gaps between readings of the TSC follow a real machine's, and up to the 99th percentile they are within tens of nanoseconds.",
-    rule: "the 99th percentiles differ by under 100 ns, and the median gap of those over 1 µs is at most 1.5 times that with no guest. The control leaves time visible",
+    rule: "the 99th percentiles differ by under 100 ns, and the median gap of those over 1 µs is at most 1.2 times that with no guest. The control leaves time visible",
     judge: Judge::Runs {
         runs: &[TimeLoop, TimeLoopOnHost],
         control: &[Unhidden(&TimeLoop), TimeLoopOnHost],
@@ -31,7 +31,7 @@ pub const FIG_3A: Finding = Finding {
                 gaps[1].above(INTERRUPTION_SECONDS)?,
             ];
             let (tail, interruption) = (Against::at(0.99, &gaps), Against::at(0.5, &long));
-            let passes = tail.seconds_apart() < 100e-9 && interruption.ratio() <= 1.5;
+            let passes = tail.seconds_apart() < 100e-9 && interruption.ratio() <= 1.2;
             Judgement::new(
                 passes,
                 [pair.draw(Figure::DerivCyclesCdf, Tail::CloseToOne)?],

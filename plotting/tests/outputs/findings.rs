@@ -185,9 +185,9 @@ fn compression_is_judged_on_data_that_the_host_cannot_hold() {
         };
         verdict("table2", [215, redis, 327, 2, 1].map(run))
     };
-    assert_eq!(of(231, 1 << 29), HOLDS);
-    assert_eq!(of(50, 1 << 29), FAILS);
-    assert_eq!(of(231, 1 << 20), UNTESTED);
+    assert_eq!(of(231, 1 << 30), HOLDS);
+    assert_eq!(of(50, 1 << 30), FAILS);
+    assert_eq!(of(231, 1 << 29), UNTESTED);
 }
 
 #[test]

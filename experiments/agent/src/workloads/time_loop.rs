@@ -6,8 +6,8 @@ use formats::workload::TimeLoop;
 use crate::sink::Sink;
 use crate::tsc;
 
-/// The readings between two reports.
-const BATCH: usize = 1 << 16;
+/// The readings between two reports. They outlast a timer tick, which shorter ones can keep missing.
+const BATCH: usize = 1 << 20;
 const READING_BYTES: u64 = size_of::<u64>() as u64;
 
 pub fn run(&TimeLoop { readings }: &TimeLoop, sink: &mut Sink) -> Result<()> {

@@ -30,7 +30,8 @@ use crate::setup::{Plan, SetupOptions};
 use crate::spec::{GuestArgs, HOSTS_KERNEL, Options, RunSpec};
 use crate::studies::batch::Batch;
 
-const READINGS: u64 = 2_000_000;
+/// Enough for several timer ticks.
+const READINGS: u64 = 4_000_000;
 const ACCESSES: u64 = 100_000;
 
 pub struct Zerosim<'a> {
