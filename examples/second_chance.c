@@ -2,7 +2,7 @@
 /*
  * An eviction policy for far memory: FIFO, but a page that is in use goes round again.
  *
- *	runner exp00013 lab sim -r -s 16M --local 25% --policy_file examples/second_chance.c
+ * Give this file to exp00013 with --policy_file.
  */
 #include <linux/dime.h>
 
