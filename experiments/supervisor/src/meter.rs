@@ -56,13 +56,15 @@ impl MemoryMeter {
         let before = &self.meminfo_before;
         let growth = |name| meminfo.or_zero(name).saturating_sub(before.or_zero(name));
         let in_store = stats.map_or(0, |stats| stats.resident_bytes);
+        // A merged page still counts as saved once it has been swapped out.
+        let swapped = stats.map_or(0, |_| qemu.or_zero("VmSwap"));
         let stored = Stored {
             pool_bytes: stats.map_or(growth("Zswap"), |stats| stats.stored_bytes_peak),
             qemu_page_table_bytes: qemu.or_zero("VmPTE"),
             kvm_page_table_bytes: growth("SecPageTables"),
             vmalloc_bytes: growth("VmallocUsed"),
             meminfo_bytes: kernel_memory(&meminfo)?.saturating_sub(self.kernel_before + in_store),
-            qemu_anonymous_bytes: (qemu.or_zero("RssAnon"))
+            qemu_anonymous_bytes: (qemu.or_zero("RssAnon") + swapped)
                 .saturating_sub(ksm::saved_bytes(qemu_pid)),
         };
 
