@@ -58,6 +58,19 @@ fn gups_misses_as_theory_says_and_all_in_its_segment() {
 }
 
 #[test]
+fn a_commands_mappings_are_sampled_in_a_run_that_is_not_timed() {
+    let lab = &Lab::shared();
+    // Only the last run is quick, and so only it can be the timed one.
+    let script = "echo >> runs; [ $(wc -l < runs) = 3 ] || sleep 2";
+    let line = "exp00014 lab sim --method model --results_dir sampled";
+    lab.script(line, script);
+    let summary = lab.results("sampled").summary;
+    let point = &summary.listed::<translation::Measured>(translation::FACT)[0];
+    assert!(point.allocation.last().unwrap().seconds > 1.5, "{point:?}");
+    assert!(point.cycles < summary.tsc_khz * 1500, "{point:?}");
+}
+
+#[test]
 #[ignore = "slow"]
 fn redis_faults_alike_whatever_is_beside_it() {
     let lab = Lab::patched();

@@ -1,37 +1,66 @@
 //! What a process has mapped as time goes by, by permission.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use formats::translation::Allocation;
 
+use crate::monitors::{Sampler, Schedule};
 use crate::procfs::{self, Stats};
 
-const FIRST_INTERVAL: Duration = Duration::from_millis(20);
-/// At this many, every other sample is dropped and the interval doubles.
+const INTERVAL: Duration = Duration::from_millis(20);
+/// At this many, every other sample is dropped and they come half as often.
 const MOST_SAMPLES: usize = 128;
+const UNSHARED: &str = "only the sampler shares the history, and its panic ends the process";
 
-/// Samples `pid` while `work` goes on. The process may end before that does.
-pub fn watch<T>(pid: u32, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<Allocation>)> {
-    let (working, ended) = mpsc::channel::<()>();
-    let sampler = thread::spawn(move || {
-        let (start, mut interval, mut samples) = (Instant::now(), FIRST_INTERVAL, Vec::new());
-        samples.extend(sample(pid, start));
-        while ended.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
-            samples.extend(sample(pid, start));
-            if samples.len() == MOST_SAMPLES {
-                samples = samples.into_iter().step_by(2).collect();
-                interval *= 2;
-            }
+pub struct History {
+    pid: u32,
+    start: Instant,
+    turns: u64,
+    turns_per_sample: u64,
+    samples: Vec<Allocation>,
+}
+
+impl History {
+    /// Samples `pid` while `work` goes on, which slows it. The process may end before that does.
+    pub fn during<T>(pid: u32, work: impl FnOnce() -> Result<T>) -> Result<Self> {
+        let start = Instant::now();
+        let history = Arc::new(Mutex::new(Self {
+            pid,
+            start,
+            turns: 0,
+            turns_per_sample: 1,
+            samples: sample(pid, start).into_iter().collect(),
+        }));
+        let sampler = Sampler::new(Some(INTERVAL), |history: &mut Arc<Mutex<Self>>, _| {
+            history.lock().expect(UNSHARED).take_turn();
+            Ok(())
+        });
+        let schedule = Schedule::start(vec![sampler], start, &history);
+        let result = work();
+        schedule.finish()?;
+        result?;
+        let history = Arc::into_inner(history).expect(UNSHARED);
+        Ok(history.into_inner().expect(UNSHARED))
+    }
+
+    fn take_turn(&mut self) {
+        self.turns += 1;
+        if self.turns.is_multiple_of(self.turns_per_sample) {
+            self.samples.extend(sample(self.pid, self.start));
         }
-        samples.extend(sample(pid, start));
-        samples
-    });
-    let result = work();
-    drop(working);
-    Ok((result?, sampler.join().expect("a panic ends the workload")))
+        if self.samples.len() == MOST_SAMPLES {
+            self.samples = self.samples.iter().copied().step_by(2).collect();
+            self.turns_per_sample *= 2;
+        }
+    }
+
+    /// Adds a last sample, if the process is still there.
+    pub fn finish(mut self) -> Vec<Allocation> {
+        self.samples.extend(sample(self.pid, self.start));
+        self.samples
+    }
 }
 
 fn sample(pid: u32, start: Instant) -> Result<Allocation> {

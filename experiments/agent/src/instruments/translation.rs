@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use formats::translation::{FACT, Measured, Method, Misses, PageSize, Translation};
 
 use crate::apps::{self, Application};
-use crate::instruments::allocation;
+use crate::instruments::allocation::History;
 use crate::instruments::trap::badger::{self, Session};
 use crate::instruments::walks::WalkCycles;
 use crate::sink::Sink;
@@ -18,23 +18,25 @@ pub fn run(settings: &Translation, sink: &mut Sink) -> Result<()> {
         let mut app = apps::start(&settings.app.clone().with_size(size), &[])?;
         let pid = app.pids().first().copied();
 
+        let mut load =
+            |app: &mut dyn Application| app.load(&mut |done| sink.progress(done, size.bytes()));
+
         // A command is timed with its files cached, and the others before their huge pages are split.
-        let mut misses = None;
-        if pid.is_none() {
-            app.load(&mut |done| sink.progress(done, size.bytes()))?;
-            misses = Some(count(&mut *app, method, settings, sink)?);
-        }
-        // A command's counters must be there before its process is, to be inherited.
-        let mut walks = pid.map_or_else(|| WalkCycles::start(process::id()), |_| Ok(None))?;
-        app.start_early()?;
-        let (pass, allocation) = allocation::watch(app.pids()[0], || {
-            if let Some(pid) = pid {
-                app.load(&mut |done| sink.progress(done, size.bytes()))?;
-                walks = WalkCycles::start(pid)?;
+        let (history, misses) = match pid {
+            Some(pid) => (History::during(pid, || load(&mut *app))?, None),
+            None => {
+                load(&mut *app)?;
+                let misses = count(&mut *app, method, settings, sink)?;
+                app.start_early()?;
+                let history = History::during(app.pids()[0], || app.pass(None, sink))?;
+                (history, Some(misses))
             }
-            app.pass(None, sink)
-        })?;
+        };
+        // A command inherits its counters from this process.
+        let walks = WalkCycles::start(pid.unwrap_or_else(process::id))?;
+        let pass = app.pass(None, sink)?;
         let walk_cycles = walks.map(WalkCycles::finish).transpose()?;
+        let allocation = history.finish();
 
         results.push(Measured {
             bytes: pid.map_or_else(|| app.resident_bytes(), |_| Ok(size.bytes()))?,
