@@ -1,15 +1,14 @@
 //! MariaDB, with InnoDB's buffer pool holding all of one table, under sysbench's transactions.
 
-use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::fs;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use formats::Size;
 
 use super::{Application, Pass, wrapper};
 use crate::boot::run;
 use crate::instruments::trap::TrapOnExec;
+use crate::servers::Process;
 use crate::sink::Sink;
 use crate::tsc;
 
@@ -18,10 +17,9 @@ const DATA: &str = "/root/mariadb";
 const SOCKET: &str = "/run/mariadb.sock";
 /// What a row of sysbench's takes in InnoDB, with its indexes.
 const ROW_BYTES: u64 = 256;
-const START_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Mariadb {
-    server: Child,
+    server: Process,
     rows: u64,
     transactions: u64,
     passes: u64,
@@ -32,48 +30,23 @@ impl Mariadb {
         // An earlier size of a sweep may have made it.
         let _ = fs::remove_dir_all(DATA);
         fs::create_dir_all(format!("{DATA}/sbtest"))?;
-        let server = wrapper::command(PROGRAM, wrapper::profile_of(PROGRAM, profiled))
-            .args([
-                "--no-defaults",
-                "--user=root",
-                "--skip-grant-tables",
-                "--skip-networking",
-            ])
-            .args([
-                "--datadir",
-                DATA,
-                "--socket",
-                SOCKET,
-                "--innodb-use-native-aio=0",
-            ])
-            .arg(format!(
-                "--innodb-buffer-pool-size={}",
-                size.bytes() / 4 * 5
-            ))
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .spawn()
-            .context("cannot start MariaDB")?;
-        let rows = size.bytes() / ROW_BYTES;
-        let mut database = Self {
+        let mut server = wrapper::command(PROGRAM, wrapper::profile_of(PROGRAM, profiled));
+        let pool_bytes = size.bytes() / 4 * 5;
+        server
+            .args(["--no-defaults", "--user=root", "--skip-grant-tables"])
+            .args(["--skip-networking", "--innodb-use-native-aio=0"])
+            .args(["--datadir", DATA, "--socket", SOCKET])
+            .arg(format!("--innodb-buffer-pool-size={pool_bytes}"));
+        let mut server = Process::spawn(PROGRAM, &mut server, SOCKET.into())?;
+        server.connect()?;
+        // It listens a little before it answers.
+        query("SELECT 1")?;
+        Ok(Self {
             server,
-            rows,
+            rows: size.bytes() / ROW_BYTES,
             transactions,
             passes: 0,
-        };
-        database.await_start().map(|()| database)
-    }
-
-    fn await_start(&mut self) -> Result<()> {
-        let start = Instant::now();
-        while query("SELECT 1").is_err() {
-            if let Some(status) = self.server.try_wait()? {
-                bail!("MariaDB ended at once with {status}");
-            }
-            ensure!(start.elapsed() < START_PATIENCE, "MariaDB does not answer");
-            thread::sleep(Duration::from_millis(100));
-        }
-        Ok(())
+        })
     }
 
     /// Each pass goes on to new rows.
@@ -121,12 +94,5 @@ impl Application for Mariadb {
              SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'rows were lost'; END IF",
             self.rows
         ))
-    }
-}
-
-impl Drop for Mariadb {
-    fn drop(&mut self) {
-        let _ = self.server.kill();
-        let _ = self.server.wait();
     }
 }

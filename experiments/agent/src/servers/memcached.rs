@@ -46,16 +46,8 @@ impl Memcached {
 
     /// Starts a server with its own default slab classes, and exactly this limit.
     pub fn start_untuned(limit: Size) -> Result<Memcached> {
-        let mut server = Command::new(Server::Memcached.program());
-        server.args([
-            "-m",
-            &(limit.bytes() / MIB).to_string(),
-            "-M",
-            "-u",
-            "root",
-            "-s",
-        ]);
-        Connection::open(Server::Memcached, &mut server).map(Memcached)
+        let server = Command::new(Server::Memcached.program());
+        Self::launch(server, limit.bytes() / MIB, WhenFull::Refuse).map(Memcached)
     }
 
     /// Returns whether the server had room.
@@ -70,10 +62,15 @@ impl Memcached {
     }
 
     fn open(mut server: Command, bytes: u64, when_full: WhenFull) -> Result<Connection> {
+        server.args(["-f", "1.11"]);
+        Self::launch(server, bytes / MIB + SPARE_MIB, when_full)
+    }
+
+    fn launch(mut server: Command, limit_mib: u64, when_full: WhenFull) -> Result<Connection> {
         server
-            .args(["-m", &(bytes / MIB + SPARE_MIB).to_string()])
+            .args(["-m", &limit_mib.to_string()])
             .args((when_full == WhenFull::Refuse).then_some("-M"))
-            .args(["-f", "1.11", "-u", "root", "-s"]);
+            .args(["-u", "root", "-s"]);
         Connection::open(Server::Memcached, &mut server)
     }
 
@@ -94,7 +91,7 @@ impl Memcached {
 
 impl KeyValue for Memcached {
     fn pid(&self) -> u32 {
-        self.0.process.child.id()
+        self.0.process.id()
     }
 
     fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {

@@ -2,26 +2,25 @@
 
 mod memcached;
 mod mongodb;
+mod process;
 mod redis;
 
+use std::env;
 use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::process::{self, Child, Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use formats::ycsb::Server;
 
 pub use self::memcached::{Memcached, WhenFull};
 pub use self::mongodb::Mongodb;
+pub use self::process::Process;
 pub use self::redis::Redis;
 use crate::huge_pages;
 
-const START_PATIENCE: Duration = Duration::from_secs(300);
 /// A whole request fits, so that client and server do not take turns within one.
 const SOCKET_BUFFER_BYTES: usize = 1 << 20;
 
@@ -42,30 +41,14 @@ struct Connection {
     process: Arc<Process>,
 }
 
-struct Process {
-    name: &'static str,
-    child: Child,
-    socket: PathBuf,
-}
-
 impl Connection {
     /// Starts `server`, whose last argument must be the flag for its socket.
     fn open(which: Server, server: &mut Command) -> Result<Connection> {
         let name = which.program();
         let number = STARTED.fetch_add(1, Ordering::Relaxed);
-        let socket = env::temp_dir().join(format!("0sim-{name}-{}-{number}", process::id()));
-        server
-            .arg(&socket)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null());
-        let child = server.spawn().with_context(|| {
-            format!("cannot start {name}; `runner setup00000` renews the guest's disk")
-        })?;
-        let mut process = Process {
-            name,
-            child,
-            socket,
-        };
+        let socket = env::temp_dir().join(format!("0sim-{name}-{}-{number}", std::process::id()));
+        server.arg(&socket);
+        let mut process = Process::spawn(name, server, socket)?;
         Self::new(process.connect()?, Arc::new(process))
     }
 
@@ -87,7 +70,7 @@ impl Connection {
 
     /// For a server that has finished starting.
     fn require_huge_pages(self) -> Result<Connection> {
-        huge_pages::require_allowed(self.process.name, self.process.child.id())?;
+        huge_pages::require_allowed(self.process.name, self.process.id())?;
         Ok(self)
     }
 
@@ -131,34 +114,5 @@ impl Connection {
             "a value is longer than was said"
         );
         Ok(value)
-    }
-}
-
-impl Process {
-    fn connect(&mut self) -> Result<UnixStream> {
-        let start = Instant::now();
-        loop {
-            if let Some(status) = self.child.try_wait()? {
-                bail!("{} ended at once with {status}", self.name);
-            }
-            match UnixStream::connect(&self.socket) {
-                Err(_) if start.elapsed() < START_PATIENCE => {
-                    thread::sleep(Duration::from_millis(20));
-                }
-                result => return result.with_context(|| format!("{} does not answer", self.name)),
-            }
-        }
-    }
-
-    fn gone(&self, error: io::Error) -> anyhow::Error {
-        anyhow::Error::new(error).context(format!("{} has gone", self.name))
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        let _ = fs::remove_file(&self.socket);
     }
 }

@@ -50,7 +50,7 @@ impl Mongodb {
 
 impl KeyValue for Mongodb {
     fn pid(&self) -> u32 {
-        self.0.process.child.id()
+        self.0.process.id()
     }
 
     fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {

@@ -121,7 +121,7 @@ impl Redis {
 
 impl KeyValue for Redis {
     fn pid(&self) -> u32 {
-        self.0.process.child.id()
+        self.0.process.id()
     }
 
     fn set(&mut self, key: u64, value: &[u8]) -> Result<()> {
