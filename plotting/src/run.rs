@@ -137,6 +137,11 @@ impl Run {
         self.summary.as_ref()?.workload.get(name)?.as_f64()
     }
 
+    /// How many times its host's memory the workload filled.
+    pub fn filled_over_host(&self) -> Option<f64> {
+        Some(self.fact("filled_bytes")? / self.summary.as_ref()?.host_bytes as f64)
+    }
+
     pub fn cores(&self) -> Option<f64> {
         let recorded = self.summary.as_ref().map(|summary| summary.machine.cores);
         (self.number("cores")).or(recorded.filter(|&cores| cores > 0).map(f64::from))

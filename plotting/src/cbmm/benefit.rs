@@ -55,13 +55,7 @@ pub struct Benefit {
 /// Computes each slice's benefit, in order of address, from the cycles that each run spent. Repeats
 /// give their median.
 pub fn from_runs(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
-    let without = runs.iter().filter(|run| run.0 == Huge::Nowhere);
-    let without: Vec<_> = without.map(|run| run.1).collect();
-    ensure!(
-        !without.is_empty(),
-        "no run has `none` for its range; add one with --disable_thp to compare with"
-    );
-    let without = median(&without);
+    let without = baseline(runs)?;
     let slices = by_slice(runs)?;
     let pages = |slice: &Addresses| (slice.end - slice.start).div_ceil(HUGE_PAGE);
     let benefits = slices.iter().map(|Benefit { slice, cycles }| {
@@ -77,6 +71,18 @@ pub fn from_runs(runs: &[(Huge, f64)]) -> Result<Vec<Benefit>> {
         })
     });
     benefits.collect()
+}
+
+/// The median of the runs that had huge pages there, if any did.
+pub fn median_with(huge: &Huge, runs: &[(Huge, f64)]) -> Option<f64> {
+    let values = runs.iter().filter(|run| run.0 == *huge).map(|run| run.1);
+    let values: Vec<_> = values.collect();
+    (!values.is_empty()).then(|| median(&values))
+}
+
+pub fn baseline(runs: &[(Huge, f64)]) -> Result<f64> {
+    median_with(&Huge::Nowhere, runs)
+        .context("no run has `none` for its range; add one with --disable_thp to compare with")
 }
 
 /// Reads benefits from a table of runs, whose cycles are the sum of `columns` or by default those

@@ -90,7 +90,7 @@ enum Judge {
         control: &'static [PaperRun],
         rule: fn(&[&Run]) -> Result<Judgement>,
     },
-    /// The rule takes those of these trials, and then of the usual ones, that completed.
+    /// The rule judges those of these trials that completed. The usual ones follow, for its plots.
     Trials {
         /// Each policy, and whether memory is fragmented.
         kinds: &'static [(Policy, bool)],
@@ -143,14 +143,12 @@ impl Finding {
             }),
             Judge::Trials { kinds, rule } => {
                 let with_run = |trial| Some((trial, all.0.get(&PaperRun::Trial(trial))?));
-                let kinds = chain(kinds, &policies::USUAL)
-                    .copied()
-                    .unique()
-                    .collect_vec();
-                let trials = Trial::each(&policies::WORKLOADS, &kinds)
+                let shown = chain(kinds, &policies::USUAL).copied().unique();
+                let trials = Trial::each(&policies::WORKLOADS, &shown.collect_vec())
                     .filter_map(with_run)
                     .collect_vec();
-                let runs = trials.iter().map(|&(_, run)| run).collect();
+                let judged = Trial::each(&policies::WORKLOADS, kinds).filter_map(with_run);
+                let runs = judged.map(|(_, run)| run).collect();
                 rule(&trials).map(|judgement| with_caveats(judgement, runs))
             }
         };

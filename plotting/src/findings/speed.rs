@@ -7,6 +7,8 @@ use super::{Against, Finding, Judge, Judgement, Time, labelled, table};
 use crate::sweeps::overhead;
 use crate::{Remarks, Run, Tabulation, report};
 
+const TOO_SMALL: &str = "a workload filled under four times the host, so the guest's kernel counts for too much; raise --size";
+
 pub const TABLE_2: Finding = Finding {
     id: "table2",
     title: "Table 2: data-oblivious workloads compress by hundreds",
@@ -21,25 +23,18 @@ pub const TABLE_2: Finding = Finding {
                 .map(|run| Ok(run.summary()?.compression_ratio.unwrap_or(1.0)));
             let ratios: Vec<f64> = ratios.collect::<Result<_>>()?;
             let passes = ratios[..3].iter().all(|&ratio| ratio >= 100.0);
+            // The paper's guests are 6 to 26 times their hosts.
+            let dwarfs_host = |run: &&Run| run.filled_over_host().is_some_and(|it| it >= 4.0);
             let ours = |at: usize| format!("{:.1}:1", ratios[at]);
             Ok(Judgement::new(passes, [table(Tabulation::Table2, runs)?])
                 .merit("memcached", "215:1", ours(0))
                 .merit("redis", "231:1", ours(1))
                 .merit("Matrix multiplication", "327:1", ours(2))
                 .merit("NAS CG", "16:1", ours(3))
-                .provided(
-                    runs[..3].iter().all(|run| dwarfs_host(run)),
-"a workload filled under four times the host, so the guest's kernel counts for too much; raise --size",
-                ))
+                .provided(runs[..3].iter().all(dwarfs_host), TOO_SMALL))
         },
     },
 };
-
-/// The paper's guests are 6 to 26 times their hosts.
-fn dwarfs_host(run: &Run) -> bool {
-    let sizes = run.fact("filled_bytes").zip(run.summary.as_ref());
-    sizes.is_some_and(|(filled, summary)| filled >= 4.0 * summary.host_bytes as f64)
-}
 
 pub const UNCOMPRESSED: Finding = Finding {
     id: "uncompressed",

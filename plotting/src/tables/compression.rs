@@ -21,9 +21,8 @@ pub fn in_paper(run: &Run) -> Option<(&'static str, [f64; 3])> {
 /// Only what the host evicts is compressed, so the ratio of a workload that fits in the host is
 /// that of its guest's kernel.
 pub fn fits_in_host(run: &Run) -> bool {
-    let sizes = run.fact("filled_bytes").zip(run.summary.as_ref());
     let was_evicted = run.params.get("evict") == Some(&true.into());
-    !was_evicted && sizes.is_some_and(|(filled, summary)| filled < summary.host_bytes as f64)
+    !was_evicted && run.filled_over_host().is_some_and(|it| it < 1.0)
 }
 
 pub fn rows(named: &NamedRun, remarks: &mut Remarks) -> Result<Vec<HeadedCells>> {

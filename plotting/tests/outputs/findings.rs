@@ -446,6 +446,26 @@ fn frugality_is_judged_if_the_profile_asked_for_huge_pages() {
 }
 
 #[test]
+fn only_the_trials_that_a_rule_judges_can_mark_it() {
+    let is_marked = |marked| {
+        let dir = TempDir::new().unwrap();
+        let kinds = [Policy::Linux, Policy::Cbmm, Policy::Tuned, Policy::HawkEye];
+        let runs = kinds.into_iter().enumerate().map(|(number, policy)| {
+            let marks = Vec::from_iter((policy == marked).then_some("time was forced"));
+            let made = summary(json!({"fidelity": {"marks": marks}})).facts(json!({RUNTIME: 1}));
+            let trial = policies::Trial::new("xz", policy, true);
+            (PaperRun::Trial(trial), made.save(&dir, number))
+        });
+        let judgement = find(&policies::FINDINGS, "tuned").judge(&RunSet(runs.collect()));
+        judgement.remarks.concat().contains("Marked runs")
+    };
+    assert_eq!(
+        [Policy::Tuned, Policy::HawkEye].map(is_marked),
+        [true, false]
+    );
+}
+
+#[test]
 fn runtimes_are_judged_on_hardware() {
     for (id, policy, too_slow) in [
         ("fig5", Policy::Cbmm, 11.0),

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use itertools::chain;
 
-use crate::cbmm::benefit::{Huge, by_slice, runs, walk_columns};
+use crate::cbmm::benefit::{Huge, baseline, by_slice, median_with, runs, walk_columns};
 use crate::cbmm::sheet::Sheet;
 use crate::statistics::median;
 use crate::{Axis, Cell, Chart, Mark, Remarks, Scale, Series, Table, text};
@@ -33,16 +33,10 @@ pub fn draw(path: &Path, remarks: &mut Remarks) -> Result<(Chart, Table)> {
                 }
                 runs => runs?,
             };
-            let control = |huge| {
-                let values = runs.iter().filter(|run| run.0 == huge).map(|run| run.1);
-                Some(values.collect::<Vec<_>>())
-                    .filter(|it| !it.is_empty())
-                    .map(|it| median(&it))
-            };
-            let without = control(Huge::Nowhere).unwrap_or_default();
+            let without = baseline(&runs)?;
             ensure!(
                 without > 0.0,
-                "no run has `none` for its range; add one with --disable_thp to compare with"
+                "{name} is 0 with no huge pages, so nothing can be saved"
             );
             let percent = |value: f64| 100.0 * value / without;
             let slices: Vec<f64> = by_slice(&runs)?
@@ -59,7 +53,7 @@ pub fn draw(path: &Path, remarks: &mut Remarks) -> Result<(Chart, Table)> {
                 ("Median range", Cell::number(median(&slices), 2)),
                 (
                     "Huge pages everywhere",
-                    Cell::number(control(Huge::Everywhere).map(percent), 2),
+                    Cell::number(median_with(&Huge::Everywhere, &runs).map(percent), 2),
                 ),
             ]);
         }
