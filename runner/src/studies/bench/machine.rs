@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use formats::Size;
+use formats::procfs::Stats;
 
 use crate::lab::{Lab, LabClock, LabName, Release, Shape, Status};
-use crate::remote::Host;
+use crate::remote::{Cmd, Host, Shell};
 use crate::setup::{self, SetupOptions, Steps};
 use crate::target::Target;
 
@@ -60,9 +61,23 @@ impl BenchLab {
     }
 
     fn reshape(&self, shape: Shape) -> Result<Host> {
-        if self.lab.status()? != Status::Up(shape) {
-            self.lab.down()?;
+        if self.lab.status()? == Status::Up(shape) {
+            return self.lab.up_as(|_| shape);
         }
-        self.lab.up_as(|_| shape)
+        self.lab.down()?;
+        let host = self.lab.up_as(|_| shape)?;
+        if shape.clock != LabClock::Counted {
+            touch_memory(&host)?;
+        }
+        Ok(host)
     }
+}
+
+/// A new lab's memory is not there yet, and its first run would pay for the workstation's faults.
+fn touch_memory(host: &Host) -> Result<()> {
+    let meminfo = host.run(&Cmd::new("cat").arg("/proc/meminfo"))?;
+    let free = Stats::new("meminfo", meminfo).get("MemFree")?;
+    let buffer = format!("bs={}", free / 10 * 9);
+    let words = ["if=/dev/zero", "of=/dev/null", "iflag=fullblock", "count=1"];
+    host.run(&Cmd::new("dd").args(words).arg(buffer)).map(drop)
 }
