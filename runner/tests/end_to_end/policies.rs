@@ -16,7 +16,8 @@ use crate::lab::{Lab, Run, words};
 /// What a study changes.
 const POLICY_STATE: &str = "cd /sys/kernel/mm; grep -rs . transparent_hugepage/[!hk]* \
     transparent_hugepage/huge_addr* transparent_hugepage/khugepaged/[ams]* mm_econ/[ef][nr]* \
-    /sys/module/asynczero/parameters/[!p]* /proc/*_enable /proc/sys/kernel/randomize_va_space; true";
+    /sys/module/asynczero/parameters/[!p]* /proc/*_enable /proc/sys/kernel/randomize_va_space \
+    /proc/sys/vm/compaction_proactiveness; true";
 /// Of `thp_ubmk 64M`.
 const UPPER_HALF: &str = "0x7f5709200000 0x7f570b200000";
 
@@ -87,7 +88,11 @@ fn the_smaps_monitor_follows_a_built_in_workload() {
 #[ignore = "builds a second kernel"]
 fn cbmm_works_on_the_host_and_in_a_guest() {
     let lab = Lab::patched();
-    lab.succeed("setup00003 lab sim");
+    // The artifact's line, less the options that would rebuild every file.
+    lab.succeed(
+        "setup00003 lab sim ffc5a237 --https github.com/multifacet/cbmm \
+         +CONFIG_TRANSPARENT_HUGEPAGE +CONFIG_MM_ECON +CONFIG_GDB_SCRIPTS +CONFIG_IKHEADERS",
+    );
     fs::write(
         lab.dir.path().join("half.csv"),
         "\u{feff}Huge;mmap;500000;addr;>;0x7f5709200000\r\n",
@@ -101,6 +106,7 @@ fn cbmm_works_on_the_host_and_in_a_guest() {
         hawkeye_promotes,
         gups_runs_under_hawkeye_in_a_guest,
         a_spec_folder_is_run,
+        fragmentation_lasts,
     ] {
         step(&lab);
         assert_eq!(lab.shell(POLICY_STATE), before);
@@ -134,6 +140,7 @@ fn only_the_chosen_half_is_huge(lab: &Lab) {
 fn every_workload_runs(lab: &Lab) {
     for (index, line) in [
         "exp00010 memcachedycsb 16M --read_prop 0.5 --update_prop 0.25",
+        "exp00010 --smaps_periodic redisycsb 16M --read_prop 0.5 --update_prop 0.25",
         "exp00010 mongodb --op_count 200",
         "exp00010 canneal --rand 50000 --bpf_pftrace",
         "exp00010 xz 1M --level 1 --asynczero",
@@ -208,6 +215,21 @@ fn a_spec_folder_is_run(lab: &Lab) {
     let line = "exp00010 lab sim hacky_spec17 xz --spec_dir spec";
     lab.succeed(&format!("{line} --spec_size 77"));
     lab.start(line).end().expect(1, "xz ended with status 1");
+}
+
+fn fragmentation_lasts(lab: &Lab) {
+    let line = "exp00010 --vm_size 1 --fragmentation 100 --pftrace thp_ubmk 128M 1";
+    let run = run(lab, line, "lasting");
+    let trace = Trace::load(&run.json.with_extension("pftrace"), None).unwrap();
+    let categories = trace.categories(&Grouping::default()).unwrap();
+    let compacted = categories
+        .iter()
+        .filter(|(name, _)| name.contains("COMPACT"));
+    let compacted: u64 = compacted.map(|(_, latencies)| latencies.count()).sum();
+    assert!(
+        compacted > 32,
+        "only {compacted} of 64 huge faults compacted"
+    );
 }
 
 fn the_series_own_tests_pass(lab: &Lab) {

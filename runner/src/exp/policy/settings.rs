@@ -26,6 +26,10 @@ pub fn of(run: &UnderPolicy, huge: Option<&HugeRanges>) -> Vec<(String, String)>
     set(THP, "defrag", defrag);
     set(THP, "khugepaged/scan_sleep_millisecs", scan_sleep);
     set(THP, "khugepaged/alloc_sleep_millisecs", alloc_sleep);
+    if run.fragmentation.is_some() {
+        // kcompactd would undo the fragmentation, or mark its blocks as not worth compacting.
+        set("/proc/sys/vm", "compaction_proactiveness", "0");
+    }
     if policy.hawkeye {
         // Under pressure, huge pages that are over half zeros are split.
         set(THP, "khugepaged/max_ptes_none", "256");
