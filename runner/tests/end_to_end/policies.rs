@@ -258,6 +258,20 @@ fn the_series_own_tests_pass(lab: &Lab) {
 
 #[test]
 #[ignore = "builds a second kernel"]
+fn a_fault_is_not_charged_for_another_tasks_time_slice() {
+    let lab = Lab::patched_as("--clock counted");
+    let run = run(&lab, "exp00012 --vm_size 512M --pftrace mix 192M", "shared");
+    let trace = Trace::load(&run.json.with_extension("pftrace"), None).unwrap();
+    let categories = trace.categories(&Grouping::default()).unwrap();
+    let (_, huge) = (categories.iter().rfind(|it| it.0.contains("HUGE_PAGE"))).unwrap();
+    assert!(
+        huge.count() > 100 && huge.at(100.0) < 2 * huge.at(50.0),
+        "{huge:?}"
+    );
+}
+
+#[test]
+#[ignore = "builds a second kernel"]
 fn a_prezeroed_fault_is_far_cheaper() {
     let lab = &Lab::patched_as("--clock counted");
     let line = "exp00010 thp_ubmk 64M 1 --vm_size 512M --pftrace --pftrace_threshold 0";

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Histograms of how long faults and their parts take. */
+#include <linux/math64.h>
 #include <linux/mm.h>
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
@@ -70,12 +71,20 @@ void __mm_stats_end(enum mm_stat stat, u64 start)
 		pftrace_note(current->fault_record, stat, start, end);
 }
 
+/* How long this task has been runnable while others had its CPU. */
+static u64 cycles_waited(void)
+{
+	return mul_u64_u32_div(READ_ONCE(current->sched_info.run_delay), tsc_khz, NSEC_PER_MSEC);
+}
+
 void __mm_stats_fault_begin(struct mm_fault_record *record, unsigned int flags)
 {
 	/* A fault within a fault is a part of it. */
 	if (current->fault_record)
 		return;
-	*record = (struct mm_fault_record){ .start = rdtsc_ordered() };
+	/* Until the fault ends, ->end is the wait that came before it. */
+	*record = (struct mm_fault_record){ .end = cycles_waited() };
+	record->start = rdtsc_ordered();
 	current->fault_record = record;
 	if (flags & FAULT_FLAG_INSTRUCTION)
 		mm_stats_mark(MM_MARK_EXEC);
@@ -85,8 +94,10 @@ void __mm_stats_fault_end(void)
 {
 	struct mm_fault_record *record = current->fault_record;
 	bool is_huge = record->marks & BIT_ULL(MM_MARK_HUGE_PAGE);
+	u64 now = rdtsc_ordered(), waited = cycles_waited() - record->end;
 
-	record->end = rdtsc_ordered();
+	/* Another task's time slice would be the slowest fault under any policy. */
+	record->end = now - min(waited, now - record->start);
 	current->fault_record = NULL;
 	econ_count(is_huge ? MM_STAT_HUGE_FAULT : MM_STAT_BASE_FAULT, record->end - record->start);
 	pftrace_submit(record);
