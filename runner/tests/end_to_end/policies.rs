@@ -185,6 +185,7 @@ fn every_core_workload_reports_its_operations(lab: &Lab) {
 }
 
 fn hawkeye_promotes(lab: &Lab) {
+    lab.succeed("setup00004 lab sim");
     // Its heap grows in small steps, so faults give it no huge pages.
     let run = run(
         lab,
