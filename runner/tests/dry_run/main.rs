@@ -5,7 +5,6 @@ mod artifacts;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
@@ -57,7 +56,12 @@ fn users_files() -> TempDir {
     fs::write(dir.path().join("bench"), "").unwrap();
     fs::write(dir.path().join("canneal.csv"), PROFILE).unwrap();
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
-    symlink(examples, dir.path().join("examples")).unwrap();
+    // The runner would resolve a link, and record where the checkout is.
+    let copied = Command::new("cp")
+        .args(["-r", examples])
+        .arg(dir.path())
+        .status();
+    assert!(copied.unwrap().success());
     dir
 }
 
