@@ -5,6 +5,7 @@ use std::io::BufReader;
 use std::os::unix::fs::PermissionsExt;
 
 use formats::size::{KIB, MIB};
+use plotting::cbmm::latency::Latencies;
 use plotting::cbmm::pftrace::{Grouping, Trace};
 use plotting::cbmm::smaps;
 use runner::kernel::Recipe;
@@ -26,12 +27,16 @@ fn huge_mib(run: &Run) -> u64 {
     smaps::peak_usage(BufReader::new(dumps)).unwrap().huge_kb * KIB / MIB
 }
 
-/// The median cycles of the faults that have this flag.
-fn median_with(run: &Run, flag: &str) -> Option<u64> {
+/// The latencies of each kind of fault that has this flag, with the commonest kind last.
+fn faults_with(run: &Run, flag: &str) -> Vec<Latencies> {
     let trace = Trace::load(&run.json.with_extension("pftrace"), None).unwrap();
-    let categories = trace.categories(&Grouping::default()).unwrap();
-    let (_, commonest) = categories.iter().rfind(|(name, _)| name.contains(flag))?;
-    Some(commonest.at(50.0))
+    let categories = trace.categories(&Grouping::default()).unwrap().into_iter();
+    let flagged = categories.filter(|(name, _)| name.contains(flag));
+    flagged.map(|(_, latencies)| latencies).collect()
+}
+
+fn median_with(run: &Run, flag: &str) -> Option<u64> {
+    Some(faults_with(run, flag).last()?.at(50.0))
 }
 
 fn run(lab: &Lab, line: &str, dir: &str) -> Run {
@@ -88,11 +93,14 @@ fn the_smaps_monitor_follows_a_built_in_workload() {
 #[ignore = "builds a second kernel"]
 fn cbmm_works_on_the_host_and_in_a_guest() {
     let lab = Lab::patched();
-    // The artifact's line, less the options that would rebuild every file.
+    // The artifact's own lines.
     lab.succeed(
         "setup00003 lab sim ffc5a237 --https github.com/multifacet/cbmm \
-         +CONFIG_TRANSPARENT_HUGEPAGE +CONFIG_MM_ECON +CONFIG_GDB_SCRIPTS +CONFIG_IKHEADERS",
+         +CONFIG_TRANSPARENT_HUGEPAGE +CONFIG_MM_ECON -CONFIG_PAGE_TABLE_ISOLATION \
+         -CONFIG_RETPOLINE +CONFIG_GDB_SCRIPTS +CONFIG_FRAME_POINTERS +CONFIG_IKHEADERS \
+         +CONFIG_SLAB_FREELIST_RANDOM +CONFIG_SHUFFLE_PAGE_ALLOCATOR",
     );
+    lab.succeed("setup00004 lab sim");
     fs::write(
         lab.dir.path().join("half.csv"),
         "\u{feff}Huge;mmap;500000;addr;>;0x7f5709200000\r\n",
@@ -185,7 +193,6 @@ fn every_core_workload_reports_its_operations(lab: &Lab) {
 }
 
 fn hawkeye_promotes(lab: &Lab) {
-    lab.succeed("setup00004 lab sim");
     // Its heap grows in small steps, so faults give it no huge pages.
     let run = run(
         lab,
@@ -221,12 +228,10 @@ fn a_spec_folder_is_run(lab: &Lab) {
 fn fragmentation_lasts(lab: &Lab) {
     let line = "exp00010 --vm_size 1 --fragmentation 100 --pftrace thp_ubmk 128M 1";
     let run = run(lab, line, "lasting");
-    let trace = Trace::load(&run.json.with_extension("pftrace"), None).unwrap();
-    let categories = trace.categories(&Grouping::default()).unwrap();
-    let compacted = categories
+    let compacted: u64 = faults_with(&run, "COMPACT")
         .iter()
-        .filter(|(name, _)| name.contains("COMPACT"));
-    let compacted: u64 = compacted.map(|(_, latencies)| latencies.count()).sum();
+        .map(Latencies::count)
+        .sum();
     assert!(
         compacted > 32,
         "only {compacted} of 64 huge faults compacted"
@@ -262,9 +267,7 @@ fn the_series_own_tests_pass(lab: &Lab) {
 fn a_fault_is_not_charged_for_another_tasks_time_slice() {
     let lab = Lab::patched_as("--clock counted");
     let run = run(&lab, "exp00012 --vm_size 512M --pftrace mix 192M", "shared");
-    let trace = Trace::load(&run.json.with_extension("pftrace"), None).unwrap();
-    let categories = trace.categories(&Grouping::default()).unwrap();
-    let (_, huge) = (categories.iter().rfind(|it| it.0.contains("HUGE_PAGE"))).unwrap();
+    let huge = faults_with(&run, "HUGE_PAGE").pop().unwrap();
     assert!(
         huge.count() > 100 && huge.at(100.0) < 2 * huge.at(50.0),
         "{huge:?}"

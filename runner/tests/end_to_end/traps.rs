@@ -121,6 +121,7 @@ fn every_built_in_workload_misses_less_with_larger_pages() {
         let [small, large, _] = point.misses.map(translation::Misses::total);
         assert!(small > large, "{point:?}");
     }
+    lab.succeed("exp00014 lab sim --mariadb -s 1M --op_count 5");
     let launched = lab.start("run lab sim --vm_size 512M -- badger-trap command false");
     launched.end().expect(1, "tlb_4k_inside");
 }

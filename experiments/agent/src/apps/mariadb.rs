@@ -17,6 +17,8 @@ const DATA: &str = "/root/mariadb";
 const SOCKET: &str = "/run/mariadb.sock";
 /// What a row of sysbench's takes in InnoDB, with its indexes.
 const ROW_BYTES: u64 = 256;
+/// InnoDB refuses a buffer pool that is much smaller.
+const LEAST_POOL: Size = Size::mib(8);
 
 pub struct Mariadb {
     server: Process,
@@ -31,7 +33,7 @@ impl Mariadb {
         let _ = fs::remove_dir_all(DATA);
         fs::create_dir_all(format!("{DATA}/sbtest"))?;
         let mut server = wrapper::command(PROGRAM, wrapper::profile_of(PROGRAM, profiled));
-        let pool_bytes = size.bytes() / 4 * 5;
+        let pool_bytes = (size.bytes() / 4 * 5).max(LEAST_POOL.bytes());
         server
             .args(["--no-defaults", "--user=root", "--skip-grant-tables"])
             .args(["--skip-networking", "--innodb-use-native-aio=0"])

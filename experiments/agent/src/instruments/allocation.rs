@@ -1,6 +1,6 @@
 //! What a process has mapped as time goes by, by permission.
 
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -10,50 +10,38 @@ use crate::monitors::{Sampler, Schedule};
 use crate::procfs::{self, Stats};
 
 const INTERVAL: Duration = Duration::from_millis(20);
-/// At this many, every other sample is dropped and they come half as often.
-const MOST_SAMPLES: usize = 128;
-const UNSHARED: &str = "only the sampler shares the history, and its panic ends the process";
+/// Later samples are this share of the time so far apart, so that an hour has about 300.
+const SPACING: f64 = 1.0 / 32.0;
 
 pub struct History {
     pid: u32,
     start: Instant,
-    turns: u64,
-    turns_per_sample: u64,
     samples: Vec<Allocation>,
 }
 
 impl History {
     /// Samples `pid` while `work` goes on, which slows it. The process may end before that does.
     pub fn during<T>(pid: u32, work: impl FnOnce() -> Result<T>) -> Result<Self> {
-        let start = Instant::now();
-        let history = Arc::new(Mutex::new(Self {
-            pid,
-            start,
-            turns: 0,
-            turns_per_sample: 1,
-            samples: sample(pid, start).into_iter().collect(),
-        }));
-        let sampler = Sampler::new(Some(INTERVAL), |history: &mut Arc<Mutex<Self>>, _| {
-            history.lock().expect(UNSHARED).take_turn();
+        let (start, mut due) = (Instant::now(), Duration::ZERO);
+        let first = sample(pid, start);
+        let sampler = Sampler::new(Some(INTERVAL), move |out: &mut Sender<_>, _| {
+            if start.elapsed() >= due {
+                due = start.elapsed().mul_f64(1.0 + SPACING);
+                out.send(sample(pid, start))?;
+            }
             Ok(())
         });
-        let schedule = Schedule::start(vec![sampler], start, &history);
+        let (out, later) = mpsc::channel();
+        let schedule = Schedule::start(vec![sampler], start, &out);
         let result = work();
         schedule.finish()?;
         result?;
-        let history = Arc::into_inner(history).expect(UNSHARED);
-        Ok(history.into_inner().expect(UNSHARED))
-    }
-
-    fn take_turn(&mut self) {
-        self.turns += 1;
-        if self.turns.is_multiple_of(self.turns_per_sample) {
-            self.samples.extend(sample(self.pid, self.start));
-        }
-        if self.samples.len() == MOST_SAMPLES {
-            self.samples = self.samples.iter().copied().step_by(2).collect();
-            self.turns_per_sample *= 2;
-        }
+        let samples = [first].into_iter().chain(later.try_iter());
+        Ok(Self {
+            pid,
+            start,
+            samples: samples.flatten().collect(),
+        })
     }
 
     /// Adds a last sample, if the process is still there.

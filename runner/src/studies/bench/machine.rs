@@ -41,7 +41,8 @@ impl BenchLab {
         })
     }
 
-    pub fn prepare(&mut self, shape: Shape) -> Result<()> {
+    /// `is_timed` says that the next run's times will be compared.
+    pub fn prepare(&mut self, shape: Shape, is_timed: bool) -> Result<()> {
         if let Some(options) = self.setup_to_do.take() {
             // On the counted clock, setup would take several times as long.
             let host = match shape.clock {
@@ -53,7 +54,11 @@ impl BenchLab {
             };
             setup::Plan::new(&options)?.apply(host)?;
         }
-        self.reshape(shape).map(drop)
+        let host = self.reshape(shape)?;
+        if is_timed && shape.clock != LabClock::Counted {
+            touch_memory(&host)?;
+        }
+        Ok(())
     }
 
     pub fn down(&self) -> Result<()> {
@@ -61,15 +66,10 @@ impl BenchLab {
     }
 
     fn reshape(&self, shape: Shape) -> Result<Host> {
-        if self.lab.status()? == Status::Up(shape) {
-            return self.lab.up_as(|_| shape);
+        if self.lab.status()? != Status::Up(shape) {
+            self.lab.down()?;
         }
-        self.lab.down()?;
-        let host = self.lab.up_as(|_| shape)?;
-        if shape.clock != LabClock::Counted {
-            touch_memory(&host)?;
-        }
-        Ok(host)
+        self.lab.up_as(|_| shape)
     }
 }
 

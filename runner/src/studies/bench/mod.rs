@@ -91,8 +91,9 @@ impl Command {
             repeats,
             ..Case::new(&target, case.spec.clone())
         };
+        let is_timed = !matches!(self.suite, Suite::Capacity);
         let runs = batch.run_after(&cases.iter().map(for_batch).collect_vec(), |index| {
-            (lab.as_mut()).map_or(Ok(()), |lab| lab.prepare(cases[index].0.lab))
+            (lab.as_mut()).map_or(Ok(()), |lab| lab.prepare(cases[index].0.lab, is_timed))
         });
         let run_of = |wanted: &LabRun, round: usize| {
             runs[cases.iter().position(|(case, _)| *case == wanted)?].get(round)
