@@ -3,6 +3,6 @@
 obj-$(CONFIG_ZEROSIM) += zerosim.o
 zerosim-y += codec.o stride.o
 zerosim-y += record.o share.o transfer.o writer.o ztier.o
-zerosim-y += age.o dev.o fault.o frame.o huge.o image.o pgtable.o reclaim.o store.o
+zerosim-y += age.o dev.o fault.o frame.o huge.o image.o pgtable.o reclaim.o store.o stream.o
 
 obj-$(CONFIG_ZEROSIM_KUNIT_TEST) += zerosim_kunit.o

@@ -19,19 +19,18 @@ struct batch {
 
 static s64 batch_bytes(struct zsim_store *store)
 {
-	u64 resident = zsim_queue_bytes(store, ZSIM_MAPPED) +
-		       zsim_queue_bytes(store, ZSIM_UNMAPPED);
-
-	return clamp(resident / 32, ZEROSIM_FRAME_SIZE, BATCH_FRAMES * ZEROSIM_FRAME_SIZE);
+	return clamp(zsim_queued_bytes(store) / 32, ZEROSIM_FRAME_SIZE,
+		     BATCH_FRAMES * ZEROSIM_FRAME_SIZE);
 }
 
 static void claim_oldest(struct zsim_store *store, struct batch *batch)
 {
+	enum zsim_age age = zsim_queue_bytes(store, ZSIM_PASSING) ? ZSIM_PASSING : ZSIM_MAPPED;
 	s64 wanted = batch_bytes(store);
 	struct zsim_frame *frame;
 
 	guard(spinlock)(&store->lock);
-	list_for_each_entry(frame, &store->queues[ZSIM_MAPPED].frames, link) {
+	list_for_each_entry(frame, &store->queues[age].frames, link) {
 		if (frame->batch)
 			continue;
 		frame->batch = batch;

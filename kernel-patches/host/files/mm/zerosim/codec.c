@@ -94,16 +94,16 @@ static __always_inline u64 row_bits(const u64 *w)
 }
 
 /* Every evicted byte passes through this loop. */
-static unsigned int skip_zero_rows(const u64 *words, unsigned int i)
+static unsigned int skip_zero_rows(const u64 *words, unsigned int i, unsigned int end)
 {
-	for (; i + 4 * COLUMNS <= WORDS; i += 4 * COLUMNS) {
+	for (; i + 4 * COLUMNS <= end; i += 4 * COLUMNS) {
 		const u64 *w = words + i;
 
 		if (row_bits(w) | row_bits(w + COLUMNS) |
 		    row_bits(w + 2 * COLUMNS) | row_bits(w + 3 * COLUMNS))
 			break;
 	}
-	while (i < WORDS && !row_bits(words + i))
+	while (i < end && !row_bits(words + i))
 		i += COLUMNS;
 	return i;
 }
@@ -112,7 +112,7 @@ static unsigned int skip_predicted_rows(const struct columns *cols,
 					const u64 *words, unsigned int i)
 {
 	if (!cols->live)
-		return skip_zero_rows(words, i);
+		return skip_zero_rows(words, i, WORDS);
 
 	for (; i < WORDS; i += COLUMNS) {
 		const u64 *w = words + i, *prev = w - COLUMNS;
@@ -161,7 +161,7 @@ static unsigned int encode_run(struct zsim_encoder *enc, const void *pages,
 		return 0;
 
 	while (nr < min(*nr_pages, ZSIM_MAX_RUN) &&
-	       skip_zero_rows(pages + nr * PAGE_SIZE, 0) < WORDS)
+	       skip_zero_rows(pages + nr * PAGE_SIZE, 0, WORDS) < WORDS)
 		nr++;
 	len = zsim_stride_encode(stride, pages, &nr, enc->code + 2, ZSIM_MAX_CODE - 2);
 	if (nr < 2)
@@ -179,21 +179,24 @@ static unsigned int encode_run(struct zsim_encoder *enc, const void *pages,
  * @page: the contents
  * @nr_pages: how many pages lie there; receives how many were encoded
  *
- * Return: 0 for a page of zeros, PAGE_SIZE for one that must be kept as it
+ * Return: 0 for pages of zeros, PAGE_SIZE for one that must be kept as it
  * is, else the length of @enc->code.
  */
 unsigned int zsim_encode(struct zsim_encoder *enc, const void *page, unsigned int *nr_pages)
 {
-	unsigned int first = skip_zero_rows(page, 0);
-	size_t len = first == WORDS ? 0 : encode_run(enc, page, nr_pages);
+	unsigned int first = skip_zero_rows(page, 0, *nr_pages * WORDS);
+	size_t len;
 
+	if (first >= WORDS) {
+		*nr_pages = first / WORDS;
+		return 0;
+	}
+
+	len = encode_run(enc, page, nr_pages);
 	if (len)
 		return len;
 
 	*nr_pages = 1;
-	if (first == WORDS)
-		return 0;
-
 	len = encode_columns(enc->code, page, first);
 	if (len)
 		return len;

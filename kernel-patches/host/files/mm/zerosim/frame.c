@@ -10,8 +10,6 @@
 
 /* Mapping small pages takes a table in the host, one in KVM, and some slab. */
 #define SMALL_FRAME_OVERHEAD	(2 * PAGE_SIZE + SZ_512)
-/* A larger record would take too much room beside its resident frame. */
-#define MAX_CLEAN_PACKS		(ZSIM_FRAME_PAGES / 16)
 
 static void free_small_pages(struct zsim_store *store, struct zsim_frame *frame)
 {
@@ -58,7 +56,7 @@ void zsim_frame_close(struct zsim_store *store, struct zsim_frame *frame)
 	kfree(frame);
 }
 
-/* Makes @frame the youngest of its @age, charged for what it now holds. */
+/* Makes @frame the youngest of its @age, unless it has passed, and charges it afresh. */
 void zsim_frame_enqueue(struct zsim_store *store, struct zsim_frame *frame,
 			enum zsim_age age)
 {
@@ -69,12 +67,15 @@ void zsim_frame_enqueue(struct zsim_store *store, struct zsim_frame *frame,
 			 SMALL_FRAME_OVERHEAD;
 
 	guard(spinlock)(&store->lock);
+	if (frame->age == ZSIM_PASSING && age == ZSIM_UNMAPPED)
+		list_move(&frame->link, &store->queues[age].frames);
+	else
+		list_move_tail(&frame->link, &store->queues[age].frames);
 	store->queues[frame->age].bytes -= frame->charge;
 	frame->age = age;
 	frame->charge = charge;
 	frame->batch = NULL;
 	store->queues[age].bytes += charge;
-	list_move_tail(&frame->link, &store->queues[age].frames);
 }
 
 /* Returns page @nr of @frame, or NULL if it is not resident. */
@@ -147,7 +148,7 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 			     &store->fresh_pages);
 	frame->huge = huge;
 	bitmap_fill(frame->resident, ZSIM_FRAME_PAGES);
-	if (frame->record && (had_pages || frame->record->nr_packs > MAX_CLEAN_PACKS))
+	if (had_pages || !zsim_record_is_small(frame->record))
 		zsim_frame_set_dirty(store, frame);
 	return 0;
 }
@@ -189,8 +190,8 @@ int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
 {
 	const struct zsim_update update = {
 		.pages = frame->resident,
-		.address = frame_page_address,
-		.source = frame,
+		.address = frame->huge ? NULL : frame_page_address,
+		.source = frame->huge ? page_address(frame->huge) : frame,
 	};
 
 	if (!zsim_frame_is_clean(frame)) {
@@ -200,6 +201,8 @@ int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
 			return err;
 	}
 
+	if (frame->record)
+		frame->record->evicted_at = atomic64_read(&store->huge_faults);
 	if (frame->huge && !is_held_elsewhere(frame->huge)) {
 		zsim_add_spare(store, frame->huge, frame->record);
 		frame->huge = NULL;

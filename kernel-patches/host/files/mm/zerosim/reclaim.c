@@ -34,8 +34,7 @@ s64 zsim_room(struct zsim_store *store)
 {
 	s64 reserved = zsim_reserved_spares(store) * ZEROSIM_FRAME_SIZE;
 	s64 spare = READ_ONCE(store->nr_spares) * ZEROSIM_FRAME_SIZE;
-	s64 unused = store->budget - zsim_stored_bytes(store) -
-		     zsim_queue_bytes(store, ZSIM_MAPPED) - zsim_queue_bytes(store, ZSIM_UNMAPPED);
+	s64 unused = store->budget - zsim_stored_bytes(store) - zsim_queued_bytes(store);
 
 	return min(unused, host_room(store) + spare) - reserved;
 }
@@ -93,20 +92,17 @@ static int reclaim(struct zsim_store *store, s64 wanted)
 	int err = 0;
 
 	while (!err && (zsim_room(store) < wanted || zsim_needs_spare(store))) {
-		u64 mapped = zsim_queue_bytes(store, ZSIM_MAPPED);
-		u64 unmapped = zsim_queue_bytes(store, ZSIM_UNMAPPED);
-
 		if (zsim_stored_bytes(store) + MIN_RESIDENT > store->budget)
 			return -ENOSPC;
-		if (mapped + unmapped < MIN_RESIDENT / 2)
+		if (zsim_queued_bytes(store) < MIN_RESIDENT / 2)
 			break;
 		if (fatal_signal_pending(current))
 			return -EINTR;
 
-		if (unmapped)
-			err = evict_oldest(store);
-		else
+		if (!zsim_queue_bytes(store, ZSIM_UNMAPPED) ||
+		    zsim_queue_bytes(store, ZSIM_PASSING) > zsim_passing_share(store))
 			zsim_unmap_oldest(store);
+		err = evict_oldest(store);
 		/* A frame that does not compress leaves a spare, but no room for it. */
 		trim_spares(store);
 		cond_resched();
@@ -134,7 +130,8 @@ int zsim_make_room(struct zsim_store *store)
 		if (err)
 			return err;
 	}
-	if (left < headroom(store))
+	/* On the only processor, the worker would just add context switches. */
+	if (left < headroom(store) && num_online_cpus() > 1)
 		queue_work(system_unbound_wq, &store->reclaim_work);
 
 	trim_spares(store);

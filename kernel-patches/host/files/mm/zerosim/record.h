@@ -15,12 +15,19 @@ struct zsim_record {
 	DECLARE_BITMAP(nonzero, ZSIM_FRAME_PAGES);
 	u16 period;		/* only this many pages are kept, and then they repeat */
 	u16 nr_packs;
+	u32 evicted_at;		/* by the store's count of huge faults */
 	struct zsim_pack packs[] __counted_by(nr_packs);
 };
 
 static inline bool zsim_record_has_page(const struct zsim_record *record, unsigned int page)
 {
 	return record && test_bit(page % record->period, record->nonzero);
+}
+
+/* Quick to decode, and small enough to keep beside its resident frame. */
+static inline bool zsim_record_is_small(const struct zsim_record *record)
+{
+	return !record || record->nr_packs <= ZSIM_FRAME_PAGES / 16;
 }
 
 #define ZSIM_RECENT_PACKS	4096
@@ -47,7 +54,10 @@ struct zsim_archive {
 	atomic64_t encoded_bytes;
 };
 
-/* New contents for some pages of a frame; @address is asked only for those. */
+/*
+ * New contents for some pages of a frame; @address is asked only for those.
+ * Without it, the frame lies in one piece at @source.
+ */
 struct zsim_update {
 	const unsigned long *pages;
 	void *(*address)(void *source, unsigned int page);

@@ -11,6 +11,8 @@
 
 #define ZSIM_FRAME_LOCKS	256
 #define ZSIM_STREAM_BITS	12
+/* Frames are read ahead in aligned groups, since a stream may rise or fall. */
+#define ZSIM_GROUP_FRAMES	8U
 
 /* Resident pages come and go, so keep them away from long-lived allocations. */
 #define GFP_ZEROSIM	(GFP_KERNEL | __GFP_RECLAIMABLE)
@@ -23,11 +25,15 @@ static inline struct page *zsim_alloc_pages(int nid, gfp_t gfp, unsigned int ord
 }
 
 /*
- * A frame passes through both queues, oldest first, on its way out. A fault
- * while it is unmapped shows that it is in use and starts it over; nothing
- * depends on accessed bits, which not every processor has in nested tables.
+ * A frame is mapped, then unmapped, then evicted, oldest first. A fault while
+ * it is unmapped shows that it is in use and starts it over; nothing depends on
+ * accessed bits, which not every processor has in nested tables.
+ *
+ * A stream's clean frames are only passing, and go before any other, if more
+ * than the budget has come in since their eviction. Such a stream would evict
+ * everything, and still leave nothing that its next round could use.
  */
-enum zsim_age { ZSIM_MAPPED, ZSIM_UNMAPPED, ZSIM_NR_AGES };
+enum zsim_age { ZSIM_MAPPED, ZSIM_PASSING, ZSIM_UNMAPPED, ZSIM_NR_AGES };
 
 struct zsim_queue {
 	struct list_head frames;
@@ -56,14 +62,21 @@ struct zsim_frame {
 	u64 last_fault;
 };
 
-/* A sweep through memory that has earned whole frames for a while. */
+/* A sweep through memory that has earned whole frames. */
 union zsim_stream {
 	struct {
 		u32 index;
-		u16 credit;
+		u16 faults;
 		u16 last_fault;
 	};
 	u64 word;
+};
+
+/* What a fault brings in, beyond its own page. */
+struct zsim_intake {
+	bool huge;
+	bool group;
+	bool may_pass;
 };
 
 /*
@@ -127,6 +140,18 @@ static inline u64 zsim_queue_bytes(struct zsim_store *store, enum zsim_age age)
 	return READ_ONCE(store->queues[age].bytes);
 }
 
+static inline u64 zsim_queued_bytes(struct zsim_store *store)
+{
+	return zsim_queue_bytes(store, ZSIM_MAPPED) + zsim_queue_bytes(store, ZSIM_PASSING) +
+	       zsim_queue_bytes(store, ZSIM_UNMAPPED);
+}
+
+/* How much passing frames may take from the others. */
+static inline u64 zsim_passing_share(struct zsim_store *store)
+{
+	return store->budget / 16;
+}
+
 /* age.c */
 void zsim_unmap_oldest(struct zsim_store *store);
 void zsim_age(struct zsim_store *store);
@@ -136,6 +161,10 @@ struct zsim_store *zsim_store_create(const struct zerosim_config *config,
 				     struct inode *inode);
 void zsim_store_put(struct zsim_store *store);
 void zsim_store_stats(struct zsim_store *store, struct zerosim_stats *stats);
+
+/* stream.c */
+struct zsim_intake zsim_plan_intake(struct zsim_store *store, struct zsim_frame *frame,
+				    unsigned int nr);
 
 /* frame.c */
 struct zsim_frame *zsim_frame_open(struct zsim_store *store, unsigned long index);

@@ -33,6 +33,9 @@
 
 /* A block is this many elements. Going down its columns takes one access for each word. */
 #define BLOCK_ROWS	16U
+/* The stride of struct pages, which is worth a copy of the loops in which it is constant. */
+#define USUAL_STRIDE	64U
+#define BY_STRIDE(fn, p, bytes)	((bytes) == USUAL_STRIDE ? fn(p, USUAL_STRIDE) : fn(p, bytes))
 
 /*
  * The carry that the byte before @p gave to the word at @p. It is inferred from
@@ -80,7 +83,7 @@ static bool has_block(struct zsim_stride stride, const u8 *start, const u8 *p, c
 	       end - p >= BLOCK_ROWS * stride.bytes;
 }
 
-static bool is_block_predicted(const u8 *p, size_t bytes)
+static __always_inline bool is_block_predicted(const u8 *p, size_t bytes)
 {
 	for (const u8 *end = p + bytes; p < end; p += WORD) {
 		u64 word = get_unaligned_le64(p - bytes), error = 0;
@@ -97,7 +100,7 @@ static bool is_block_predicted(const u8 *p, size_t bytes)
 	return true;
 }
 
-static void fill_block(u8 *p, size_t bytes)
+static __always_inline void fill_block(u8 *p, size_t bytes)
 {
 	for (const u8 *end = p + bytes; p < end; p += WORD) {
 		u64 word = get_unaligned_le64(p - bytes);
@@ -162,7 +165,7 @@ static u8 *list_errors(struct run *run, const u8 *p, u8 *out, const u8 *limit)
 	const u8 *end = p + PAGE_SIZE;
 
 	while (has_block(run->stride, run->start, p, end) &&
-	       is_block_predicted(p, run->stride.bytes))
+	       BY_STRIDE(is_block_predicted, p, run->stride.bytes))
 		p += BLOCK_ROWS * run->stride.bytes;
 
 	for (; p < end; p += WORD) {
@@ -214,7 +217,7 @@ static void fill_predicted(struct zsim_stride stride, const u8 *start, u8 *p, co
 	for (; p < end && (stride.carries || p - start <= 2 * stride.bytes); p += WORD)
 		put_unaligned_le64(predict(stride, start, p), p);
 	for (; has_block(stride, start, p, end); p += BLOCK_ROWS * stride.bytes)
-		fill_block(p, stride.bytes);
+		BY_STRIDE(fill_block, p, stride.bytes);
 #pragma GCC unroll 8
 	for (; p < end; p += WORD)
 		put_unaligned_le64(extrapolate(p, stride.bytes, false), p);

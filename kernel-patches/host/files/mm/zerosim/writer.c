@@ -65,8 +65,8 @@ static int encode_pages(struct writer *w, unsigned int page, const void *data, u
 			entry.len = zsim_encode(encoder, data, &nr);
 
 		if (!entry.len) {
-			w->zero_pages++;
-			__clear_bit(page, w->nonzero);
+			w->zero_pages += nr;
+			bitmap_clear(w->nonzero, page, nr);
 			continue;
 		}
 		if (entry.len == PAGE_SIZE) {
@@ -83,7 +83,8 @@ static int encode_pages(struct writer *w, unsigned int page, const void *data, u
 
 static void *address_of(const struct zsim_update *update, unsigned int page)
 {
-	return update->address(update->source, page);
+	return update->address ? update->address(update->source, page) :
+				 update->source + page * PAGE_SIZE;
 }
 
 static bool is_updated(struct writer *w, unsigned int from, unsigned int to)
@@ -252,6 +253,7 @@ static struct zsim_record *alloc_record(struct writer *w)
 	bitmap_copy(record->nonzero, w->nonzero, ZSIM_FRAME_PAGES);
 	record->period = w->period;
 	record->nr_packs = w->nr_packs;
+	record->evicted_at = 0;
 	memcpy(record->packs, w->desk->packs, flex_array_size(record, packs, w->nr_packs));
 	atomic64_add(size, &w->ar->record_bytes);
 	w->encoded_bytes += size;

@@ -214,7 +214,7 @@ static u64 store_whole(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 	DECLARE_BITMAP(all, ZSIM_FRAME_PAGES);
-	struct zsim_update update = { all, page_in, f->expected };
+	struct zsim_update update = { all, NULL, f->expected };
 	u64 before = atomic64_read(&f->archive.encoded_bytes);
 	struct zsim_record *record = NULL;
 
@@ -259,16 +259,24 @@ static void exercise(struct kunit *test)
 	assert_some_ranges(test);
 }
 
+static void check_array(struct kunit *test, unsigned int size)
+{
+	struct fixture *f = test->priv;
+
+	fill_array(f, f->expected, size);
+	KUNIT_EXPECT_LE_MSG(test, store_whole(test), ZEROSIM_FRAME_SIZE / 100,
+			    "elements of %u bytes", size);
+	exercise(test);
+}
+
 static void record_shrinks_arrays_a_hundredfold(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 
-	for (unsigned int size = 512; size >= 4; size -= 1 + below(f, size / 3)) {
-		fill_array(f, f->expected, size);
-		KUNIT_EXPECT_LE_MSG(test, store_whole(test), ZEROSIM_FRAME_SIZE / 100,
-				    "elements of %u bytes", size);
-		exercise(test);
-	}
+	for (unsigned int size = 512; size >= 4; size -= 1 + below(f, size / 3))
+		check_array(test, size);
+	/* Struct pages have loops of their own. */
+	check_array(test, 64);
 }
 
 static void record_keeps_repeated_pages_once(struct kunit *test)

@@ -55,7 +55,7 @@ struct zerosim_window {
  * @zero_pages: of those, the ones kept as a bit
  * @raw_pages: of those, the ones that did not compress
  * @encoded_bytes: what @evicted_pages came to, their records included
- * @huge_faults: faults that brought in a whole frame
+ * @huge_faults: frames that were brought in whole, by a fault or ahead of one
  * @small_faults: faults that brought in one page
  * @minor_faults: faults on memory that was still resident
  * @failed_faults: faults answered with SIGBUS because no room could be made

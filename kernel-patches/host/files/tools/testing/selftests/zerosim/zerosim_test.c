@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <linux/zerosim.h>
 
 #include "../kselftest_harness.h"
@@ -229,6 +230,73 @@ TEST_F_TIMEOUT(store, interleaved_sweeps_take_huge_pages, TIMEOUT)
 			WRITE_ONCE(self->mem[i * GiB + offset], 0);
 
 	EXPECT_LT(stats(self->fd).small_faults, sweeps * 16);
+}
+
+/* The least budget in which a stream is read ahead, and the longest step that makes bursts. */
+#define STREAM_BUDGET	(512 * MiB)
+#define STREAM_STEP	(8 * PAGE)
+
+static long faults_taken(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_minflt;
+}
+
+static size_t wrong_marks(const char *mem, size_t size)
+{
+	size_t wrong = 0;
+
+	for (size_t offset = 0; offset < size; offset += STREAM_STEP)
+		wrong += *(size_t *)(mem + offset) != offset;
+	return wrong;
+}
+
+TEST_F_TIMEOUT(store, long_streams_are_read_ahead_within_their_mapping, TIMEOUT)
+{
+	/* Neither end of the window is on the edge of a group. */
+	const size_t size = 2 * GiB + 2 * FRAME, frames = size / FRAME;
+
+	CREATE(.size = 8 * GiB, .budget = STREAM_BUDGET, .pool_limit = 8 * MiB);
+	for (int falling = 0; falling < 2; falling++) {
+		char *mem = map(open_window(self->fd, falling * 4 * GiB + 3 * FRAME, size), size);
+		uint64_t loaded = stats(self->fd).huge_faults;
+		long faults = faults_taken();
+
+		for (size_t step = 0; step < size; step += STREAM_STEP) {
+			size_t offset = falling ? size - STREAM_STEP - step : step;
+
+			WRITE_ONCE(*(size_t *)(mem + offset), offset);
+		}
+		EXPECT_LT(faults_taken() - faults, frames / 2);
+		EXPECT_EQ(frames, stats(self->fd).huge_faults - loaded);
+		EXPECT_EQ(0, wrong_marks(mem, size));
+	}
+}
+
+TEST_F_TIMEOUT(store, reading_more_than_the_budget_leaves_some_for_next_time, TIMEOUT)
+{
+	const size_t size = 4 * STREAM_BUDGET;
+	uint64_t loaded;
+
+	CREATE(.size = size, .budget = STREAM_BUDGET, .pool_limit = 8 * MiB);
+	for (size_t offset = 0; offset < size; offset += STREAM_STEP)
+		WRITE_ONCE(*(size_t *)(self->mem + offset), offset);
+
+	for (int pass = 0; pass < 4; pass++) {
+		loaded = stats(self->fd).huge_faults;
+		ASSERT_EQ(0, wrong_marks(self->mem, size));
+		loaded = stats(self->fd).huge_faults - loaded;
+		EXPECT_LT(loaded, (size - STREAM_BUDGET / 2) / FRAME);
+	}
+
+	/* What does fit takes their place. */
+	for (int pass = 0; pass < 3; pass++) {
+		loaded = stats(self->fd).huge_faults;
+		ASSERT_EQ(0, wrong_marks(self->mem, STREAM_BUDGET / 2));
+	}
+	EXPECT_LT(stats(self->fd).huge_faults - loaded, 4);
 }
 
 TEST_F_TIMEOUT(store, frames_age_in_batches_before_the_budget_is_used, TIMEOUT)
