@@ -21,6 +21,9 @@ pub fn kernel_command_line(plan: &GuestPlan, host: &Facts) -> String {
     if !host.xsave {
         line += " noxsave";
     }
+    if host.clock.is_emulated() {
+        line += " pci=lastbus=0";
+    }
     // A debugger's symbols must be where the image says.
     if vm.gdb_port.is_some() || vm.keep.is_some() {
         line += " nokaslr";
