@@ -202,6 +202,8 @@ pub struct Fidelity {
     pub uncertain_seconds: f64,
     /// That time's share of the guest's.
     pub uncertain_share: f64,
+    /// From the firmware's start to the agent's, on the guest's clock.
+    pub boot_guest_seconds: f64,
     /// As `uncertain_seconds`, for the boot.
     pub boot_uncertain_seconds: f64,
     /// Host time that vCPUs were shown. It is zero, except in the results of earlier releases.

@@ -36,6 +36,7 @@ fn the_default_guest_is_an_ordinary_server() {
             .contains(&"init_on_alloc=0".into())
     );
     assert!(summary.boot_seconds > Some(0.0) && summary.fidelity.hiding);
+    assert!(Some(summary.fidelity.boot_guest_seconds) > summary.boot_seconds);
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod work;
 
 use std::os::unix::net::UnixListener;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use formats::event::Phase;
 use formats::job::Job;
 use formats::kernel;
@@ -150,8 +150,7 @@ impl<'a> Session<'a, '_> {
         let vm = self.plan.guest.as_ref().map(|plan| plan.vm.clone());
         let vm = vm.unwrap_or_default();
         if vm.restore.is_none() {
-            let (greeting, _) = self.agent.receive(self.plan.boot_limit, self.report)?;
-            ensure!(greeting == Reply::Ready, unexpected(&greeting));
+            self.await_boot()?;
         }
         self.booted = true;
         if let Some(plan) = &self.plan.guest {

@@ -20,6 +20,19 @@ const BAD_TSC_RATE: &str = "user requested TSC rate below hardware speed";
 const KERNELS_OWN: [&str; 4] = ["Slab", "VmallocUsed", "PageTables", "Percpu"];
 
 impl Session<'_, '_> {
+    /// For a guest that has just been started.
+    pub(super) fn await_boot(&mut self) -> Result<()> {
+        let start = Instant::now();
+        let (greeting, _) = self.agent.receive(self.plan.boot_limit, self.report)?;
+        ensure!(greeting == Reply::Ready, unexpected(&greeting));
+        let wall_seconds = start.elapsed().as_secs_f64();
+        let clocks = self.clock_stats()?;
+        if let Some(hidden) = clocks.iter().map(|it| it.hidden_cycles).max() {
+            self.report.summary.fidelity.boot_guest_seconds = wall_seconds - self.seconds(hidden);
+        }
+        Ok(())
+    }
+
     /// Takes note of a guest that has just booted.
     pub(super) fn inspect(
         &mut self,

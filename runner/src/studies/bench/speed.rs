@@ -1,6 +1,6 @@
 //! How fast a guest runs: against real memory, which is the limit, and against stock Linux.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use formats::Size;
 use formats::job::OwnKernel;
 use formats::size::MIB;
@@ -66,10 +66,8 @@ fn struct_pages(setting: &Setting) -> Result<Benchmark> {
         let probe = scan::probe(name)?;
         setting.case(&scan::probe_run(&probe, setting.size(Size::gib(256)), 4))
     });
-    let boot: Number = |run| {
-        let guest_seconds = run.summary()?.boot_seconds;
-        Ok(start_seconds(run)? / guest_seconds.context("the guest's log has no boot")?)
-    };
+    // QEMU's own start counts as wall time.
+    let boot: Number = |run| Ok(start_seconds(run)? / run.summary()?.fidelity.boot_guest_seconds);
     let mut row = Benchmark::new("struct-pages", &[&compact?, &hotplug?]).repeated();
     for (label, formula) in [
         ("boot, wall / guest time", of(0, boot)),
