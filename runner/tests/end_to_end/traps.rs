@@ -122,6 +122,6 @@ fn every_built_in_workload_misses_less_with_larger_pages() {
         assert!(small > large, "{point:?}");
     }
     lab.succeed("exp00014 lab sim --mariadb -s 1M --op_count 5");
-    let launched = lab.start("run lab sim --vm_size 512M -- badger-trap command false");
+    let launched = lab.start("run lab sim -v 512M --kernel 0sim -- badger-trap command false");
     launched.end().expect(1, "tlb_4k_inside");
 }
