@@ -8,11 +8,13 @@
 #include <linux/fs.h>
 #include <linux/sort.h>
 
+#include "codec.h"
 #include "store.h"
 
 #define BATCH_FRAMES	32
 
 struct batch {
+	enum zsim_age next_age;
 	unsigned int nr;
 	unsigned long indices[BATCH_FRAMES];
 };
@@ -23,19 +25,25 @@ static s64 batch_bytes(struct zsim_store *store)
 		     BATCH_FRAMES * ZEROSIM_FRAME_SIZE);
 }
 
+static bool claim(struct zsim_store *store, struct batch *batch, struct zsim_frame *frame)
+{
+	lockdep_assert_held(&store->lock);
+	if (frame->batch)
+		return false;
+	frame->batch = batch;
+	batch->indices[batch->nr++] = frame->index;
+	return true;
+}
+
 static void claim_oldest(struct zsim_store *store, struct batch *batch)
 {
-	enum zsim_age age = zsim_queue_bytes(store, ZSIM_PASSING) ? ZSIM_PASSING : ZSIM_MAPPED;
 	s64 wanted = batch_bytes(store);
 	struct zsim_frame *frame;
 
 	guard(spinlock)(&store->lock);
-	list_for_each_entry(frame, &store->queues[age].frames, link) {
-		if (frame->batch)
-			continue;
-		frame->batch = batch;
-		batch->indices[batch->nr++] = frame->index;
-		wanted -= frame->charge;
+	list_for_each_entry(frame, &store->queues[ZSIM_MAPPED].frames, link) {
+		if (claim(store, batch, frame))
+			wanted -= frame->charge;
 		if (wanted <= 0 || batch->nr == BATCH_FRAMES)
 			break;
 	}
@@ -46,7 +54,7 @@ static int compare_indices(const void *a, const void *b)
 	return *(const long *)a - *(const long *)b;
 }
 
-static void unmap_batch(struct zsim_store *store, struct batch *batch)
+static void unmap_runs(struct zsim_store *store, struct batch *batch)
 {
 	const unsigned long *first, *last, *end = batch->indices + batch->nr;
 
@@ -71,21 +79,34 @@ static void finish_frame(struct zsim_store *store, struct batch *batch, unsigned
 
 	if (!frame->huge)
 		zsim_retract_tables(store->inode->i_mapping, index * ZSIM_FRAME_PAGES);
-	zsim_frame_enqueue(store, frame, ZSIM_UNMAPPED);
+	zsim_frame_enqueue(store, frame, batch->next_age);
 }
 
 /*
  * The frames are not locked while they are unmapped. A fault maps its frame and
  * then takes it out of any batch, so one that is still in ours has no mapping.
  */
+static void unmap_batch(struct zsim_store *store, struct batch *batch)
+{
+	unmap_runs(store, batch);
+	for (unsigned int i = 0; i < batch->nr; i++)
+		finish_frame(store, batch, batch->indices[i]);
+}
+
 void zsim_unmap_oldest(struct zsim_store *store)
 {
-	struct batch batch = {};
+	struct batch batch = { .next_age = ZSIM_UNMAPPED };
 
 	claim_oldest(store, &batch);
 	unmap_batch(store, &batch);
-	for (unsigned int i = 0; i < batch.nr; i++)
-		finish_frame(store, &batch, batch.indices[i]);
+}
+
+/* How far the store is into the last quarter of its budget, or of the host's huge pages. */
+static s64 pressure(struct zsim_store *store)
+{
+	s64 room = READ_ONCE(store->huge_backoff) ? 0 : zsim_room(store);
+
+	return store->budget / 4 - room;
 }
 
 /*
@@ -95,9 +116,64 @@ void zsim_unmap_oldest(struct zsim_store *store)
  */
 void zsim_age(struct zsim_store *store)
 {
-	s64 wanted = min_t(s64, zsim_queue_bytes(store, ZSIM_MAPPED) / 3,
-			   store->budget / 4 - zsim_room(store));
+	s64 wanted = min_t(s64, zsim_queue_bytes(store, ZSIM_MAPPED) / 3, pressure(store));
 
 	if (wanted - (s64)zsim_queue_bytes(store, ZSIM_UNMAPPED) >= batch_bytes(store))
 		zsim_unmap_oldest(store);
+}
+
+static bool holds_zeros(struct zsim_store *store, unsigned long index)
+{
+	struct zsim_frame *frame;
+
+	guard(mutex)(zsim_frame_lock(store, index));
+	frame = zsim_slot_frame(store, index);
+	return frame && frame->huge &&
+	       zsim_is_zero(page_address(frame->huge->pages), ZSIM_FRAME_PAGES);
+}
+
+static void claim_if_spent(struct zsim_store *store, struct batch *batch, unsigned long index,
+			   bool drops_clean, bool drops_dirty)
+{
+	struct zsim_frame *frame;
+	bool is_spent;
+
+	guard(mutex)(zsim_frame_lock(store, index));
+	frame = zsim_slot_frame(store, index);
+	if (!frame || !frame->huge || frame->age != ZSIM_MAPPED)
+		return;
+
+	if (zsim_frame_is_clean(frame))
+		is_spent = drops_clean && frame->record->quick_returns < ZSIM_RETURNS_TO_STAY;
+	else
+		is_spent = drops_dirty;
+
+	guard(spinlock)(&store->lock);
+	if (is_spent)
+		claim(store, batch, frame);
+}
+
+/*
+ * Lets a stream reuse the huge pages of a @group that it has left, so that it
+ * neither clears new ones nor evicts what is costly to encode.
+ *
+ * Clean frames go if the store is nearly full, unless they keep coming back: a
+ * stream that is longer than the budget would otherwise leave nothing for its
+ * next round. Zeros go only once, so that a guest which fits stops faulting.
+ * They are judged by the first frame, and zsim_frame_drop() makes sure.
+ */
+void zsim_drop_behind(struct zsim_store *store, unsigned long group)
+{
+	unsigned long first = group * ZSIM_GROUP_FRAMES;
+	struct batch batch = { .next_age = ZSIM_SPENT };
+	bool is_full = pressure(store) > 0;
+	bool has_new_zeros;
+
+	if (group >= store->nr_frames / ZSIM_GROUP_FRAMES)
+		return;
+
+	has_new_zeros = !test_and_set_bit(group, store->swept_groups) && holds_zeros(store, first);
+	for (unsigned int i = 0; i < ZSIM_GROUP_FRAMES; i++)
+		claim_if_spent(store, &batch, first + i, is_full, has_new_zeros);
+	unmap_batch(store, &batch);
 }

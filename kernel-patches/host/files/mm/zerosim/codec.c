@@ -108,6 +108,11 @@ static unsigned int skip_zero_rows(const u64 *words, unsigned int i, unsigned in
 	return i;
 }
 
+bool zsim_is_zero(const void *pages, unsigned int nr_pages)
+{
+	return skip_zero_rows(pages, 0, nr_pages * WORDS) == nr_pages * WORDS;
+}
+
 static unsigned int skip_predicted_rows(const struct columns *cols,
 					const u64 *words, unsigned int i)
 {
@@ -160,8 +165,7 @@ static unsigned int encode_run(struct zsim_encoder *enc, const void *pages,
 	if (*nr_pages == 1 || !zsim_stride_find(&enc->search, pages, &stride))
 		return 0;
 
-	while (nr < min(*nr_pages, ZSIM_MAX_RUN) &&
-	       skip_zero_rows(pages + nr * PAGE_SIZE, 0, WORDS) < WORDS)
+	while (nr < min(*nr_pages, ZSIM_MAX_RUN) && !zsim_is_zero(pages + nr * PAGE_SIZE, 1))
 		nr++;
 	len = zsim_stride_encode(stride, pages, &nr, enc->code + 2, ZSIM_MAX_CODE - 2);
 	if (nr < 2)
@@ -268,18 +272,21 @@ EXPORT_SYMBOL_IF_KUNIT(zsim_code_pages);
  * @len: its length
  * @pages: receives the contents
  * @nr_pages: how many of the code's pages are wanted, from the first
+ * @regular: which of @pages are regular; receives which are afterwards; may be NULL
  *
  * Return: 0, or -EINVAL if @code is malformed.
  */
-int zsim_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages)
+int zsim_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages,
+		struct zsim_regular *regular)
 {
+	struct zsim_regular unknown = {};
 	struct reader in = { .pos = code + 1, .end = code + len };
 	size_t size = PAGE_SIZE;
 
 	if (!len)
 		return -EINVAL;
 	if (code[0] == METHOD_STRIDE && len > 1)
-		return zsim_stride_decode(code + 2, len - 2, pages, nr_pages);
+		return zsim_stride_decode(code + 2, len - 2, pages, nr_pages, regular ?: &unknown);
 	if (code[0] == METHOD_COLUMNS)
 		return decode_columns(&in, pages);
 	if (code[0] != METHOD_LZO ||

@@ -16,8 +16,10 @@ struct zsim_encoder {
 	u8 code[1 + lzo1x_worst_compress(PAGE_SIZE)];
 };
 
+bool zsim_is_zero(const void *pages, unsigned int nr_pages);
 unsigned int zsim_encode(struct zsim_encoder *enc, const void *page, unsigned int *nr_pages);
 unsigned int zsim_code_pages(const u8 *code, unsigned int len);
-int zsim_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages);
+int zsim_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages,
+		struct zsim_regular *regular);
 
 #endif /* _MM_ZEROSIM_CODEC_H */

@@ -22,6 +22,7 @@ struct zsim_desk {
 	u8 twin[PAGE_SIZE];
 	u8 pages[ZSIM_MAX_RUN][PAGE_SIZE] __aligned(sizeof(u64));
 	struct zsim_pack packs[ZSIM_FRAME_PAGES];
+	DECLARE_BITMAP(was_regular, ZSIM_FRAME_PAGES);
 };
 
 struct entry {
@@ -82,7 +83,7 @@ static inline unsigned int entry_pages(struct entry entry)
 /* record.c */
 int zsim_read_pages(struct zsim_archive *ar, struct zsim_desk *desk,
 		    const struct zsim_record *record, unsigned int from, unsigned int to,
-		    void *dest);
+		    void *dest, unsigned long *regular);
 void zsim_release_record(struct zsim_archive *ar, struct zsim_record *record);
 
 /* share.c */

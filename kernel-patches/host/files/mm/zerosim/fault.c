@@ -22,29 +22,17 @@ static int bound_node(struct vm_area_struct *vma)
 	return NUMA_NO_NODE;
 }
 
-static bool was_long_gone(struct zsim_store *store, const struct zsim_record *record)
-{
-	u32 distance = atomic64_read(&store->huge_faults) - record->evicted_at;
-
-	return distance > store->budget / ZEROSIM_FRAME_SIZE;
-}
-
 static vm_fault_t map_huge(struct vm_fault *vmf, struct zsim_store *store,
-			   struct zsim_frame *frame, bool may_pass)
+			   struct zsim_frame *frame)
 {
-	enum zsim_age age = ZSIM_MAPPED;
 	vm_fault_t ret;
-	bool clean;
 
 	if (vmf->flags & FAULT_FLAG_WRITE)
 		zsim_frame_set_dirty(store, frame);
-	clean = zsim_frame_is_clean(frame);
-	if (may_pass && clean && was_long_gone(store, frame->record))
-		age = ZSIM_PASSING;
-
-	ret = vmf_insert_pfn_pmd(vmf, page_to_pfn_t(frame->huge), !clean);
-	/* Only once it is mapped; see zsim_unmap_oldest(). */
-	zsim_frame_enqueue(store, frame, age);
+	ret = vmf_insert_pfn_pmd(vmf, page_to_pfn_t(frame->huge->pages),
+				 !zsim_frame_is_clean(frame));
+	/* Only once it is mapped; see unmap_batch(). */
+	zsim_frame_enqueue(store, frame, ZSIM_MAPPED);
 	return ret;
 }
 
@@ -52,8 +40,7 @@ static vm_fault_t map_huge(struct vm_fault *vmf, struct zsim_store *store,
 static vm_fault_t map_small(struct vm_fault *vmf, struct zsim_store *store,
 			    struct zsim_frame *frame, struct page *page)
 {
-	vm_fault_t ret = IS_ERR(page) ? fail(store, PTR_ERR(page)) :
-			 vmf_insert_pfn_prot(vmf->vma, vmf->address, page_to_pfn(page),
+	vm_fault_t ret = vmf_insert_pfn_prot(vmf->vma, vmf->address, page_to_pfn(page),
 					     vm_get_page_prot(vmf->vma->vm_flags));
 
 	zsim_frame_enqueue(store, frame, ZSIM_MAPPED);
@@ -87,19 +74,21 @@ static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store,
 		page = zsim_frame_load_page(store, frame, nr);
 		counter = &store->small_faults;
 	}
-	ret = frame->huge ? map_huge(vmf, store, frame, intake->may_pass) :
-			    map_small(vmf, store, frame, page);
-	if (IS_ERR(page))
-		return ret;
+	if (IS_ERR(page)) {
+		/* Only reclaim closes a frame, even one that is empty. */
+		zsim_frame_enqueue(store, frame, ZSIM_MAPPED);
+		return fail(store, PTR_ERR(page));
+	}
 
+	ret = frame->huge ? map_huge(vmf, store, frame) : map_small(vmf, store, frame, page);
 	atomic64_inc(counter);
 	/* If minor faults aged frames, a guest that just fits would never stop taking them. */
-	*ages = counter != &store->minor_faults && frame->age != ZSIM_PASSING;
+	*ages = counter != &store->minor_faults;
 	return ret;
 }
 
-/* Maps the frame that is @offset from the one of @vmf, if none of it is resident. */
-static void read_ahead(struct vm_fault *vmf, struct zsim_store *store, long offset, bool may_pass)
+/* Maps the frame that is @offset from the one of @vmf, unless it is resident or costly. */
+static int read_ahead(struct vm_fault *vmf, struct zsim_store *store, long offset)
 {
 	unsigned long index = vmf->pgoff / ZSIM_FRAME_PAGES + offset;
 	struct vm_fault ahead = {
@@ -109,23 +98,31 @@ static void read_ahead(struct vm_fault *vmf, struct zsim_store *store, long offs
 		.pmd = vmf->pmd + offset,
 	};
 	struct zsim_frame *frame;
+	int err;
 
-	if (ahead.address < vmf->vma->vm_start || ahead.address >= vmf->vma->vm_end ||
-	    (ahead.address ^ vmf->address) & PUD_MASK || zsim_make_room(store))
-		return;
+	if (!offset || ahead.address < vmf->vma->vm_start || ahead.address >= vmf->vma->vm_end ||
+	    (ahead.address ^ vmf->address) & PUD_MASK)
+		return 0;
+	err = zsim_make_room(store);
+	if (err)
+		return err;
 
 	guard(mutex)(zsim_frame_lock(store, index));
-	frame = zsim_slot_frame(store, index) ? NULL : zsim_frame_open(store, index);
+	if (zsim_slot_frame(store, index) || !zsim_record_is_small(store->slots[index]))
+		return 0;
+	frame = zsim_frame_open(store, index);
 	if (!frame)
-		return;
+		return -ENOMEM;
 
 	frame->nid = bound_node(vmf->vma);
-	if (zsim_frame_load_huge(store, frame)) {
+	err = zsim_frame_load_huge(store, frame);
+	if (err) {
 		zsim_frame_close(store, frame);
-		return;
+		return err;
 	}
 	atomic64_inc(&store->huge_faults);
-	map_huge(&ahead, store, frame, may_pass);
+	map_huge(&ahead, store, frame);
+	return 0;
 }
 
 /*
@@ -136,7 +133,7 @@ static void read_ahead(struct vm_fault *vmf, struct zsim_store *store, long offs
 vm_fault_t zsim_fault(struct vm_fault *vmf)
 {
 	struct zsim_store *store = vmf->vma->vm_private_data;
-	long place = vmf->pgoff / ZSIM_FRAME_PAGES % ZSIM_GROUP_FRAMES;
+	unsigned long index = vmf->pgoff / ZSIM_FRAME_PAGES;
 	struct zsim_intake intake = {};
 	int err = zsim_make_room(store);
 	bool ages = false;
@@ -146,9 +143,12 @@ vm_fault_t zsim_fault(struct vm_fault *vmf)
 		return fail(store, err);
 
 	ret = fault_frame(vmf, store, &intake, &ages);
-	for (long other = 0; intake.group && other < ZSIM_GROUP_FRAMES; other++)
-		if (other != place)
-			read_ahead(vmf, store, other - place, intake.may_pass);
+	/* The guest may not have finished with the group just before this one. */
+	if (intake.direction)
+		zsim_drop_behind(store, index / ZSIM_GROUP_FRAMES - 2 * intake.direction);
+	for (long i = 0; intake.read_ahead && i < ZSIM_GROUP_FRAMES; i++)
+		if (read_ahead(vmf, store, i - index % ZSIM_GROUP_FRAMES))
+			break;
 	if (ages)
 		zsim_age(store);
 	return ret;

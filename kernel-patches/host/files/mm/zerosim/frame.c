@@ -56,7 +56,7 @@ void zsim_frame_close(struct zsim_store *store, struct zsim_frame *frame)
 	kfree(frame);
 }
 
-/* Makes @frame the youngest of its @age, unless it has passed, and charges it afresh. */
+/* Makes @frame the youngest of its @age, and charges it afresh. */
 void zsim_frame_enqueue(struct zsim_store *store, struct zsim_frame *frame,
 			enum zsim_age age)
 {
@@ -67,10 +67,7 @@ void zsim_frame_enqueue(struct zsim_store *store, struct zsim_frame *frame,
 			 SMALL_FRAME_OVERHEAD;
 
 	guard(spinlock)(&store->lock);
-	if (frame->age == ZSIM_PASSING && age == ZSIM_UNMAPPED)
-		list_move(&frame->link, &store->queues[age].frames);
-	else
-		list_move_tail(&frame->link, &store->queues[age].frames);
+	list_move_tail(&frame->link, &store->queues[age].frames);
 	store->queues[frame->age].bytes -= frame->charge;
 	frame->age = age;
 	frame->charge = charge;
@@ -86,7 +83,7 @@ struct page *zsim_frame_page(struct zsim_frame *frame, unsigned int nr)
 	if (!test_bit(nr, frame->resident))
 		return NULL;
 	if (frame->huge)
-		return frame->huge + nr;
+		return frame->huge->pages + nr;
 
 	list_for_each_entry(page, &frame->small, lru)
 		if (page_private(page) == nr)
@@ -105,7 +102,7 @@ struct page *zsim_frame_load_page(struct zsim_store *store,
 		return ERR_PTR(-ENOMEM);
 
 	err = zsim_record_read(&store->archive, frame->record, nr, nr + 1,
-			       page_address(page));
+			       page_address(page), NULL);
 	if (err) {
 		__free_page(page);
 		return ERR_PTR(err);
@@ -120,18 +117,29 @@ struct page *zsim_frame_load_page(struct zsim_store *store,
 	return page;
 }
 
+static void note_return(struct zsim_store *store, struct zsim_record *record)
+{
+	u32 distance = atomic64_read(&store->huge_faults) - record->evicted_at;
+
+	if (distance > store->budget / ZEROSIM_FRAME_SIZE)
+		record->quick_returns = 0;
+	else if (record->quick_returns < ZSIM_RETURNS_TO_STAY)
+		record->quick_returns++;
+}
+
 /* Makes the whole frame resident in a huge page, or leaves it as it was. */
 int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 {
-	struct page *page, *huge = zsim_huge_alloc(store, frame->nid, frame->record);
+	struct zsim_huge *huge = zsim_huge_alloc(store, frame->nid, frame->record);
 	bool had_pages = !list_empty(&frame->small);
+	struct page *page;
 	int err;
 
 	if (!huge)
 		return -ENOMEM;
 
 	err = zsim_record_read(&store->archive, frame->record, 0, ZSIM_FRAME_PAGES,
-			       page_address(huge));
+			       page_address(huge->pages), huge->regular);
 	if (err) {
 		zsim_huge_free(store, huge);
 		return err;
@@ -140,7 +148,7 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 	if (had_pages)
 		zsim_frame_unmap(store, frame);
 	list_for_each_entry(page, &frame->small, lru)
-		copy_highpage(huge + page_private(page), page);
+		copy_highpage(huge->pages + page_private(page), page);
 	free_small_pages(store, frame);
 
 	if (!frame->record)
@@ -148,8 +156,10 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 			     &store->fresh_pages);
 	frame->huge = huge;
 	bitmap_fill(frame->resident, ZSIM_FRAME_PAGES);
-	if (had_pages || !zsim_record_is_small(frame->record))
+	if (had_pages || !frame->record || !zsim_record_is_small(frame->record))
 		zsim_frame_set_dirty(store, frame);
+	else
+		note_return(store, frame->record);
 	return 0;
 }
 
@@ -158,6 +168,7 @@ void zsim_frame_set_dirty(struct zsim_store *store, struct zsim_frame *frame)
 {
 	zsim_record_free(&store->archive, frame->record);
 	frame->record = NULL;
+	bitmap_zero(frame->huge->regular, ZSIM_FRAME_PAGES);
 }
 
 /* Removes every mapping of @frame, and the page tables that held them. */
@@ -171,36 +182,23 @@ void zsim_frame_unmap(struct zsim_store *store, struct zsim_frame *frame)
 		zsim_retract_tables(mapping, pgoff);
 }
 
-static void *frame_page_address(void *frame, unsigned int nr)
+static void *small_page_address(void *frame, unsigned int nr)
 {
 	return page_address(zsim_frame_page(frame, nr));
 }
 
 /* KVM holds pages of a nested guest, and may write to them after they are unmapped. */
-static bool is_held_elsewhere(struct page *huge)
+static bool is_held_elsewhere(struct zsim_huge *huge)
 {
 	for (unsigned int nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
-		if (page_ref_count(huge + nr) > 1)
+		if (page_ref_count(huge->pages + nr) > 1)
 			return true;
 	return false;
 }
 
-/* Writes an unmapped frame to its record and frees it, or leaves it as it was. */
-int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
+/* For an unmapped frame whose record is up to date. */
+static void retire(struct zsim_store *store, struct zsim_frame *frame)
 {
-	const struct zsim_update update = {
-		.pages = frame->resident,
-		.address = frame->huge ? NULL : frame_page_address,
-		.source = frame->huge ? page_address(frame->huge) : frame,
-	};
-
-	if (!zsim_frame_is_clean(frame)) {
-		int err = zsim_record_update(&store->archive, &frame->record, &update);
-
-		if (err)
-			return err;
-	}
-
 	if (frame->record)
 		frame->record->evicted_at = atomic64_read(&store->huge_faults);
 	if (frame->huge && !is_held_elsewhere(frame->huge)) {
@@ -208,7 +206,33 @@ int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
 		frame->huge = NULL;
 	}
 	zsim_frame_close(store, frame);
-	return 0;
+}
+
+/* Writes an unmapped frame to its record and frees it, or leaves it as it was. */
+int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame)
+{
+	const struct zsim_update update = {
+		.pages = frame->resident,
+		.address = frame->huge ? NULL : small_page_address,
+		.source = frame->huge ? page_address(frame->huge->pages) : frame,
+	};
+	int err = 0;
+
+	if (!zsim_frame_is_clean(frame))
+		err = zsim_record_update(&store->archive, &frame->record, &update);
+	if (!err)
+		retire(store, frame);
+	return err;
+}
+
+/* Evicts a spent frame if there is nothing to encode. Otherwise it waits like any other. */
+void zsim_frame_drop(struct zsim_store *store, struct zsim_frame *frame)
+{
+	if (zsim_frame_is_clean(frame) ||
+	    zsim_archive_take_zeros(&store->archive, page_address(frame->huge->pages)))
+		retire(store, frame);
+	else
+		zsim_frame_enqueue(store, frame, ZSIM_UNMAPPED);
 }
 
 /* Makes the frame at @index read as zeros, and frees all that it held. */

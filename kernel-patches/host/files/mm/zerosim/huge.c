@@ -9,10 +9,11 @@
  * That evicts the small pages in between, which undoes the fragmentation.
  *
  * The records of a spare's last frame and of its next say what little of it
- * must be cleared. In between, page->private marks the pages that are stale.
+ * must be cleared.
  */
 #include <linux/gfp.h>
 #include <linux/highmem.h>
+#include <linux/slab.h>
 
 #include "store.h"
 
@@ -35,47 +36,72 @@ long zsim_reserved_spares(struct zsim_store *store)
 	return spares - clamp(surplus, 0, spares);
 }
 
-/* Whether the next huge page has to come from an eviction. */
+/* Whether the next huge page should come from an eviction. */
 bool zsim_needs_spare(struct zsim_store *store)
 {
-	return READ_ONCE(store->huge_backoff) && !READ_ONCE(store->nr_spares) &&
-	       READ_ONCE(store->nr_huge) >= max(huge_floor(store), 1);
+	if (READ_ONCE(store->nr_spares))
+		return false;
+	return zsim_queue_bytes(store, ZSIM_SPENT) ||
+	       (READ_ONCE(store->huge_backoff) &&
+		READ_ONCE(store->nr_huge) >= max(huge_floor(store), 1));
 }
 
-static struct page *take_spare_on(struct zsim_store *store, int nid)
+static struct zsim_huge *take_spare_on(struct zsim_store *store, int nid)
 {
-	struct page *huge = list_first_entry_or_null(&store->spares[nid], struct page, lru);
+	struct zsim_huge *huge;
 
 	lockdep_assert_held(&store->lock);
+	huge = list_first_entry_or_null(&store->spares[nid], struct zsim_huge, link);
 	if (huge) {
-		list_del(&huge->lru);
+		list_del(&huge->link);
 		store->nr_spares--;
 	}
 	return huge;
 }
 
 /* From @nid, or for NUMA_NO_NODE from any, this processor's first. */
-static struct page *take_spare(struct zsim_store *store, int nid)
+static struct zsim_huge *take_spare(struct zsim_store *store, int nid)
 {
-	struct page *huge = take_spare_on(store, nid == NUMA_NO_NODE ? numa_mem_id() : nid);
+	struct zsim_huge *huge = take_spare_on(store, nid == NUMA_NO_NODE ? numa_mem_id() : nid);
 
 	for (int other = 0; !huge && nid == NUMA_NO_NODE && other < nr_node_ids; other++)
 		huge = take_spare_on(store, other);
 	return huge;
 }
 
-static void clear_stale_pages(struct page *huge, const struct zsim_record *next)
+static void clear_stale_pages(struct zsim_huge *huge, const struct zsim_record *next)
 {
-	for (unsigned int nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
-		if (page_private(huge + nr) && !zsim_record_has_page(next, nr))
-			clear_highpage(huge + nr);
+	DECLARE_BITMAP(stale, ZSIM_FRAME_PAGES);
+	unsigned int nr;
+
+	zsim_record_pages(next, stale);
+	bitmap_andnot(stale, huge->nonzero, stale, ZSIM_FRAME_PAGES);
+	for_each_set_bit(nr, stale, ZSIM_FRAME_PAGES)
+		clear_highpage(huge->pages + nr);
+}
+
+static struct zsim_huge *alloc_new(int nid)
+{
+	gfp_t gfp = GFP_ZEROSIM | __GFP_ZERO | __GFP_NORETRY | __GFP_NOWARN;
+	struct zsim_huge *huge __free(kfree) = kzalloc(sizeof(*huge), GFP_KERNEL);
+
+	if (!huge)
+		return NULL;
+	huge->pages = zsim_alloc_pages(nid, gfp, PMD_ORDER);
+	if (!huge->pages)
+		return NULL;
+
+	/* KVM takes a reference on the very page that it maps. */
+	split_page(huge->pages, PMD_ORDER);
+	return_ptr(huge);
 }
 
 /* Returns a huge page that is zero wherever @next is, or NULL. */
-struct page *zsim_huge_alloc(struct zsim_store *store, int nid, const struct zsim_record *next)
+struct zsim_huge *zsim_huge_alloc(struct zsim_store *store, int nid,
+				  const struct zsim_record *next)
 {
+	struct zsim_huge *huge;
 	bool backs_off;
-	struct page *huge;
 
 	scoped_guard(spinlock, &store->lock) {
 		huge = take_spare(store, nid);
@@ -87,49 +113,42 @@ struct page *zsim_huge_alloc(struct zsim_store *store, int nid, const struct zsi
 	if (huge || backs_off)
 		return huge;
 
-	huge = zsim_alloc_pages(nid, GFP_ZEROSIM | __GFP_ZERO | __GFP_NORETRY | __GFP_NOWARN,
-				PMD_ORDER);
+	huge = alloc_new(nid);
+	guard(spinlock)(&store->lock);
 	if (!huge) {
-		guard(spinlock)(&store->lock);
 		store->huge_backoff = BACKOFF;
 		return NULL;
 	}
-
-	/* KVM takes a reference on the very page that it maps. */
-	split_page(huge, PMD_ORDER);
 	atomic_long_add(ZSIM_FRAME_PAGES, &store->resident_pages);
-	guard(spinlock)(&store->lock);
 	store->nr_huge++;
 	return huge;
 }
 
-void zsim_huge_free(struct zsim_store *store, struct page *huge)
+void zsim_huge_free(struct zsim_store *store, struct zsim_huge *huge)
 {
-	unsigned int nr;
+	for (unsigned int nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
+		__free_page(huge->pages + nr);
+	kfree(huge);
 
-	for (nr = 0; nr < ZSIM_FRAME_PAGES; nr++) {
-		set_page_private(huge + nr, 0);
-		__free_page(huge + nr);
-	}
 	atomic_long_sub(ZSIM_FRAME_PAGES, &store->resident_pages);
 	guard(spinlock)(&store->lock);
 	store->nr_huge--;
 }
 
 /* Keeps @huge, whose contents are those of @last, for another frame. */
-void zsim_add_spare(struct zsim_store *store, struct page *huge, const struct zsim_record *last)
+void zsim_add_spare(struct zsim_store *store, struct zsim_huge *huge,
+		    const struct zsim_record *last)
 {
-	for (unsigned int nr = 0; nr < ZSIM_FRAME_PAGES; nr++)
-		set_page_private(huge + nr, zsim_record_has_page(last, nr));
+	zsim_record_pages(last, huge->nonzero);
 
 	guard(spinlock)(&store->lock);
-	list_add(&huge->lru, &store->spares[page_to_nid(huge)]);
+	list_add(&huge->link, &store->spares[page_to_nid(huge->pages)]);
 	store->nr_spares++;
 }
 
 bool zsim_free_spare(struct zsim_store *store)
 {
-	struct page *huge;
+	struct zsim_huge *huge;
 
 	scoped_guard(spinlock, &store->lock)
 		huge = take_spare(store, NUMA_NO_NODE);

@@ -62,9 +62,9 @@ static void note_peaks(struct zsim_store *store)
 	store->spilled_peak = max(store->spilled_peak, spilled);
 }
 
-static int evict_oldest(struct zsim_store *store)
+static int evict_oldest(struct zsim_store *store, enum zsim_age age)
 {
-	struct list_head *frames = &store->queues[ZSIM_UNMAPPED].frames;
+	struct list_head *frames = &store->queues[age].frames;
 	struct zsim_frame *frame;
 	unsigned long index;
 	int err;
@@ -79,12 +79,26 @@ static int evict_oldest(struct zsim_store *store)
 
 	guard(mutex)(zsim_frame_lock(store, index));
 	frame = zsim_slot_frame(store, index);
-	if (!frame || frame->age != ZSIM_UNMAPPED)
+	if (!frame || frame->age != age)
 		return 0;
+	if (age == ZSIM_SPENT) {
+		zsim_frame_drop(store, frame);
+		return 0;
+	}
 
 	err = zsim_frame_evict(store, frame);
 	note_peaks(store);
 	return err;
+}
+
+/* Returns the age of the frames to evict next, having unmapped some if need be. */
+static enum zsim_age next_victims(struct zsim_store *store)
+{
+	if (zsim_queue_bytes(store, ZSIM_SPENT))
+		return ZSIM_SPENT;
+	if (!zsim_queue_bytes(store, ZSIM_UNMAPPED))
+		zsim_unmap_oldest(store);
+	return ZSIM_UNMAPPED;
 }
 
 static int reclaim(struct zsim_store *store, s64 wanted)
@@ -99,10 +113,7 @@ static int reclaim(struct zsim_store *store, s64 wanted)
 		if (fatal_signal_pending(current))
 			return -EINTR;
 
-		if (!zsim_queue_bytes(store, ZSIM_UNMAPPED) ||
-		    zsim_queue_bytes(store, ZSIM_PASSING) > zsim_passing_share(store))
-			zsim_unmap_oldest(store);
-		err = evict_oldest(store);
+		err = evict_oldest(store, next_victims(store));
 		/* A frame that does not compress leaves a spare, but no room for it. */
 		trim_spares(store);
 		cond_resched();
@@ -114,6 +125,10 @@ static void reclaim_work(struct work_struct *work)
 {
 	struct zsim_store *store = container_of(work, struct zsim_store, reclaim_work);
 
+	while (zsim_queue_bytes(store, ZSIM_SPENT)) {
+		evict_oldest(store, ZSIM_SPENT);
+		cond_resched();
+	}
 	/* Failures are for the fault that really needs the room to report. */
 	reclaim(store, 2 * headroom(store));
 	trim_spares(store);
@@ -131,7 +146,7 @@ int zsim_make_room(struct zsim_store *store)
 			return err;
 	}
 	/* On the only processor, the worker would just add context switches. */
-	if (left < headroom(store) && num_online_cpus() > 1)
+	if (num_online_cpus() > 1 && (left < headroom(store) || zsim_queue_bytes(store, ZSIM_SPENT)))
 		queue_work(system_unbound_wq, &store->reclaim_work);
 
 	trim_spares(store);

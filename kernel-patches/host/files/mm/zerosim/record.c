@@ -48,25 +48,32 @@ EXPORT_SYMBOL_IF_KUNIT(zsim_archive_bytes);
 
 /* Decodes those of an entry's pages that are in [@from, @to). It starts at @page. */
 static int read_entry(struct zsim_desk *desk, struct entry entry, unsigned int page,
-		      unsigned int from, unsigned int to, void *dest)
+		      unsigned int from, unsigned int to, void *dest, unsigned long *regular)
 {
 	unsigned int nr = min(entry_pages(entry), to - page);
+	struct zsim_regular run = {};
 	int err;
 
 	if (page + nr <= from)
 		return 0;
-	if (page >= from)
-		return zsim_decode(entry.data, entry.len, dest + (page - from) * PAGE_SIZE, nr);
+	if (page < from) {
+		err = zsim_decode(entry.data, entry.len, desk->pages, nr, &run);
+		if (!err)
+			memcpy(dest, desk->pages + (from - page), (page + nr - from) * PAGE_SIZE);
+		return err;
+	}
 
-	err = zsim_decode(entry.data, entry.len, desk->pages, nr);
-	if (!err)
-		memcpy(dest, desk->pages + (from - page), (page + nr - from) * PAGE_SIZE);
+	if (regular)
+		run.before = bitmap_read(desk->was_regular, page, nr);
+	err = zsim_decode(entry.data, entry.len, dest + (page - from) * PAGE_SIZE, nr, &run);
+	if (regular)
+		bitmap_write(regular, run.after, page, nr);
 	return err;
 }
 
 static int read_pack(struct zsim_archive *ar, struct zsim_desk *desk,
 		     const struct zsim_record *record, unsigned int nr,
-		     unsigned int from, unsigned int to, void *dest)
+		     unsigned int from, unsigned int to, void *dest, unsigned long *regular)
 {
 	const struct zsim_pack *pack = &record->packs[nr];
 	unsigned int page = pack->first_page;
@@ -80,7 +87,7 @@ static int read_pack(struct zsim_archive *ar, struct zsim_desk *desk,
 	while (!err && page < to) {
 		struct entry entry = next_entry(pack, &pos);
 
-		err = read_entry(desk, entry, page, from, to, dest);
+		err = read_entry(desk, entry, page, from, to, dest, regular);
 		page = find_next_bit(record->nonzero, to, page + entry_pages(entry));
 	}
 	return err;
@@ -89,25 +96,33 @@ static int read_pack(struct zsim_archive *ar, struct zsim_desk *desk,
 /* For pages within the record's period. */
 int zsim_read_pages(struct zsim_archive *ar, struct zsim_desk *desk,
 		    const struct zsim_record *record, unsigned int from, unsigned int to,
-		    void *dest)
+		    void *dest, unsigned long *regular)
 {
 	unsigned int page = find_next_bit(record->nonzero, to, from);
 	int err = 0;
 
+	if (regular) {
+		bitmap_copy(desk->was_regular, regular, ZSIM_FRAME_PAGES);
+		bitmap_zero(regular, ZSIM_FRAME_PAGES);
+	}
 	for (unsigned int nr = 0; !err && page < to && nr < record->nr_packs; nr++) {
 		unsigned int end = pack_end(record, nr);
 
 		if (record->packs[nr].first_page >= to)
 			break;
 		if (end > page)
-			err = read_pack(ar, desk, record, nr, from, min(end, to), dest);
+			err = read_pack(ar, desk, record, nr, from, min(end, to), dest, regular);
 	}
 	return err;
 }
 
-/* Reads pages [@from, @to) of a frame. Those that are zero must be so in @dest already. */
+/*
+ * Reads pages [@from, @to) of a frame. Those that are zero must be so in @dest
+ * already. With a whole frame, @regular may say which pages of @dest are
+ * regular (see stride.h), and is kept true.
+ */
 int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
-		     unsigned int from, unsigned int to, void *dest)
+		     unsigned int from, unsigned int to, void *dest, unsigned long *regular)
 {
 	unsigned int first, head, nr;
 	struct zsim_desk *desk;
@@ -122,8 +137,8 @@ int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
 	head = min(nr, record->period - first);
 
 	desk = lock_desk(ar);
-	err = zsim_read_pages(ar, desk, record, first, first + head, dest) ?:
-	      zsim_read_pages(ar, desk, record, 0, nr - head, dest + head * PAGE_SIZE);
+	err = zsim_read_pages(ar, desk, record, first, first + head, dest, regular) ?:
+	      zsim_read_pages(ar, desk, record, 0, nr - head, dest + head * PAGE_SIZE, NULL);
 	mutex_unlock(&desk->lock);
 
 	for (; !err && nr < to - from; nr++)
@@ -132,6 +147,18 @@ int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
 	return err;
 }
 EXPORT_SYMBOL_IF_KUNIT(zsim_record_read);
+
+/* Fills in the bitmap of a whole frame's @nonzero pages. */
+void zsim_record_pages(const struct zsim_record *record, unsigned long *nonzero)
+{
+	if (!record) {
+		bitmap_zero(nonzero, ZSIM_FRAME_PAGES);
+		return;
+	}
+	bitmap_copy(nonzero, record->nonzero, ZSIM_FRAME_PAGES);
+	for (unsigned int page = record->period; page < ZSIM_FRAME_PAGES; page++)
+		__assign_bit(page, nonzero, test_bit(page - record->period, nonzero));
+}
 
 /* Its packs are left alone. */
 void zsim_release_record(struct zsim_archive *ar, struct zsim_record *record)

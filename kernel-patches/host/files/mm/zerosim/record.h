@@ -13,7 +13,8 @@
 /* What is kept of an evicted frame. A frame of zeros has no record: NULL. */
 struct zsim_record {
 	DECLARE_BITMAP(nonzero, ZSIM_FRAME_PAGES);
-	u16 period;		/* only this many pages are kept, and then they repeat */
+	u16 period:14;		/* only this many pages are kept, and then they repeat */
+	u16 quick_returns:2;	/* in a row, each before the budget had turned over */
 	u16 nr_packs;
 	u32 evicted_at;		/* by the store's count of huge faults */
 	struct zsim_pack packs[] __counted_by(nr_packs);
@@ -67,11 +68,13 @@ struct zsim_update {
 int zsim_archive_init(struct zsim_archive *ar, const struct zerosim_config *config);
 void zsim_archive_destroy(struct zsim_archive *ar);
 u64 zsim_archive_bytes(struct zsim_archive *ar);
+bool zsim_archive_take_zeros(struct zsim_archive *ar, const void *frame);
 
 int zsim_record_update(struct zsim_archive *ar, struct zsim_record **record,
 		       const struct zsim_update *update);
 int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
-		     unsigned int from, unsigned int to, void *dest);
+		     unsigned int from, unsigned int to, void *dest, unsigned long *regular);
+void zsim_record_pages(const struct zsim_record *record, unsigned long *nonzero);
 void zsim_record_free(struct zsim_archive *ar, struct zsim_record *record);
 
 u8 *zsim_record_export(struct zsim_archive *ar, const struct zsim_record *record,

@@ -18,7 +18,9 @@ struct zsim_store *zsim_store_create(const struct zerosim_config *config,
 
 	store->nr_frames = config->size / ZEROSIM_FRAME_SIZE;
 	store->slots = kvcalloc(store->nr_frames, sizeof(*store->slots), GFP_KERNEL);
-	if (!store->slots)
+	store->swept_groups = kvcalloc(BITS_TO_LONGS(store->nr_frames / ZSIM_GROUP_FRAMES),
+				       sizeof(long), GFP_KERNEL);
+	if (!store->slots || !store->swept_groups)
 		goto free_store;
 	err = zsim_archive_init(&store->archive, config);
 	if (err)
@@ -42,6 +44,7 @@ struct zsim_store *zsim_store_create(const struct zerosim_config *config,
 
 	zsim_archive_destroy(&store->archive);
 free_store:
+	kvfree(store->swept_groups);
 	kvfree(store->slots);
 	kvfree(store);
 	return ERR_PTR(err);
@@ -69,6 +72,7 @@ static void zsim_store_release(struct kref *ref)
 
 	zsim_archive_destroy(&store->archive);
 	iput(store->inode);
+	kvfree(store->swept_groups);
 	kvfree(store->slots);
 	kvfree(store);
 }

@@ -13,6 +13,8 @@
 #define ZSIM_STREAM_BITS	12
 /* Frames are read ahead in aligned groups, since a stream may rise or fall. */
 #define ZSIM_GROUP_FRAMES	8U
+/* One quick return shows no loop: a sweep that turns back makes many. */
+#define ZSIM_RETURNS_TO_STAY	2
 
 /* Resident pages come and go, so keep them away from long-lived allocations. */
 #define GFP_ZEROSIM	(GFP_KERNEL | __GFP_RECLAIMABLE)
@@ -29,15 +31,23 @@ static inline struct page *zsim_alloc_pages(int nid, gfp_t gfp, unsigned int ord
  * it is unmapped shows that it is in use and starts it over; nothing depends on
  * accessed bits, which not every processor has in nested tables.
  *
- * A stream's clean frames are only passing, and go before any other, if more
- * than the budget has come in since their eviction. Such a stream would evict
- * everything, and still leave nothing that its next round could use.
+ * A frame that a stream has finished with may be spent instead: unmapped, and
+ * the first to give up its huge page. See zsim_drop_behind().
  */
-enum zsim_age { ZSIM_MAPPED, ZSIM_PASSING, ZSIM_UNMAPPED, ZSIM_NR_AGES };
+enum zsim_age { ZSIM_MAPPED, ZSIM_UNMAPPED, ZSIM_SPENT, ZSIM_NR_AGES };
 
 struct zsim_queue {
 	struct list_head frames;
 	u64 bytes;
+};
+
+/* The memory of a whole frame, as pages that are split but lie together. */
+struct zsim_huge {
+	struct page *pages;
+	DECLARE_BITMAP(regular, ZSIM_FRAME_PAGES);	/* see stride.h */
+	/* For a spare: */
+	DECLARE_BITMAP(nonzero, ZSIM_FRAME_PAGES);
+	struct list_head link;
 };
 
 /*
@@ -47,7 +57,7 @@ struct zsim_queue {
 struct zsim_frame {
 	unsigned long index;
 	int nid;			/* that the last fault's mapping is bound to */
-	struct page *huge;
+	struct zsim_huge *huge;
 	struct list_head small;		/* by page->lru, numbered by page->private */
 	DECLARE_BITMAP(resident, ZSIM_FRAME_PAGES);
 	struct zsim_record *record;	/* valid for pages that are not resident */
@@ -75,8 +85,8 @@ union zsim_stream {
 /* What a fault brings in, beyond its own page. */
 struct zsim_intake {
 	bool huge;
-	bool group;
-	bool may_pass;
+	int direction;		/* 1 or -1, if a stream enters another group */
+	bool read_ahead;
 };
 
 /*
@@ -90,6 +100,7 @@ struct zsim_store {
 
 	unsigned long nr_frames;
 	void **slots;			/* a record, or a tagged zsim_frame */
+	unsigned long *swept_groups;	/* whose zeros have been spent once */
 	struct mutex frame_locks[ZSIM_FRAME_LOCKS];	/* hashed by index */
 	struct zsim_archive archive;
 	struct work_struct reclaim_work;
@@ -142,19 +153,14 @@ static inline u64 zsim_queue_bytes(struct zsim_store *store, enum zsim_age age)
 
 static inline u64 zsim_queued_bytes(struct zsim_store *store)
 {
-	return zsim_queue_bytes(store, ZSIM_MAPPED) + zsim_queue_bytes(store, ZSIM_PASSING) +
-	       zsim_queue_bytes(store, ZSIM_UNMAPPED);
-}
-
-/* How much passing frames may take from the others. */
-static inline u64 zsim_passing_share(struct zsim_store *store)
-{
-	return store->budget / 16;
+	return zsim_queue_bytes(store, ZSIM_MAPPED) + zsim_queue_bytes(store, ZSIM_UNMAPPED) +
+	       zsim_queue_bytes(store, ZSIM_SPENT);
 }
 
 /* age.c */
 void zsim_unmap_oldest(struct zsim_store *store);
 void zsim_age(struct zsim_store *store);
+void zsim_drop_behind(struct zsim_store *store, unsigned long group);
 
 /* store.c */
 struct zsim_store *zsim_store_create(const struct zerosim_config *config,
@@ -178,12 +184,15 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame);
 void zsim_frame_set_dirty(struct zsim_store *store, struct zsim_frame *frame);
 void zsim_frame_unmap(struct zsim_store *store, struct zsim_frame *frame);
 int zsim_frame_evict(struct zsim_store *store, struct zsim_frame *frame);
+void zsim_frame_drop(struct zsim_store *store, struct zsim_frame *frame);
 void zsim_frame_discard(struct zsim_store *store, unsigned long index);
 
 /* huge.c */
-struct page *zsim_huge_alloc(struct zsim_store *store, int nid, const struct zsim_record *next);
-void zsim_huge_free(struct zsim_store *store, struct page *huge);
-void zsim_add_spare(struct zsim_store *store, struct page *huge, const struct zsim_record *last);
+struct zsim_huge *zsim_huge_alloc(struct zsim_store *store, int nid,
+				  const struct zsim_record *next);
+void zsim_huge_free(struct zsim_store *store, struct zsim_huge *huge);
+void zsim_add_spare(struct zsim_store *store, struct zsim_huge *huge,
+		    const struct zsim_record *last);
 bool zsim_free_spare(struct zsim_store *store);
 long zsim_reserved_spares(struct zsim_store *store);
 bool zsim_needs_spare(struct zsim_store *store);

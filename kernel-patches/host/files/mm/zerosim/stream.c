@@ -69,12 +69,12 @@ static bool completes_burst(struct zsim_frame *frame, u16 nr, u64 now)
 	return frame->burst >= BURST_FAULTS + (frame->record ? frame->record->nr_packs / 8 : 0);
 }
 
-/* Among many streams, passing frames could be evicted before their own had used them. */
+/* Among many streams, frames could be evicted before their own had used them. */
 static bool is_frequent(struct zsim_store *store, union zsim_stream stream, u16 now)
 {
 	u16 gap = max_t(u16, now - stream.last_fault, ZSIM_GROUP_FRAMES);
 
-	return gap * ZEROSIM_FRAME_SIZE <= zsim_passing_share(store) / 2;
+	return gap * ZEROSIM_FRAME_SIZE <= store->budget / 32;
 }
 
 /* For a fault on page @nr of a locked @frame that is not huge. */
@@ -92,14 +92,15 @@ struct zsim_intake zsim_plan_intake(struct zsim_store *store, struct zsim_frame 
 		return intake;
 	}
 
-	intake.may_pass = stream.faults && is_frequent(store, stream, now);
-	intake.group = intake.may_pass && stream.faults >= FAULTS_PER_BURST &&
-		       index / ZSIM_GROUP_FRAMES != stream.index / ZSIM_GROUP_FRAMES &&
-		       zsim_record_is_small(frame->record);
+	if (stream.faults && is_frequent(store, stream, now) &&
+	    index / ZSIM_GROUP_FRAMES != stream.index / ZSIM_GROUP_FRAMES)
+		intake.direction = index > stream.index ? 1 : -1;
+	intake.read_ahead = intake.direction && stream.faults >= FAULTS_PER_BURST &&
+			    zsim_record_is_small(frame->record);
 	/* The stream's next fault will be past the far end of the group. */
-	if (intake.group)
+	if (intake.read_ahead)
 		index = round_down(index, ZSIM_GROUP_FRAMES) +
-			(index > stream.index ? ZSIM_GROUP_FRAMES - 1 : 0);
+			(intake.direction > 0 ? ZSIM_GROUP_FRAMES - 1 : 0);
 	advance_stream(store, stream, index, now);
 	return intake;
 }

@@ -31,11 +31,11 @@
 #define FIRST_CODE_PER_PAGE	16
 #define SHORTEST_RUN	16U
 
-/* A block is this many elements. Going down its columns takes one access for each word. */
-#define BLOCK_ROWS	16U
-/* The stride of struct pages, which is worth a copy of the loops in which it is constant. */
+/* Going down the columns of this many elements takes one access for each word. */
+#define CHECK_ROWS	16U
+#define FILL_ROWS	64U
+/* The stride of struct pages, which is worth loops in which it is constant. */
 #define USUAL_STRIDE	64U
-#define BY_STRIDE(fn, p, bytes)	((bytes) == USUAL_STRIDE ? fn(p, USUAL_STRIDE) : fn(p, bytes))
 
 /*
  * The carry that the byte before @p gave to the word at @p. It is inferred from
@@ -77,10 +77,9 @@ static const u8 *skip_predicted(struct zsim_stride stride, const u8 *p, const u8
 	return p;
 }
 
-static bool has_block(struct zsim_stride stride, const u8 *start, const u8 *p, const u8 *end)
+static bool has_columns(struct zsim_stride stride, const u8 *start, const u8 *p)
 {
-	return !stride.carries && stride.bytes % WORD == 0 && p - start > 2 * stride.bytes &&
-	       end - p >= BLOCK_ROWS * stride.bytes;
+	return !stride.carries && stride.bytes % WORD == 0 && p - start > 2 * stride.bytes;
 }
 
 static __always_inline bool is_block_predicted(const u8 *p, size_t bytes)
@@ -90,7 +89,7 @@ static __always_inline bool is_block_predicted(const u8 *p, size_t bytes)
 		u64 step = word - get_unaligned_le64(p - 2 * bytes);
 
 #pragma GCC unroll 16
-		for (unsigned int row = 0; row < BLOCK_ROWS; row++) {
+		for (unsigned int row = 0; row < CHECK_ROWS; row++) {
 			word += step;
 			error |= get_unaligned_le64(p + row * bytes) ^ word;
 		}
@@ -98,20 +97,6 @@ static __always_inline bool is_block_predicted(const u8 *p, size_t bytes)
 			return false;
 	}
 	return true;
-}
-
-static __always_inline void fill_block(u8 *p, size_t bytes)
-{
-	for (const u8 *end = p + bytes; p < end; p += WORD) {
-		u64 word = get_unaligned_le64(p - bytes);
-		u64 step = word - get_unaligned_le64(p - 2 * bytes);
-
-#pragma GCC unroll 16
-		for (unsigned int row = 0; row < BLOCK_ROWS; row++) {
-			word += step;
-			put_unaligned_le64(word, p + row * bytes);
-		}
-	}
 }
 
 static bool try_strides(const u8 *p, struct zsim_stride *stride)
@@ -164,9 +149,11 @@ static u8 *list_errors(struct run *run, const u8 *p, u8 *out, const u8 *limit)
 {
 	const u8 *end = p + PAGE_SIZE;
 
-	while (has_block(run->stride, run->start, p, end) &&
-	       BY_STRIDE(is_block_predicted, p, run->stride.bytes))
-		p += BLOCK_ROWS * run->stride.bytes;
+	while (has_columns(run->stride, run->start, p) &&
+	       end - p >= CHECK_ROWS * run->stride.bytes &&
+	       (run->stride.bytes == USUAL_STRIDE ? is_block_predicted(p, USUAL_STRIDE) :
+						    is_block_predicted(p, run->stride.bytes)))
+		p += CHECK_ROWS * run->stride.bytes;
 
 	for (; p < end; p += WORD) {
 		s64 error;
@@ -212,19 +199,67 @@ unsigned int zsim_stride_encode(struct zsim_stride stride, const void *pages,
 	return out - code;
 }
 
-static void fill_predicted(struct zsim_stride stride, const u8 *start, u8 *p, const u8 *end)
+static void fill_columns(u8 *p, const u8 *end, size_t bytes)
 {
-	for (; p < end && (stride.carries || p - start <= 2 * stride.bytes); p += WORD)
-		put_unaligned_le64(predict(stride, start, p), p);
-	for (; has_block(stride, start, p, end); p += BLOCK_ROWS * stride.bytes)
-		BY_STRIDE(fill_block, p, stride.bytes);
-#pragma GCC unroll 8
-	for (; p < end; p += WORD)
-		put_unaligned_le64(extrapolate(p, stride.bytes, false), p);
+	for (const u8 *row_end = min_t(const u8 *, end, p + bytes); p < row_end; p += WORD) {
+		u64 word = get_unaligned_le64(p - bytes);
+		u64 step = word - get_unaligned_le64(p - 2 * bytes);
+		size_t rows = DIV_ROUND_UP(end - p, bytes);
+
+#pragma GCC unroll 16
+		for (size_t row = 0; row < rows; row++) {
+			word += step;
+			put_unaligned_le64(word, p + row * bytes);
+		}
+	}
 }
 
-/* Writes every byte of the first @nr_pages of a run. */
-int zsim_stride_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages)
+static void fill_words(struct zsim_stride stride, const u8 *start, u8 *p, const u8 *end)
+{
+	size_t block = FILL_ROWS * stride.bytes;
+
+	for (; p < end && !has_columns(stride, start, p); p += WORD)
+		put_unaligned_le64(predict(stride, start, p), p);
+	for (; p < end; p += block)
+		fill_columns(p, min_t(const u8 *, end, p + block), stride.bytes);
+}
+
+static void fill_regular_page(u8 *p, bool was_regular)
+{
+	for (const u8 *end = p + USUAL_STRIDE; p < end; p += WORD) {
+		u64 word = get_unaligned_le64(p - USUAL_STRIDE);
+		u64 step = word - get_unaligned_le64(p - 2 * USUAL_STRIDE);
+
+		if (was_regular && get_unaligned_le64(p) == word + step &&
+		    get_unaligned_le64(p + USUAL_STRIDE) == word + 2 * step)
+			continue;
+#pragma GCC unroll 64
+		for (unsigned int row = 0; row < PAGE_SIZE / USUAL_STRIDE; row++) {
+			word += step;
+			put_unaligned_le64(word, p + row * USUAL_STRIDE);
+		}
+	}
+}
+
+static void fill_predicted(struct zsim_stride stride, u8 *start, u8 *p, const u8 *end,
+			   struct zsim_regular *regular)
+{
+	unsigned int page = max(DIV_ROUND_UP(p - start, PAGE_SIZE), 1);
+	unsigned int end_page = (end - start) / PAGE_SIZE;
+
+	if (stride.bytes == USUAL_STRIDE && !stride.carries && page < end_page) {
+		fill_words(stride, start, p, start + page * PAGE_SIZE);
+		regular->after |= GENMASK_ULL(end_page - 1, page);
+		for (; page < end_page; page++)
+			fill_regular_page(start + page * PAGE_SIZE, regular->before & BIT_ULL(page));
+		p = start + end_page * PAGE_SIZE;
+	}
+	fill_words(stride, start, p, end);
+}
+
+/* Sets every byte of the first @nr_pages of a run. */
+int zsim_stride_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages,
+		       struct zsim_regular *regular)
 {
 	struct reader in = { .pos = code, .end = code + len };
 	u8 *p = pages, *end = p + nr_pages * PAGE_SIZE;
@@ -240,13 +275,13 @@ int zsim_stride_decode(const u8 *code, unsigned int len, void *pages, unsigned i
 		token = get_varint(&in);
 		if (token >> 1 >= (end - p) / WORD)
 			break;
-		fill_predicted(stride, pages, p, p + (token >> 1) * WORD);
+		fill_predicted(stride, pages, p, p + (token >> 1) * WORD, regular);
 		p += (token >> 1) * WORD;
 
 		error = get_bytes(&in);
 		put_unaligned_le64(predict(stride, pages, p) + (token & 1 ? -error : error), p);
 		p += WORD;
 	}
-	fill_predicted(stride, pages, p, end);
+	fill_predicted(stride, pages, p, end, regular);
 	return in.overrun ? -EINVAL : 0;
 }

@@ -18,10 +18,22 @@ struct zsim_stride_search {
 	unsigned int to_skip;
 };
 
+/*
+ * A page is regular if it is an array of 64-byte elements whose words all step
+ * evenly, so that its first two tell what the rest hold. Decoding over such a
+ * page leaves out the words that are right already, which are most of those in
+ * struct pages. These have a bit for each page of a run.
+ */
+struct zsim_regular {
+	u64 before;
+	u64 after;
+};
+
 bool zsim_stride_find(struct zsim_stride_search *search, const void *page,
 		      struct zsim_stride *stride);
 unsigned int zsim_stride_encode(struct zsim_stride stride, const void *pages,
 				unsigned int *nr_pages, u8 *code, unsigned int room);
-int zsim_stride_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages);
+int zsim_stride_decode(const u8 *code, unsigned int len, void *pages, unsigned int nr_pages,
+		       struct zsim_regular *regular);
 
 #endif /* _MM_ZEROSIM_STRIDE_H */

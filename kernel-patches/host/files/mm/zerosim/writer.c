@@ -96,7 +96,7 @@ static bool is_updated(struct writer *w, unsigned int from, unsigned int to)
 static int patch_run(struct writer *w, unsigned int first, struct entry entry)
 {
 	unsigned int page = first, nr = entry_pages(entry);
-	int err = zsim_decode(entry.data, entry.len, w->desk->pages, nr);
+	int err = zsim_decode(entry.data, entry.len, w->desk->pages, nr, NULL);
 
 	for_each_set_bit_from(page, w->update->pages, first + nr)
 		memcpy(w->desk->pages[page - first], address_of(w->update, page), PAGE_SIZE);
@@ -228,7 +228,7 @@ static int write_over_periodic(struct writer *w, const struct zsim_record *old)
 	bitmap_set(w->replaced_packs, 0, old->nr_packs);
 
 	memset(w->desk->pages, 0, old->period * PAGE_SIZE);
-	err = zsim_read_pages(w->ar, w->desk, old, 0, old->period, w->desk->pages);
+	err = zsim_read_pages(w->ar, w->desk, old, 0, old->period, w->desk->pages, NULL);
 	for (unsigned int page = old->period; page < overlay.nr_in_desk; page++)
 		memcpy(w->desk->pages[page], w->desk->pages[page - old->period], PAGE_SIZE);
 	return err ?: write_afresh(w, &whole);
@@ -254,6 +254,7 @@ static struct zsim_record *alloc_record(struct writer *w)
 	record->period = w->period;
 	record->nr_packs = w->nr_packs;
 	record->evicted_at = 0;
+	record->quick_returns = 0;
 	memcpy(record->packs, w->desk->packs, flex_array_size(record, packs, w->nr_packs));
 	atomic64_add(size, &w->ar->record_bytes);
 	w->encoded_bytes += size;
@@ -307,3 +308,14 @@ int zsim_record_update(struct zsim_archive *ar, struct zsim_record **record,
 	return 0;
 }
 EXPORT_SYMBOL_IF_KUNIT(zsim_record_update);
+
+/* Whether @frame needs no record, in which case it is counted as evicted. */
+bool zsim_archive_take_zeros(struct zsim_archive *ar, const void *frame)
+{
+	if (ar->verbatim || !zsim_is_zero(frame, ZSIM_FRAME_PAGES))
+		return false;
+
+	atomic64_add(ZSIM_FRAME_PAGES, &ar->evicted_pages);
+	atomic64_add(ZSIM_FRAME_PAGES, &ar->zero_pages);
+	return true;
+}

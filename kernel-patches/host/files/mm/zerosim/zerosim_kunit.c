@@ -18,6 +18,8 @@ struct fixture {
 	struct zsim_encoder encoder;
 	struct zsim_archive archive;
 	struct zsim_record *record;
+	DECLARE_BITMAP(regular, ZSIM_FRAME_PAGES);	/* of @recycled */
+	u8 recycled[ZEROSIM_FRAME_SIZE] __aligned(8);
 	u8 expected[ZEROSIM_FRAME_SIZE] __aligned(8);
 	u8 staged[ZEROSIM_FRAME_SIZE] __aligned(8);
 	u8 actual[ZEROSIM_FRAME_SIZE] __aligned(8);
@@ -72,7 +74,7 @@ static unsigned int round_trip(struct kunit *test)
 
 	memset(f->actual, len ? POISON_FREE : 0, PAGE_SIZE);
 	if (len)
-		KUNIT_ASSERT_EQ(test, zsim_decode(f->encoder.code, len, f->actual, 1), 0);
+		KUNIT_ASSERT_EQ(test, zsim_decode(f->encoder.code, len, f->actual, 1, NULL), 0);
 	KUNIT_ASSERT_MEMEQ(test, f->actual, f->expected, PAGE_SIZE);
 	return len;
 }
@@ -129,7 +131,7 @@ static void codec_keeps_malformed_codes_within_the_page(struct kunit *test)
 	for (i = 0; i < 2000; i++) {
 		prandom_bytes_state(&f->rnd, code, sizeof(code));
 		code[0] %= 4;
-		refused += !!zsim_decode(code, below(f, sizeof(code)), f->actual, 1);
+		refused += !!zsim_decode(code, below(f, sizeof(code)), f->actual, 1, NULL);
 	}
 	KUNIT_EXPECT_GT(test, refused, 1000);
 	KUNIT_EXPECT_NULL(test, memchr_inv(f->actual + PAGE_SIZE, 0, SZ_1M));
@@ -166,11 +168,13 @@ static void assert_pages(struct kunit *test, unsigned int from, unsigned int to)
 {
 	struct fixture *f = test->priv;
 	size_t size = (to - from) * PAGE_SIZE;
+	int err;
 
 	for (unsigned int page = from; page < to; page++)
 		memset(page_in(f->actual, page - from),
 		       zsim_record_has_page(f->record, page) ? POISON_FREE : 0, PAGE_SIZE);
-	KUNIT_ASSERT_EQ(test, zsim_record_read(&f->archive, f->record, from, to, f->actual), 0);
+	err = zsim_record_read(&f->archive, f->record, from, to, f->actual, NULL);
+	KUNIT_ASSERT_EQ(test, err, 0);
 	KUNIT_ASSERT_EQ(test, memcmp(f->actual, page_in(f->expected, from), size), 0);
 }
 
@@ -279,6 +283,51 @@ static void record_shrinks_arrays_a_hundredfold(struct kunit *test)
 	check_array(test, 64);
 }
 
+/* From one frame to the next, columns often agree in their start, their step or both. */
+static void fill_similar_array(struct fixture *f, u64 *words, unsigned int stray_words)
+{
+	for (unsigned int column = 0; column < 8; column++) {
+		u64 word = column * below(f, 2), step = column < 6 ? below(f, 2) : column;
+
+		for (size_t i = column; i < ZSIM_FRAME_PAGES * WORDS; i += 8, word += step)
+			words[i] = word;
+	}
+	while (stray_words--)
+		words[below(f, ZSIM_FRAME_PAGES * WORDS)] = any_word(f);
+}
+
+static void assert_decodes_over_the_last(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	store_whole(test);
+	for (unsigned int page = 0; page < ZSIM_FRAME_PAGES; page++)
+		if (!zsim_record_has_page(f->record, page))
+			memset(page_in(f->recycled, page), 0, PAGE_SIZE);
+	KUNIT_ASSERT_EQ(test, zsim_record_read(&f->archive, f->record, 0, ZSIM_FRAME_PAGES,
+					       f->recycled, f->regular), 0);
+	KUNIT_ASSERT_EQ(test, memcmp(f->recycled, f->expected, ZEROSIM_FRAME_SIZE), 0);
+}
+
+static void record_decodes_over_regular_pages(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	for (unsigned int round = 0; round < 12; round++) {
+		fill_similar_array(f, (u64 *)f->expected, 32);
+		assert_decodes_over_the_last(test);
+		KUNIT_EXPECT_GT(test, bitmap_weight(f->regular, ZSIM_FRAME_PAGES), 256);
+
+		fill_similar_array(f, (u64 *)f->expected, 0);
+		for (unsigned int i = 0; i < 32; i++)
+			fill_page(f, page_in(f->expected, below(f, ZSIM_FRAME_PAGES)),
+				  below(f, NR_SHAPES));
+		if (round % 3 == 2)
+			fill_periodic(f, f->expected, 1 + below(f, 8), STRAY_WORDS);
+		assert_decodes_over_the_last(test);
+	}
+}
+
 static void record_keeps_repeated_pages_once(struct kunit *test)
 {
 	struct fixture *f = test->priv;
@@ -373,6 +422,7 @@ static struct kunit_case zerosim_cases[] = {
 	KUNIT_CASE(codec_shrinks_struct_pages_a_hundredfold),
 	KUNIT_CASE(codec_keeps_malformed_codes_within_the_page),
 	KUNIT_CASE_SLOW(record_shrinks_arrays_a_hundredfold),
+	KUNIT_CASE_SLOW(record_decodes_over_regular_pages),
 	KUNIT_CASE_SLOW(record_keeps_repeated_pages_once),
 	KUNIT_CASE_SLOW(record_follows_partial_updates),
 	KUNIT_CASE(record_spills_and_leaves_nothing_behind),

@@ -17,6 +17,7 @@
 #define FRAME		ZEROSIM_FRAME_SIZE
 #define TIMEOUT		600
 
+#define READ_ONCE(x)		__atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
 
 FIXTURE(store) {
@@ -292,11 +293,77 @@ TEST_F_TIMEOUT(store, reading_more_than_the_budget_leaves_some_for_next_time, TI
 	}
 
 	/* What does fit takes their place. */
-	for (int pass = 0; pass < 3; pass++) {
+	for (int pass = 0; pass < 4; pass++) {
 		loaded = stats(self->fd).huge_faults;
 		ASSERT_EQ(0, wrong_marks(self->mem, STREAM_BUDGET / 2));
 	}
 	EXPECT_LT(stats(self->fd).huge_faults - loaded, 4);
+}
+
+static void write_zeros(char *mem, size_t size)
+{
+	for (size_t offset = 0; offset < size; offset += STREAM_STEP)
+		WRITE_ONCE(mem[offset], 0);
+}
+
+TEST_F_TIMEOUT(store, zeros_are_dropped_behind_a_stream_only_once, TIMEOUT)
+{
+	const size_t size = STREAM_BUDGET / 2;
+	long faults;
+
+	CREATE(.size = size, .budget = STREAM_BUDGET);
+	write_zeros(self->mem, size);
+	EXPECT_LT(stats(self->fd).resident_bytes, size / 2);
+
+	write_zeros(self->mem, size);
+	faults = faults_taken();
+	write_zeros(self->mem, size);
+	EXPECT_EQ(faults, faults_taken());
+}
+
+/* There is no pool, so an attempt to encode it would fail the fault. */
+TEST_F_TIMEOUT(store, data_among_dropped_zeros_stays_resident, TIMEOUT)
+{
+	const size_t size = STREAM_BUDGET / 2;
+
+	CREATE(.size = size, .budget = STREAM_BUDGET);
+	for (size_t index = 0; index < size / FRAME; index++) {
+		write_zeros(self->mem + index * FRAME, FRAME);
+		WRITE_ONCE(self->mem[index * FRAME + FRAME - 1], index % 8 == 5);
+	}
+	EXPECT_GT(stats(self->fd).zero_pages, size / PAGE / 2);
+	for (size_t index = 0; index < size / FRAME; index++)
+		ASSERT_EQ(index % 8 == 5, self->mem[index * FRAME + FRAME - 1]);
+}
+
+/* An array of 64-byte elements, of which only the first word is not zero. */
+static uint64_t array_word(size_t i)
+{
+	return i % 8 ? 0 : i + 1;
+}
+
+TEST_F_TIMEOUT(store, what_is_written_does_not_leak_into_an_array_decoded_later, TIMEOUT)
+{
+	const size_t size = 2 * ZEROSIM_MIN_BUDGET, words = size / sizeof(uint64_t);
+	uint64_t *array, *other;
+
+	CREATE(.size = 3 * size, .pool_limit = 8 * MiB);
+	array = (void *)self->mem;
+	for (size_t i = 0; i < 2 * words; i += 8)
+		array[i] = array_word(i);
+
+	/* The second third has records, and the last has none. Each is read first. */
+	for (other = array + words; other < array + 3 * words; other += words) {
+		for (size_t i = 0; i < words; i += PAGE_WORDS)
+			ASSERT_EQ(array_word(i), array[i]);
+		for (size_t i = 100; i < words; i += PAGE_WORDS) {
+			ASSERT_EQ(0, READ_ONCE(other[i]));
+			if (i % (FRAME / sizeof(uint64_t)) > 16 * PAGE_WORDS)
+				WRITE_ONCE(other[i], 1);
+		}
+		for (size_t i = 100; i < words; i += PAGE_WORDS)
+			ASSERT_EQ(0, array[i]);
+	}
 }
 
 TEST_F_TIMEOUT(store, frames_age_in_batches_before_the_budget_is_used, TIMEOUT)
