@@ -16,6 +16,8 @@ pub struct BenchLab {
     pub target: Target,
     lab: Lab,
     setup_to_do: Option<SetupOptions>,
+    /// Whether its memory has been touched since it started.
+    is_warm: bool,
 }
 
 impl BenchLab {
@@ -38,6 +40,7 @@ impl BenchLab {
             lab: Lab::named(&name)?,
             target: Target::lab(name),
             setup_to_do: Some(setup),
+            is_warm: false,
         })
     }
 
@@ -55,8 +58,9 @@ impl BenchLab {
             setup::Plan::new(&options)?.apply(host)?;
         }
         let host = self.reshape(shape)?;
-        if is_timed && shape.clock != LabClock::Counted {
+        if is_timed && !self.is_warm && shape.clock != LabClock::Counted {
             touch_memory(&host)?;
+            self.is_warm = true;
         }
         Ok(())
     }
@@ -65,9 +69,10 @@ impl BenchLab {
         self.lab.down()
     }
 
-    fn reshape(&self, shape: Shape) -> Result<Host> {
+    fn reshape(&mut self, shape: Shape) -> Result<Host> {
         if self.lab.status()? != Status::Up(shape) {
             self.lab.down()?;
+            self.is_warm = false;
         }
         self.lab.up_as(|_| shape)
     }
