@@ -122,14 +122,13 @@ void zsim_age(struct zsim_store *store)
 		zsim_unmap_oldest(store);
 }
 
-static bool holds_zeros(struct zsim_store *store, unsigned long index)
+static bool starts_with_zeros(struct zsim_store *store, unsigned long index)
 {
 	struct zsim_frame *frame;
 
 	guard(mutex)(zsim_frame_lock(store, index));
 	frame = zsim_slot_frame(store, index);
-	return frame && frame->huge &&
-	       zsim_is_zero(page_address(frame->huge->pages), ZSIM_FRAME_PAGES);
+	return frame && frame->huge && zsim_is_zero(page_address(frame->huge->pages), 1);
 }
 
 static void claim_if_spent(struct zsim_store *store, struct batch *batch, unsigned long index,
@@ -160,7 +159,8 @@ static void claim_if_spent(struct zsim_store *store, struct batch *batch, unsign
  * Clean frames go if the store is nearly full, unless they keep coming back: a
  * stream that is longer than the budget would otherwise leave nothing for its
  * next round. Zeros go only once, so that a guest which fits stops faulting.
- * They are judged by the first frame, and zsim_frame_drop() makes sure.
+ * They are judged by one page. Sparse data that is taken for zeros merely ages
+ * early, which leaves the budget to frames that hold more.
  */
 void zsim_drop_behind(struct zsim_store *store, unsigned long group)
 {
@@ -172,7 +172,8 @@ void zsim_drop_behind(struct zsim_store *store, unsigned long group)
 	if (group >= store->nr_frames / ZSIM_GROUP_FRAMES)
 		return;
 
-	has_new_zeros = !test_and_set_bit(group, store->swept_groups) && holds_zeros(store, first);
+	has_new_zeros = !test_and_set_bit(group, store->swept_groups) &&
+			starts_with_zeros(store, first);
 	for (unsigned int i = 0; i < ZSIM_GROUP_FRAMES; i++)
 		claim_if_spent(store, &batch, first + i, is_full, has_new_zeros);
 	unmap_batch(store, &batch);
