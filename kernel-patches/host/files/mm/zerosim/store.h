@@ -10,6 +10,7 @@
 #include "record.h"
 
 #define ZSIM_FRAME_LOCKS	256
+#define ZSIM_INDEX_BITS		const_ilog2(ZEROSIM_MAX_SIZE / ZEROSIM_FRAME_SIZE)
 #define ZSIM_STREAM_BITS	12
 /* Frames are read ahead in aligned groups, since a stream may rise or fall. */
 #define ZSIM_GROUP_FRAMES	8U
@@ -75,7 +76,8 @@ struct zsim_frame {
 /* A sweep through memory that has earned whole frames. */
 union zsim_stream {
 	struct {
-		u32 index;
+		u32 index:ZSIM_INDEX_BITS;
+		u32 thread:32 - ZSIM_INDEX_BITS;	/* of the last fault, in part */
 		u16 faults;
 		u16 last_fault;
 	};
@@ -85,8 +87,8 @@ union zsim_stream {
 /* What a fault brings in, beyond its own page. */
 struct zsim_intake {
 	bool huge;
-	int direction;		/* 1 or -1, if a stream enters another group */
 	bool read_ahead;
+	int drop_behind;	/* the stream's direction, 1 or -1, or 0 for no */
 };
 
 /*

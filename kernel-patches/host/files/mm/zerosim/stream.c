@@ -46,13 +46,11 @@ static union zsim_stream find_stream(struct zsim_store *store, u32 index, u16 no
 	return (union zsim_stream){};
 }
 
-static void advance_stream(struct zsim_store *store, union zsim_stream old, u32 index, u16 now)
+static void move_stream(struct zsim_store *store, union zsim_stream old, union zsim_stream new)
 {
-	union zsim_stream new = { .index = index, .faults = old.faults + 1, .last_fault = now };
-
 	if (old.faults)
 		WRITE_ONCE(*stream_slot(store, old.index), 0);
-	WRITE_ONCE(*stream_slot(store, index), new.word);
+	WRITE_ONCE(*stream_slot(store, new.index), new.word);
 }
 
 static bool completes_burst(struct zsim_frame *frame, u16 nr, u64 now)
@@ -84,6 +82,12 @@ struct zsim_intake zsim_plan_intake(struct zsim_store *store, struct zsim_frame 
 	u64 now = fault_clock(store);
 	u32 index = frame->index;
 	union zsim_stream stream = find_stream(store, index, now);
+	union zsim_stream next = {
+		.index = index,
+		.thread = current->pid,
+		.faults = stream.faults + 1,
+		.last_fault = now,
+	};
 	struct zsim_intake intake = { .huge = true };
 
 	if (!completes_burst(frame, nr, now) && stream.faults % FAULTS_PER_BURST == 0) {
@@ -92,15 +96,20 @@ struct zsim_intake zsim_plan_intake(struct zsim_store *store, struct zsim_frame 
 		return intake;
 	}
 
-	if (stream.faults && is_frequent(store, stream, now) &&
-	    index / ZSIM_GROUP_FRAMES != stream.index / ZSIM_GROUP_FRAMES)
-		intake.direction = index > stream.index ? 1 : -1;
-	intake.read_ahead = intake.direction && stream.faults >= FAULTS_PER_BURST &&
-			    zsim_record_is_small(frame->record);
-	/* The stream's next fault will be past the far end of the group. */
-	if (intake.read_ahead)
-		index = round_down(index, ZSIM_GROUP_FRAMES) +
-			(intake.direction > 0 ? ZSIM_GROUP_FRAMES - 1 : 0);
-	advance_stream(store, stream, index, now);
+	if (stream.faults && index / ZSIM_GROUP_FRAMES != stream.index / ZSIM_GROUP_FRAMES &&
+	    is_frequent(store, stream, now)) {
+		bool rises = index > stream.index;
+
+		/* Threads that share a stream are still at work far behind its head. */
+		if (next.thread == stream.thread)
+			intake.drop_behind = rises ? 1 : -1;
+		intake.read_ahead = stream.faults >= FAULTS_PER_BURST &&
+				    zsim_record_is_small(frame->record);
+		/* The stream's next fault will be past the far end of the group. */
+		if (intake.read_ahead)
+			next.index = round_down(index, ZSIM_GROUP_FRAMES) +
+				     (rises ? ZSIM_GROUP_FRAMES - 1 : 0);
+	}
+	move_stream(store, stream, next);
 	return intake;
 }

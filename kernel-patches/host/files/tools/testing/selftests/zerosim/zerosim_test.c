@@ -321,6 +321,25 @@ TEST_F_TIMEOUT(store, zeros_are_dropped_behind_a_stream_only_once, TIMEOUT)
 	EXPECT_EQ(faults, faults_taken());
 }
 
+static void *write_a_frame_of_zeros(void *mem)
+{
+	write_zeros(mem, FRAME);
+	return NULL;
+}
+
+TEST_F_TIMEOUT(store, nothing_is_dropped_behind_a_stream_that_threads_share, TIMEOUT)
+{
+	const size_t size = STREAM_BUDGET / 2;
+	pthread_t thread;
+
+	CREATE(.size = size, .budget = STREAM_BUDGET);
+	for (char *frame = self->mem; frame < self->mem + size; frame += FRAME) {
+		ASSERT_EQ(0, pthread_create(&thread, NULL, write_a_frame_of_zeros, frame));
+		pthread_join(thread, NULL);
+	}
+	EXPECT_EQ(size, stats(self->fd).resident_bytes);
+}
+
 /* There is no pool, so an attempt to encode it would fail the fault. */
 TEST_F_TIMEOUT(store, data_among_dropped_zeros_stays_resident, TIMEOUT)
 {
