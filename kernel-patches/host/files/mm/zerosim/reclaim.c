@@ -146,7 +146,8 @@ int zsim_make_room(struct zsim_store *store)
 			return err;
 	}
 	/* On the only processor, the worker would just add context switches. */
-	if (num_online_cpus() > 1 && (left < headroom(store) || zsim_queue_bytes(store, ZSIM_SPENT)))
+	if (num_online_cpus() > 1 &&
+	    (left < headroom(store) || zsim_queue_bytes(store, ZSIM_SPENT)))
 		queue_work(system_unbound_wq, &store->reclaim_work);
 
 	trim_spares(store);

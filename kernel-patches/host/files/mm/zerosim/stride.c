@@ -251,7 +251,7 @@ static void fill_predicted(struct zsim_stride stride, u8 *start, u8 *p, const u8
 		fill_words(stride, start, p, start + page * PAGE_SIZE);
 		regular->after |= GENMASK_ULL(end_page - 1, page);
 		for (; page < end_page; page++)
-			fill_regular_page(start + page * PAGE_SIZE, regular->before & BIT_ULL(page));
+			fill_regular_page(start + page * PAGE_SIZE, regular->before >> page & 1);
 		p = start + end_page * PAGE_SIZE;
 	}
 	fill_words(stride, start, p, end);
