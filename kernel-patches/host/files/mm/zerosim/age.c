@@ -131,50 +131,56 @@ static bool starts_with_zeros(struct zsim_store *store, unsigned long index)
 	return frame && frame->huge && zsim_is_zero(page_address(frame->huge->pages), 1);
 }
 
-static void claim_if_spent(struct zsim_store *store, struct batch *batch, unsigned long index,
-			   bool drops_clean, bool drops_dirty)
+static bool is_dirty(const struct zsim_frame *frame)
 {
-	struct zsim_frame *frame;
-	bool is_spent;
+	return !zsim_frame_is_clean(frame);
+}
 
-	guard(mutex)(zsim_frame_lock(store, index));
-	frame = zsim_slot_frame(store, index);
-	if (!frame || !frame->huge || frame->age != ZSIM_MAPPED)
-		return;
+static bool is_passing(const struct zsim_frame *frame)
+{
+	return zsim_frame_is_clean(frame) && frame->record->quick_returns < ZSIM_RETURNS_TO_STAY;
+}
 
-	if (zsim_frame_is_clean(frame))
-		is_spent = drops_clean && frame->record->quick_returns < ZSIM_RETURNS_TO_STAY;
-	else
-		is_spent = drops_dirty;
+static void spend_group(struct zsim_store *store, unsigned long group,
+			bool (*is_spent)(const struct zsim_frame *frame))
+{
+	struct batch batch = { .next_age = ZSIM_SPENT };
 
-	guard(spinlock)(&store->lock);
-	if (is_spent)
-		claim(store, batch, frame);
+	for (unsigned int i = 0; i < ZSIM_GROUP_FRAMES; i++) {
+		unsigned long index = group * ZSIM_GROUP_FRAMES + i;
+		struct zsim_frame *frame;
+
+		guard(mutex)(zsim_frame_lock(store, index));
+		frame = zsim_slot_frame(store, index);
+		if (!frame || !frame->huge || frame->age != ZSIM_MAPPED || !is_spent(frame))
+			continue;
+
+		guard(spinlock)(&store->lock);
+		claim(store, &batch, frame);
+	}
+	unmap_batch(store, &batch);
 }
 
 /*
- * Lets a stream reuse the huge pages of a @group that it has left, so that it
- * neither clears new ones nor evicts what is costly to encode.
- *
- * Clean frames go if the store is nearly full, unless they keep coming back: a
- * stream that is longer than the budget would otherwise leave nothing for its
- * next round. Zeros go only once, so that a guest which fits stops faulting.
- * They are judged by one page. Sparse data that is taken for zeros merely ages
- * early, which leaves the budget to frames that hold more.
+ * Lets a stream that has entered @group reuse the huge pages behind it, so that
+ * it neither clears new ones nor evicts what is costly to encode.
  */
-void zsim_drop_behind(struct zsim_store *store, unsigned long group)
+void zsim_drop_behind(struct zsim_store *store, unsigned long group, int direction)
 {
-	unsigned long first = group * ZSIM_GROUP_FRAMES;
-	struct batch batch = { .next_age = ZSIM_SPENT };
-	bool is_full = pressure(store) > 0;
-	bool has_new_zeros;
+	unsigned long nr_groups = store->nr_frames / ZSIM_GROUP_FRAMES;
 
-	if (group >= store->nr_frames / ZSIM_GROUP_FRAMES)
-		return;
+	/* A reader that outruns the budget would leave nothing for its next round. */
+	group -= direction;
+	if (group < nr_groups && pressure(store) > 0)
+		spend_group(store, group, is_passing);
 
-	has_new_zeros = !test_and_set_bit(group, store->swept_groups) &&
-			starts_with_zeros(store, first);
-	for (unsigned int i = 0; i < ZSIM_GROUP_FRAMES; i++)
-		claim_if_spent(store, &batch, first + i, is_full, has_new_zeros);
-	unmap_batch(store, &batch);
+	/*
+	 * A writer gets longer to put data into what it has cleared. Zeros go only
+	 * once, so that a guest which fits stops faulting. Sparse data that is taken
+	 * for them merely ages early, which leaves room for frames that hold more.
+	 */
+	group -= direction;
+	if (group < nr_groups && !test_and_set_bit(group, store->swept_groups) &&
+	    starts_with_zeros(store, group * ZSIM_GROUP_FRAMES))
+		spend_group(store, group, is_dirty);
 }

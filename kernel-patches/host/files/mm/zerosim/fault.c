@@ -143,9 +143,8 @@ vm_fault_t zsim_fault(struct vm_fault *vmf)
 		return fail(store, err);
 
 	ret = fault_frame(vmf, store, &intake, &ages);
-	/* The guest may not have finished with the group just before this one. */
 	if (intake.drop_behind)
-		zsim_drop_behind(store, index / ZSIM_GROUP_FRAMES - 2 * intake.drop_behind);
+		zsim_drop_behind(store, index / ZSIM_GROUP_FRAMES, intake.drop_behind);
 	for (long i = 0; intake.read_ahead && i < ZSIM_GROUP_FRAMES; i++)
 		if (read_ahead(vmf, store, i - index % ZSIM_GROUP_FRAMES))
 			break;

@@ -162,7 +162,7 @@ static inline u64 zsim_queued_bytes(struct zsim_store *store)
 /* age.c */
 void zsim_unmap_oldest(struct zsim_store *store);
 void zsim_age(struct zsim_store *store);
-void zsim_drop_behind(struct zsim_store *store, unsigned long group);
+void zsim_drop_behind(struct zsim_store *store, unsigned long group, int direction);
 
 /* store.c */
 struct zsim_store *zsim_store_create(const struct zerosim_config *config,

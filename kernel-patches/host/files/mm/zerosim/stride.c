@@ -36,6 +36,8 @@
 #define FILL_ROWS	64U
 /* The stride of struct pages, which is worth loops in which it is constant. */
 #define USUAL_STRIDE	64U
+/* The head of a free block is mispredicted, and so are the struct pages just after it. */
+#define HEAD_BYTES	(4 * USUAL_STRIDE)
 
 /*
  * The carry that the byte before @p gave to the word at @p. It is inferred from
@@ -52,7 +54,7 @@ static __always_inline u64 extrapolate(const u8 *p, size_t bytes, bool carries)
 	       (carries ? carry_into(p, bytes) : 0);
 }
 
-static u64 predict(struct zsim_stride stride, const u8 *start, const u8 *p)
+static __always_inline u64 predict(struct zsim_stride stride, const u8 *start, const u8 *p)
 {
 	if (p - start > 2 * stride.bytes)
 		return extrapolate(p, stride.bytes, stride.carries);
@@ -224,37 +226,40 @@ static void fill_words(struct zsim_stride stride, const u8 *start, u8 *p, const 
 		fill_columns(p, min_t(const u8 *, end, p + block), stride.bytes);
 }
 
-static void fill_regular_page(u8 *p, bool was_regular)
+static void fill_regular(u8 *p, size_t rows, bool was_regular)
 {
-	for (const u8 *end = p + USUAL_STRIDE; p < end; p += WORD) {
+	for (const u8 *row_end = p + USUAL_STRIDE; p < row_end; p += WORD) {
 		u64 word = get_unaligned_le64(p - USUAL_STRIDE);
 		u64 step = word - get_unaligned_le64(p - 2 * USUAL_STRIDE);
 
 		if (was_regular && get_unaligned_le64(p) == word + step &&
 		    get_unaligned_le64(p + USUAL_STRIDE) == word + 2 * step)
 			continue;
-#pragma GCC unroll 64
-		for (unsigned int row = 0; row < PAGE_SIZE / USUAL_STRIDE; row++) {
+#pragma GCC unroll 32
+		for (size_t row = 0; row < rows; row++) {
 			word += step;
 			put_unaligned_le64(word, p + row * USUAL_STRIDE);
 		}
 	}
 }
 
-static void fill_predicted(struct zsim_stride stride, u8 *start, u8 *p, const u8 *end,
-			   struct zsim_regular *regular)
+static __always_inline void fill_predicted(struct zsim_stride stride, u8 *start, u8 *p,
+					   const u8 *end, struct zsim_regular *regular)
 {
-	unsigned int page = max(DIV_ROUND_UP(p - start, PAGE_SIZE), 1);
+	unsigned int lead = (p - start + PAGE_SIZE - 1 - HEAD_BYTES) / PAGE_SIZE;
 	unsigned int end_page = (end - start) / PAGE_SIZE;
 
-	if (stride.bytes == USUAL_STRIDE && !stride.carries && page < end_page) {
-		fill_words(stride, start, p, start + page * PAGE_SIZE);
-		regular->after |= GENMASK_ULL(end_page - 1, page);
-		for (; page < end_page; page++)
-			fill_regular_page(start + page * PAGE_SIZE, regular->before >> page & 1);
+	if (stride.bytes == USUAL_STRIDE && !stride.carries && lead + 1 < end_page) {
+		u64 span = GENMASK_ULL(end_page - 1, lead + 1);
+		u8 *from = start + lead * PAGE_SIZE + HEAD_BYTES;
+
+		fill_words(stride, start, p, from);
 		p = start + end_page * PAGE_SIZE;
+		fill_regular(from, (p - from) / USUAL_STRIDE, (regular->before & span) == span);
+		regular->after |= span;
 	}
-	fill_words(stride, start, p, end);
+	if (p < end)
+		fill_words(stride, start, p, end);
 }
 
 /* Sets every byte of the first @nr_pages of a run. */

@@ -19,10 +19,10 @@ struct zsim_stride_search {
 };
 
 /*
- * A page is regular if it is an array of 64-byte elements whose words all step
- * evenly, so that its first two tell what the rest hold. Decoding over such a
- * page leaves out the words that are right already, which are most of those in
- * struct pages. These have a bit for each page of a run.
+ * A span of regular pages holds one array of 64-byte elements whose words step
+ * evenly, which starts at the fifth element of the page before it. Two elements
+ * tell what all the rest hold, so decoding over it can leave out the words that
+ * are right already: most of those in struct pages. Each page of a run has a bit.
  */
 struct zsim_regular {
 	u64 before;

@@ -283,11 +283,12 @@ static void record_shrinks_arrays_a_hundredfold(struct kunit *test)
 	check_array(test, 64);
 }
 
-/* From one frame to the next, columns often agree in their start, their step or both. */
+/* From one frame to the next, columns often agree in their step, in their fifth word, or both. */
 static void fill_similar_array(struct fixture *f, u64 *words, unsigned int stray_words)
 {
 	for (unsigned int column = 0; column < 8; column++) {
-		u64 word = column * below(f, 2), step = column < 6 ? below(f, 2) : column;
+		u64 step = column < 6 ? below(f, 2) : column;
+		u64 word = column * below(f, 2) - step * 4;
 
 		for (size_t i = column; i < ZSIM_FRAME_PAGES * WORDS; i += 8, word += step)
 			words[i] = word;
