@@ -10,7 +10,7 @@ use indicatif::HumanBytes;
 
 use super::kernel_choice::HostKernel;
 use super::system::{Family, System};
-use super::{checks, interfaces, probe, trial};
+use super::{checks, files, host_modules, interfaces, probe, trial};
 use crate::error::Problem;
 use crate::kernel::Kernel;
 use crate::remote::{Cmd, Host, Shell};
@@ -156,6 +156,8 @@ fn copy_files(host: &Host, system: &System, new: &HostKernel, running: &str) -> 
     let install = Cmd::script(INSTALL_MODULES).arg(release).sudo();
     let modules = &mut File::open(kernel.modules())?;
     host.pipe(&install.deadline(LIMIT), modules, &mut io::sink())?;
+    // `--kernel_config` can make modules of what is usually built in.
+    files::install(host, &[host_modules::LOAD_AT_BOOT])?;
     let config = fs::read(kernel.config())?;
     host.write_as_root(&format!("/boot/config-{release}"), &config, 0o644)?;
 

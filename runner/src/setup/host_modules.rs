@@ -19,12 +19,13 @@ use crate::remote::{Cmd, Host, Shell};
 const LIMIT: Duration = Duration::from_secs(1800);
 
 const FORGET_RELEASE: &[u8] = include_bytes!("forget-modules.sh");
+pub const LOAD_AT_BOOT: HostFile = HostFile {
+    path: "/etc/modules-load.d/0sim.conf",
+    contents: b"tcg_int3\nzerosim\n",
+    mode: 0o644,
+};
 const SETTINGS: [HostFile; 3] = [
-    HostFile {
-        path: "/etc/modules-load.d/0sim.conf",
-        contents: b"tcg_int3\nzerosim\n",
-        mode: 0o644,
-    },
+    LOAD_AT_BOOT,
     HostFile {
         path: "/etc/kernel/preinst.d/0sim",
         contents: FORGET_RELEASE,

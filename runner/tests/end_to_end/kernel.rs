@@ -25,7 +25,10 @@ fn the_self_tests_pass_on_modules() {
 #[test]
 fn the_whole_kernel_takes_over_from_modules_and_passes_its_own_tests() {
     let lab = Lab::patched();
+    let to_load = "/etc/modules-load.d/0sim.conf";
+    lab.shell(&format!("sudo rm {to_load}"));
     let setup = lab.succeed("setup00000 lab sim --host_kernel");
+    lab.shell(&format!("grep -x zerosim {to_load}"));
     assert!(!setup.stderr.contains("will lack"));
     assert!(lab.shell("uname -r").contains("0sim"));
     the_kernels_own_tests_pass(&lab);
