@@ -146,8 +146,8 @@ fn a_bound_node_takes_its_memory_from_that_node_of_the_host() {
     lab.succeed("run lab sim --node 1:1:host=0 --node 4:0:host=1 --keep -- true");
     for (node, other) in [(1, 0), (0, 1)] {
         let before = free_mib();
-        let fill =
-            format!("numactl --membind {node} dd if=/dev/zero of=/dev/shm/{node} bs=1M count=160");
+        // Zeros would take none of the host's memory.
+        let fill = format!("yes | numactl --membind {node} head --bytes 160M > /dev/shm/{node}");
         lab.script("exec lab sim", &fill);
         let after = free_mib();
         let taken = |node: usize| before[node] - after[node];

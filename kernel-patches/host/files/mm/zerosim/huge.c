@@ -69,6 +69,7 @@ static struct zsim_huge *take_spare(struct zsim_store *store, int nid)
 	return huge;
 }
 
+/* This may break up a regular span, but only where @next will decode nothing. */
 static void clear_stale_pages(struct zsim_huge *huge, const struct zsim_record *next)
 {
 	DECLARE_BITMAP(stale, ZSIM_FRAME_PAGES);
