@@ -201,44 +201,62 @@ unsigned int zsim_stride_encode(struct zsim_stride stride, const void *pages,
 	return out - code;
 }
 
-static void fill_columns(u8 *p, const u8 *end, size_t bytes)
+/* With @twins, the next column gets the same words. */
+static __always_inline void fill_column(u8 *p, size_t rows, size_t bytes, bool twins)
 {
-	for (const u8 *row_end = min_t(const u8 *, end, p + bytes); p < row_end; p += WORD) {
-		u64 word = get_unaligned_le64(p - bytes);
-		u64 step = word - get_unaligned_le64(p - 2 * bytes);
-		size_t rows = DIV_ROUND_UP(end - p, bytes);
+	u64 word = get_unaligned_le64(p - bytes);
+	u64 step = word - get_unaligned_le64(p - 2 * bytes);
 
 #pragma GCC unroll 16
-		for (size_t row = 0; row < rows; row++) {
-			word += step;
-			put_unaligned_le64(word, p + row * bytes);
-		}
+	for (size_t row = 0; row < rows; row++) {
+		word += step;
+		put_unaligned_le64(word, p + row * bytes);
+		if (twins)
+			put_unaligned_le64(word, p + row * bytes + WORD);
 	}
 }
 
-static void fill_words(struct zsim_stride stride, const u8 *start, u8 *p, const u8 *end)
+static void fill_columns(u8 *p, const u8 *end, size_t bytes)
+{
+	for (const u8 *row_end = min_t(const u8 *, end, p + bytes); p < row_end; p += WORD)
+		fill_column(p, DIV_ROUND_UP(end - p, bytes), bytes, false);
+}
+
+static __always_inline void fill_words(struct zsim_stride stride, const u8 *start, u8 *p,
+				       const u8 *end)
 {
 	size_t block = FILL_ROWS * stride.bytes;
 
-	for (; p < end && !has_columns(stride, start, p); p += WORD)
+	/* Most gaps between errors are too short to be worth going by columns. */
+	for (; p < end && (end - p <= HEAD_BYTES || !has_columns(stride, start, p)); p += WORD)
 		put_unaligned_le64(predict(stride, start, p), p);
 	for (; p < end; p += block)
 		fill_columns(p, min_t(const u8 *, end, p + block), stride.bytes);
 }
 
+static __always_inline bool is_extrapolated(const u8 *p)
+{
+	return get_unaligned_le64(p) == extrapolate(p, USUAL_STRIDE, false);
+}
+
+static __always_inline bool equals_next_word(const u8 *p)
+{
+	return get_unaligned_le64(p) == get_unaligned_le64(p + WORD);
+}
+
 static void fill_regular(u8 *p, size_t rows, bool was_regular)
 {
 	for (const u8 *row_end = p + USUAL_STRIDE; p < row_end; p += WORD) {
-		u64 word = get_unaligned_le64(p - USUAL_STRIDE);
-		u64 step = word - get_unaligned_le64(p - 2 * USUAL_STRIDE);
-
-		if (was_regular && get_unaligned_le64(p) == word + step &&
-		    get_unaligned_le64(p + USUAL_STRIDE) == word + 2 * step)
+		if (was_regular && is_extrapolated(p) && is_extrapolated(p + USUAL_STRIDE))
 			continue;
-#pragma GCC unroll 32
-		for (size_t row = 0; row < rows; row++) {
-			word += step;
-			put_unaligned_le64(word, p + row * USUAL_STRIDE);
+
+		/* What differs between struct pages is the two pointers of an empty list. */
+		if (p + WORD < row_end && equals_next_word(p - USUAL_STRIDE) &&
+		    equals_next_word(p - 2 * USUAL_STRIDE)) {
+			fill_column(p, rows, USUAL_STRIDE, true);
+			p += WORD;
+		} else {
+			fill_column(p, rows, USUAL_STRIDE, false);
 		}
 	}
 }
@@ -258,8 +276,7 @@ static __always_inline void fill_predicted(struct zsim_stride stride, u8 *start,
 		fill_regular(from, (p - from) / USUAL_STRIDE, (regular->before & span) == span);
 		regular->after |= span;
 	}
-	if (p < end)
-		fill_words(stride, start, p, end);
+	fill_words(stride, start, p, end);
 }
 
 /* Sets every byte of the first @nr_pages of a run. */
