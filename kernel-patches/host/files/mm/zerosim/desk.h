@@ -23,6 +23,7 @@ struct zsim_desk {
 	u8 pages[ZSIM_MAX_RUN][PAGE_SIZE] __aligned(sizeof(u64));
 	struct zsim_pack packs[ZSIM_FRAME_PAGES];
 	DECLARE_BITMAP(was_regular, ZSIM_FRAME_PAGES);
+	DECLARE_BITMAP(regular, ZSIM_FRAME_PAGES);
 };
 
 struct entry {

@@ -156,9 +156,9 @@ int zsim_frame_load_huge(struct zsim_store *store, struct zsim_frame *frame)
 			     &store->fresh_pages);
 	frame->huge = huge;
 	bitmap_fill(frame->resident, ZSIM_FRAME_PAGES);
-	if (had_pages || !frame->record || !zsim_record_is_small(frame->record))
+	if (had_pages || !zsim_record_is_small(frame->record))
 		zsim_frame_set_dirty(store, frame);
-	else
+	else if (frame->record)
 		note_return(store, frame->record);
 	return 0;
 }

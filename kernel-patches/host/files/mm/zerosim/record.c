@@ -48,7 +48,7 @@ EXPORT_SYMBOL_IF_KUNIT(zsim_archive_bytes);
 
 /* Decodes those of an entry's pages that are in [@from, @to). It starts at @page. */
 static int read_entry(struct zsim_desk *desk, struct entry entry, unsigned int page,
-		      unsigned int from, unsigned int to, void *dest, unsigned long *regular)
+		      unsigned int from, unsigned int to, void *dest)
 {
 	unsigned int nr = min(entry_pages(entry), to - page);
 	struct zsim_regular run = {};
@@ -57,23 +57,21 @@ static int read_entry(struct zsim_desk *desk, struct entry entry, unsigned int p
 	if (page + nr <= from)
 		return 0;
 	if (page < from) {
-		err = zsim_decode(entry.data, entry.len, desk->pages, nr, &run);
+		err = zsim_decode(entry.data, entry.len, desk->pages, nr, NULL);
 		if (!err)
 			memcpy(dest, desk->pages + (from - page), (page + nr - from) * PAGE_SIZE);
 		return err;
 	}
 
-	if (regular)
-		run.before = bitmap_read(desk->was_regular, page, nr);
+	run.before = bitmap_read(desk->was_regular, page, nr);
 	err = zsim_decode(entry.data, entry.len, dest + (page - from) * PAGE_SIZE, nr, &run);
-	if (regular)
-		bitmap_write(regular, run.after, page, nr);
+	bitmap_write(desk->regular, run.after, page, nr);
 	return err;
 }
 
 static int read_pack(struct zsim_archive *ar, struct zsim_desk *desk,
 		     const struct zsim_record *record, unsigned int nr,
-		     unsigned int from, unsigned int to, void *dest, unsigned long *regular)
+		     unsigned int from, unsigned int to, void *dest)
 {
 	const struct zsim_pack *pack = &record->packs[nr];
 	unsigned int page = pack->first_page;
@@ -87,7 +85,7 @@ static int read_pack(struct zsim_archive *ar, struct zsim_desk *desk,
 	while (!err && page < to) {
 		struct entry entry = next_entry(pack, &pos);
 
-		err = read_entry(desk, entry, page, from, to, dest, regular);
+		err = read_entry(desk, entry, page, from, to, dest);
 		page = find_next_bit(record->nonzero, to, page + entry_pages(entry));
 	}
 	return err;
@@ -101,18 +99,22 @@ int zsim_read_pages(struct zsim_archive *ar, struct zsim_desk *desk,
 	unsigned int page = find_next_bit(record->nonzero, to, from);
 	int err = 0;
 
-	if (regular) {
+	if (regular)
 		bitmap_copy(desk->was_regular, regular, ZSIM_FRAME_PAGES);
-		bitmap_zero(regular, ZSIM_FRAME_PAGES);
-	}
+	else
+		bitmap_zero(desk->was_regular, ZSIM_FRAME_PAGES);
+	bitmap_zero(desk->regular, ZSIM_FRAME_PAGES);
+
 	for (unsigned int nr = 0; !err && page < to && nr < record->nr_packs; nr++) {
 		unsigned int end = pack_end(record, nr);
 
 		if (record->packs[nr].first_page >= to)
 			break;
 		if (end > page)
-			err = read_pack(ar, desk, record, nr, from, min(end, to), dest, regular);
+			err = read_pack(ar, desk, record, nr, from, min(end, to), dest);
 	}
+	if (regular)
+		bitmap_copy(regular, desk->regular, ZSIM_FRAME_PAGES);
 	return err;
 }
 
@@ -128,6 +130,8 @@ int zsim_record_read(struct zsim_archive *ar, const struct zsim_record *record,
 	struct zsim_desk *desk;
 	int err;
 
+	if (!record && regular)
+		bitmap_zero(regular, ZSIM_FRAME_PAGES);
 	if (!record || (to == from + 1 && !zsim_record_has_page(record, from)))
 		return 0;
 
