@@ -1,104 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Unmapping the oldest frames, so that a fault can show which are in use.
- *
- * Each unmapping makes KVM flush every vCPU's TLB and retry the faults that are
- * in flight, so neighbouring frames are unmapped together.
+ * Choosing the frames to unmap: the oldest, so that a fault can show which are
+ * in use, and those that a stream has left behind.
  */
-#include <linux/fs.h>
-#include <linux/sort.h>
+#include <linux/mm.h>
 
 #include "codec.h"
 #include "store.h"
 
-#define BATCH_FRAMES	32
-
-struct batch {
-	enum zsim_age next_age;
-	unsigned int nr;
-	unsigned long indices[BATCH_FRAMES];
-};
-
 static s64 batch_bytes(struct zsim_store *store)
 {
 	return clamp(zsim_queued_bytes(store) / 32, ZEROSIM_FRAME_SIZE,
-		     BATCH_FRAMES * ZEROSIM_FRAME_SIZE);
+		     ZSIM_BATCH_FRAMES * ZEROSIM_FRAME_SIZE);
 }
 
-static bool claim(struct zsim_store *store, struct batch *batch, struct zsim_frame *frame)
-{
-	lockdep_assert_held(&store->lock);
-	if (frame->batch)
-		return false;
-	frame->batch = batch;
-	batch->indices[batch->nr++] = frame->index;
-	return true;
-}
-
-static void claim_oldest(struct zsim_store *store, struct batch *batch)
+static void claim_oldest(struct zsim_store *store, struct zsim_batch *batch)
 {
 	s64 wanted = batch_bytes(store);
 	struct zsim_frame *frame;
 
 	guard(spinlock)(&store->lock);
 	list_for_each_entry(frame, &store->queues[ZSIM_MAPPED].frames, link) {
-		if (claim(store, batch, frame))
+		if (zsim_batch_claim(store, batch, frame))
 			wanted -= frame->charge;
-		if (wanted <= 0 || batch->nr == BATCH_FRAMES)
+		if (wanted <= 0 || batch->nr == ZSIM_BATCH_FRAMES)
 			break;
 	}
 }
 
-static int compare_indices(const void *a, const void *b)
-{
-	return *(const long *)a - *(const long *)b;
-}
-
-static void unmap_runs(struct zsim_store *store, struct batch *batch)
-{
-	const unsigned long *first, *last, *end = batch->indices + batch->nr;
-
-	sort(batch->indices, batch->nr, sizeof(*batch->indices), compare_indices, NULL);
-	for (first = batch->indices; first < end; first = last + 1) {
-		for (last = first; last + 1 < end && last[1] == *last + 1; last++)
-			;
-		unmap_mapping_pages(store->inode->i_mapping, *first * ZSIM_FRAME_PAGES,
-				    (last - first + 1) * ZSIM_FRAME_PAGES, true);
-		atomic64_inc(&store->unmaps);
-	}
-}
-
-static void finish_frame(struct zsim_store *store, struct batch *batch, unsigned long index)
-{
-	struct zsim_frame *frame;
-
-	guard(mutex)(zsim_frame_lock(store, index));
-	frame = zsim_slot_frame(store, index);
-	if (!frame || READ_ONCE(frame->batch) != batch)
-		return;
-
-	if (!frame->huge)
-		zsim_retract_tables(store->inode->i_mapping, index * ZSIM_FRAME_PAGES);
-	zsim_frame_enqueue(store, frame, batch->next_age);
-}
-
-/*
- * The frames are not locked while they are unmapped. A fault maps its frame and
- * then takes it out of any batch, so one that is still in ours has no mapping.
- */
-static void unmap_batch(struct zsim_store *store, struct batch *batch)
-{
-	unmap_runs(store, batch);
-	for (unsigned int i = 0; i < batch->nr; i++)
-		finish_frame(store, batch, batch->indices[i]);
-}
-
 void zsim_unmap_oldest(struct zsim_store *store)
 {
-	struct batch batch = { .next_age = ZSIM_UNMAPPED };
+	struct zsim_batch batch = { .next_age = ZSIM_UNMAPPED };
 
 	claim_oldest(store, &batch);
-	unmap_batch(store, &batch);
+	zsim_batch_unmap(store, &batch);
 }
 
 /* How far the store is into the last quarter of its budget, or of the host's huge pages. */
@@ -144,7 +79,7 @@ static bool is_passing(const struct zsim_frame *frame)
 static void spend_group(struct zsim_store *store, unsigned long group,
 			bool (*is_spent)(const struct zsim_frame *frame))
 {
-	struct batch batch = { .next_age = ZSIM_SPENT };
+	struct zsim_batch batch = { .next_age = ZSIM_SPENT };
 
 	for (unsigned int i = 0; i < ZSIM_GROUP_FRAMES; i++) {
 		unsigned long index = group * ZSIM_GROUP_FRAMES + i;
@@ -156,9 +91,9 @@ static void spend_group(struct zsim_store *store, unsigned long group,
 			continue;
 
 		guard(spinlock)(&store->lock);
-		claim(store, &batch, frame);
+		zsim_batch_claim(store, &batch, frame);
 	}
-	unmap_batch(store, &batch);
+	zsim_batch_unmap(store, &batch);
 }
 
 /*

@@ -31,7 +31,7 @@ static vm_fault_t map_huge(struct vm_fault *vmf, struct zsim_store *store,
 		zsim_frame_set_dirty(store, frame);
 	ret = vmf_insert_pfn_pmd(vmf, page_to_pfn_t(frame->huge->pages),
 				 !zsim_frame_is_clean(frame));
-	/* Only once it is mapped; see unmap_batch(). */
+	/* Only once it is mapped; see zsim_batch_unmap(). */
 	zsim_frame_enqueue(store, frame, ZSIM_MAPPED);
 	return ret;
 }
@@ -48,7 +48,7 @@ static vm_fault_t map_small(struct vm_fault *vmf, struct zsim_store *store,
 }
 
 static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store,
-			      struct zsim_intake *intake, bool *ages)
+			      struct zsim_intake *intake)
 {
 	unsigned long index = vmf->pgoff / ZSIM_FRAME_PAGES;
 	unsigned int nr = vmf->pgoff % ZSIM_FRAME_PAGES;
@@ -75,15 +75,14 @@ static vm_fault_t fault_frame(struct vm_fault *vmf, struct zsim_store *store,
 		counter = &store->small_faults;
 	}
 	if (IS_ERR(page)) {
-		/* Only reclaim closes a frame, even one that is empty. */
+		/* The frame may be empty; queue it so that reclaim closes it. */
 		zsim_frame_enqueue(store, frame, ZSIM_MAPPED);
 		return fail(store, PTR_ERR(page));
 	}
 
 	ret = frame->huge ? map_huge(vmf, store, frame) : map_small(vmf, store, frame, page);
 	atomic64_inc(counter);
-	/* If minor faults aged frames, a guest that just fits would never stop taking them. */
-	*ages = counter != &store->minor_faults;
+	intake->major = counter != &store->minor_faults;
 	return ret;
 }
 
@@ -136,19 +135,19 @@ vm_fault_t zsim_fault(struct vm_fault *vmf)
 	unsigned long index = vmf->pgoff / ZSIM_FRAME_PAGES;
 	struct zsim_intake intake = {};
 	int err = zsim_make_room(store);
-	bool ages = false;
 	vm_fault_t ret;
 
 	if (err)
 		return fail(store, err);
 
-	ret = fault_frame(vmf, store, &intake, &ages);
+	ret = fault_frame(vmf, store, &intake);
 	if (intake.drop_behind)
 		zsim_drop_behind(store, index / ZSIM_GROUP_FRAMES, intake.drop_behind);
 	for (long i = 0; intake.read_ahead && i < ZSIM_GROUP_FRAMES; i++)
 		if (read_ahead(vmf, store, i - index % ZSIM_GROUP_FRAMES))
 			break;
-	if (ages)
+	/* If minor faults aged frames, a guest that just fits would never stop taking them. */
+	if (intake.major)
 		zsim_age(store);
 	return ret;
 }

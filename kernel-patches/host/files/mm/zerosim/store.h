@@ -12,6 +12,7 @@
 #define ZSIM_FRAME_LOCKS	256
 #define ZSIM_INDEX_BITS		const_ilog2(ZEROSIM_MAX_SIZE / ZEROSIM_FRAME_SIZE)
 #define ZSIM_STREAM_BITS	12
+#define ZSIM_BATCH_FRAMES	32
 /* Frames are read ahead in aligned groups, since a stream may rise or fall. */
 #define ZSIM_GROUP_FRAMES	8U
 /* One quick return shows no loop: a sweep that turns back makes many. */
@@ -66,11 +67,18 @@ struct zsim_frame {
 	struct list_head link;
 	enum zsim_age age;
 	u32 charge;			/* its share of its queue's bytes */
-	const void *batch;		/* that is unmapping it, if no fault came since */
+	const struct zsim_batch *batch;	/* that is unmapping it, if no fault came since */
 
 	u16 burst;			/* faults in quick succession, or in a line */
 	u16 last_page;
 	u64 last_fault;
+};
+
+/* Frames that are to be unmapped together, and will then have @next_age. */
+struct zsim_batch {
+	enum zsim_age next_age;
+	unsigned int nr;
+	unsigned long indices[ZSIM_BATCH_FRAMES];
 };
 
 /* A sweep through memory that has earned whole frames. */
@@ -84,8 +92,9 @@ union zsim_stream {
 	u64 word;
 };
 
-/* What a fault brings in, beyond its own page. */
+/* What a fault brings in. */
 struct zsim_intake {
+	bool major;		/* its own page was not resident */
 	bool huge;
 	bool read_ahead;
 	int drop_behind;	/* the stream's direction, 1 or -1, or 0 for no */
@@ -145,7 +154,8 @@ static inline struct mutex *zsim_frame_lock(struct zsim_store *store,
 static inline u64 zsim_stored_bytes(struct zsim_store *store)
 {
 	return zsim_archive_bytes(&store->archive) +
-	       store->nr_frames * sizeof(*store->slots);
+	       store->nr_frames * sizeof(*store->slots) +
+	       bitmap_size(store->nr_frames / ZSIM_GROUP_FRAMES);
 }
 
 static inline u64 zsim_queue_bytes(struct zsim_store *store, enum zsim_age age)
@@ -163,6 +173,11 @@ static inline u64 zsim_queued_bytes(struct zsim_store *store)
 void zsim_unmap_oldest(struct zsim_store *store);
 void zsim_age(struct zsim_store *store);
 void zsim_drop_behind(struct zsim_store *store, unsigned long group, int direction);
+
+/* batch.c */
+bool zsim_batch_claim(struct zsim_store *store, struct zsim_batch *batch,
+		      struct zsim_frame *frame);
+void zsim_batch_unmap(struct zsim_store *store, struct zsim_batch *batch);
 
 /* store.c */
 struct zsim_store *zsim_store_create(const struct zerosim_config *config,
