@@ -57,13 +57,19 @@ pub enum Status {
 pub struct Lab {
     name: LabName,
     dir: PathBuf,
+    /// Whether starting it faults in all of its memory, so that no run waits for the workstation.
+    pub prealloc: bool,
 }
 
 impl Lab {
     /// A handle on a lab, which need not exist yet.
     pub fn named(name: &LabName) -> Result<Self> {
         let (name, dir) = (name.clone(), labs_dir()?.join(name.to_string()));
-        Ok(Self { name, dir })
+        Ok(Self {
+            name,
+            dir,
+            prealloc: false,
+        })
     }
 
     pub fn all() -> Result<Vec<Self>> {
@@ -222,7 +228,7 @@ impl Lab {
             ssh_port,
         };
         state.save(&self.dir.join(state::FILE))?;
-        qemu::start(&self.dir, &shape, clock, ssh_port)
+        qemu::start(&self.dir, &shape, clock, ssh_port, self.prealloc)
     }
 
     fn log_in(&self, limit: Duration) -> Result<Host> {

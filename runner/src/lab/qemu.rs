@@ -21,7 +21,7 @@ pub const CONSOLE: &str = "console.log";
 const COUNTED_TSC_KHZ: u64 = 1_000_000;
 
 /// Starts the lab whose files are in `dir`. QEMU outlives the runner.
-pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<()> {
+pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16, prealloc: bool) -> Result<()> {
     let tsc_khz = match clock {
         Clock::Counted => COUNTED_TSC_KHZ,
         _ => measure_tsc_khz(),
@@ -35,6 +35,7 @@ pub fn start(dir: &Path, shape: &Shape, clock: Clock, ssh_port: u16) -> Result<(
         kernel_args += " clearcpuid=cx16";
     }
     args.extend(["-smbios", &kernel_args]);
+    args.extend(prealloc.then_some("-mem-prealloc"));
     qemu_loop::start(dir, &args)
 }
 

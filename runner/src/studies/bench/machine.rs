@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use formats::Size;
-use formats::procfs::Stats;
 
 use crate::lab::{Lab, LabClock, LabName, Release, Shape, Status};
-use crate::remote::{Cmd, Host, Shell};
+use crate::remote::Host;
 use crate::setup::{self, SetupOptions, Steps};
 use crate::target::Target;
 
@@ -16,8 +15,6 @@ pub struct BenchLab {
     pub target: Target,
     lab: Lab,
     setup_to_do: Option<SetupOptions>,
-    /// Whether its memory has been touched since it started.
-    is_warm: bool,
 }
 
 impl BenchLab {
@@ -40,13 +37,15 @@ impl BenchLab {
             lab: Lab::named(&name)?,
             target: Target::lab(name),
             setup_to_do: Some(setup),
-            is_warm: false,
         })
     }
 
     /// `is_timed` says that the next run's times will be compared.
     pub fn prepare(&mut self, shape: Shape, is_timed: bool) -> Result<()> {
+        self.lab.prealloc = is_timed && shape.clock != LabClock::Counted;
         if let Some(options) = self.setup_to_do.take() {
+            // A lab that was left up may have been started without its memory.
+            self.lab.down()?;
             // On the counted clock, setup would take several times as long.
             let host = match shape.clock {
                 LabClock::Counted => self.reshape(Shape {
@@ -57,12 +56,7 @@ impl BenchLab {
             };
             setup::Plan::new(&options)?.apply(host)?;
         }
-        let host = self.reshape(shape)?;
-        if is_timed && !self.is_warm && shape.clock != LabClock::Counted {
-            touch_memory(&host)?;
-            self.is_warm = true;
-        }
-        Ok(())
+        self.reshape(shape).map(drop)
     }
 
     pub fn down(&self) -> Result<()> {
@@ -72,17 +66,7 @@ impl BenchLab {
     fn reshape(&mut self, shape: Shape) -> Result<Host> {
         if self.lab.status()? != Status::Up(shape) {
             self.lab.down()?;
-            self.is_warm = false;
         }
         self.lab.up_as(|_| shape)
     }
-}
-
-/// A new lab's memory is not there yet, and its first run would pay for the workstation's faults.
-fn touch_memory(host: &Host) -> Result<()> {
-    let meminfo = host.run(&Cmd::new("cat").arg("/proc/meminfo"))?;
-    let free = Stats::new("meminfo", meminfo).get("MemFree")?;
-    let buffer = format!("bs={}", free / 10 * 9);
-    let words = ["if=/dev/zero", "of=/dev/null", "iflag=fullblock", "count=1"];
-    host.run(&Cmd::new("dd").args(words).arg(buffer)).map(drop)
 }
