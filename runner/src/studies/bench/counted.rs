@@ -128,10 +128,26 @@ pub fn rows(setting: &Setting) -> Result<Vec<Benchmark>> {
         memcached.default_kernel_against_bare("memcached-bare"),
         touch.against_idle("touch-busy"),
         memcached.against_idle("memcached-busy"),
+        terabyte(hidden, &touch.roomy)?.large(),
         small_pages.against_roomy("4k-roomy").large(),
         small_pages.against_bare("4k-bare").large(),
         small_pages.default_kernel_against_bare("4k-bare").large(),
     ])
+}
+
+/// The twin has free page reporting, whose work grows with the guest and shows on its clock.
+fn terabyte(hidden: &Setting, roomy: &LabRun) -> Result<Benchmark> {
+    /// The guest reports every two seconds, so the fill must take longer.
+    const LONG_FILL_GIB: u64 = 16;
+
+    let usual = hidden.in_lab(Size::gib(2));
+    let reporting = usual.with(|options| options.guest.free_page_reporting = true);
+    let [usual, reporting] = [usual, reporting]
+        .map(|it| it.case(&it.fill(Size::gib(1024), 1, Filling::Zeros, Some(LONG_FILL_GIB))));
+    Ok(Benchmark::new("touch-1t", &[roomy, &usual?, &reporting?])
+        .measure("mean, % over", over(1, 0, mean))
+        .target(Within(1.0))
+        .measure("  with free page reporting", over(2, 0, mean)))
 }
 
 fn faults(setting: &Setting) -> Result<LabRun> {
